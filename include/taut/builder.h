@@ -1,0 +1,27 @@
+#pragma once
+
+#include <taut/config.h>
+#include <taut/device.h>
+#include <taut/network.h>
+#include <taut/plan.h>
+
+namespace taut {
+
+/// Optimises networks, and tunes them on one device.
+class Builder {
+ public:
+  explicit Builder(Device device = Device::best()) : device_(device) {}
+
+  Device device() const { return device_; }
+
+  Plan build(const Network& network, const BuilderConfig& config = {}) const;
+
+  /// Returns `plan` with code for this builder's device, or for `config.target`, made from its
+  /// portable form. The plan keeps its own precision, input types and profiles.
+  Plan retarget(const Plan& plan, const BuilderConfig& config = {}) const;
+
+ private:
+  Device device_;
+};
+
+}  // namespace taut

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <taut/tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace taut {
+
+/// How the float32 parts of a network are computed. Other types are left as they are.
+enum class Precision : std::uint8_t {
+  fp32,
+  tf32,  ///< Contractions may round their operands to 10 bits of mantissa.
+  fp16,  ///< Weights and stored activations take 16 bits; sums and other arithmetic stay fp32.
+  bf16,
+};
+
+std::string to_string(Precision precision);
+
+/// The shapes that one input may take. Kernels are tuned most carefully for `opt`.
+struct ShapeRange {
+  Shape min = {};
+  Shape opt = {};
+  Shape max = {};
+
+  static ShapeRange fixed(const Shape& shape) { return {shape, shape, shape}; }
+};
+
+/// An optimisation profile: ranges by input name. A dynamic size that it leaves out is unbounded.
+using Profile = std::map<std::string, ShapeRange>;
+
+struct Progress {
+  std::string_view phase;  ///< "importing", "optimising", "compiling", "tuning" or "packing".
+  std::int64_t done = 0;
+  std::int64_t total = 0;
+};
+
+struct BuilderConfig {
+  Precision precision = Precision::fp32;
+  /// Gives every floating-point input and output this type instead of the network's own.
+  std::optional<DataType> io_type = {};
+  /// A run's shapes must lie inside one of these. Tuning follows the first one's optimum.
+  std::vector<Profile> profiles = {};
+  /// A folder that keeps tuning results and compiled kernels for later builds. Empty: none.
+  std::string timing_cache = {};
+  /// Builds for this architecture ("sm_80", "sm_90", ...) without using a device, so kernels are
+  /// picked by rule and not by timing. Empty: build for the builder's device.
+  std::string target = {};
+  /// The threads that CPU kernels are timed with. 0: one for each core.
+  int threads = 0;
+  /// Called as the build advances, one call at a time but from any thread. Returning false
+  /// cancels the build, which then throws `cancelled`.
+  std::function<bool(const Progress&)> progress = {};
+};
+
+}  // namespace taut

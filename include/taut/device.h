@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace taut {
+
+enum class DeviceKind : std::uint8_t { cpu, cuda };
+
+struct Device {
+  DeviceKind kind = DeviceKind::cpu;
+  int index = 0;
+
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {DeviceKind::cuda, index}; }
+  /// The first GPU if it is usable, and otherwise the CPU.
+  static Device best();
+  /// Reads "auto", "cpu", "cuda" or "cuda:N".
+  static Device parse(std::string_view text);
+
+  bool operator==(const Device&) const = default;
+};
+
+std::string to_string(Device device);
+
+struct DeviceInfo {
+  std::string name;               ///< Such as "NVIDIA H200".
+  std::string architecture;       ///< What plans are keyed by: "cpu", "sm_90", ...
+  std::int64_t memory_bytes = 0;  ///< In all, not what is free.
+  int processors = 0;             ///< Multiprocessors, or the cores this process may use.
+  /// Whether the hardware multiplies matrices of the type faster than those of fp32.
+  bool fast_fp16 = false;
+  bool fast_bf16 = false;
+  bool fast_int8 = false;
+  bool fast_fp8 = false;
+};
+
+/// Throws `device_unavailable`, with the reason, if the device cannot be used.
+DeviceInfo query_device(Device device);
+
+/// A `cudaStream_t` or `CUstream` of the device's primary context. The CPU ignores it.
+struct Stream {
+  void* handle = nullptr;
+};
+
+/// Memory on a device, for programs that have no allocator of their own. Copies of a
+/// `DeviceBuffer` share the memory.
+class DeviceBuffer {
+ public:
+  DeviceBuffer() = default;
+  DeviceBuffer(Device device, std::int64_t bytes);
+
+  Device device() const { return device_; }
+  void* data() const { return memory_.get(); }
+  std::int64_t bytes() const { return bytes_; }
+
+  /// Both copy the first `bytes` of the buffer and return when that is done. They do not wait for
+  /// work enqueued on a stream.
+  void upload(const void* host, std::int64_t bytes);
+  void download(void* host, std::int64_t bytes) const;
+
+ private:
+  Device device_;
+  std::int64_t bytes_ = 0;
+  std::shared_ptr<void> memory_;
+};
+
+}  // namespace taut

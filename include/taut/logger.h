@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace taut {
+
+enum class Severity { verbose, info, warning };
+
+/// Receives Taut's notes, one call at a time. Failures are not logged: they are thrown.
+using Logger = std::function<void(Severity, std::string_view message)>;
+
+/// Replaces the logger of the whole process. The default one prints warnings to stderr, and an
+/// empty one discards everything.
+void set_logger(Logger logger);
+
+}  // namespace taut

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <taut/tensor.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace taut {
+
+/// The size of one axis of an input: a number, or a name for a size that is chosen at run time.
+/// Axes with the same name have the same size. -1 is a run-time size with no name.
+using Size = std::variant<std::int64_t, std::string>;
+
+using Attribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>,
+                               std::vector<double>, Tensor>;
+using Attributes = std::map<std::string, Attribute>;
+
+enum class Activation { relu, sigmoid, tanh, gelu, gelu_tanh, silu };
+enum class ElementWise { add, subtract, multiply, divide, minimum, maximum, power };
+enum class Pooling { max, average };
+
+/// How a filter moves over the spatial axes. Empty lists mean steps of 1 and no padding.
+struct WindowOptions {
+  Shape strides = {};
+  Shape padding = {};  ///< One entry an axis for both sides, or all the starts then all the ends.
+  Shape dilations = {};
+};
+
+/// A network before it is built. Each `add_` call checks its operands and throws at once.
+class Network {
+ public:
+  /// A tensor of the network. The default value stands for an optional operand that is left out.
+  struct Value {
+    std::string name;
+  };
+
+  Network();
+  Network(Network&&) noexcept;
+  Network& operator=(Network&&) noexcept;
+  ~Network();
+
+  Value add_input(const std::string& name, DataType type, const std::vector<Size>& shape);
+  /// Shares the tensor's elements, which must not change until the plan is built.
+  Value add_constant(const Tensor& tensor);
+
+  /// `input` is [batch, channels, spatial...] and `weights` [filters, channels / groups, ...].
+  Value add_convolution(const Value& input, const Value& weights, const Value& bias = {},
+                        const WindowOptions& window = {}, std::int64_t groups = 1);
+  Value add_pooling(const Value& input, Pooling kind, const Shape& size,
+                    const WindowOptions& window = {});
+  Value add_matrix_multiply(const Value& left, const Value& right);
+  /// Broadcasts as NumPy does.
+  Value add_element_wise(const Value& left, const Value& right, ElementWise operation);
+  Value add_activation(const Value& input, Activation kind);
+  Value add_softmax(const Value& input, std::int64_t axis = -1);
+  /// Normalises over `axis` and all later axes.
+  Value add_layer_normalization(const Value& input, const Value& scale, const Value& bias = {},
+                                std::int64_t axis = -1, double epsilon = 1e-5);
+  /// In `shape`, 0 keeps the input's size and -1 takes what is left.
+  Value add_reshape(const Value& input, const Shape& shape);
+  Value add_transpose(const Value& input, const Shape& order);
+  Value add_concatenation(const std::vector<Value>& inputs, std::int64_t axis);
+  Value add_gather(const Value& data, const Value& indices, std::int64_t axis = 0);
+
+  /// Adds any ONNX operator that Taut supports. It has the meaning that the parsed model's opset
+  /// gives it or, in a network that started empty, that of opset 23.
+  std::vector<Value> add_operator(const std::string& type, const std::vector<Value>& inputs,
+                                  const Attributes& attributes = {}, int output_count = 1);
+
+  void mark_output(const Value& value, const std::string& name);
+
+  /// Finds a tensor by its name in the ONNX file, or an input by its name.
+  std::optional<Value> find(const std::string& name) const;
+  TensorInfo info(const Value& value) const;
+  std::vector<TensorInfo> inputs() const;
+  std::vector<TensorInfo> outputs() const;
+
+  struct State;
+
+ private:
+  friend class Builder;
+  friend Network parse_onnx(const std::string& path);
+  friend Network parse_onnx(std::span<const std::byte> bytes);
+
+  std::unique_ptr<State> state_;
+};
+
+/// Reads an ONNX file and its external data. The weights stay in the mapped files, which must not
+/// change until the plan is built. One error lists all the operators that are not supported.
+Network parse_onnx(const std::string& path);
+/// Reads a model that has no external data from memory, which it copies.
+Network parse_onnx(std::span<const std::byte> bytes);
+
+}  // namespace taut

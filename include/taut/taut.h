@@ -1,0 +1,7 @@
+// The whole API. Link with taut::taut.
+#pragma once
+
+#include <taut/builder.h>
+#include <taut/config.h>
+#include <taut/network.h>
+#include <taut/runtime.h>

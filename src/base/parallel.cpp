@@ -1,0 +1,52 @@
+#include "base/parallel.h"
+
+#include <sched.h>
+
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "base/lists.h"
+
+namespace taut {
+
+int core_count() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+  if (count <= grain) {
+    if (count > 0) body(0, count);
+    return;
+  }
+  thread_local bool inside = false;  // a nested loop stays on its thread
+  std::atomic<int64_t> next = 0;
+  std::exception_ptr failure;
+  std::mutex failure_mutex;
+  const auto work = [&] {
+    const bool was_inside = std::exchange(inside, true);
+    try {
+      for (int64_t begin = next.fetch_add(grain); begin < count; begin = next.fetch_add(grain)) {
+        body(begin, std::min(begin + grain, count));
+      }
+    } catch (...) {
+      next = count;
+      const std::lock_guard lock(failure_mutex);
+      if (!failure) failure = std::current_exception();
+    }
+    inside = was_inside;
+  };
+  {
+    const int64_t threads = inside ? 1 : std::min<int64_t>(core_count(), ceil_div(count, grain));
+    std::vector<std::jthread> helpers;
+    for (int64_t i = 1; i < threads; ++i) helpers.emplace_back(work);
+    work();
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace taut

@@ -1,0 +1,227 @@
+// Canonical polynomials: interning, bounds, sums and products.
+#include "shape/dim.h"
+
+#include <mutex>
+#include <tuple>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/hash.h"
+#include "shape/intern.h"
+
+namespace taut {
+
+struct Polynomial {
+  std::vector<Term> terms;
+  std::uint64_t hash = 0;
+  int64_t min = 0, max = 0;
+};
+
+namespace {
+
+bool same(const Atom& x, const Atom& y) {
+  return std::tie(x.kind, x.a, x.b, x.name, x.range) == std::tie(y.kind, y.a, y.b, y.name, y.range);
+}
+bool same(const Polynomial& x, const Polynomial& y) { return x.terms == y.terms; }
+
+/// Interned objects last as long as the process. Loading a plan again finds the same ones.
+template <class T>
+const T* intern(T object) {
+  struct Hash {
+    std::size_t operator()(const T& item) const { return item.hash; }
+  };
+  struct Equal {
+    bool operator()(const T& x, const T& y) const { return same(x, y); }
+  };
+  static std::mutex mutex;
+  static auto& table = *new std::unordered_set<T, Hash, Equal>;
+  const std::lock_guard lock(mutex);
+  return &*table.insert(std::move(object)).first;
+}
+
+/// An order that depends on structure alone, so that builds are reproducible.
+bool precedes(const Atom* x, const Atom* y) {
+  const auto key = [](const Atom* atom) {
+    const int64_t number = atom->kind == Atom::Kind::index ? atom->a.offset() : 0;
+    return std::tuple(atom->kind, std::string_view(atom->name), number, atom->hash);
+  };
+  return key(x) < key(y);
+}
+
+struct Interval {
+  int64_t min, max;
+};
+
+int64_t saturate(__int128 value) {
+  return static_cast<int64_t>(std::clamp<__int128>(value, -kUnbounded, kUnbounded));
+}
+
+Interval operator+(Interval x, Interval y) {
+  const bool no_min = x.min <= -kUnbounded || y.min <= -kUnbounded;
+  const bool no_max = x.max >= kUnbounded || y.max >= kUnbounded;
+  return {no_min ? -kUnbounded : saturate(__int128{x.min} + y.min),
+          no_max ? kUnbounded : saturate(__int128{x.max} + y.max)};
+}
+
+Interval operator*(Interval x, Interval y) {
+  const auto corners = {saturate(__int128{x.min} * y.min), saturate(__int128{x.min} * y.max),
+                        saturate(__int128{x.max} * y.min), saturate(__int128{x.max} * y.max)};
+  return {std::min(corners), std::max(corners)};
+}
+
+Interval bounds(Atom::Kind kind, Dim a, Dim b) {
+  const int64_t least_divisor = std::max<int64_t>(b.min(), 1);
+  const int64_t most_divisor = std::max<int64_t>(b.max(), 1);
+  switch (kind) {
+    case Atom::Kind::index:
+      return {0, b.max() >= kUnbounded ? kUnbounded : most_divisor - 1};
+    case Atom::Kind::quotient:
+      return {a.min() <= -kUnbounded
+                  ? -kUnbounded
+                  : floor_quotient(a.min(), a.min() < 0 ? least_divisor : most_divisor),
+              a.max() >= kUnbounded
+                  ? kUnbounded
+                  : floor_quotient(a.max(), a.max() < 0 ? most_divisor : least_divisor)};
+    case Atom::Kind::remainder:
+      return {0, std::min(b.max() >= kUnbounded ? kUnbounded : most_divisor - 1,
+                          a.min() >= 0 ? a.max() : kUnbounded)};
+    case Atom::Kind::min:
+      return {std::min(a.min(), b.min()), std::min(a.max(), b.max())};
+    case Atom::Kind::max:
+      return {std::max(a.min(), b.min()), std::max(a.max(), b.max())};
+    default:
+      return {std::min(a.min(), b.min()), std::max(a.max(), b.max())};
+  }
+}
+
+[[noreturn]] void overflow() { fail(ErrorCode::invalid_argument, "a size overflows 64 bits"); }
+
+}  // namespace
+
+int64_t checked_sum(int64_t a, int64_t b) {
+  if (__builtin_add_overflow(a, b, &a)) overflow();
+  return a;
+}
+
+int64_t checked_product(int64_t a, int64_t b) {
+  if (__builtin_mul_overflow(a, b, &a)) overflow();
+  return a;
+}
+
+Dim make_atom(Atom::Kind kind, Dim a, Dim b) {
+  const Interval range = bounds(kind, a, b);
+  const std::uint64_t hash =
+      hash_combine(hash_combine(static_cast<std::uint64_t>(kind), a.hash()), b.hash());
+  return to_dim(intern(Atom{kind, a, b, {}, {range.min, range.min, range.max}, hash}));
+}
+
+Dim Dim::symbol(const std::string& name, SizeRange range) {
+  if (range.min == range.max) return range.min;
+  std::uint64_t hash = hash_bytes(name);
+  for (const int64_t part : {range.min, range.optimum, range.max}) hash = hash_combine(hash, part);
+  return to_dim(intern(Atom{Atom::Kind::symbol, 0, 0, name, range, hash}));
+}
+
+Dim Dim::index(int number, Dim extent) {
+  return extent == 1 ? Dim(0) : make_atom(Atom::Kind::index, number, extent);
+}
+
+Dim Dim::sum(int64_t offset, std::vector<Term> terms) {
+  for (Term& term : terms) std::ranges::sort(term.factors, precedes);
+  std::ranges::sort(terms, [](const Term& x, const Term& y) {
+    return std::ranges::lexicographical_compare(x.factors, y.factors, precedes);
+  });
+  Dim result(offset);
+  Polynomial polynomial;
+  for (Term& term : terms) {
+    if (term.factors.empty()) {
+      result.offset_ = checked_sum(result.offset_, term.coefficient);
+    } else if (!polynomial.terms.empty() && polynomial.terms.back().factors == term.factors) {
+      int64_t& coefficient = polynomial.terms.back().coefficient;
+      coefficient = checked_sum(coefficient, term.coefficient);
+    } else {
+      polynomial.terms.push_back(std::move(term));
+    }
+  }
+  std::erase_if(polynomial.terms, [](const Term& term) { return term.coefficient == 0; });
+  if (polynomial.terms.empty()) return result;
+
+  Interval total{0, 0};
+  for (const Term& term : polynomial.terms) {
+    Interval range{term.coefficient, term.coefficient};
+    polynomial.hash = hash_combine(polynomial.hash, term.coefficient);
+    for (const Atom* factor : term.factors) {
+      range = range * Interval{factor->range.min, factor->range.max};
+      polynomial.hash = hash_combine(polynomial.hash, factor->hash);
+    }
+    total = total + range;
+  }
+  polynomial.min = total.min;
+  polynomial.max = total.max;
+  result.polynomial_ = intern(std::move(polynomial));
+  return result;
+}
+
+int64_t Dim::min() const {
+  if (is_constant()) return offset_;
+  return polynomial_->min <= -kUnbounded ? -kUnbounded
+                                         : saturate(__int128{polynomial_->min} + offset_);
+}
+
+int64_t Dim::max() const {
+  if (is_constant()) return offset_;
+  return polynomial_->max >= kUnbounded ? kUnbounded
+                                        : saturate(__int128{polynomial_->max} + offset_);
+}
+
+const std::vector<Term>& Dim::terms() const {
+  static const std::vector<Term> none;
+  return is_constant() ? none : polynomial_->terms;
+}
+
+const Atom* Dim::atom() const {
+  if (offset_ != 0 || terms().size() != 1) return nullptr;
+  const Term& term = terms().front();
+  return term.coefficient == 1 && term.factors.size() == 1 ? term.factors.front() : nullptr;
+}
+
+std::uint64_t Dim::hash() const {
+  return hash_combine(is_constant() ? 0 : polynomial_->hash, offset_);
+}
+
+Dim to_dim(const Term& term) { return Dim::sum(0, {term}); }
+Dim to_dim(const Atom* atom) { return to_dim(Term{1, {atom}}); }
+
+Dim operator+(Dim a, Dim b) {
+  const int64_t offset = checked_sum(a.offset(), b.offset());
+  if (a.is_constant() && b.is_constant()) return offset;
+  return Dim::sum(offset, concatenated(a.terms(), b.terms()));
+}
+
+Dim operator-(Dim a) { return a * -1; }
+Dim operator-(Dim a, Dim b) { return a + -b; }
+
+Dim operator*(Dim a, Dim b) {
+  if (a.is_constant() && b.is_constant()) return checked_product(a.offset(), b.offset());
+  std::vector<Term> terms;
+  for (const Term& x : concatenated(a.terms(), {{a.offset(), {}}})) {
+    for (const Term& y : concatenated(b.terms(), {{b.offset(), {}}})) {
+      terms.push_back(
+          {checked_product(x.coefficient, y.coefficient), concatenated(x.factors, y.factors)});
+    }
+  }
+  return Dim::sum(0, std::move(terms));
+}
+
+Dim product(const Dims& factors) {
+  return std::accumulate(factors.begin(), factors.end(), Dim(1), std::multiplies<>());
+}
+
+Dims to_dims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }
+
+std::optional<std::vector<int64_t>> to_constants(const Dims& values) {
+  if (!std::ranges::all_of(values, &Dim::is_constant)) return std::nullopt;
+  return transformed(values, [](Dim value) { return value.offset(); });
+}
+
+}  // namespace taut
