@@ -1,0 +1,59 @@
+// Adding nodes as expressions. These broadcast as NumPy does, guard what they cannot prove, and
+// add nothing where the operand already is the result.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace taut::ir {
+
+Value constant(Graph& graph, Tensor tensor);
+/// A scalar with the element type of `like`, in its graph.
+Value scalar(Value like, double value);
+/// An integer tensor of sizes, which is a constant if they all are.
+Value sizes(Graph& graph, const Dims& values, Shape shape, DataType element = DataType::int64);
+/// 0, 1, 2, ... along `axis` of a tensor of `rank` axes whose other sizes are 1.
+Value iota(Graph& graph, Dim count, int axis = 0, int rank = 1);
+
+Value map(Function function, Values operands);
+Value cast(Value x, DataType element);
+/// Casts 16-bit floats to float32.
+Value widen(Value x);
+Value select(Value condition, Value if_true, Value if_false);
+Value logical_not(Value x);
+
+Value reshape(Value x, const Dims& shape);
+/// Puts axes of size 1 in front, up to `rank`.
+Value with_rank(Value x, int rank);
+/// Guards that `axis` has `size`, and gives it exactly that expression.
+Value with_size(Value x, int axis, Dim size, const std::string& rule);
+/// Reshapes a vector so that it lies along `axis` of `rank` axes.
+Value along_axis(Value vector, int axis, int rank);
+Value transpose(Value x, const Axes& order);
+/// Swaps the last two axes.
+Value transpose_matrices(Value x);
+Dims broadcast_shapes(Graph& graph, const Dims& a, const Dims& b);
+Value broadcast_to(Value x, const Dims& shape);
+Value slice(Value x, int axis, Dim start, Dim size);
+
+Value pad(Value x, const Dims& before, const Dims& after, Value fill);
+Value concat(Values parts, int axis);
+Value gather(Value data, int axis, Values indices);
+Value reduce(Reduction reduction, Value x, Axes axes);
+/// NumPy's matmul, with the operands' element type.
+Value matmul(Value left, Value right);
+
+/// The operation that gave `value`, on other operands.
+Value rebuild(Value value, Values operands);
+/// The views that lead from `base` to `view`, applied to `replacement` instead.
+Value rebuild_views(Value view, Value base, Value replacement);
+
+inline Value operator+(Value a, Value b) { return map(Function::add, {a, b}); }
+inline Value operator-(Value a, Value b) { return map(Function::subtract, {a, b}); }
+inline Value operator*(Value a, Value b) { return map(Function::multiply, {a, b}); }
+inline Value operator/(Value a, Value b) { return map(Function::divide, {a, b}); }
+inline Value operator+(Value a, double b) { return a + scalar(a, b); }
+inline Value operator-(Value a, double b) { return a - scalar(a, b); }
+inline Value operator*(Value a, double b) { return a * scalar(a, b); }
+inline Value operator/(Value a, double b) { return a / scalar(a, b); }
+
+}  // namespace taut::ir

@@ -1,0 +1,54 @@
+#include "ir/decompose.h"
+
+#include <limits>
+
+#include "ir/build.h"
+
+namespace taut::ir {
+namespace {
+
+Value softmax(Value x, const Axes& axes) {
+  const Value exponentials = map(Function::exp, {x - reduce(Reduction::max, x, axes)});
+  return exponentials * (scalar(x, 1) / reduce(Reduction::sum, exponentials, axes));
+}
+
+Value normalize(Value x, const op::Normalize& attributes) {
+  if (attributes.centered) x = x - reduce(Reduction::mean, x, attributes.axes);
+  const Value variance = reduce(Reduction::mean, x * x, attributes.axes);
+  return x * map(Function::rsqrt, {variance + attributes.epsilon});
+}
+
+Value attention(const Values& operands, const op::Attention& attributes) {
+  Graph& graph = operands[0].graph();
+  Value scores =
+      graph.add(op::Dot{}, {operands[0], transpose_matrices(operands[1])}) * attributes.scale;
+  if (operands.size() == 4) scores = scores + operands[3];
+  const Value hidden = scalar(scores, -std::numeric_limits<double>::infinity());
+  if (attributes.causal) {
+    const Dim queries = scores.size(2);
+    const Dim keys = scores.size(3);
+    const Value last_seen = iota(graph, queries, 2, 4) + sizes(graph, {keys - queries}, {});
+    scores =
+        select(map(Function::less_equal, {iota(graph, keys, 3, 4), last_seen}), scores, hidden);
+  }
+  const Value sees_nothing = map(Function::equal, {reduce(Reduction::max, scores, {3}), hidden});
+  const Value weights = select(sees_nothing, scalar(scores, 0), softmax(scores, {3}));
+  return graph.add(op::Dot{}, {cast(weights, operands[2].element()), operands[2]});
+}
+
+}  // namespace
+
+Value decompose(Value composite) {
+  if (const auto* attributes = composite.as<op::Softmax>()) {
+    return cast(softmax(widen(composite.operand()), attributes->axes), composite.element());
+  }
+  if (const auto* attributes = composite.as<op::Normalize>()) {
+    return cast(normalize(widen(composite.operand()), *attributes), composite.element());
+  }
+  if (const auto* attributes = composite.as<op::Attention>()) {
+    return attention(composite.node().operands, *attributes);
+  }
+  return {};
+}
+
+}  // namespace taut::ir

@@ -1,0 +1,193 @@
+#include "ir/graph.h"
+
+#include <unordered_map>
+#include <utility>
+
+namespace taut::ir {
+namespace {
+
+Node::Result& slot(Value value) { return value.node().results[value.index()]; }
+
+bool is_unused(const Node& node) {
+  return std::ranges::all_of(node.results, [](const auto& result) { return result.uses == 0; });
+}
+
+bool is_removable(const Node& node) {
+  return is_unused(node) && !std::holds_alternative<op::Input>(node.op);
+}
+
+/// Counts a use, and brings back whatever was released on its account.
+void retain(Value value, int uses = 1) {
+  slot(value).uses += uses;
+  std::vector<Node*> pending{&value.node()};
+  while (!pending.empty()) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    if (!std::exchange(node.released, false)) continue;
+    for (const Value operand : node.operands) {
+      ++slot(operand).uses;
+      pending.push_back(&operand.node());
+    }
+  }
+}
+
+/// Releases an unused node and all that only it needed, and tells `on_release` of each.
+template <class OnRelease>
+void release(Node& first, const OnRelease& on_release) {
+  std::vector<Node*> pending{&first};
+  while (!pending.empty()) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    if (node.released || !is_unused(node)) continue;
+    node.released = true;
+    on_release(node);
+    for (const Value operand : node.operands) {
+      --slot(operand).uses;
+      pending.push_back(&operand.node());
+    }
+  }
+}
+
+void follow_replacement(Value& value) {
+  while (const Value replacement = slot(value).replacement) value = replacement;
+}
+
+std::vector<Type> types_of(const Values& values) {
+  return transformed(values, [](Value value) { return value.type(); });
+}
+
+}  // namespace
+
+std::string_view name(const Op& operation) {
+  if (const auto* map = std::get_if<op::Map>(&operation)) return row(map->function).name;
+  return std::visit([](const auto& attributes) { return attributes.kName; }, operation);
+}
+
+void Value::set_order(const Axes& order) const {
+  slot(*this).type.order = std::ranges::is_sorted(order) ? Axes{} : order;
+}
+
+Node& Graph::append(Op operation, Values operands) {
+  auto node = std::make_unique<Node>();
+  for (const Value operand : operands) {
+    invariant(operand && &operand.graph() == this, "operands belong to the graph");
+  }
+  for (Type& type : infer_types(operation, types_of(operands))) {
+    node->results.push_back({std::move(type)});
+  }
+  for (const Value operand : operands) retain(operand);
+  if (std::holds_alternative<op::Input>(operation)) inputs_.push_back(node->result());
+  if (!operands.empty()) node->origins = origins_;
+  node->graph = this;
+  node->op = std::move(operation);
+  node->operands = std::move(operands);
+  return *nodes_.emplace_back(std::move(node));
+}
+
+Value Graph::add(Op operation, Values operands) {
+  Node& node = append(std::move(operation), std::move(operands));
+  const Value better = eager_rule_ ? eager_rule_(node.result()) : Value();
+  if (!better) return node.result();
+  retain(better);
+  release(node, [](const Node&) {});
+  --slot(better).uses;
+  return better;
+}
+
+void Graph::add_output(std::string name, Value value) {
+  retain(value);
+  outputs_.push_back({std::move(name), value});
+}
+
+void Graph::set_output(int position, Value value) {
+  retain(value);
+  --slot(std::exchange(outputs_[position].value, value)).uses;
+}
+
+void Graph::require(Dim zero, const std::string& rule) {
+  expect_valid(zero.min() <= 0 && zero.max() >= 0, "{}", rule);
+  const auto same = [&](const Guard& guard) { return guard.zero == zero || guard.zero == -zero; };
+  if (zero == 0 || std::ranges::any_of(guards_, same)) return;
+  guards_.push_back(
+      {zero, origins_.empty() ? rule : format("node {}: {}", quote(origins_.front()), rule)});
+}
+
+void Graph::replace(Value old, Value replacement, bool inherits_origins) {
+  if (old.element() != replacement.element() || old.shape() != replacement.shape()) {
+    fail(ErrorCode::internal, "internal error: {} of type {} was rewritten to {}",
+         name(old.node().op), old.type(), replacement.type());
+  }
+  retain(replacement, std::exchange(slot(old).uses, 0));
+  slot(old).replacement = replacement;
+  constexpr std::size_t kMostOrigins = 64;  // or a long chain that folds up takes quadratic time
+  std::vector<std::string>& origins = replacement.node().origins;
+  release(old.node(), [&](const Node& absorbed) {
+    for (const std::string& origin : absorbed.origins) {
+      if (inherits_origins && origins.size() < kMostOrigins) find_or_add(origins, origin);
+    }
+  });
+}
+
+void Graph::rewrite(const Rule& rule) {
+  std::vector<std::unique_ptr<Node>> pending = std::exchange(nodes_, {});
+  for (std::unique_ptr<Node>& owned : pending) {
+    Node& node = *nodes_.emplace_back(std::move(owned));
+    for (Value& operand : node.operands) follow_replacement(operand);
+    if (node.results.size() != 1 || is_removable(node)) continue;
+    origins_ = node.origins;
+    const Value replacement = rule(node.result());
+    if (!replacement || replacement == node.result()) continue;
+    const bool is_new = &replacement.node() == nodes_.back().get();
+    replace(node.result(), replacement, is_new && !replacement.node().operands.empty());
+  }
+  origins_.clear();
+  for (Output& output : outputs_) follow_replacement(output.value);
+  remove_unused_nodes();
+}
+
+void Graph::remove_unused_nodes() {
+  for (const auto& node : nodes_) {
+    for (Node::Result& result : node->results) result = {std::move(result.type)};
+  }
+  for (const Output& output : outputs_) ++slot(output.value).uses;
+  for (auto position = nodes_.rbegin(); position != nodes_.rend(); ++position) {
+    Node& node = **position;
+    node.released = is_removable(node);
+    if (node.released) continue;
+    for (const Value operand : node.operands) ++slot(operand).uses;
+  }
+  std::erase_if(nodes_, [](const auto& node) { return node->released; });
+}
+
+void Graph::remove_inputs(const Values& inputs) {
+  for (const Value input : inputs) invariant(input.uses() == 0, "a removed input is unused");
+  std::erase_if(inputs_, [&](Value input) { return contains(inputs, input); });
+  std::erase_if(nodes_, [&](const auto& node) { return contains(inputs, node->result()); });
+}
+
+void verify(const Graph& graph) {
+  std::unordered_map<Value, int> uses;
+  const auto count_use = [&](Value value) {
+    const auto found = uses.find(value);
+    invariant(found != uses.end(), "a value is defined before it is used");
+    ++found->second;
+  };
+  for (const auto& node : graph.nodes()) {
+    std::ranges::for_each(node->operands, count_use);
+    const std::vector<Type> types = infer_types(node->op, types_of(node->operands));
+    invariant(types.size() == node->results.size(), "a node has the results of its operation");
+    for (int i = 0; i < length(types); ++i) {
+      const Type& type = node->results[i].type;
+      invariant(type.element == types[i].element && type.shape == types[i].shape,
+                "a result has the type that its operands give it");
+      invariant(std::ranges::is_permutation(type.memory_order(), axis_range(0, type.rank())),
+                "a layout orders all the axes");
+      uses[node->result(i)] = 0;
+    }
+    if (const auto* fusion = std::get_if<op::Fusion>(&node->op)) verify(*fusion->region);
+  }
+  for (const Output& output : graph.outputs()) count_use(output.value);
+  for (const auto& [value, count] : uses) invariant(value.uses() >= count, "all uses are counted");
+}
+
+}  // namespace taut::ir

@@ -1,0 +1,152 @@
+// The typed SSA graph. Nodes are always listed after their operands.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/ops.h"
+#include "shape/guard.h"
+
+namespace taut::ir {
+
+struct Node;
+
+/// One result of a node. The default value is null, and converts to false.
+class Value {
+ public:
+  Value() = default;
+  Value(Node* node, int index) : node_(node), index_(index) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Value&) const = default;
+
+  Node& node() const { return *node_; }
+  int index() const { return index_; }
+  Graph& graph() const;
+  const Type& type() const;
+  DataType element() const { return type().element; }
+  const Dims& shape() const { return type().shape; }
+  int rank() const { return type().rank(); }
+  /// The size of an axis, which counts from the end if it is negative.
+  Dim size(int axis) const { return shape().at(axis < 0 ? axis + rank() : axis); }
+  /// How many operands and outputs refer to it. In the middle of a pass it may count too many.
+  int uses() const;
+
+  /// The producer's attributes, if it is such an operation.
+  template <class T>
+  const T* as() const;
+  /// Whether the producer maps this function.
+  bool is(Function function) const;
+  /// An operand of the producer.
+  Value operand(int position = 0) const;
+
+  /// Annotates how the value lies in memory, if it is ever stored.
+  void set_order(const Axes& order) const;
+
+ private:
+  Node* node_ = nullptr;
+  int index_ = 0;
+};
+
+using Values = std::vector<Value>;
+
+struct Node {
+  struct Result {
+    Type type;
+    int uses = 0;
+    Value replacement = {};
+  };
+
+  Graph* graph = nullptr;
+  Op op;
+  Values operands;
+  std::vector<Result> results;
+  /// The user's names for the nodes that this one came from.
+  std::vector<std::string> origins;
+  /// Set while nothing uses the node, and its own uses of its operands are not counted.
+  bool released = false;
+
+  Value result(int index = 0) { return {this, index}; }
+};
+
+struct Output {
+  std::string name;
+  Value value;
+};
+
+/// Looks at one value, and returns an equal one to use instead, or null. It may add nodes.
+using Rule = std::function<Value(Value)>;
+
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;  // nodes point back at their graph
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() = default;
+
+  /// Adds a node with one result, and returns that result or what the eager rule makes of it.
+  Value add(Op operation, Values operands = {});
+  /// Adds a node exactly as given.
+  Node& append(Op operation, Values operands);
+  void add_output(std::string name, Value value);
+  void set_output(int position, Value value);
+  /// Demands that `zero` is 0: now if that can be decided, and otherwise when shapes are bound.
+  void require(Dim zero, const std::string& rule);
+
+  const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
+  const Values& inputs() const { return inputs_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  const std::vector<Guard>& guards() const { return guards_; }
+
+  /// The origins that nodes added from now on get.
+  void set_origins(std::vector<std::string> origins) { origins_ = std::move(origins); }
+  /// A rule that every node added from now on passes through. Empty for none.
+  void set_eager_rule(Rule rule) { eager_rule_ = std::move(rule); }
+
+  /// Offers each input, and each used node with one result, to `rule`, once and in order, with its
+  /// operands already replaced. The nodes that the rule adds come just after it. Unused nodes are
+  /// then dropped.
+  void rewrite(const Rule& rule);
+  /// Keeps every input.
+  void remove_unused_nodes();
+  /// They must be unused.
+  void remove_inputs(const Values& inputs);
+
+ private:
+  void replace(Value old, Value replacement, bool inherits_origins);
+
+  std::vector<std::unique_ptr<Node>> nodes_;
+  Values inputs_;
+  std::vector<Output> outputs_;
+  std::vector<Guard> guards_;
+  std::vector<std::string> origins_;
+  Rule eager_rule_;
+};
+
+/// Checks the order of the nodes, their types and their use counts. Throws `internal`.
+void verify(const Graph& graph);
+
+inline Graph& Value::graph() const { return *node_->graph; }
+inline const Type& Value::type() const { return node_->results[index_].type; }
+inline int Value::uses() const { return node_->results[index_].uses; }
+inline Value Value::operand(int position) const { return node_->operands.at(position); }
+
+template <class T>
+const T* Value::as() const {
+  return node_ != nullptr ? std::get_if<T>(&node_->op) : nullptr;
+}
+
+inline bool Value::is(Function function) const {
+  return as<op::Map>() != nullptr && as<op::Map>()->function == function;
+}
+
+}  // namespace taut::ir
+
+template <>
+struct std::hash<taut::ir::Value> {
+  std::size_t operator()(const taut::ir::Value& value) const {
+    return value ? std::hash<const void*>()(&value.node()) + value.index() : 0;
+  }
+};

@@ -1,0 +1,295 @@
+// The typing rule of each operation.
+#include "ir/graph.h"
+
+namespace taut::ir {
+namespace {
+
+using Types = std::vector<Type>;
+
+void expect_count(const Types& operands, int least, int most) {
+  expect_valid(length(operands) >= least && length(operands) <= most,
+               "{} operands were given, but it takes {}", operands.size(),
+               least == most ? format("{}", least) : format("at least {}", least));
+}
+
+const Type& only(const Types& operands) {
+  expect_count(operands, 1, 1);
+  return operands[0];
+}
+
+void expect_same_element(const Type& a, const Type& b) {
+  expect_valid(a.element == b.element, "operands must have one type, but are {} and {}", a.element,
+               b.element);
+}
+
+void expect_axes(const Axes& axes, int rank) {
+  const bool ascending = std::ranges::adjacent_find(axes, std::greater_equal<>()) == axes.end();
+  expect_valid(ascending && (axes.empty() || (axes.front() >= 0 && axes.back() < rank)),
+               "axes {} are not distinct axes of a tensor of rank {}", axes, rank);
+}
+
+Type shaped(DataType element, Dims shape) {
+  for (const Dim size : shape) expect_valid(size.max() >= 0, "shape {} has a negative size", shape);
+  Type type{element, std::move(shape)};
+  type.bytes();  // throws on overflow
+  return type;
+}
+
+/// The shape that a map's operands repeat to.
+Dims common_shape(const Types& operands) {
+  Dims shape;
+  for (const Type& operand : operands) {
+    if (shape.empty()) shape = operand.shape;
+    if (operand.rank() == 0) continue;
+    bool fits = operand.rank() == length(shape);
+    for (int axis = 0; fits && axis < operand.rank(); ++axis) {
+      if (shape[axis] == 1) shape[axis] = operand.shape[axis];
+      fits = operand.shape[axis] == 1 || operand.shape[axis] == shape[axis];
+    }
+    expect_valid(fits, "shapes {} and {} do not match", shape, operand.shape);
+  }
+  return shape;
+}
+
+Dims window_result(const Window& window, const Type& input, Dim channels) {
+  const auto rank = window.size.size();
+  expect_valid(input.shape.size() == rank + 2 && window.strides.size() == rank &&
+                   window.dilations.size() == rank && window.pad_before.size() == rank &&
+                   window.pad_after.size() == rank,
+               "a window of size {}, strides {} and dilations {} does not fit input shape {}",
+               window.size, window.strides, window.dilations, input.shape);
+  Dims shape{input.shape[0], channels};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    expect_valid(
+        window.size[axis].max() > 0 && window.strides[axis] > 0 && window.dilations[axis] > 0,
+        "window size {}, strides {} and dilations {} must be positive", window.size, window.strides,
+        window.dilations);
+    shape.push_back(window.result_size(axis, input.shape[axis + 2]));
+  }
+  return shape;
+}
+
+Type infer(const op::Input& input, const Types& operands) {
+  expect_count(operands, 0, 0);
+  shaped(input.type.element, input.type.shape);
+  return input.type;
+}
+
+Type infer(const op::Constant& constant, const Types& operands) {
+  expect_count(operands, 0, 0);
+  return {constant.tensor.type(), to_dims(constant.tensor.shape())};
+}
+
+Type infer(const op::Iota& iota, const Types& operands) {
+  expect_count(operands, 0, 0);
+  return shaped(DataType::int64, {iota.count});
+}
+
+Type infer(const op::Sizes& sizes, const Types& operands) {
+  expect_count(operands, 0, 0);
+  Type type = shaped(sizes.element, to_dims(sizes.shape));
+  expect_valid(!is_float(type.element) && type.count() == length(sizes.values),
+               "sizes {} do not fill {}", sizes.values, type);
+  return type;
+}
+
+Type infer(const op::Map& map, const Types& operands) {
+  const FunctionRow& function = row(map.function);
+  expect_count(operands, function.arity, function.arity);
+  const DataType element = operands.back().element;
+  if (map.function == Function::select) {
+    expect_valid(operands[0].element == DataType::boolean, "the condition is {}, not bool",
+                 operands[0].element);
+    expect_same_element(operands[1], operands[2]);
+  } else {
+    expect_same_element(operands.front(), operands.back());
+    expect_valid(is_float(element) ? function.real != nullptr : function.integer != nullptr,
+                 "{} is not defined for {}", function.name, element);
+  }
+  return {function.gives_bool ? DataType::boolean : element, common_shape(operands)};
+}
+
+Type infer(const op::Cast& cast, const Types& operands) {
+  return {cast.element, only(operands).shape};
+}
+
+Type infer(const op::Reshape& reshape, const Types& operands) {
+  const Type& input = only(operands);
+  Type result = shaped(input.element, reshape.shape);
+  const Dim excess = input.count() - result.count();
+  expect_valid(excess.min() <= 0 && excess.max() >= 0,
+               "cannot reshape {} ({} elements) to {} ({} elements)", input.shape, input.count(),
+               result.shape, result.count());
+  return result;
+}
+
+Type infer(const op::Transpose& transpose, const Types& operands) {
+  const Type& input = only(operands);
+  expect_valid(std::ranges::is_permutation(transpose.order, axis_range(0, input.rank())),
+               "{} is not an order of {} axes", transpose.order, input.rank());
+  return {input.element, permuted(input.shape, transpose.order)};
+}
+
+Type infer(const op::Broadcast& broadcast, const Types& operands) {
+  const Type& input = only(operands);
+  bool fits = input.rank() == 0 || input.rank() == length(broadcast.shape);
+  for (int axis = 0; fits && axis < input.rank(); ++axis) {
+    const Dim size = input.shape[axis];
+    fits =
+        size == 1 || size == broadcast.shape[axis] || !(size - broadcast.shape[axis]).is_constant();
+  }
+  expect_valid(fits, "cannot broadcast {} to {}", input.shape, broadcast.shape);
+  return shaped(input.element, broadcast.shape);
+}
+
+Type infer(const op::Slice& slice, const Types& operands) {
+  const Type& input = only(operands);
+  bool fits = length(slice.starts) == input.rank() && length(slice.steps) == input.rank() &&
+              length(slice.shape) == input.rank();
+  for (int axis = 0; fits && axis < input.rank(); ++axis) {
+    if (slice.shape[axis].min() <= 0) continue;
+    const Dim last = slice.starts[axis] + (slice.shape[axis] - 1) * slice.steps[axis];
+    for (const Dim end : {slice.starts[axis], last}) {
+      fits = fits && end.max() >= 0 && (input.shape[axis] - end).max() > 0;
+    }
+  }
+  expect_valid(fits, "a slice of {} from {} in steps of {} does not fit in {}", slice.shape,
+               slice.starts, slice.steps, input.shape);
+  return shaped(input.element, slice.shape);
+}
+
+Type infer(const op::Pad& pad, const Types& operands) {
+  expect_count(operands, 2, 2);
+  expect_same_element(operands[0], operands[1]);
+  expect_valid(operands[1].rank() == 0, "the fill has shape {}, not a scalar's", operands[1].shape);
+  Dims shape = operands[0].shape;
+  expect_valid(pad.before.size() == shape.size() && pad.after.size() == shape.size(),
+               "pads {} and {} do not fit shape {}", pad.before, pad.after, shape);
+  for (int axis = 0; axis < length(shape); ++axis) {
+    shape[axis] = pad.before[axis] + shape[axis] + pad.after[axis];
+  }
+  return shaped(operands[0].element, shape);
+}
+
+Type infer(const op::Concat& concat, const Types& operands) {
+  expect_count(operands, 1, 1 << 30);
+  expect_axes({concat.axis}, operands[0].rank());
+  Dims shape = operands[0].shape;
+  Dim total = 0;
+  for (const Type& operand : operands) {
+    expect_same_element(operands[0], operand);
+    if (operand.rank() == length(shape)) shape[concat.axis] = operand.shape[concat.axis];
+    expect_valid(operand.shape == shape, "shapes {} and {} differ outside axis {}",
+                 operands[0].shape, operand.shape, concat.axis);
+    total = total + operand.shape[concat.axis];
+  }
+  shape[concat.axis] = total;
+  return shaped(operands[0].element, shape);
+}
+
+Type infer(const op::Gather& gather, const Types& operands) {
+  expect_count(operands, 2, 1 << 30);
+  const Type& data = operands[0];
+  const Types indices = sublist(operands, 1, length(operands));
+  const int end = gather.axis + length(indices);
+  expect_axes(axis_range(gather.axis, end), data.rank());
+  for (const Type& index : indices) {
+    expect_valid(is_integer(index.element), "indices must be integers, but are {}", index.element);
+  }
+  const Dims front = concatenated(sublist(data.shape, 0, gather.axis), common_shape(indices));
+  return shaped(data.element, concatenated(front, sublist(data.shape, end, data.rank())));
+}
+
+Type infer(const op::Reduce& reduce, const Types& operands) {
+  Type result{only(operands).element, operands[0].shape};
+  expect_axes(reduce.axes, result.rank());
+  for (const int axis : reduce.axes) result.shape[axis] = 1;
+  return result;
+}
+
+Type infer(const op::WindowReduce& reduce, const Types& operands) {
+  const Type& input = only(operands);
+  return shaped(input.element,
+                window_result(reduce.window, input, input.rank() > 1 ? input.shape[1] : 0));
+}
+
+Type infer(const op::Dot& /*dot*/, const Types& operands) {
+  expect_count(operands, 2, 2);
+  const Type& left = operands[0];
+  const Type& right = operands[1];
+  expect_same_element(left, right);
+  const int rank = right.rank();
+  const bool batched = rank > 2 && left.rank() == rank &&
+                       sublist(left.shape, 0, rank - 2) == sublist(right.shape, 0, rank - 2);
+  expect_valid(
+      (batched || (rank == 2 && left.rank() >= 2)) && left.shape.back() == right.shape[rank - 2],
+      "cannot multiply matrices of shapes {} and {}", left.shape, right.shape);
+  Dims shape = left.shape;
+  shape.back() = right.shape.back();
+  return shaped(compute_type(left.element), shape);
+}
+
+Type infer(const op::Conv& conv, const Types& operands) {
+  expect_count(operands, 2, 2);
+  const Type& input = operands[0];
+  const Type& weights = operands[1];
+  expect_same_element(input, weights);
+  expect_valid(input.rank() >= 3 && weights.rank() == input.rank() &&
+                   sublist(weights.shape, 2, weights.rank()) == conv.window.size,
+               "weights of shape {} do not fit input shape {} and window size {}", weights.shape,
+               input.shape, conv.window.size);
+  expect_valid(conv.groups > 0 && always_divisible(weights.shape[0], conv.groups),
+               "{} filters cannot be split into {} groups", weights.shape[0], conv.groups);
+  expect_valid(weights.shape[1] * conv.groups == input.shape[1],
+               "weights have {} input channels, but the input has {}",
+               weights.shape[1] * conv.groups, input.shape[1]);
+  return shaped(compute_type(input.element), window_result(conv.window, input, weights.shape[0]));
+}
+
+Type infer(const op::Attention& /*attention*/, const Types& operands) {
+  expect_count(operands, 3, 4);
+  const Dims& q = operands[0].shape;
+  const Dims& k = operands[1].shape;
+  const Dims& v = operands[2].shape;
+  expect_same_element(operands[0], operands[1]);
+  expect_same_element(operands[0], operands[2]);
+  expect_valid(is_float(operands[0].element) && q.size() == 4 && v.size() == 4 &&
+                   k == Dims{q[0], q[1], v[2], q[3]} && v[0] == q[0] && v[1] == q[1],
+               "query {}, key {} and value {} do not fit together", operands[0], k, v);
+  const Type scores{compute_type(operands[0].element), {q[0], q[1], q[2], k[2]}};
+  if (operands.size() == 4) {
+    expect_same_element(scores, operands[3]);
+    expect_valid(operands[3].rank() == 4 && common_shape({scores, operands[3]}) == scores.shape,
+                 "a bias of shape {} does not fit scores of shape {}", operands[3].shape,
+                 scores.shape);
+  }
+  return {scores.element, {q[0], q[1], q[2], v[3]}};
+}
+
+template <class Normalization>
+Type infer(const Normalization& normalization, const Types& operands) {
+  const Type& input = only(operands);
+  expect_axes(normalization.axes, input.rank());
+  expect_valid(is_float(input.element), "it is not defined for {}", input.element);
+  return {input.element, input.shape};
+}
+
+}  // namespace
+
+std::vector<Type> infer_types(const Op& operation, const std::vector<Type>& operands) {
+  return std::visit(
+      [&]<class T>(const T& attributes) -> Types {
+        if constexpr (std::is_same_v<T, op::Fusion>) {
+          const Graph& region = *attributes.region;
+          const Types parameters = transformed(region.inputs(), [](Value v) { return v.type(); });
+          expect_valid(operands == parameters, "a fusion takes {}, but was given {}", parameters,
+                       operands);
+          return transformed(region.outputs(), [](const Output& o) { return o.value.type(); });
+        } else {
+          return {infer(attributes, operands)};
+        }
+      },
+      operation);
+}
+
+}  // namespace taut::ir

@@ -1,0 +1,58 @@
+#include "ir/match.h"
+
+#include "base/tensor.h"
+
+namespace taut::ir {
+
+Value view_base(Value value) {
+  while (is_view(value)) value = value.operand();
+  return value;
+}
+
+Value skip_float_casts(Value value) {
+  while (is_any<op::Cast>(value) && is_float(value.element()) &&
+         is_float(value.operand().element())) {
+    value = value.operand();
+  }
+  return value;
+}
+
+std::unordered_map<Value, Value> find_sole_users(const Graph& graph) {
+  std::unordered_map<Value, Value> users;
+  for (const auto& node : graph.nodes()) {
+    for (const Value operand : node->operands) {
+      if (operand.uses() == 1) users[operand] = node->result();
+    }
+  }
+  return users;
+}
+
+const Tensor* constant_of(Value value) {
+  return is_constant(value) ? &value.as<op::Constant>()->tensor : nullptr;
+}
+
+std::optional<double> scalar_of(Value value) {
+  const Tensor* tensor = constant_of(view_base(value));
+  if (tensor == nullptr || tensor->count() != 1) return std::nullopt;
+  return real_at(*tensor, 0);
+}
+
+std::optional<Dims> contents_of(Value value) {
+  if (const auto* sizes = value.as<op::Sizes>()) return sizes->values;
+  constexpr int64_t kMostElements = 4096;
+  const Tensor* tensor = constant_of(value);
+  if (tensor == nullptr || is_float(tensor->type()) || tensor->count() > kMostElements) {
+    return std::nullopt;
+  }
+  return to_dims(to_integers(*tensor));
+}
+
+std::optional<std::pair<Value, Value>> match_either(Value value, Function function,
+                                                    const std::function<bool(Value)>& test) {
+  if (!value.is(function)) return std::nullopt;
+  if (test(value.operand(1))) return std::pair(value.operand(0), value.operand(1));
+  if (test(value.operand(0))) return std::pair(value.operand(1), value.operand(0));
+  return std::nullopt;
+}
+
+}  // namespace taut::ir

@@ -1,0 +1,48 @@
+// Questions that passes ask about values. A null value matches nothing.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "ir/graph.h"
+
+namespace taut::ir {
+
+template <class... Ops>
+bool is_any(Value value) {
+  return (... || (value.as<Ops>() != nullptr));
+}
+
+inline bool is_view(Value value) {
+  return is_any<op::Reshape, op::Transpose, op::Broadcast, op::Slice>(value);
+}
+/// Whether it is a view that shows every element exactly once.
+inline bool is_rearrangement(Value value) { return is_any<op::Reshape, op::Transpose>(value); }
+inline bool is_elementwise(Value value) { return is_any<op::Map, op::Cast>(value); }
+/// Attention counts too: like the others, it reads whole operands from memory.
+inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::Attention>(value); }
+inline bool is_constant(Value value) { return is_any<op::Constant>(value); }
+
+/// What a chain of views shows.
+Value view_base(Value value);
+
+/// Looks through casts between floating-point types.
+Value skip_float_casts(Value value);
+
+/// For each value that exactly one operand refers to, and no output: the result of that node.
+std::unordered_map<Value, Value> find_sole_users(const Graph& graph);
+
+/// The tensor, if the value is a constant.
+const Tensor* constant_of(Value value);
+/// The number that fills the value, if it is a view of a constant with one element.
+std::optional<double> scalar_of(Value value);
+inline bool is_scalar(Value value) { return scalar_of(value).has_value(); }
+/// The elements of a small integer tensor, if they are known as sizes or numbers.
+std::optional<Dims> contents_of(Value value);
+
+/// If the value maps `function` over two operands and one of them satisfies `test`: that one
+/// second, and the other first.
+std::optional<std::pair<Value, Value>> match_either(Value value, Function function,
+                                                    const std::function<bool(Value)>& test);
+
+}  // namespace taut::ir

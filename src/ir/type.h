@@ -1,0 +1,50 @@
+#pragma once
+
+#include "base/archive.h"
+#include "base/element.h"
+#include "shape/dim.h"
+
+namespace taut::ir {
+
+struct Type {
+  DataType element = DataType::float32;
+  Dims shape = {};
+  /// The layout: the logical axes from outermost to innermost in memory. Empty means row-major.
+  Axes order = {};
+
+  int rank() const { return length(shape); }
+  Dim count() const { return product(shape); }
+  Dim bytes() const { return count() * element_bytes(element); }
+  /// `order`, spelled out even where it is row-major.
+  Axes memory_order() const { return order.empty() ? axis_range(0, rank()) : order; }
+  /// The element offset of `index` in a buffer of this type.
+  Dim offset(const Dims& index) const;
+
+  bool operator==(const Type&) const = default;
+  TAUT_FIELDS(element, shape, order)
+};
+
+/// Such as "f16[batch,64,56,56]{0,2,3,1}".
+std::string to_string(const Type& type);
+
+/// How a filter moves over the spatial axes, which are all but the first two.
+struct Window {
+  Dims size = {};
+  Shape strides = {}, dilations = {};
+  Dims pad_before = {}, pad_after = {};
+
+  int rank() const { return length(size); }
+  /// How much of the input one position of the filter spans.
+  Dim span(int axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
+  Dim result_size(int axis, Dim input) const {
+    return max((input + pad_before[axis] + pad_after[axis] - span(axis)) / strides[axis] + 1, 0);
+  }
+  /// The input coordinate under `tap` of the filter at output `position`. It may be in the padding.
+  Dim source(int axis, Dim position, Dim tap) const {
+    return position * strides[axis] + tap * dilations[axis] - pad_before[axis];
+  }
+
+  TAUT_FIELDS(size, strides, dilations, pad_before, pad_after)
+};
+
+}  // namespace taut::ir

@@ -1,0 +1,87 @@
+#include "ir/views.h"
+
+#include "ir/match.h"
+#include "shape/indexing.h"
+
+namespace taut::ir {
+
+Dims repeated_index(const Dims& index, const Dims& shape) {
+  Dims result(shape.size());
+  for (int axis = 0; axis < length(shape); ++axis)
+    result[axis] = shape[axis] == 1 ? 0 : index[axis];
+  return result;
+}
+
+Dims operand_index(Value view, const Dims& index) {
+  const Dims& shape = view.operand().shape();
+  if (view.as<op::Reshape>() != nullptr) return reshape_index(index, view.shape(), shape);
+  if (const auto* transpose = view.as<op::Transpose>()) {
+    return permuted(index, inverse(transpose->order));
+  }
+  const auto* slice = view.as<op::Slice>();
+  Dims result = slice != nullptr ? index : repeated_index(index, shape);
+  for (int axis = 0; axis < length(shape); ++axis) {
+    if (slice != nullptr) {
+      result[axis] = slice->starts[axis] + index[axis] * slice->steps[axis];
+    } else if (shape[axis] != view.size(axis) && shape[axis].min() <= 1 && shape[axis] != 1) {
+      result[axis] = min(index[axis], shape[axis] - 1);  // the size may be 1 at run time
+    }
+  }
+  return result;
+}
+
+Dims result_index(Value rearrangement, const Dims& index) {
+  if (const auto* transpose = rearrangement.as<op::Transpose>()) {
+    return permuted(index, transpose->order);
+  }
+  return reshape_index(index, rearrangement.operand().shape(), rearrangement.shape());
+}
+
+Dims base_index(Value value, Dims index) {
+  for (; is_view(value); value = value.operand()) index = operand_index(value, index);
+  return index;
+}
+
+Dim memory_offset(Value value, const Dims& index) {
+  return view_base(value).type().offset(base_index(value, index));
+}
+
+std::optional<Strided> strides_of(Value value, const Dims& shape) {
+  const Dims index = index_variables(shape);
+  Strided result{memory_offset(value, reshape_index(index, shape, value.shape()))};
+  for (const Dim variable : index) {
+    const auto stride = variable == 0 ? Dim(0) : linear_coefficient(result.offset, variable);
+    if (!stride) return std::nullopt;
+    result.offset = result.offset - *stride * variable;
+    result.strides.push_back(*stride);
+  }
+  for (const Dim stride : result.strides) {
+    const auto varies = [&](Dim variable) { return depends_on(stride, variable); };
+    if (std::ranges::any_of(index, varies)) return std::nullopt;
+  }
+  return result;
+}
+
+DotSizes dot_sizes(Value dot) {
+  const Value left = dot.operand(0);
+  const int batch_rank = dot.operand(1).rank() - 2;
+  return {.batch = product(sublist(left.shape(), 0, batch_rank)),
+          .m = product(sublist(left.shape(), batch_rank, left.rank() - 1)),
+          .n = dot.size(-1),
+          .k = left.size(-1)};
+}
+
+Axes channels_last(int rank) { return concatenated(concatenated({0}, axis_range(2, rank)), {1}); }
+
+Axes result_order(Value contraction) {
+  if (is_any<op::Attention>(contraction)) return {0, 2, 1, 3};
+  return is_any<op::Conv>(contraction) ? channels_last(contraction.rank())
+                                       : axis_range(0, contraction.rank());
+}
+
+bool is_depthwise(Value conv) {
+  const Value weights = conv.operand(1);
+  return weights.size(1) == 1 && weights.size(0) == conv.as<op::Conv>()->groups;
+}
+
+}  // namespace taut::ir
