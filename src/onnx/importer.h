@@ -1,0 +1,37 @@
+#pragma once
+
+#include <taut/config.h>
+
+#include "ir/graph.h"
+#include "onnx/input_shapes.h"
+#include "onnx/model.h"
+
+namespace taut::onnx {
+
+/// Adds a model's parts to a graph, one at a time. Arithmetic on shapes is folded as it goes.
+class Importer {
+ public:
+  /// Imports all that the model holds so far, and keeps a reference to it. Its nodes must be
+  /// sorted. One error lists everything that is not supported.
+  Importer(const Model& model, const std::vector<Profile>& profiles);
+
+  void add(const Input& input);
+  void add(const Node& node);
+  ir::Value value(const std::string& name);
+
+  /// The graph, with the model's outputs. The importer is then spent.
+  std::unique_ptr<ir::Graph> finish();
+
+ private:
+  const Model& model_;
+  InputShapes input_shapes_;
+  std::unique_ptr<ir::Graph> graph_ = std::make_unique<ir::Graph>();
+  std::unordered_map<std::string, ir::Value> values_;
+};
+
+/// Throws one error that lists every operator and type in the model that Taut does not have.
+void expect_supported(const Model& model);
+
+std::vector<std::string> supported_operators();
+
+}  // namespace taut::onnx

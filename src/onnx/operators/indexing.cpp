@@ -1,0 +1,174 @@
+// Operators that pick, join or pad.
+#include <limits>
+#include <utility>
+
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+/// Counts a negative position from the end, and clamps it to [low, high].
+Dim clamp_position(Dim position, Dim size, Dim low, Dim high) {
+  // Exporters write the largest integers for "to the end".
+  if (position.min() >= kUnbounded ||
+      (position == std::numeric_limits<int>::max() && !size.is_constant()))
+    return high;
+  if (position.max() <= -kUnbounded) return min(low, high);
+  const Dim is_negative = min(max(-position, 0), 1);
+  return min(max(position + is_negative * size, low), high);
+}
+
+Value slice_operator(Import& op) {
+  const Value x = op.input(0);
+  const Dims starts = op.list("starts", 1, 10).value_or(Dims{});
+  const Dims ends = op.list("ends", 2, 10).value_or(Dims{});
+  const auto given_axes = op.list("axes", 3, 10);
+  const Axes axes =
+      given_axes ? normalize_axes(*given_axes, x.rank()) : axis_range(0, length(starts));
+  const Shape steps = op.has_input(4) ? op.integers(4) : Shape(starts.size(), 1);
+  expect_valid(ends.size() == starts.size() && axes.size() == starts.size() &&
+                   steps.size() == starts.size() && length(axes) <= x.rank() && !contains(steps, 0),
+               "starts {}, ends {}, axes {} and steps {} do not fit together", starts, ends, axes,
+               steps);
+
+  ir::op::Slice slice{Dims(x.rank(), 0), Shape(x.rank(), 1), x.shape()};
+  for (int i = 0; i < length(axes); ++i) {
+    const Dim size = x.size(axes[i]);
+    const int64_t step = std::clamp<int64_t>(steps[i], -(int64_t{1} << 40), int64_t{1} << 40);
+    const Dim last = step > 0 ? size : size - 1;
+    const Dim start = clamp_position(starts[i], size, 0, last);
+    const Dim end = clamp_position(ends[i], size, step > 0 ? 0 : -1, last);
+    const Dim count = max(step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -step), 0);
+    slice.starts[axes[i]] = start;
+    slice.steps[axes[i]] = count.max() > 1 ? step : 1;
+    slice.shape[axes[i]] = count;
+  }
+  return op.graph().add(std::move(slice), {x});
+}
+
+Values split(Import& op) {
+  const Value x = op.input(0);
+  const int axis = normalize_axis(op.integer("axis", 0), x.rank());
+  const int count = op.output_count();
+  expect_valid(count > 0 && op.integer("num_outputs", count) == count,
+               "num_outputs differs from its {} outputs", count);
+  const Dim even = ceil_div(x.size(axis), count);
+  const Dims parts =
+      op.list("split", 1, 13)
+          .value_or(concatenated(Dims(count - 1, even), {x.size(axis) - even * (count - 1)}));
+  expect_valid(length(parts) == count, "split {} does not fit its {} outputs", parts, count);
+  op.graph().require(std::accumulate(parts.begin(), parts.end(), Dim(0)) - x.size(axis),
+                     format("split {} does not add up to size {}", parts, x.size(axis)));
+  Dim start = 0;
+  return transformed(
+      parts, [&](Dim part) { return slice(x, axis, std::exchange(start, start + part), part); });
+}
+
+Value concat_operator(Import& op) {
+  return concat(op.inputs(), normalize_axis(op.attribute<int64_t>("axis"), op.input(0).rank()));
+}
+
+/// Pads one axis with its own elements.
+Value pad_from_inside(Value x, int axis, Dim before, Dim after, const std::string& mode) {
+  const Dim size = x.size(axis);
+  const auto number = [&](Dim value) { return sizes(x.graph(), {value}, {}); };
+  const auto wrapped = [&](Value i, Dim period) {
+    return map(Function::remainder,
+               {map(Function::remainder, {i, number(period)}) + number(period), number(period)});
+  };
+  Value index = iota(x.graph(), before + size + after) - number(before);
+  if (mode == "edge") {
+    index = map(Function::min, {map(Function::relu, {index}), number(size - 1)});
+  } else if (mode == "wrap") {
+    index = wrapped(index, size);
+  } else {
+    expect_valid(mode == "reflect", "mode {} is not a way to pad", quote(mode));
+    index = number(size - 1) -
+            map(Function::abs, {wrapped(index, max(2 * size - 2, 1)) - number(size - 1)});
+  }
+  return gather(x, axis, {index});
+}
+
+Value pad_operator(Import& op) {
+  Value x = op.input(0);
+  const Dims pads = op.list("pads", 1, 11).value_or(Dims{});
+  const Axes axes =
+      op.has_input(3) ? normalize_axes(op.sizes(3), x.rank()) : axis_range(0, x.rank());
+  expect_valid(pads.size() == 2 * axes.size(), "pads {} do not fit {} axes", pads, axes.size());
+  Dims before(x.rank(), 0);
+  Dims after(x.rank(), 0);
+  for (int i = 0; i < length(axes); ++i) {
+    before[axes[i]] = pads[i];
+    after[axes[i]] = pads[i + axes.size()];
+  }
+  const Value fill = op.has_input(2) ? reshape(op.input(2), {}) : scalar(x, op.real("value", 0));
+  const std::string mode = op.text("mode", "constant");
+  if (mode == "constant") return pad(x, before, after, fill);
+  for (const int axis : axes) {
+    if (before[axis] != 0 || after[axis] != 0)
+      x = pad_from_inside(x, axis, before[axis], after[axis], mode);
+  }
+  return x;
+}
+
+Value gather_operator(Import& op) {
+  return gather(op.input(0), normalize_axis(op.integer("axis", 0), op.input(0).rank()),
+                {op.input(1)});
+}
+
+Value gather_elements(Import& op) {
+  const Value data = op.input(0);
+  const Value chosen = op.input(1);
+  const int axis = normalize_axis(op.integer("axis", 0), data.rank());
+  expect_valid(chosen.rank() == data.rank(), "indices {} and data {} differ in rank",
+               chosen.shape(), data.shape());
+  return gather(data, 0, transformed(axis_range(0, data.rank()), [&](int other) {
+                  return other == axis ? chosen
+                                       : iota(op.graph(), chosen.size(other), other, data.rank());
+                }));
+}
+
+Value gather_nd(Import& op) {
+  const Value data = op.input(0);
+  const Value tuples = op.input(1);
+  const int64_t batch_rank = op.integer("batch_dims", 0);
+  const int rank = tuples.rank() - 1;
+  const int64_t depth = rank >= 0 ? tuples.size(-1).constant().value_or(0) : 0;
+  expect_valid(
+      batch_rank >= 0 && batch_rank <= rank && depth > 0 && batch_rank + depth <= data.rank(),
+      "indices {} with {} batch axes do not fit data {}", tuples.shape(), batch_rank, data.shape());
+  Values indices;
+  for (int axis = 0; axis < batch_rank; ++axis)
+    indices.push_back(iota(op.graph(), tuples.size(axis), axis, rank));
+  for (int64_t i = 0; i < depth; ++i)
+    indices.push_back(reshape(slice(tuples, rank, i, 1), sublist(tuples.shape(), 0, rank)));
+  return gather(data, 0, indices);
+}
+
+Value trilu(Import& op) {
+  const Value x = op.input(0);
+  expect_valid(x.rank() >= 2, "shape {} holds no matrices", x.shape());
+  Value diagonal = iota(op.graph(), x.size(-2), 0, 2);
+  if (op.has_input(1)) diagonal = diagonal + reshape(op.input(1), {});
+  const Value column = iota(op.graph(), x.size(-1), 1, 2);
+  const Values ordered =
+      op.flag("upper", true) ? Values{diagonal, column} : Values{column, diagonal};
+  return select(map(Function::less_equal, ordered), x, scalar(x, 0));
+}
+
+}  // namespace
+
+Operators indexing_operators() {
+  return {
+      {"Concat", concat_operator},
+      {"Gather", gather_operator},
+      {"GatherElements", gather_elements},
+      {"GatherND", gather_nd},
+      {"Pad", pad_operator},
+      {"Slice", slice_operator},
+      {"Split", split},
+      {"Trilu", trilu},
+  };
+}
+
+}  // namespace taut::onnx

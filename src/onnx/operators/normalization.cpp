@@ -1,0 +1,121 @@
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+Axes trailing_axes(Import& op, int64_t fallback) {
+  const int rank = op.input(0).rank();
+  return axis_range(normalize_axis(op.integer("axis", fallback), rank), rank);
+}
+
+/// Before opset 13, all the axes from the given one on count as one.
+Axes softmax_axes(Import& op) {
+  return op.opset() < 13 ? trailing_axes(op, 1) : Axes{trailing_axes(op, -1).front()};
+}
+
+Value softmax(Import& op) {
+  return op.graph().add(ir::op::Softmax{softmax_axes(op)}, {op.input(0)});
+}
+
+Value log_softmax(Import& op) {
+  const Axes axes = softmax_axes(op);
+  const Value x = widen(op.input(0));
+  const Value shifted = x - reduce(Reduction::max, x, axes);
+  const Value total = reduce(Reduction::sum, map(Function::exp, {shifted}), axes);
+  return cast(shifted - map(Function::log, {total}), op.input(0).element());
+}
+
+Value normalize(Import& op, Value x, const Axes& axes, bool centered = true) {
+  op.ignore({"stash_type"});  // statistics always take at least 32 bits
+  return op.graph().add(ir::op::Normalize{axes, op.real("epsilon", 1e-5F), centered}, {widen(x)});
+}
+
+/// Input `position`, which has one element a channel, in the type of `x` and lined up with it.
+Value per_channel(Import& op, int position, Value x) {
+  expect_valid(x.rank() >= 2, "shape {} has no channels", x.shape());
+  return along_axis(cast(op.input(position), x.element()), 1, x.rank());
+}
+
+Value scale_and_shift_channels(Import& op, Value x) {
+  return x * per_channel(op, 1, x) + per_channel(op, 2, x);
+}
+
+Value batch_normalization(Import& op) {
+  op.ignore({"momentum"});
+  if (op.flag("training_mode") || !op.flag("spatial", true)) {
+    fail(ErrorCode::unsupported, "only inference with one statistic a channel is supported");
+  }
+  const Value x = widen(op.input(0));
+  const Value variance = per_channel(op, 4, x) + op.real("epsilon", 1e-5F);
+  const Value scale = per_channel(op, 1, x) / map(Function::sqrt, {variance});
+  return cast(x * scale + (per_channel(op, 2, x) - per_channel(op, 3, x) * scale),
+              op.input(0).element());
+}
+
+Values layer_normalization(Import& op) {
+  const Axes axes = trailing_axes(op, -1);
+  const Value x = widen(op.input(0));
+  Value y = normalize(op, x, axes) * cast(op.input(1), x.element());
+  if (op.has_input(2)) y = y + cast(op.input(2), x.element());
+  y = cast(y, op.input(0).element());
+  if (op.output_count() == 1) return {y};
+  const Value mean = reduce(Reduction::mean, x, axes);
+  const Value centered = x - mean;
+  const Value variance =
+      reduce(Reduction::mean, centered * centered, axes) + op.real("epsilon", 1e-5F);
+  const DataType stash = element_type(op.integer("stash_type", 1));
+  return {y, cast(mean, stash), cast(map(Function::rsqrt, {variance}), stash)};
+}
+
+Value rms_normalization(Import& op) {
+  const Value y = normalize(op, op.input(0), trailing_axes(op, -1), false);
+  return cast(y * cast(op.input(1), y.element()), op.input(1).element());
+}
+
+Value instance_normalization(Import& op) {
+  const Value x = op.input(0);
+  return cast(scale_and_shift_channels(op, normalize(op, x, axis_range(2, x.rank()))), x.element());
+}
+
+Value group_normalization(Import& op) {
+  const Value x = op.input(0);
+  const auto groups = op.attribute<int64_t>("num_groups");
+  expect_valid(x.rank() >= 2 && groups > 0, "shape {} cannot be split into {} groups", x.shape(),
+               groups);
+  Dims shape = x.shape();
+  shape[1] = x.size(1) / groups;
+  shape.insert(shape.begin() + 1, groups);
+  const Value grouped = normalize(op, reshape(x, shape), axis_range(2, length(shape)));
+  // Before opset 21 the scale and the bias have one element a group.
+  const Value y =
+      scale_and_shift_channels(op, op.opset() < 21 ? grouped : reshape(grouped, x.shape()));
+  return cast(reshape(y, x.shape()), x.element());
+}
+
+Value lp_normalization(Import& op) {
+  const Value x = widen(op.input(0));
+  const Axes axes{trailing_axes(op, -1).front()};
+  const int64_t order = op.integer("p", 2);
+  expect_valid(order == 1 || order == 2, "p is {}, not 1 or 2", order);
+  const Value norm = order == 1 ? reduce(Reduction::sum, map(Function::abs, {x}), axes)
+                                : map(Function::sqrt, {reduce(Reduction::sum, x * x, axes)});
+  const Value zero = scalar(x, 0);
+  return cast(select(map(Function::equal, {norm, zero}), zero, x / norm), op.input(0).element());
+}
+
+}  // namespace
+
+Operators normalization_operators() {
+  return {
+      {"BatchNormalization", batch_normalization},
+      {"GroupNormalization", group_normalization},
+      {"InstanceNormalization", instance_normalization},
+      {"LayerNormalization", layer_normalization},
+      {"LogSoftmax", log_softmax},
+      {"LpNormalization", lp_normalization},
+      {"RMSNormalization", rms_normalization},
+      {"Softmax", softmax},
+  };
+}
+
+}  // namespace taut::onnx

@@ -1,0 +1,86 @@
+#include <limits>
+
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+Value drop_axes_unless_kept(Import& op, Value reduced, const Axes& axes) {
+  if (op.flag("keepdims", true)) return reduced;
+  Axes kept = axis_range(0, reduced.rank());
+  std::erase_if(kept, [&](int axis) { return contains(axes, axis); });
+  return reshape(reduced, permuted(reduced.shape(), kept));
+}
+
+/// `since` is the opset from which the axes are an input.
+auto reducer(const std::function<Value(Value, const Axes&)>& body, int64_t since = 18) {
+  return [=](Import& op) {
+    const Value x = op.input(0);
+    Axes axes = normalize_axes(op.list("axes", 1, since).value_or(Dims{}), x.rank());
+    if (!op.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
+    return drop_axes_unless_kept(op, cast(body(widen(x), axes), x.element()), axes);
+  };
+}
+
+auto plain(Reduction reduction) {
+  return [=](Value x, const Axes& axes) { return reduce(reduction, x, axes); };
+}
+
+Value as_real(Value x) { return is_float(x.element()) ? x : cast(x, DataType::float64); }
+Value sum(Value x, const Axes& axes) { return reduce(Reduction::sum, x, axes); }
+Value sum_square(Value x, const Axes& axes) { return sum(x * x, axes); }
+Value l1(Value x, const Axes& axes) { return sum(map(Function::abs, {x}), axes); }
+Value l2(Value x, const Axes& axes) { return map(Function::sqrt, {sum_square(as_real(x), axes)}); }
+Value log_sum(Value x, const Axes& axes) { return map(Function::log, {sum(as_real(x), axes)}); }
+
+Value log_sum_exp(Value x, const Axes& axes) {
+  x = as_real(x);
+  const Value largest = reduce(Reduction::max, x, axes);
+  const Value infinity = scalar(x, std::numeric_limits<double>::infinity());
+  const Value shift =
+      select(map(Function::less, {map(Function::abs, {largest}), infinity}), largest, scalar(x, 0));
+  return log_sum(map(Function::exp, {x - shift}), axes) + shift;
+}
+
+auto arg_extreme(Reduction reduction) {
+  return [=](Import& op) {
+    const Value x = op.input(0);
+    const int axis = normalize_axis(op.integer("axis", 0), x.rank());
+    Value found = map(Function::equal, {x, reduce(reduction, x, {axis})});
+    if (is_float(x.element())) found = map(Function::bit_or, {found, map(Function::is_nan, {x})});
+    const bool last = op.flag("select_last_index");
+    const Value elsewhere = sizes(op.graph(), {last ? Dim(0) : x.size(axis)}, {});
+    const Value positions =
+        select(found, iota(op.graph(), x.size(axis), axis, x.rank()), elsewhere);
+    return drop_axes_unless_kept(
+        op, reduce(last ? Reduction::max : Reduction::min, positions, {axis}), {axis});
+  };
+}
+
+auto global_pool(Reduction reduction) {
+  return
+      [=](Import& op) { return reduce(reduction, op.input(0), axis_range(2, op.input(0).rank())); };
+}
+
+}  // namespace
+
+Operators reduction_operators() {
+  return {
+      {"ArgMax", arg_extreme(Reduction::max)},
+      {"ArgMin", arg_extreme(Reduction::min)},
+      {"GlobalAveragePool", global_pool(Reduction::mean)},
+      {"GlobalMaxPool", global_pool(Reduction::max)},
+      {"ReduceL1", reducer(l1)},
+      {"ReduceL2", reducer(l2)},
+      {"ReduceLogSum", reducer(log_sum)},
+      {"ReduceLogSumExp", reducer(log_sum_exp)},
+      {"ReduceMax", reducer(plain(Reduction::max))},
+      {"ReduceMean", reducer(plain(Reduction::mean))},
+      {"ReduceMin", reducer(plain(Reduction::min))},
+      {"ReduceProd", reducer(plain(Reduction::product))},
+      {"ReduceSum", reducer(sum, 13)},
+      {"ReduceSumSquare", reducer(sum_square)},
+  };
+}
+
+}  // namespace taut::onnx

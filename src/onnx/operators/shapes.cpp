@@ -1,0 +1,142 @@
+// Operators that rearrange or repeat elements.
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+Value reshape_operator(Import& op) {
+  const Value x = op.input(0);
+  const bool zero_is_literal = op.flag("allowzero");
+  const Dims given = op.sizes(1);
+  Dims shape = given;
+  for (int axis = 0; axis < length(shape); ++axis) {
+    if (shape[axis] != 0 || zero_is_literal) continue;
+    expect_valid(axis < x.rank(), "shape {} copies an axis that {} lacks", given, x.shape());
+    shape[axis] = x.size(axis);
+  }
+  const auto inferred = std::ranges::find(shape, Dim(-1));
+  if (inferred != shape.end()) {
+    *inferred = 1;
+    expect_valid(std::ranges::all_of(shape, [](Dim size) { return size.max() > 0; }) &&
+                     (!x.type().count().is_constant() || !product(shape).is_constant() ||
+                      always_divisible(x.type().count(), product(shape))),
+                 "cannot reshape {} to {}", x.shape(), given);
+    *inferred = x.type().count() / product(shape);
+  }
+  return reshape(x, shape);
+}
+
+Value flatten(Import& op) {
+  const Value x = op.input(0);
+  const int64_t given = op.integer("axis", 1);
+  const int axis = given == x.rank() ? x.rank() : normalize_axis(given, x.rank());
+  return reshape(
+      x, {product(sublist(x.shape(), 0, axis)), product(sublist(x.shape(), axis, x.rank()))});
+}
+
+Value squeeze(Import& op) {
+  Value x = op.input(0);
+  const auto given = op.list("axes", 1, 13);
+  const Axes axes = normalize_axes(given.value_or(Dims{}), x.rank());
+  Dims shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim size = x.size(axis);
+    if (contains(axes, axis)) {
+      op.graph().require(size - 1, format("axis {} of {} must have size 1", axis, x.shape()));
+    } else if (given || size != 1) {
+      shape.push_back(size);
+    }
+    if (!given && !size.is_constant()) {
+      op.graph().require(
+          1 - min(max(size - 1, 1 - size), 1),
+          format("without axes, size {} must not be 1, or the rank would change", size));
+    }
+  }
+  return reshape(x, shape);
+}
+
+Value unsqueeze(Import& op) {
+  const Value x = op.input(0);
+  const auto given = op.list("axes", 1, 13);
+  expect_valid(given.has_value(), "axes are missing");
+  Axes axes = normalize_axes(*given, x.rank() + length(*given));
+  std::ranges::sort(axes);
+  Dims shape = x.shape();
+  for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
+  return reshape(x, shape);
+}
+
+Value transpose_operator(Import& op) {
+  const Value x = op.input(0);
+  const Axes forward = axis_range(0, x.rank());
+  const Shape order = op.integers("perm", Shape(forward.rbegin(), forward.rend()));
+  return transpose(x, normalize_axes(to_dims(order), x.rank()));
+}
+
+Value expand(Import& op) {
+  return broadcast_to(op.input(0), broadcast_shapes(op.graph(), op.input(0).shape(), op.sizes(1)));
+}
+
+Value tile(Import& op) {
+  const Value x = op.input(0);
+  const Dims repeats = op.sizes(1);
+  expect_valid(length(repeats) == x.rank(), "repeats {} do not fit shape {}", repeats, x.shape());
+  Dims single;
+  Dims repeated;
+  Dims shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    single.insert(single.end(), {1, x.size(axis)});
+    repeated.insert(repeated.end(), {repeats[axis], x.size(axis)});
+    shape.push_back(repeats[axis] * x.size(axis));
+  }
+  return reshape(broadcast_to(reshape(x, single), repeated), shape);
+}
+
+int64_t block_size(Import& op) {
+  const auto block = op.attribute<int64_t>("blocksize");
+  expect_valid(op.input(0).rank() == 4 && block > 0, "blocks of {} do not fit shape {}", block,
+               op.input(0).shape());
+  return block;
+}
+
+Value depth_to_space(Import& op) {
+  const Dim block = block_size(op);
+  const Dims& in = op.input(0).shape();
+  const Dim channels = in[1] / (block * block);
+  const std::string mode = op.text("mode", "DCR");
+  expect_valid(mode == "DCR" || mode == "CRD", "mode is {}, not DCR or CRD", quote(mode));
+  const Value moved =
+      mode == "DCR" ? transpose(reshape(op.input(0), {in[0], block, block, channels, in[2], in[3]}),
+                                {0, 3, 4, 1, 5, 2})
+                    : transpose(reshape(op.input(0), {in[0], channels, block, block, in[2], in[3]}),
+                                {0, 1, 4, 2, 5, 3});
+  return reshape(moved, {in[0], channels, in[2] * block, in[3] * block});
+}
+
+Value space_to_depth(Import& op) {
+  const Dim block = block_size(op);
+  const Dims& in = op.input(0).shape();
+  const Value blocks =
+      reshape(op.input(0), {in[0], in[1], in[2] / block, block, in[3] / block, block});
+  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+                 {in[0], in[1] * block * block, in[2] / block, in[3] / block});
+}
+
+}  // namespace
+
+Operators shape_operators() {
+  return {
+      {"DepthToSpace", depth_to_space},
+      {"Expand", expand},
+      {"Flatten", flatten},
+      {"Identity", [](Import& op) { return op.input(0); }},
+      {"Reshape", reshape_operator},
+      {"SpaceToDepth", space_to_depth},
+      {"Squeeze", squeeze},
+      {"Tile", tile},
+      {"Transpose", transpose_operator},
+      {"Unsqueeze", unsqueeze},
+  };
+}
+
+}  // namespace taut::onnx
