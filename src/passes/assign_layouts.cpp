@@ -1,0 +1,154 @@
+#include <cstdlib>
+#include <map>
+#include <unordered_map>
+
+#include "ir/views.h"
+#include "passes/passes.h"
+#include "shape/indexing.h"
+
+namespace taut::passes {
+namespace {
+
+Axes row_major(Value value) { return axis_range(0, value.rank()); }
+
+/// Whether `value` is the whole of its base's buffer, in that order.
+bool is_dense_in(Value value, const Axes& order) {
+  const Dims index = index_variables(value.shape());
+  return memory_offset(value, index) ==
+         ir::Type{value.element(), value.shape(), order}.offset(index);
+}
+
+/// The axes of a value, or of a view, from the largest stride to the smallest.
+Axes order_in_memory(Value value) {
+  if (!is_view(value)) return value.type().memory_order();
+  const Dims index = index_variables(value.shape());
+  const Dim offset = memory_offset(value, index);
+  std::vector<int64_t> strides;
+  for (const Dim variable : index) {
+    const int64_t outer = strides.empty() ? kUnbounded : strides.back();
+    const int64_t stride =
+        variable == 0 ? 0
+                      : std::abs(optimum(substitute(offset, {{variable, 1}})) - optimum(offset));
+    strides.push_back(
+        stride == 0 ? outer : stride);  // an axis that does not move stays beside its neighbour
+  }
+  Axes order = row_major(value);
+  std::ranges::stable_sort(order, std::greater<>(), [&](int axis) { return strides[axis]; });
+  return order;
+}
+
+/// Rows or columns are contiguous, and the others do not overlap.
+bool is_matrix(Value value, const Dims& shape) {
+  const auto view = strides_of(value, shape);
+  if (!view || view->strides[0].min() < 0) return false;
+  const auto lies = [&](int inner, int outer) {
+    return (shape[inner] == 1 || view->strides[inner] == 1) &&
+           (shape[outer] == 1 || always_at_most(shape[inner], view->strides[outer]));
+  };
+  return lies(2, 1) || lies(1, 2);
+}
+
+/// Each head's vector is contiguous, and as well aligned as it would be in a dense tensor.
+bool has_contiguous_heads(Value value) {
+  const auto view = strides_of(value);
+  if (!view || (view->strides[3] != 1 && value.size(3) != 1)) return false;
+  const int64_t alignment = std::gcd(value.size(3).constant().value_or(1), 8);
+  const auto aligned = [&](Dim stride) {
+    return stride.min() >= 0 && always_divisible(stride, alignment);
+  };
+  return aligned(view->offset) && std::ranges::all_of(sublist(view->strides, 0, 3), aligned);
+}
+
+class Layouts {
+ public:
+  explicit Layouts(const LayoutOptions& options) : options_(options) {}
+
+  Value assign(Value value) {
+    if (is_view(value) || value.node().operands.empty()) return {};
+    if (!is_contraction(value)) {
+      value.set_order(inherited_order(value));
+      return {};
+    }
+    const Values operands = ir::is_any<op::Dot>(value)    ? dot_operands(value)
+                            : ir::is_any<op::Conv>(value) ? conv_operands(value)
+                                                          : attention_operands(value);
+    const Value result = operands == value.node().operands ? value : rebuild(value, operands);
+    result.set_order(result_order(result));
+    return result;
+  }
+
+ private:
+  /// That of the largest operand which is computed at run time.
+  static Axes inherited_order(Value value) {
+    Value largest;
+    for (const Value operand : value.node().operands) {
+      if (operand.rank() != value.rank() || is_constant(view_base(operand))) continue;
+      if (!largest || optimum(operand.type().count()) > optimum(largest.type().count()))
+        largest = operand;
+    }
+    if (!largest || ir::is_any<op::Gather>(value)) return row_major(value);
+    Axes order = order_in_memory(largest);
+    Axes moving = order;
+    std::erase_if(moving, [&](int axis) { return value.size(axis) == 1; });
+    return std::ranges::is_sorted(moving) ? row_major(value) : order;
+  }
+
+  Values dot_operands(Value dot) {
+    const ir::DotSizes sizes = dot_sizes(dot);
+    const Value left = dot.operand(0);
+    const Value right = dot.operand(1);
+    Axes right_order = row_major(right);
+    const bool transposed = options_.transposes_weights && is_constant(right);
+    if (transposed) std::swap(right_order[right.rank() - 1], right_order[right.rank() - 2]);
+    return {readable(left, is_matrix(left, sizes.left()), row_major(left)),
+            readable(right, !transposed && is_matrix(right, sizes.right()), right_order)};
+  }
+
+  Values conv_operands(Value conv) {
+    const Axes order = ir::channels_last(conv.rank());
+    const Axes filter_order =
+        is_depthwise(conv) ? concatenated(axis_range(1, conv.rank()), {0}) : order;
+    return {readable(conv.operand(0), is_dense_in(conv.operand(0), order), order),
+            readable(conv.operand(1), is_dense_in(conv.operand(1), filter_order), filter_order)};
+  }
+
+  Values attention_operands(Value attention) {
+    Values operands = attention.node().operands;
+    for (int i = 0; i < length(operands); ++i) {
+      const bool fits =
+          i < 3 ? has_contiguous_heads(operands[i]) : strides_of(operands[i]).has_value();
+      operands[i] = readable(operands[i], fits, row_major(operands[i]));
+    }
+    return operands;
+  }
+
+  /// The value itself if it `fits` and lies in memory that a contraction may read; else a copy.
+  Value readable(Value value, bool fits, const Axes& order) {
+    const Value base = view_base(value);
+    const bool computed_inline = ir::is_any<op::Iota, op::Sizes>(base) || is_scalar(base);
+    if (fits && !computed_inline && !(options_.isolates_io && ir::is_any<op::Input>(base)))
+      return value;
+    Value& copy = copies_[value][order];
+    if (!copy) {
+      copy = is_constant(value) && !computed_inline ? rebuild(value, {})
+                                                    : map(Function::copy, {value});
+      copy.set_order(order);
+    }
+    return copy;
+  }
+
+  LayoutOptions options_;
+  std::unordered_map<Value, std::map<Axes, Value>> copies_;
+};
+
+}  // namespace
+
+void assign_layouts(Graph& graph, const LayoutOptions& options) {
+  Layouts layouts(options);
+  graph.rewrite([&](Value value) { return layouts.assign(value); });
+  for (int i = 0; i < length(graph.outputs()); ++i) {
+    graph.set_output(i, map(Function::copy, {graph.outputs()[i].value}));
+  }
+}
+
+}  // namespace taut::passes

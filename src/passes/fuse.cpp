@@ -1,0 +1,150 @@
+// Outlines each group as the region of a fusion node.
+#include <unordered_set>
+
+#include "ir/decompose.h"
+#include "passes/fusion_groups.h"
+#include "passes/ranges.h"
+
+namespace taut::passes {
+namespace {
+
+/// The graph being made, and what its regions share.
+class Outliner {
+ public:
+  Outliner(const Graph& graph, const LayoutOptions& options, std::optional<DataType> half)
+      : source_(graph), groups_(find_fusion_groups(graph, options.isolates_io)), half_(half) {
+    if (half) ranges_.emplace(graph, *half);
+    for (const ir::Output& output : graph.outputs()) outputs_.insert(output.value);
+    find_stored_values();
+  }
+
+  std::unique_ptr<Graph> run() {
+    for (const Guard& guard : source_.guards()) fused_->require(guard.zero, guard.rule);
+    for (const Value input : source_.inputs()) outer_[input] = fused_->add(input.node().op);
+    for (int group = 0; group < length(groups_.groups); ++group) outline(group);
+    for (const ir::Output& output : source_.outputs())
+      fused_->add_output(output.name, outer_.at(output.value));
+    return std::move(fused_);
+  }
+
+ private:
+  struct Region {
+    int group;
+    std::unique_ptr<Graph> graph = std::make_unique<Graph>();
+    Values operands = {};
+    std::vector<std::string> origins = {};
+    std::unordered_map<Value, Value> clones = {};
+    std::unordered_map<Value, Value> narrowed = {};
+  };
+
+  /// A member is stored if anything outside its group reads it, inline nodes included.
+  void find_stored_values() {
+    stored_ = outputs_;
+    for (int group = 0; group < length(groups_.groups); ++group) {
+      Values pending = groups_.groups[group].members;
+      while (!pending.empty()) {
+        const Value value = pending.back();
+        pending.pop_back();
+        for (const Value operand : value.node().operands) {
+          const auto member = groups_.members.find(operand);
+          if (member == groups_.members.end()) {
+            pending.push_back(operand);
+          } else if (member->second.group != group) {
+            stored_.insert(operand);
+          }
+        }
+      }
+    }
+  }
+
+  DataType storage_type(Value value) const {
+    const bool narrow = half_ && value.element() == DataType::float32 &&
+                        !outputs_.contains(value) && ranges_->may_narrow_storage(value);
+    return narrow ? *half_ : value.element();
+  }
+
+  /// The value of the fused graph that holds `value`.
+  Value outer(Value value) {
+    if (!outer_.contains(value)) {
+      outer_[value] = constant(*fused_, constant_of(value)->cast(storage_type(value)));
+      outer_[value].set_order(value.type().order);
+    }
+    return outer_[value];
+  }
+
+  bool is_in_memory(Value value, int group) const {
+    const auto member = groups_.members.find(value);
+    if (member != groups_.members.end()) return member->second.group != group;
+    return ir::is_any<op::Input>(value) || (is_constant(value) && !is_scalar(value));
+  }
+
+  /// One cast serves both a contraction that reads `value` and the store of it.
+  static Value cast_once(Region& region, Value value, DataType type) {
+    Value& known = region.narrowed[value];
+    if (!known || known.element() != type) known = cast(value, type);
+    return known;
+  }
+
+  Value clone(Region& region, Value value) {
+    if (const auto found = region.clones.find(value); found != region.clones.end())
+      return found->second;
+    Value copy;
+    if (is_in_memory(value, region.group)) {
+      const Value held = outer(value);
+      const int position = find_or_add(region.operands, held);
+      if (position == length(region.graph->inputs())) region.graph->add(op::Input{"", held.type()});
+      copy = cast(region.graph->inputs()[position], value.element());
+    } else {
+      const Values operands =
+          transformed(value.node().operands, [&](Value x) { return clone(region, x); });
+      for (const std::string& origin : value.node().origins) find_or_add(region.origins, origin);
+      const bool narrows =
+          ir::is_any<op::Cast>(value) && value.type().order == value.operand().type().order;
+      copy = narrows ? cast_once(region, operands[0], value.element())
+                     : region.graph->add(value.node().op, operands);
+      if (ir::is_any<op::Softmax, op::Normalize>(copy)) copy = decompose(copy);
+    }
+    return region.clones[value] = copy;
+  }
+
+  void outline(int number) {
+    const FusionGroup& group = groups_.groups[number];
+    Region region{number};
+    op::Fusion fusion{group.domain, {}, {}};
+    Values results;
+    std::vector<std::pair<Value, int>> positions;
+    for (const Value member : group.members) {
+      const Value computed = clone(region, member);
+      if (!stored_.contains(member)) continue;
+      const DataType type = storage_type(member);
+      const Value result = type == member.element() ? computed : cast_once(region, computed, type);
+      positions.emplace_back(member, find_or_add(results, result));
+      if (results.size() == fusion.indices.size()) continue;
+      result.set_order(member.type().order);
+      region.graph->add_output("", result);
+      fusion.indices.push_back(groups_.members.at(member).index);
+    }
+    region.graph->remove_unused_nodes();
+    fusion.region = std::move(region.graph);
+    ir::Node& node = fused_->append(std::move(fusion), region.operands);
+    node.origins = std::move(region.origins);
+    for (const auto& [member, position] : positions) outer_[member] = node.result(position);
+  }
+
+  const Graph& source_;
+  FusionGroups groups_;
+  std::optional<DataType> half_;
+  std::optional<Ranges> ranges_;
+  std::unordered_set<Value> outputs_, stored_;
+  std::unique_ptr<Graph> fused_ = std::make_unique<Graph>();
+  std::unordered_map<Value, Value> outer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Graph> fuse(const Graph& graph, const LayoutOptions& options,
+                            std::optional<DataType> half) {
+  return Outliner(graph, options, half).run();
+}
+
+}  // namespace taut::passes

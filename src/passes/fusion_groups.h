@@ -1,0 +1,36 @@
+// Which nodes run together.
+//
+// Each node joins the newest group that it depends on, or opens a new one, so running the groups in
+// the order that they were opened is always valid. Views, and cheap nodes with one user, belong to
+// no group: each group that needs one computes it inline.
+#pragma once
+
+#include <unordered_map>
+
+#include "passes/passes.h"
+
+namespace taut::passes {
+
+struct FusionGroup {
+  enum class Kind : std::uint8_t { elementwise, reduction, window, contraction };
+
+  Kind kind = Kind::elementwise;
+  Dims domain;
+  Axes reduced_axes = {};
+  Values members = {};
+  int size = 0;  ///< In operands, those of inlined nodes too.
+};
+
+struct Membership {
+  int group = 0;
+  Dims index;  ///< Of the element that the group computes at one point of its domain.
+};
+
+struct FusionGroups {
+  std::vector<FusionGroup> groups;
+  std::unordered_map<Value, Membership> members;
+};
+
+FusionGroups find_fusion_groups(const Graph& graph, bool isolates_io);
+
+}  // namespace taut::passes

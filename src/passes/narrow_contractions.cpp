@@ -1,0 +1,54 @@
+#include <unordered_set>
+
+#include "base/log.h"
+#include "passes/ranges.h"
+#include "passes/simplify.h"
+
+namespace taut::passes {
+namespace {
+
+/// How many leading operands are multiplied, or are a table worth halving.
+int narrowable_operands(Value value) {
+  constexpr int64_t kSmallestTable = 1 << 16;
+  if (value.node().operands.empty() || value.operand().element() != DataType::float32) return 0;
+  if (is_contraction(value)) return value.as<op::Attention>() != nullptr ? 3 : 2;
+  const Tensor* table = value.as<op::Gather>() != nullptr ? constant_of(value.operand()) : nullptr;
+  return table != nullptr && table->count() >= kSmallestTable ? 1 : 0;
+}
+
+/// Decided before anything changes, while the ranges still describe the graph.
+std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half) {
+  const Ranges ranges(graph, half);
+  std::unordered_set<Value> safe;
+  for (const auto& node : graph.nodes()) {
+    const Values operands = sublist(node->operands, 0, narrowable_operands(node->result()));
+    if (operands.empty()) continue;
+    if (std::ranges::all_of(operands, [&](Value x) { return ranges.may_narrow_operand(x); })) {
+      safe.insert(node->result());
+    } else if (!node->origins.empty()) {
+      log(Severity::info, "node {} stays in float32: {} would not hold its operands",
+          quote(node->origins.front()), half);
+    }
+  }
+  return safe;
+}
+
+}  // namespace
+
+void narrow_contractions(Graph& graph, DataType half) {
+  const std::unordered_set<Value> safe = find_safe_nodes(graph, half);
+  std::unordered_map<Value, Value> narrowed;
+  rewrite_and_simplify(graph, [&](Value value) {
+    if (!safe.contains(value)) return Value();
+    Values operands = value.node().operands;
+    for (int i = 0; i < narrowable_operands(value); ++i) {
+      // The cast goes before the views, where it fuses into the producer.
+      const Value base = view_base(operands[i]);
+      if (!narrowed.contains(base)) narrowed[base] = cast(base, half);
+      operands[i] = rebuild_views(operands[i], base, narrowed[base]);
+    }
+    return widen(rebuild(value, operands));
+  });
+}
+
+}  // namespace taut::passes

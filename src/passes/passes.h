@@ -1,0 +1,61 @@
+// The passes, one file each. builder/pipeline.cpp lists their order.
+#pragma once
+
+#include "ir/build.h"
+#include "ir/match.h"
+
+namespace taut::passes {
+
+namespace op = ir::op;
+using ir::Function;
+using ir::Graph;
+using ir::Reduction;
+using ir::Value;
+using ir::Values;
+
+// ---- Passes whose result is portable
+
+/// Folds constants, cancels views, keeps broadcasts from growing data, and brings arithmetic to the
+/// one spelling that the recognisers look for.
+void simplify(Graph& graph);
+void eliminate_common_subexpressions(Graph& graph);
+/// GELU and SiLU.
+void recognize_activations(Graph& graph);
+/// Layer norm, RMS norm and softmax.
+void recognize_normalizations(Graph& graph);
+void recognize_attention(Graph& graph);
+/// Moves constant scales and shifts, such as a batch norm's, into the weights and bias before them.
+void fold_scales(Graph& graph);
+/// Joins matmuls of one activation with different weights, such as those for Q, K and V.
+void merge_sibling_matmuls(Graph& graph);
+/// Gives the floating-point inputs and outputs another type.
+void change_io_type(Graph& graph, DataType type);
+/// Gives float32 contractions and embedding tables 16-bit operands, where that is safe.
+void narrow_contractions(Graph& graph, DataType half);
+
+// ---- Passes for one target
+
+/// Spells out the attention that `keep` declines.
+void decompose_attention(Graph& graph, const std::function<bool(Value)>& keep);
+/// Turns a convolution over very few channels, such as an image's, into one over a multiple of 8,
+/// which is what tensor cores take. Its stride becomes channels rather than wasted work.
+void widen_narrow_convolutions(Graph& graph);
+
+struct LayoutOptions {
+  /// Whether the weights of a matmul are stored with the summed axis innermost.
+  bool transposes_weights = false;
+  /// Whether contractions are kept away from the caller's memory, which a library kernel in a CUDA
+  /// graph cannot be pointed at again.
+  bool isolates_io = false;
+};
+
+/// Chooses how each value lies in memory: convolutions run channels-last, and their neighbours
+/// follow. Adds a copy where a contraction cannot read its operand in place, and for each output.
+void assign_layouts(Graph& graph, const LayoutOptions& options);
+
+/// Returns a graph of inputs, constants and fusions. With `half`, float32 values that pass between
+/// fusions are stored in that type where it is safe.
+std::unique_ptr<Graph> fuse(const Graph& graph, const LayoutOptions& options,
+                            std::optional<DataType> half);
+
+}  // namespace taut::passes

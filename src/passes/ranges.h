@@ -1,0 +1,37 @@
+// Which float32 values may take 16 bits.
+#pragma once
+
+#include <unordered_map>
+
+#include "passes/passes.h"
+
+namespace taut::passes {
+
+class Ranges {
+ public:
+  Ranges(const Graph& graph, DataType half);
+
+  /// Whether a contraction may read it in 16 bits.
+  bool may_narrow_operand(Value value) const;
+  /// Whether it may be stored in 16 bits for all of its users.
+  bool may_narrow_storage(Value value) const { return !hazards_.contains(value); }
+
+  enum Hazard : std::uint8_t {
+    kOutOfRange = 1,  ///< It carries a constant that the type cannot hold, such as a mask's.
+    kStatistic = 2,   ///< A sum, a square, a quotient or an exponential, which has no known bound.
+    kExact = 4,       ///< It feeds an index, a comparison for equality or an angle.
+    kTiny = 8,        ///< A constant that would lose most of its digits.
+    kReadWide = 16,   ///< A contraction reads it as float32.
+  };
+
+ private:
+  int hazards(Value value) const;
+  void add(Value value, int hazards);
+  void spread_forward(Value value);
+  void spread_backward(Value value);
+
+  DataType half_;
+  std::unordered_map<Value, int> hazards_;
+};
+
+}  // namespace taut::passes
