@@ -1,0 +1,26 @@
+#pragma once
+
+#include <taut/network.h>
+
+#include "onnx/importer.h"
+
+namespace taut {
+
+/// A network is kept in ONNX's terms, and imported afresh by each build, when the profiles are
+/// known.
+struct Network::State {
+  onnx::Model model;
+
+  /// An import with unbounded sizes, which checks new layers and answers questions about types.
+  onnx::Importer& preview() {
+    if (!preview_) preview_ = std::make_unique<onnx::Importer>(model, std::vector<Profile>{});
+    return *preview_;
+  }
+
+  std::set<std::string> names;  ///< Of every tensor.
+
+ private:
+  std::unique_ptr<onnx::Importer> preview_;
+};
+
+}  // namespace taut

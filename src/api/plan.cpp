@@ -1,0 +1,44 @@
+#include "api/access.h"
+
+namespace taut {
+
+Plan Plan::load(const std::string& path) {
+  const SharedBytes file = map_file(path);
+  return PlanAccess::make(
+      with_place([&] { return quote(path); }, [&] { return plan::read_plan(file); }));
+}
+
+Plan Plan::deserialize(std::span<const std::byte> bytes) {
+  return PlanAccess::make(
+      plan::read_plan(copy_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()})));
+}
+
+void Plan::save(const std::string& path) const {
+  write_plan(*contents_, [&](const auto& pieces) { write_file(path, pieces); });
+}
+
+std::vector<std::byte> Plan::serialize() const {
+  std::vector<std::byte> bytes;
+  write_plan(*contents_, [&](const auto& pieces) {
+    for (const std::string_view piece : pieces) {
+      const auto more = std::as_bytes(std::span(piece));
+      bytes.insert(bytes.end(), more.begin(), more.end());
+    }
+  });
+  return bytes;
+}
+
+std::vector<TensorInfo> Plan::inputs() const { return contents_->inputs; }
+std::vector<TensorInfo> Plan::outputs() const { return contents_->outputs; }
+std::vector<Profile> Plan::profiles() const { return contents_->profiles; }
+Precision Plan::precision() const { return contents_->precision; }
+
+std::vector<std::string> Plan::targets() const {
+  std::vector<std::string> architectures;
+  for (const plan::Target& target : contents_->targets) {
+    if (target.is_current()) architectures.push_back(target.architecture);
+  }
+  return architectures;
+}
+
+}  // namespace taut

@@ -1,0 +1,43 @@
+#include "builder/assemble.h"
+
+#include <unordered_map>
+
+namespace taut::builder {
+
+plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weights) {
+  using Role = plan::Buffer::Role;
+  plan::Program program;
+  program.guards = fused.guards();
+  program.routines = std::move(tuning.routines);
+
+  std::unordered_map<ir::Value, int> buffers;
+  const auto buffer_of = [&](ir::Value value, Role role = Role::activation, int index = 0) {
+    const auto [entry, is_new] = buffers.emplace(value, length(program.buffers));
+    if (is_new) program.buffers.push_back({role, index, value.type()});
+    return entry->second;
+  };
+  for (const ir::Value input : fused.inputs()) {
+    buffer_of(input, Role::input, length(program.inputs));
+    program.inputs.push_back({input.as<ir::op::Input>()->name, input.type()});
+  }
+  for (const ir::Output& output : fused.outputs()) {
+    invariant(!buffers.contains(output.value), "each output has a buffer of its own");
+    buffer_of(output.value, Role::output, length(program.outputs));
+    program.outputs.push_back({output.name, output.value.type()});
+  }
+
+  for (const auto& node : fused.nodes()) {
+    if (const Tensor* weight = constant_of(node->result()))
+      buffer_of(node->result(), Role::weight, weights.number_of(*weight));
+    const auto* fusion = std::get_if<ir::op::Fusion>(&node->op);
+    if (fusion == nullptr) continue;
+    program.tasks.push_back({tuning.routine_of_fusion[program.tasks.size()],
+                             transformed(node->operands, buffer_of),
+                             transformed(axis_range(0, length(node->results)),
+                                         [&](int i) { return buffer_of(node->result(i)); }),
+                             operations_of(*fusion), node->origins});
+  }
+  return program;
+}
+
+}  // namespace taut::builder

@@ -1,0 +1,132 @@
+#include "builder/pipeline.h"
+
+#include <taut/runtime.h>
+
+#include <chrono>
+
+#include "base/log.h"
+#include "builder/assemble.h"
+#include "builder/tuner.h"
+#include "ir/text.h"
+
+namespace taut::builder {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  std::function<void(ir::Graph&)> run;
+};
+
+std::optional<DataType> half_type(Precision precision) {
+  if (precision == Precision::fp16) return DataType::float16;
+  return precision == Precision::bf16 ? std::optional(DataType::bfloat16) : std::nullopt;
+}
+
+void run_pass(const Pass& pass, ir::Graph& graph) {
+  const auto start = std::chrono::steady_clock::now();
+  pass.run(graph);
+  const std::chrono::duration<double, std::milli> elapsed =
+      std::chrono::steady_clock::now() - start;
+  log(Severity::verbose, "{}: {} nodes, {:.1f} ms", pass.name, graph.nodes().size(),
+      elapsed.count());
+}
+
+}  // namespace
+
+void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress) {
+  using namespace passes;
+  const auto half = half_type(config.precision);
+  // Recognition comes before the rewrites that would disturb the patterns.
+  const std::vector<Pass> pipeline{
+      {"change_io_type",
+       [&](Graph& g) {
+         if (config.io_type) change_io_type(g, *config.io_type);
+       }},
+      {"simplify", simplify},
+      {"eliminate_common_subexpressions", eliminate_common_subexpressions},
+      {"simplify", simplify},
+      {"recognize_activations", recognize_activations},
+      {"recognize_normalizations", recognize_normalizations},
+      {"recognize_attention", recognize_attention},
+      {"fold_scales", fold_scales},
+      {"eliminate_common_subexpressions", eliminate_common_subexpressions},
+      {"merge_sibling_matmuls", merge_sibling_matmuls},
+      {"narrow_contractions",
+       [&](Graph& g) {
+         if (half) narrow_contractions(g, *half);
+       }},
+      {"simplify", simplify},
+  };
+  progress.begin("optimising", length(pipeline));
+  for (const Pass& pass : pipeline) {
+    run_pass(pass, graph);
+    progress.advance();
+  }
+  verify(graph);
+}
+
+std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision) {
+  using namespace passes;
+  const std::vector<Pass> pipeline{
+      {"decompose_attention",
+       [&](Graph& g) {
+         decompose_attention(g, [&](Value v) { return target.fuses_attention(v); });
+       }},
+      {"widen_narrow_convolutions",
+       [&](Graph& g) {
+         if (target.has_tensor_cores()) widen_narrow_convolutions(g);
+       }},
+      {"assign_layouts", [&](Graph& g) { assign_layouts(g, target.layout_options()); }},
+  };
+  for (const Pass& pass : pipeline) run_pass(pass, graph);
+  auto fused = fuse(graph, target.layout_options(), half_type(precision));
+  verify(*fused);
+  return fused;
+}
+
+plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config) {
+  plan::Contents contents;
+  contents.producer = format("Taut {}", version());
+  contents.precision = config.precision;
+  contents.profiles = config.profiles;
+  contents.inputs = transformed(graph.inputs(), [](ir::Value input) {
+    return plan::describe(input.as<ir::op::Input>()->name, input.type());
+  });
+  contents.outputs = transformed(graph.outputs(), [](const ir::Output& output) {
+    return plan::describe(output.name, output.value.type());
+  });
+  WeightTable table;
+  contents.graph =
+      ir::print(graph, {.types = false, .origins = true, .store_weight = [&](const Tensor& weight) {
+                          return table.number_of(weight);
+                        }});
+  contents.weights = table.weights();
+  return contents;
+}
+
+void add_target(plan::Contents& contents, Device device, const BuilderConfig& config,
+                ProgressReporter& progress) {
+  const runtime::Backend* backend = config.target.empty() ? &runtime::backend_for(device) : nullptr;
+  std::string architecture = backend != nullptr ? backend->info().architecture : config.target;
+  if (architecture == "sm_90a") architecture.pop_back();
+  const auto target = open_target({architecture, backend, contents.precision});
+
+  // A first build takes the same road as a retargeting, which keeps the portable form complete.
+  const auto fused =
+      specialize(*ir::parse(contents.graph, contents.weights), *target, contents.precision);
+  BuilderConfig effective = config;
+  effective.precision = contents.precision;
+  Tuning tuning = tune(*fused, *target, backend, effective, progress);
+
+  progress.begin("packing", 1);
+  WeightTable table(contents.weights);
+  const std::string program = to_bytes(assemble(*fused, std::move(tuning), table));
+  std::erase_if(contents.targets,
+                [&](const plan::Target& old) { return old.architecture == architecture; });
+  contents.targets.push_back(
+      {architecture, plan::kInterfaceVersion, program,
+       sublist(table.weights(), length(contents.weights), length(table.weights()))});
+  progress.advance();
+}
+
+}  // namespace taut::builder

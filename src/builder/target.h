@@ -1,0 +1,56 @@
+// What a back end implements to offer kernels.
+#pragma once
+
+#include <taut/config.h>
+
+#include "passes/passes.h"
+#include "runtime/backend.h"
+
+namespace taut::builder {
+
+/// A fusion to find code for.
+struct Problem {
+  const ir::op::Fusion& fusion;
+  std::vector<bool> is_weight;  ///< For each operand: whether it is the same in every run.
+  Bindings sizes;               ///< Those that the candidates will be timed at.
+};
+
+struct Candidate {
+  /// Compiles it. Called from any thread. Nothing, if it turns out not to take the problem.
+  std::function<std::optional<plan::Variant>()> make;
+  /// Too slow to be worth timing, but simple enough to check the winner against, and to fall back
+  /// on.
+  bool is_plain = false;
+};
+
+struct TargetOptions {
+  std::string architecture;
+  const runtime::Backend* backend = nullptr;  ///< Null when building without the device.
+  Precision precision = Precision::fp32;
+};
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Whatever the outcome of tuning depends on: the device's model, and the versions of libraries.
+  virtual std::string fingerprint() const = 0;
+
+  virtual passes::LayoutOptions layout_options() const = 0;
+  virtual bool has_tensor_cores() const = 0;
+  virtual bool fuses_attention(ir::Value attention) const = 0;
+
+  /// At least one candidate, with the one that is likely to be fastest first. Each is valid for all
+  /// sizes. Called from any thread.
+  virtual std::vector<Candidate> offer(const Problem& problem) const = 0;
+};
+
+std::unique_ptr<Target> open_target(const TargetOptions& options);
+
+/// Of a module's file. In a fingerprint, it keeps kernels of other code out of the timing cache.
+std::string module_digest(const std::string& name);
+
+/// A module "KIND_build" exports a function of this type, named taut_open_target.
+using OpenTarget = Target*(const TargetOptions& options);
+
+}  // namespace taut::builder

@@ -1,0 +1,64 @@
+// Running one fusion's candidates by themselves.
+#pragma once
+
+#include "builder/target.h"
+
+namespace taut::builder {
+
+/// A problem's operands and results in device memory.
+class Trial {
+ public:
+  /// A variant that is ready to run on the trial's buffers.
+  class Entrant {
+   public:
+    /// `repetitions` runs, each on its own copy of the weights.
+    std::vector<runtime::Call> calls(int repetitions) const;
+
+   private:
+    friend class Trial;
+    std::vector<std::unique_ptr<runtime::Kernel>> kernels_;
+    std::vector<std::unique_ptr<runtime::Launch>> launches_;
+    std::vector<runtime::Memory> memory_;
+    std::vector<std::vector<runtime::Call>> runs_;  ///< One for each copy of the weights.
+  };
+
+  /// `operands` has each operand's contents in its layout. Without them, floats are random, and
+  /// integers are 0, which is a valid index into anything.
+  Trial(const runtime::Backend& backend, const Problem& problem, int weight_copies,
+        const std::vector<Tensor>& operands = {});
+
+  Entrant enter(const plan::Variant& variant);
+
+  /// Fills the results with NaN, runs the entrant, and returns the results as they lie in memory:
+  /// all of each, or pieces from all over it that add up to about `most_elements`.
+  std::vector<Tensor> results_of(const Entrant& entrant, runtime::Queue& queue,
+                                 int64_t most_elements = kUnbounded);
+
+ private:
+  struct Buffer {
+    DataType type;
+    int64_t count;
+    int copies;
+    runtime::Memory memory;
+
+    int64_t bytes() const { return storage_bytes(type, count); }
+    void* copy(int number) const {
+      return runtime::offset_by(memory.get(),
+                                number % copies * round_up(bytes(), runtime::kBufferAlignment));
+    }
+  };
+
+  Buffer& add_buffer(const ir::Type& type, int copies);
+  void fill(const Buffer& buffer, const Tensor& pattern) const;
+  /// Shared by the entrants, since they run one at a time.
+  runtime::Memory temporary(int number, int64_t bytes);
+
+  const runtime::Backend& backend_;
+  Bindings sizes_;
+  int weight_copies_;
+  int operand_count_;
+  std::vector<Buffer> buffers_;
+  std::vector<std::pair<int64_t, runtime::Memory>> temporaries_;
+};
+
+}  // namespace taut::builder

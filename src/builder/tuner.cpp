@@ -1,0 +1,204 @@
+#include "builder/tuner.h"
+
+#include <taut/runtime.h>
+
+#include <cmath>
+#include <unordered_map>
+
+#include "base/log.h"
+#include "base/parallel.h"
+#include "builder/race.h"
+#include "builder/samples.h"
+#include "builder/timing_cache.h"
+#include "ir/text.h"
+
+namespace taut::builder {
+namespace {
+
+/// One fusion at one sample of sizes.
+struct Heat {
+  Problem problem;
+  std::vector<Candidate> candidates = {};
+  std::vector<std::optional<plan::Variant>> made = {};
+};
+
+/// A distinct fusion that the cache does not know.
+struct Contest {
+  int routine;
+  const ir::Node* node;
+  std::string key;
+  std::vector<Heat> heats = {};
+};
+
+/// Grows with every size that the fusion's time depends on.
+Dim work_of(const ir::Node& fusion) {
+  Dim work = product(std::get<ir::op::Fusion>(fusion.op).domain);
+  for (const ir::Value operand : fusion.operands) {
+    if (!operand.type().count().is_constant()) work = work + operand.type().count();
+  }
+  return work;
+}
+
+class Tuner {
+ public:
+  Tuner(const ir::Graph& fused, const Target& target, const runtime::Backend* backend,
+        const BuilderConfig& config, ProgressReporter& progress)
+      : target_(target),
+        backend_(backend),
+        progress_(progress),
+        cache_(config.timing_cache),
+        samples_(sample_sizes(fused)) {
+    if (backend != nullptr && !samples_.empty())
+      queue_ = backend->create_queue({.threads = config.threads});
+    if (!queue_) samples_ = {optimum_sizes(fused)};
+    setting_ = format("{} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
+                      target.fingerprint(), config.precision, config.threads, queue_ != nullptr);
+    for (const auto& node : fused.nodes()) {
+      if (std::holds_alternative<ir::op::Fusion>(node->op)) enter(*node);
+    }
+  }
+
+  Tuning run() {
+    log(Severity::verbose, "{} fusions: {} distinct, {} of them not in the timing cache",
+        result_.routine_of_fusion.size(), result_.routines.size(), contests_.size());
+    compile();
+    progress_.begin("tuning", length(contests_));
+    for (Contest& contest : contests_) {
+      with_place(
+          [&] {
+            return format("kernel for {}", join(transformed(contest.node->origins, quote), ", "));
+          },
+          [&] { decide(contest); });
+      cache_.store(contest.key, result_.routines[contest.routine]);
+      progress_.advance();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void enter(const ir::Node& node) {
+    const auto& fusion = std::get<ir::op::Fusion>(node.op);
+    const std::vector<bool> is_weight = make_problem(node, {}).is_weight;
+    const std::string text =
+        format("{}{}{}{}", print(*fusion.region), fusion.domain, fusion.indices,
+               std::vector<int>(is_weight.begin(), is_weight.end()));
+    const auto [known, is_new] = routine_numbers_.emplace(text, length(result_.routines));
+    result_.routine_of_fusion.push_back(known->second);
+    if (!is_new) return;
+
+    Contest contest{known->second, &node, setting_ + text};
+    const Dim work = work_of(node);
+    for (const Bindings& sizes : samples_) {
+      if (!contest.heats.empty() &&
+          evaluate(work, sizes) <= evaluate(work, contest.heats.back().problem.sizes))
+        continue;
+      contest.heats.push_back({make_problem(node, sizes)});
+      contest.key += format(" {}", evaluate(work, sizes));
+    }
+    const auto cached = cache_.find(contest.key);
+    result_.routines.push_back(cached.value_or(plan::Routine{work, {}}));
+    if (!cached) contests_.push_back(std::move(contest));
+  }
+
+  void compile() {
+    std::vector<Heat*> heats;
+    for (Contest& contest : contests_) {
+      for (Heat& heat : contest.heats) heats.push_back(&heat);
+    }
+    progress_.begin("compiling", length(heats));
+    parallel_each(length(heats), [&](int64_t i) {
+      heats[i]->candidates = target_.offer(heats[i]->problem);
+      heats[i]->made.resize(heats[i]->candidates.size());
+      for (std::size_t next = 0; !queue_ && next < heats[i]->made.size(); ++next) {
+        if ((heats[i]->made[next] = heats[i]->candidates[next].make())) break;
+      }
+      progress_.advance();
+    });
+    if (!queue_) return;
+
+    std::vector<std::pair<Heat*, int>> jobs;
+    for (Heat* heat : heats) {
+      for (int i = 0; i < length(heat->candidates); ++i) jobs.emplace_back(heat, i);
+    }
+    // Neighbours often share a kernel, and would wait for each other's compilation of it.
+    std::ranges::stable_sort(jobs, {}, &std::pair<Heat*, int>::second);
+    progress_.begin("compiling", length(jobs));
+    parallel_each(length(jobs), [&](int64_t i) {
+      const auto [heat, candidate] = jobs[i];
+      heat->made[candidate] = heat->candidates[candidate].make();
+      progress_.advance();
+    });
+  }
+
+  plan::Variant winner_of(Heat& heat) {
+    std::vector<plan::Variant> variants;
+    std::optional<plan::Variant> plain;
+    for (std::size_t i = 0; i < heat.made.size(); ++i) {
+      if (!heat.made[i]) continue;
+      (heat.candidates[i].is_plain ? plain.emplace() : variants.emplace_back()) =
+          *std::move(heat.made[i]);
+    }
+    const bool is_empty = evaluate(product(heat.problem.fusion.domain), heat.problem.sizes) == 0;
+    if (!variants.empty() && (!queue_ || is_empty || (variants.size() == 1 && !plain)))
+      return variants[0];
+    const auto winner = variants.empty() ? std::nullopt
+                                         : race(*backend_, *queue_, heat.problem, variants,
+                                                plain ? &*plain : nullptr);
+    if (!winner && !plain) fail(ErrorCode::internal, "internal error: no candidate works");
+    return winner ? variants[*winner] : *plain;
+  }
+
+  void decide(Contest& contest) {
+    plan::Routine& routine = result_.routines[contest.routine];
+    double previous_work = 0;
+    for (Heat& heat : contest.heats) {
+      log(Severity::verbose, "{} at {}", operations_of(heat.problem.fusion),
+          evaluate(heat.problem.fusion.domain, heat.problem.sizes));
+      const plan::Variant winner = winner_of(heat);
+      const auto work = static_cast<double>(evaluate(routine.work, heat.problem.sizes));
+      if (routine.variants.empty() || to_bytes(routine.variants.back()) != to_bytes(winner)) {
+        if (!routine.variants.empty())
+          routine.variants.back().most_work = std::llround(std::sqrt(previous_work * work));
+        routine.variants.push_back(winner);
+      }
+      previous_work = work;
+    }
+    contest.heats.clear();
+  }
+
+  const Target& target_;
+  const runtime::Backend* backend_;
+  ProgressReporter& progress_;
+  TimingCache cache_;
+  std::vector<Bindings> samples_;
+  std::unique_ptr<runtime::Queue> queue_;
+  std::string setting_;
+  std::unordered_map<std::string, int> routine_numbers_;
+  std::vector<Contest> contests_;
+  Tuning result_;
+};
+
+}  // namespace
+
+Problem make_problem(const ir::Node& fusion, Bindings sizes) {
+  return {std::get<ir::op::Fusion>(fusion.op), transformed(fusion.operands, ir::is_constant),
+          std::move(sizes)};
+}
+
+std::string operations_of(const ir::op::Fusion& fusion) {
+  std::vector<std::string_view> names;
+  for (const auto& node : fusion.region->nodes()) {
+    const ir::Value value = node->result();
+    const bool computes = !node->operands.empty() && !is_view(value) &&
+                          !ir::is_any<ir::op::Cast>(value) && !value.is(ir::Function::copy);
+    if (computes) find_or_add(names, ir::name(node->op));
+  }
+  return names.empty() ? "copy" : join(names, " ");
+}
+
+Tuning tune(const ir::Graph& fused, const Target& target, const runtime::Backend* backend,
+            const BuilderConfig& config, ProgressReporter& progress) {
+  return Tuner(fused, target, backend, config, progress).run();
+}
+
+}  // namespace taut::builder

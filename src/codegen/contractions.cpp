@@ -1,0 +1,177 @@
+#include "codegen/contractions.h"
+
+#include "ir/match.h"
+#include "shape/indexing.h"
+
+namespace taut::codegen {
+namespace {
+
+namespace op = ir::op;
+using ir::Function;
+using ir::Value;
+using loop::Instruction;
+using loop::Kind;
+
+int buffer_of(Value operand) {
+  const ir::Values& inputs = operand.graph().inputs();
+  const auto found = std::ranges::find(inputs, view_base(operand));
+  invariant(found != inputs.end(), "a contraction reads its operands from memory");
+  return static_cast<int>(found - inputs.begin());
+}
+
+loop::Operand strided_operand(Value operand, const Dims& shape) {
+  const auto view = strides_of(operand, shape);
+  invariant(view.has_value(), "layouts leave a contraction's operands strided");
+  return {buffer_of(operand), *view};
+}
+
+/// Follows the contraction's result through the code for as long as a library can.
+class EpilogueMatcher {
+ public:
+  EpilogueMatcher(const op::Fusion& fusion, const EpilogueAbility& ability)
+      : program_(lower_epilogue(fusion)),
+        contraction_(find_contraction(fusion)),
+        ability_(ability) {
+    const DataType operand_type = contraction_.operand().element();
+    const auto is_wide_store = [&](const Instruction& i) {
+      return i.kind == Kind::store && i.type != operand_type;
+    };
+    head_.type = ability.narrows && std::ranges::none_of(program_.code, is_wide_store)
+                     ? operand_type
+                     : contraction_.element();
+    current_ = static_cast<int>(std::ranges::find(program_.code, Kind::anchor, &Instruction::kind) -
+                                program_.code.begin());
+    for (auto next = users(); next.size() == 1 && absorb(program_.code[next[0]]); next = users())
+      current_ = next[0];
+  }
+
+  SplitEpilogue split(int first_scratch) {
+    SplitEpilogue result{head_, {}, {}};
+    const Dim dense = dense_position(contraction_);
+    const auto stores_it = [&](const Instruction& i) {
+      return i.kind == Kind::store && i.operands[0] == current_ && i.type == head_.type &&
+             i.position == dense;
+    };
+    const auto store = std::ranges::find_if(program_.code, stores_it);
+    if (store != program_.code.end()) {
+      result.head.result = store->buffer;
+      *store = {};
+    } else {
+      result.head.result = first_scratch;
+      result.scratch_bytes = {contraction_.type().count() * element_bytes(head_.type)};
+    }
+    program_.code[current_] = {Kind::load, head_.type, {}, result.head.result, dense};
+    remove_dead_code(program_);
+    if (program_.code.empty()) return result;
+    arrange_axes(program_);
+    result.tail = std::move(program_);
+    return result;
+  }
+
+ private:
+  std::vector<int> users() const {
+    std::vector<int> found;
+    for (int i = 0; i < length(program_.code); ++i) {
+      if (contains(program_.code[i].operands, current_)) found.push_back(i);
+    }
+    return found;
+  }
+
+  bool absorb(const Instruction& next) {
+    if (next.kind == Kind::cast)
+      return next.type == head_.type;  // a rounding that the store repeats
+    if (next.kind != Kind::map || head_.activation != Function::copy) return false;
+    if (contains(ability_.activations, next.function)) {
+      head_.activation = next.function;
+      return true;
+    }
+    if (next.function != Function::add) return false;
+    const Instruction& other = program_.code[next.operands[next.operands[0] == current_ ? 1 : 0]];
+    if (other.kind != Kind::load || other.type != head_.type || !other.conditions.empty())
+      return false;
+    if (ability_.bias && head_.bias < 0 && other.position == column_position(contraction_)) {
+      head_.bias = other.buffer;
+    } else if (ability_.residual && head_.residual < 0 &&
+               other.position == dense_position(contraction_)) {
+      head_.residual = other.buffer;
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  loop::Program program_;
+  Value contraction_;
+  const EpilogueAbility& ability_;
+  loop::SimpleEpilogue head_;
+  int current_ = 0;
+};
+
+}  // namespace
+
+std::optional<loop::Convolution> as_convolution(Value contraction) {
+  const auto* conv = contraction.as<op::Conv>();
+  if (conv == nullptr) return std::nullopt;
+  const Value input = contraction.operand(0);
+  return loop::Convolution{input.element(), buffer_of(input),    buffer_of(contraction.operand(1)),
+                           input.shape(),   contraction.shape(), conv->window,
+                           conv->groups};
+}
+
+std::optional<loop::Matmul> as_matmul(Value contraction) {
+  if (ir::is_any<op::Dot>(contraction)) {
+    const ir::DotSizes sizes = dot_sizes(contraction);
+    return loop::Matmul{contraction.operand().element(), sizes,
+                        strided_operand(contraction.operand(0), sizes.left()),
+                        strided_operand(contraction.operand(1), sizes.right())};
+  }
+  const auto conv = as_convolution(contraction);
+  if (!conv || conv->groups != 1) return std::nullopt;
+  const ir::Window& window = conv->window;
+  const Dims none(window.rank(), 0);
+  if (product(window.size) != 1 || window.strides != Shape(window.rank(), 1) ||
+      window.pad_before != none || window.pad_after != none) {
+    return std::nullopt;
+  }
+  const Dim k = conv->channels();
+  return loop::Matmul{conv->type,
+                      {1, conv->result_pixels(), conv->filters(), k},
+                      {conv->input, {0, {0, k, 1}}},
+                      {conv->weights, {0, {0, 1, k}}}};
+}
+
+std::optional<loop::Attention> as_attention(Value contraction) {
+  const auto* attention = contraction.as<op::Attention>();
+  if (attention == nullptr) return std::nullopt;
+  const ir::Values& x = contraction.node().operands;
+  const auto operand = [&](int i) {
+    return i < length(x) ? strided_operand(x[i], x[i].shape()) : loop::Operand{};
+  };
+  return loop::Attention{x[0].element(),   x[0].size(0), x[0].size(1), x[0].size(2),
+                         x[1].size(2),     x[0].size(3), x[2].size(3), operand(0),
+                         operand(1),       operand(2),   operand(3),   attention->scale,
+                         attention->causal};
+}
+
+Dim dense_position(Value contraction) {
+  return ir::Type{contraction.element(), contraction.shape(), result_order(contraction)}.offset(
+      index_variables(contraction.shape()));
+}
+
+Dim column_position(Value contraction) {
+  return index_variables(contraction.shape())[result_order(contraction).back()];
+}
+
+SplitEpilogue split_epilogue(const op::Fusion& fusion, const EpilogueAbility& ability) {
+  return EpilogueMatcher(fusion, ability)
+      .split(length(fusion.region->inputs()) + length(fusion.region->outputs()));
+}
+
+std::string to_string(const SplitEpilogue& split) {
+  const loop::SimpleEpilogue& head = split.head;
+  return format("{}{}{}{}", head.bias >= 0 ? "+bias" : "", head.residual >= 0 ? "+residual" : "",
+                head.activation != Function::copy ? "+" + to_string(head.activation) : "",
+                split.tail ? ", then a tail" : "");
+}
+
+}  // namespace taut::codegen

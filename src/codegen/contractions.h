@@ -1,0 +1,40 @@
+// A fusion's contraction and epilogue, in the terms that libraries and kernel templates take.
+#pragma once
+
+#include "codegen/lower.h"
+#include "loop/contractions.h"
+
+namespace taut::codegen {
+
+/// For a dot, or a convolution that is one: a single tap, with no stride, padding or groups.
+std::optional<loop::Matmul> as_matmul(ir::Value contraction);
+std::optional<loop::Convolution> as_convolution(ir::Value contraction);
+std::optional<loop::Attention> as_attention(ir::Value contraction);
+
+/// How much of an epilogue a library takes.
+struct EpilogueAbility {
+  bool bias = false;
+  bool residual = false;
+  std::vector<ir::Function> activations = {};
+  /// Whether it can give 16-bit results, from operands of that type.
+  bool narrows = true;
+};
+
+/// An epilogue as the part that a library does, and a kernel of our own for the rest.
+struct SplitEpilogue {
+  loop::SimpleEpilogue head;
+  std::optional<loop::Program> tail;
+  Dims scratch_bytes;  ///< Of the buffer between the two, if they need one.
+};
+
+SplitEpilogue split_epilogue(const ir::op::Fusion& fusion, const EpilogueAbility& ability);
+
+/// Such as "+bias+relu, then a kernel", for a candidate's name.
+std::string to_string(const SplitEpilogue& split);
+
+/// The position of the contraction's element in a dense buffer of its own layout, in the variables
+/// of `lower_epilogue`; and its column or channel.
+Dim dense_position(ir::Value contraction);
+Dim column_position(ir::Value contraction);
+
+}  // namespace taut::codegen

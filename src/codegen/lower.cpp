@@ -1,0 +1,326 @@
+// Lowering pulls: to store an element it asks for the elements that this one needs, and so on back
+// to the loads. Views only change the index that is asked for.
+#include "codegen/lower.h"
+
+#include <unordered_map>
+
+#include "base/tensor.h"
+#include "ir/match.h"
+#include "ir/views.h"
+#include "shape/indexing.h"
+#include "shape/intern.h"
+
+namespace taut::codegen {
+namespace {
+
+namespace op = ir::op;
+using ir::Function;
+using ir::Reduction;
+using ir::Value;
+using loop::Instruction;
+using loop::Kind;
+
+/// One element of a value. Under padding the index may be out of range, and the conditions, which
+/// guard every load, say where it is not.
+struct Element {
+  Dims index;
+  Dims conditions = {};
+
+  Element at(Dims other) const { return {std::move(other), conditions}; }
+  void keep_within(Dim coordinate, Dim size) {
+    for (const Dim margin : {coordinate, size - 1 - coordinate}) {
+      if (!always_nonnegative(margin)) find_or_add(conditions, margin);
+    }
+  }
+};
+
+class Lowering {
+ public:
+  Lowering(const op::Fusion& fusion, bool stops_at_contraction)
+      : region_(*fusion.region),
+        domain_index_(index_variables(fusion.domain)),
+        stops_at_contraction_(stops_at_contraction) {
+    program_.axes = transformed(fusion.domain, [](Dim extent) { return loop::Axis{extent}; });
+    for (int i = 0; i < length(region_.outputs()); ++i) {
+      const Value result = region_.outputs()[i].value;
+      int stored = pull(result, {fusion.indices[i]});
+      if (rounds_to(stored, result.element()))
+        stored = program_.code[stored].operands[0];  // the store rounds too
+      emit({Kind::store,
+            result.element(),
+            {stored},
+            length(region_.inputs()) + i,
+            result.type().offset(fusion.indices[i])});
+    }
+    remove_dead_code(program_);
+  }
+
+  loop::Program take() { return std::move(program_); }
+
+ private:
+  int emit(Instruction instruction) {
+    const auto [known, is_new] = emitted_.emplace(to_bytes(instruction), length(program_.code));
+    if (is_new) program_.code.push_back(std::move(instruction));
+    return known->second;
+  }
+
+  DataType register_type(int instruction) const {
+    return compute_type(program_.code[instruction].type);
+  }
+
+  bool rounds_to(int number, DataType type) const {
+    const Instruction& cast = program_.code[number];
+    return cast.kind == Kind::cast && cast.type == type && is_half(type) &&
+           register_type(cast.operands[0]) == DataType::float32;
+  }
+
+  int map(Function function, const std::vector<int>& operands) {
+    if (function == Function::copy) return operands[0];
+    const DataType type =
+        row(function).gives_bool ? DataType::boolean : register_type(operands.back());
+    return emit({.kind = Kind::map, .type = type, .operands = operands, .function = function});
+  }
+
+  int cast(int operand, DataType type) {
+    const bool changes_nothing =
+        type == register_type(operand) || (is_half(type) && program_.code[operand].type == type);
+    return changes_nothing ? operand : emit({Kind::cast, type, {operand}});
+  }
+
+  int constant(const Tensor& scalar) { return emit(loop::constant_instruction(scalar)); }
+
+  /// The lookups whose variables the expressions mention.
+  std::vector<int> lookups_in(const Dims& expressions) const {
+    std::vector<int> found;
+    for (const auto& [variable, instruction] : lookups_) {
+      const Dim sought = variable;
+      if (std::ranges::any_of(expressions,
+                              [&](Dim expression) { return depends_on(expression, sought); }))
+        found.push_back(instruction);
+    }
+    return found;
+  }
+
+  int size(Dim value) {
+    return emit({.kind = Kind::size,
+                 .type = DataType::int64,
+                 .operands = lookups_in({value}),
+                 .position = value});
+  }
+
+  /// `inside` where the conditions that `inner` has beyond those of `outer` hold, else `outside`.
+  int choose(const Element& outer, const Element& inner, int inside, int outside) {
+    const Dims added =
+        sublist(inner.conditions, length(outer.conditions), length(inner.conditions));
+    const Instruction& other = program_.code[outside];
+    const bool load_gives_it = program_.code[inside].kind == Kind::load &&
+                               program_.code[inside].conditions == inner.conditions &&
+                               other.kind == Kind::constant && other.real == 0;
+    if (added.empty() || load_gives_it) return inside;
+    const int test = emit({.kind = Kind::test,
+                           .type = DataType::boolean,
+                           .operands = lookups_in(added),
+                           .conditions = added});
+    return map(Function::select, {test, inside, outside});
+  }
+
+  int pull(Value value, const Element& element) {
+    auto& known = pulled_[value];
+    const std::string key = to_bytes(element.index) + to_bytes(element.conditions);
+    if (const auto found = known.find(key); found != known.end()) return found->second;
+    const int result =
+        is_view(value) ? pull(value.operand(), element.at(operand_index(value, element.index)))
+        : is_contraction(value) && stops_at_contraction_
+            ? emit({Kind::anchor, value.element()})
+            : std::visit(
+                  [&](const auto& operation) { return this->lower(operation, value, element); },
+                  value.node().op);
+    return pulled_[value][key] = result;
+  }
+
+  int pull_repeated(Value operand, const Element& element) {
+    return pull(operand, element.at(ir::repeated_index(element.index, operand.shape())));
+  }
+
+  int lower(const op::Input& /*input*/, Value value, const Element& element) {
+    if (value.type().count() == 0) return constant(scalar_tensor(value.element(), 0));
+    const Dim offset = value.type().offset(element.index);
+    const auto buffer =
+        static_cast<int>(std::ranges::find(region_.inputs(), value) - region_.inputs().begin());
+    return emit({Kind::load, value.element(),
+                 lookups_in(concatenated(element.conditions, {offset})), buffer, offset,
+                 element.conditions});
+  }
+
+  int lower(const op::Constant& scalar, Value /*value*/, const Element& /*element*/) {
+    return constant(scalar.tensor);
+  }
+  int lower(const op::Iota& /*iota*/, Value /*value*/, const Element& element) {
+    return size(element.index[0]);
+  }
+
+  int lower(const op::Sizes& sizes, Value value, const Element& element) {
+    const int position = size(flatten(element.index, value.shape()));
+    int result = size(sizes.values.empty() ? 0 : sizes.values[0]);
+    for (int i = 1; i < length(sizes.values); ++i) {
+      result = map(Function::select,
+                   {map(Function::equal, {position, size(i)}), size(sizes.values[i]), result});
+    }
+    return cast(result, value.element());
+  }
+
+  int lower(const op::Map& mapped, Value value, const Element& element) {
+    return map(mapped.function, transformed(value.node().operands,
+                                            [&](Value x) { return pull_repeated(x, element); }));
+  }
+
+  int lower(const op::Cast& /*cast*/, Value value, const Element& element) {
+    return cast(pull(value.operand(), element), value.element());
+  }
+
+  int lower(const op::Pad& pad, Value value, const Element& element) {
+    Element inner = element;
+    for (int axis = 0; axis < value.rank(); ++axis) {
+      inner.index[axis] = element.index[axis] - pad.before[axis];
+      if (pad.before[axis] != 0 || pad.after[axis] != 0)
+        inner.keep_within(inner.index[axis], value.operand().size(axis));
+    }
+    return choose(element, inner, pull(value.operand(0), inner),
+                  pull(value.operand(1), element.at({})));
+  }
+
+  int lower(const op::Concat& concat, Value value, const Element& element) {
+    std::optional<int> result;
+    Dim start = 0;
+    for (const Value part : value.node().operands) {
+      Element inner = element;
+      inner.index[concat.axis] = element.index[concat.axis] - start;
+      inner.keep_within(inner.index[concat.axis], part.size(concat.axis));
+      start = start + part.size(concat.axis);
+      const int from_part = pull(part, inner);
+      result = result ? choose(element, inner, from_part, *result) : from_part;
+    }
+    return *result;
+  }
+
+  int lower(const op::Gather& gather, Value value, const Element& element) {
+    const Value data = value.operand();
+    const int count = length(value.node().operands) - 1;
+    const int end = gather.axis + value.rank() - data.rank() + count;
+    const Element among_indices = element.at(sublist(element.index, gather.axis, end));
+    Element inner = element.at(sublist(element.index, 0, gather.axis));
+    for (int i = 0; i < count; ++i) {
+      const Dim extent = data.size(gather.axis + i);
+      const int chosen = cast(pull_repeated(value.operand(i + 1), among_indices), DataType::int64);
+      const Dim variable =
+          make_atom(Atom::Kind::index, loop::kFirstLookupVariable + length(lookups_), extent);
+      const std::vector<int> operands = concatenated({chosen}, lookups_in(element.conditions));
+      lookups_.emplace_back(variable, emit({Kind::lookup, DataType::int64, operands, -1, variable,
+                                            element.conditions}));
+      inner.index.push_back(variable);
+      if (extent.min() <= 0)
+        find_or_add(inner.conditions, extent - 1);  // no index is safe in an empty axis
+    }
+    inner.index = concatenated(inner.index, sublist(element.index, end, value.rank()));
+    return pull(data, inner);
+  }
+
+  int reduce(Reduction reduction, int operand, Dim count) {
+    const DataType type = register_type(operand);
+    const bool mean = reduction == Reduction::mean;
+    const int total = emit({.kind = Kind::reduce,
+                            .type = type,
+                            .operands = {operand},
+                            .reduction = mean ? Reduction::sum : reduction});
+    return mean ? map(Function::divide, {total, cast(size(count), type)}) : total;
+  }
+
+  int lower(const op::Reduce& reduction, Value value, const Element& /*element*/) {
+    for (const int axis : reduction.axes) program_.axes[axis].reduced = true;
+    const Dim count = product(permuted(value.operand().shape(), reduction.axes));
+    return reduce(reduction.reduction, pull(value.operand(), {domain_index_}), count);
+  }
+
+  /// The variables of the axes that the anchor sums over, which are added on first use.
+  Dims summed_axes(const Dims& extents) {
+    program_.axes.resize(domain_index_.size());
+    for (const Dim extent : extents) program_.axes.push_back({extent, true});
+    return index_variables(extents, length(domain_index_));
+  }
+
+  Element under_window(Value input, const ir::Window& window, Dim channel, const Dims& taps) const {
+    Element source{{domain_index_[0], channel}};
+    for (int axis = 0; axis < window.rank(); ++axis) {
+      source.index.push_back(window.source(axis, domain_index_[axis + 2], taps[axis]));
+      if (window.pad_before[axis] != 0 || window.pad_after[axis] != 0)
+        source.keep_within(source.index.back(), input.size(axis + 2));
+    }
+    return source;
+  }
+
+  int lower(const op::WindowReduce& pool, Value value, const Element& /*element*/) {
+    const Element source =
+        under_window(value.operand(), pool.window, domain_index_[1], summed_axes(pool.window.size));
+    const int padding = constant(identity(pool.reduction, value.element()));
+    return reduce(pool.reduction, choose({}, source, pull(value.operand(), source), padding),
+                  product(pool.window.size));
+  }
+
+  int lower(const op::Conv& conv, Value value, const Element& /*element*/) {
+    const Value weights = value.operand(1);
+    const Dims summed = summed_axes(sublist(weights.shape(), 1, weights.rank()));
+    const Dim filter = domain_index_[1];
+    const Dim channel = filter / (weights.size(0) / conv.groups) * weights.size(1) + summed[0];
+    const Element source =
+        under_window(value.operand(), conv.window, channel, sublist(summed, 1, length(summed)));
+    const int input = choose({}, source, pull(value.operand(), source),
+                             constant(scalar_tensor(value.element(), 0)));
+    return reduce(Reduction::sum,
+                  map(Function::multiply, {input, pull(weights, {concatenated({filter}, summed)})}),
+                  0);
+  }
+
+  int lower(const op::Dot& /*dot*/, Value value, const Element& /*element*/) {
+    const Dim k = summed_axes({value.operand().size(-1)})[0];
+    Dims left = domain_index_;
+    left.back() = k;
+    const Dims right = concatenated(sublist(domain_index_, 0, value.operand(1).rank() - 2),
+                                    {k, domain_index_.back()});
+    return reduce(
+        Reduction::sum,
+        map(Function::multiply, {pull(value.operand(0), {left}), pull(value.operand(1), {right})}),
+        0);
+  }
+
+  template <class Other>
+  int lower(const Other& /*other*/, Value /*value*/, const Element& /*element*/) {
+    fail(ErrorCode::internal, "internal error: {} has no loop form", Other::kName);
+  }
+
+  const ir::Graph& region_;
+  Dims domain_index_;
+  bool stops_at_contraction_;
+  loop::Program program_;
+  std::unordered_map<std::string, int> emitted_;
+  std::unordered_map<Value, std::unordered_map<std::string, int>> pulled_;
+  std::vector<std::pair<Dim, int>> lookups_;
+};
+
+}  // namespace
+
+Value find_contraction(const op::Fusion& fusion) {
+  for (const auto& node : fusion.region->nodes()) {
+    if (is_contraction(node->result())) return node->result();
+  }
+  return {};
+}
+
+loop::Program lower(const op::Fusion& fusion) {
+  loop::Program program = Lowering(fusion, false).take();
+  arrange_axes(program);
+  return program;
+}
+
+loop::Program lower_epilogue(const op::Fusion& fusion) { return Lowering(fusion, true).take(); }
+
+}  // namespace taut::codegen

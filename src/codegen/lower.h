@@ -1,0 +1,19 @@
+// Fusions to the loop form. Buffers are numbered as the fusion's operands, then its results.
+#pragma once
+
+#include "ir/graph.h"
+#include "loop/program.h"
+
+namespace taut::codegen {
+
+/// The region's dot, convolution or attention, or null.
+ir::Value find_contraction(const ir::op::Fusion& fusion);
+
+/// The whole fusion, with its axes arranged. A dot or a convolution becomes a plain sum, which is
+/// slow but always works. It must not hold attention.
+loop::Program lower(const ir::op::Fusion& fusion);
+
+/// What follows the contraction. Its axes are those of the contraction's result, in logical order.
+loop::Program lower_epilogue(const ir::op::Fusion& fusion);
+
+}  // namespace taut::codegen

@@ -1,0 +1,68 @@
+// Contractions as kernels and libraries see them: buffers, sizes and strides.
+#pragma once
+
+#include "ir/views.h"
+
+namespace taut::loop {
+
+/// Where an operand lies in one of a step's buffers.
+struct Operand {
+  int buffer = -1;  ///< -1 where an optional operand is absent.
+  ir::Strided view = {};
+
+  bool present() const { return buffer >= 0; }
+  TAUT_FIELDS(buffer, view)
+};
+
+/// result = activation(sums + bias + residual): the part of an epilogue that libraries know. The
+/// result and the residual are dense, in the contraction's own layout; the bias has one element for
+/// each column or channel. All three have the same type.
+struct SimpleEpilogue {
+  int result = -1;
+  DataType type = DataType::float32;
+  int bias = -1;
+  int residual = -1;
+  ir::Function activation = ir::Function::copy;
+
+  TAUT_FIELDS(result, type, bias, residual, activation)
+};
+
+/// The strides are those of [batch, M, K] and [batch, K, N].
+struct Matmul {
+  DataType type = DataType::float32;
+  ir::DotSizes sizes;
+  Operand left, right;
+
+  TAUT_FIELDS(type, sizes, left, right)
+};
+
+/// All three tensors are dense, with their channels innermost. Depthwise weights have their filters
+/// innermost instead.
+struct Convolution {
+  DataType type = DataType::float32;
+  int input = 0, weights = 0;
+  Dims input_shape, result_shape;
+  ir::Window window;
+  int64_t groups = 1;
+
+  Dim channels() const { return input_shape[1]; }
+  Dim filters() const { return result_shape[1]; }
+  Dim result_pixels() const {
+    return result_shape[0] * product(sublist(result_shape, 2, length(result_shape)));
+  }
+  TAUT_FIELDS(type, input, weights, input_shape, result_shape, window, groups)
+};
+
+/// The strides are those of the operation's four axes. The bias is float32.
+struct Attention {
+  DataType type = DataType::float32;
+  Dim batch, heads, queries, keys, depth, value_depth;
+  Operand query, key, value, bias;
+  double scale = 1;
+  bool causal = false;
+
+  TAUT_FIELDS(type, batch, heads, queries, keys, depth, value_depth, query, key, value, bias, scale,
+              causal)
+};
+
+}  // namespace taut::loop

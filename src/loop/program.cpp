@@ -1,0 +1,172 @@
+#include "loop/program.h"
+
+#include <cstdlib>
+
+#include "base/tensor.h"
+
+namespace taut::loop {
+namespace {
+
+/// All the expressions of an instruction.
+Dims expressions(const Instruction& instruction) {
+  return concatenated(instruction.conditions, {instruction.position});
+}
+
+/// How far a position moves for one step of a variable, near the origin.
+int64_t typical_stride(Dim position, Dim variable) {
+  return std::abs(optimum(substitute(position, {{variable, 1}})) - optimum(position));
+}
+
+/// The access whose order in memory the loops should follow.
+Dim leading_position(const Program& program) {
+  const Kind kind = program.has(Kind::reduce) ? Kind::load : Kind::store;
+  Dim best = 0;
+  std::size_t most_variables = 0;
+  for (const Instruction& instruction : program.code) {
+    Dims variables;
+    collect_variables(instruction.position, variables);
+    if (instruction.kind != kind || variables.size() <= most_variables) continue;
+    best = instruction.position;
+    most_variables = variables.size();
+  }
+  return best;
+}
+
+void keep_axes(Program& program, const Axes& order) {
+  Bindings renamed;
+  for (int i = 0; i < length(order); ++i) {
+    renamed.emplace_back(program.variable(order[i]), Dim::index(i, program.axes[order[i]].extent));
+  }
+  program.axes = permuted(program.axes, order);
+  substitute(program, renamed);
+}
+
+/// Merges `inner` into the axis before it, if no expression tells the two apart.
+bool merge_axes(Program& program, int inner) {
+  const Axis outer_axis = program.axes[inner - 1];
+  const Dim extent = program.axes[inner].extent;
+  if (outer_axis.reduced != program.axes[inner].reduced) return false;
+  const Dim joint = Dim::index(inner - 1, outer_axis.extent * extent);
+  const Bindings split{{program.variable(inner - 1), joint / extent},
+                       {program.variable(inner), joint % extent}};
+  for (const Instruction& instruction : program.code) {
+    for (const Dim expression : expressions(instruction)) {
+      if (!linear_coefficient(substitute(expression, split), joint)) return false;
+    }
+  }
+  substitute(program, split);
+  program.axes[inner - 1].extent = outer_axis.extent * extent;
+  Axes rest = axis_range(0, length(program.axes));
+  rest.erase(rest.begin() + inner);
+  keep_axes(program, rest);
+  return true;
+}
+
+}  // namespace
+
+Dims Program::extents() const {
+  return transformed(axes, [](const Axis& axis) { return axis.extent; });
+}
+
+Dim Program::count(bool reduced) const {
+  return product(transformed(
+      axes, [&](const Axis& axis) { return axis.reduced == reduced ? axis.extent : 1; }));
+}
+
+Dims Program::symbols() const {
+  Dims found;
+  for (const Dim extent : extents()) collect_variables(extent, found);
+  for (const Instruction& instruction : code) {
+    for (const Dim expression : expressions(instruction)) collect_variables(expression, found);
+    if (instruction.kind == Kind::lookup) collect_variables(instruction.position.atom()->b, found);
+  }
+  std::erase_if(found, [](Dim variable) { return variable.atom()->kind != Atom::Kind::symbol; });
+  return found;
+}
+
+Instruction constant_instruction(const Tensor& scalar) {
+  return {.kind = Kind::constant,
+          .type = compute_type(scalar.type()),
+          .real = real_at(scalar, 0),
+          .integer = integer_at(scalar, 0)};
+}
+
+void substitute(Program& program, const Bindings& bindings) {
+  for (Instruction& instruction : program.code) {
+    if (instruction.kind != Kind::lookup)
+      instruction.position = substitute(instruction.position, bindings);
+    for (Dim& condition : instruction.conditions) condition = substitute(condition, bindings);
+  }
+}
+
+void remove_dead_code(Program& program) {
+  std::vector<bool> live(program.code.size());
+  for (int i = length(program.code) - 1; i >= 0; --i) {
+    live[i] = live[i] || program.code[i].kind == Kind::store;
+    for (const int operand : program.code[i].operands) live[operand] = live[operand] || live[i];
+  }
+  std::vector<int> moved_to(program.code.size());
+  std::vector<Instruction> code;
+  for (int i = 0; i < length(program.code); ++i) {
+    if (!live[i]) continue;
+    moved_to[i] = length(code);
+    for (int& operand : code.emplace_back(std::move(program.code[i])).operands)
+      operand = moved_to[operand];
+  }
+  program.code = std::move(code);
+}
+
+void arrange_axes(Program& program) {
+  Axes order = axis_range(0, length(program.axes));
+  std::erase_if(order, [&](int axis) { return program.axes[axis].extent == 1; });
+  const Dim leader = leading_position(program);
+  std::ranges::stable_sort(order, std::greater<>(), [&](int axis) {
+    return depends_on(leader, program.variable(axis))
+               ? typical_stride(leader, program.variable(axis))
+               : kUnbounded;
+  });
+  keep_axes(program, order);
+  for (int inner = length(program.axes) - 1; inner > 0; --inner) merge_axes(program, inner);
+}
+
+std::vector<Phase> split_into_phases(const Program& program) {
+  const int count = length(program.code);
+  std::vector<bool> varies(count);
+  std::vector<int> ready_in(count, 0);
+  std::vector<Phase> phases(1);
+  for (int i = 0; i < count; ++i) {
+    const Instruction& instruction = program.code[i];
+    for (int axis = 0; axis < length(program.axes); ++axis) {
+      const auto moves = [&](Dim expression) {
+        return depends_on(expression, program.variable(axis));
+      };
+      if (program.axes[axis].reduced && std::ranges::any_of(expressions(instruction), moves))
+        varies[i] = true;
+    }
+    for (const int operand : instruction.operands) {
+      varies[i] = varies[i] || varies[operand];
+      ready_in[i] = std::max(ready_in[i], ready_in[operand]);
+    }
+    const int phase = ready_in[i];
+    if (instruction.kind == Kind::reduce) {
+      phases[phase].body.push_back(i);
+      varies[i] = false;
+      phases.resize(std::max(length(phases), ++ready_in[i] + 1));
+    } else if (!varies[i]) {
+      phases[phase].once.push_back(i);
+    } else if (instruction.kind == Kind::store) {
+      phases[phase].body.push_back(i);
+    }
+  }
+  for (Phase& phase : phases) {
+    for (std::size_t next = 0; next < phase.body.size(); ++next) {
+      for (const int operand : program.code[phase.body[next]].operands) {
+        if (varies[operand]) find_or_add(phase.body, operand);
+      }
+    }
+    std::ranges::sort(phase.body);
+  }
+  return phases;
+}
+
+}  // namespace taut::loop

@@ -1,0 +1,25 @@
+#include "plan/program.h"
+
+#include <taut/config.h>
+
+namespace taut {
+
+std::string to_string(Precision precision) {
+  // clang-format off
+  switch (precision) {
+    case Precision::fp32: return "fp32";
+    case Precision::tf32: return "tf32";
+    case Precision::fp16: return "fp16";
+    case Precision::bf16: return "bf16";
+  }
+  // clang-format on
+  fail(ErrorCode::invalid_argument, "{} is not a precision", static_cast<int>(precision));
+}
+
+TensorInfo plan::describe(const std::string& name, const ir::Type& type) {
+  return {name, type.element,
+          transformed(type.shape, [](Dim size) { return size.constant().value_or(-1); }),
+          transformed(type.shape, [](Dim size) { return to_string(size); })};
+}
+
+}  // namespace taut

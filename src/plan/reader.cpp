@@ -1,0 +1,127 @@
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "plan/contents.h"
+#include "plan/header_generated.h"
+#include "plan/preamble.h"
+
+namespace taut::plan {
+namespace {
+
+void expect_whole(bool holds, std::string_view problem) {
+  if (!holds) fail(ErrorCode::invalid_plan, "the plan is damaged: {}", problem);
+}
+
+template <class List, class Function>
+auto read_list(const List* list, const Function& function) {
+  return transformed(axis_range(0, static_cast<int>(list->size())),
+                     [&](int i) { return function(list->Get(i)); });
+}
+
+Shape read_shape(const flatbuffers::Vector<int64_t>* shape) {
+  return read_list(shape, [](int64_t size) { return size; });
+}
+
+TensorInfo read_port(const schema::Port* port) {
+  return {port->name()->str(), static_cast<DataType>(port->type()), read_shape(port->shape()),
+          read_list(port->sizes(), [](const flatbuffers::String* size) { return size->str(); })};
+}
+
+Profile read_profile(const schema::Profile* stored) {
+  Profile profile;
+  for (const schema::Range* range : *stored->ranges()) {
+    profile[range->input()->str()] = {read_shape(range->min()), read_shape(range->opt()),
+                                      read_shape(range->max())};
+  }
+  return profile;
+}
+
+Preamble read_preamble(std::string_view bytes) {
+  if (!bytes.starts_with(kPlanMagic)) {
+    const std::string_view kind = guess_file_kind(bytes);
+    fail(ErrorCode::invalid_plan, "it is {}not a Taut plan",
+         kind.empty() ? "" : format("{}, ", kind));
+  }
+  Preamble preamble{};
+  expect_whole(bytes.size() >= sizeof preamble, "it is cut short");
+  std::memcpy(&preamble, bytes.data(), sizeof preamble);
+  if (preamble.format_version != kFormatVersion) {
+    fail(ErrorCode::invalid_plan,
+         "it has format version {}, but this release of Taut reads version {}",
+         preamble.format_version, kFormatVersion);
+  }
+  return preamble;
+}
+
+class Reader {
+ public:
+  explicit Reader(const SharedBytes& file) : file_(file) {}
+
+  Contents read() {
+    const schema::Header& header = verified_header();
+    const auto weight = [this](const schema::Weight* stored) { return read_weight(*stored); };
+    expect_whole(header.precision() <= static_cast<int>(Precision::bf16),
+                 "its precision is unknown");
+    Contents contents{.producer = header.producer()->str(),
+                      .precision = static_cast<Precision>(header.precision()),
+                      .profiles = read_list(header.profiles(), read_profile),
+                      .inputs = read_list(header.inputs(), read_port),
+                      .outputs = read_list(header.outputs(), read_port),
+                      .graph = std::string(section(*header.graph())),
+                      .weights = read_list(header.weights(), weight),
+                      .targets = read_list(header.targets(), [&](const schema::Target* target) {
+                        return Target{target->architecture()->str(), target->interface_version(),
+                                      std::string(section(*target->program())),
+                                      read_list(target->weights(), weight)};
+                      })};
+    parallel_each(length(unchecked_), [&](int64_t i) {
+      expect_whole(hash_bytes(unchecked_[i].first) == unchecked_[i].second,
+                   "a checksum does not match");
+    });
+    return contents;
+  }
+
+ private:
+  const schema::Header& verified_header() {
+    const Preamble preamble = read_preamble(file_.view);
+    const auto start = static_cast<std::size_t>(
+        round_up(int64_t{sizeof preamble} + preamble.header_size, kSectionAlignment));
+    expect_whole(start <= file_.view.size(), "it is cut short");
+    sections_ = file_.view.substr(start);
+
+    const std::string_view header = file_.view.substr(sizeof preamble, preamble.header_size);
+    expect_whole(hash_bytes(header) == preamble.header_checksum,
+                 "the header's checksum does not match");
+    constexpr flatbuffers::uoffset_t kDeepest = 64;
+    flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(header.data()),
+                                   header.size(), kDeepest,
+                                   /*max_tables=*/preamble.header_size);
+    expect_whole(schema::VerifyHeaderBuffer(verifier), "its header is malformed");
+    return *schema::GetHeader(header.data());
+  }
+
+  std::string_view section(const schema::Section& place) {
+    expect_whole(
+        place.offset() <= sections_.size() && place.size() <= sections_.size() - place.offset(),
+        "it is cut short");
+    return unchecked_.emplace_back(sections_.substr(place.offset(), place.size()), place.checksum())
+        .first;
+  }
+
+  Tensor read_weight(const schema::Weight& stored) {
+    const std::string_view bytes = section(*stored.data());
+    Tensor tensor = Tensor::wrap(static_cast<DataType>(stored.type()), read_shape(stored.shape()),
+                                 const_cast<char*>(bytes.data()), file_.owner);
+    expect_whole(tensor.bytes() == std::ssize(bytes), "a weight has the wrong size");
+    return tensor;
+  }
+
+  const SharedBytes& file_;
+  std::string_view sections_;
+  std::vector<std::pair<std::string_view, std::uint64_t>> unchecked_;
+};
+
+}  // namespace
+
+Contents read_plan(const SharedBytes& file) { return Reader(file).read(); }
+
+}  // namespace taut::plan

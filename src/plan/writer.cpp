@@ -1,0 +1,104 @@
+#include "base/hash.h"
+#include "base/parallel.h"
+#include "plan/contents.h"
+#include "plan/header_generated.h"
+#include "plan/preamble.h"
+
+namespace taut::plan {
+namespace {
+
+std::string_view padding(int64_t size, int64_t alignment) {
+  static constexpr std::array<char, kSectionAlignment> kZeros{};
+  return {kZeros.data(), static_cast<std::size_t>(round_up(size, alignment) - size)};
+}
+
+class Writer {
+ public:
+  explicit Writer(const Contents& contents) {
+    const schema::Section graph = add_section(contents.graph, kSectionAlignment);
+    const auto weights = add_weights(contents.weights);
+    const auto targets = transformed(contents.targets, [&](const Target& target) {
+      const schema::Section program = add_section(target.program, kSectionAlignment);
+      const auto own_weights = add_weights(target.weights);
+      return schema::CreateTargetDirect(header_, target.architecture.c_str(),
+                                        target.interface_version, &program, &own_weights);
+    });
+    const auto profiles = transformed(contents.profiles,
+                                      [&](const Profile& profile) { return add_profile(profile); });
+    const auto inputs = add_ports(contents.inputs);
+    const auto outputs = add_ports(contents.outputs);
+    header_.Finish(schema::CreateHeaderDirect(
+        header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
+        &profiles, &inputs, &outputs, &graph, &weights, &targets));
+  }
+
+  std::vector<std::string_view> pieces() {
+    const std::string_view header(reinterpret_cast<const char*>(header_.GetBufferPointer()),
+                                  header_.GetSize());
+    preamble_ = {{}, kFormatVersion, header_.GetSize(), hash_bytes(header)};
+    kPlanMagic.copy(preamble_.magic.data(), preamble_.magic.size());
+    const std::string_view start(reinterpret_cast<const char*>(&preamble_), sizeof preamble_);
+    return concatenated(
+        {start, header, padding(std::ssize(start) + std::ssize(header), kSectionAlignment)},
+        sections_);
+  }
+
+ private:
+  schema::Section add_section(std::string_view bytes, int64_t alignment,
+                              std::optional<std::uint64_t> checksum = {}) {
+    sections_.insert(sections_.end(), {padding(size_, alignment), bytes});
+    const int64_t offset = round_up(size_, alignment);
+    size_ = offset + std::ssize(bytes);
+    return {static_cast<std::uint64_t>(offset), bytes.size(),
+            checksum ? *checksum : hash_bytes(bytes)};
+  }
+
+  std::vector<flatbuffers::Offset<schema::Weight>> add_weights(const std::vector<Tensor>& weights) {
+    const auto bytes = [&](int64_t i) {
+      return std::string_view(static_cast<const char*>(weights[i].data()), weights[i].bytes());
+    };
+    std::vector<std::uint64_t> checksums(weights.size());
+    parallel_for(length(weights), 8, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) checksums[i] = hash_bytes(bytes(i));
+    });
+    return transformed(axis_range(0, length(weights)), [&](int i) {
+      const schema::Section data =
+          add_section(bytes(i), i == 0 ? kSectionAlignment : kWeightAlignment, checksums[i]);
+      return schema::CreateWeightDirect(header_, static_cast<std::uint8_t>(weights[i].type()),
+                                        &weights[i].shape(), &data);
+    });
+  }
+
+  flatbuffers::Offset<schema::Profile> add_profile(const Profile& profile) {
+    const auto ranges = transformed(profile, [&](const auto& entry) {
+      const auto input = header_.CreateString(entry.first);
+      const auto min = header_.CreateVector(entry.second.min);
+      const auto opt = header_.CreateVector(entry.second.opt);
+      return schema::CreateRange(header_, input, min, opt, header_.CreateVector(entry.second.max));
+    });
+    return schema::CreateProfileDirect(header_, &ranges);
+  }
+
+  std::vector<flatbuffers::Offset<schema::Port>> add_ports(const std::vector<TensorInfo>& ports) {
+    return transformed(ports, [&](const TensorInfo& port) {
+      const auto name = header_.CreateString(port.name);
+      const auto shape = header_.CreateVector(port.shape);
+      return schema::CreatePort(header_, name, static_cast<std::uint8_t>(port.type), shape,
+                                header_.CreateVectorOfStrings(port.sizes));
+    });
+  }
+
+  flatbuffers::FlatBufferBuilder header_;
+  Preamble preamble_{};
+  std::vector<std::string_view> sections_;
+  int64_t size_ = 0;
+};
+
+}  // namespace
+
+void write_plan(const Contents& contents,
+                const std::function<void(const std::vector<std::string_view>&)>& sink) {
+  sink(Writer(contents).pieces());
+}
+
+}  // namespace taut::plan

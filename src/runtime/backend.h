@@ -1,0 +1,107 @@
+// What a back end implements to run steps.
+#pragma once
+
+#include <taut/device.h>
+#include <taut/engine.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "plan/program.h"
+
+namespace taut::runtime {
+
+/// Device memory, freed with its last copy.
+using Memory = std::shared_ptr<void>;
+
+/// Every buffer that Taut allocates starts on a multiple of this.
+constexpr int64_t kBufferAlignment = 256;
+/// And every buffer that a caller binds, on a multiple of this.
+constexpr int64_t kCallerAlignment = 16;
+
+/// A step made ready for one set of sizes. The back end's queue knows how to start it.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+  virtual int64_t workspace_bytes() const { return 0; }
+};
+
+/// A loaded step. Threads share it, and it outlives its launches.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  virtual std::unique_ptr<Launch> prepare(const Bindings& sizes) const = 0;
+
+  /// The buffer, if any, whose constant contents the step wants in a form of its own.
+  virtual std::optional<int> packed_buffer() const { return std::nullopt; }
+  /// That form, from the contents in host memory. The step is then given its address instead.
+  virtual Memory pack(const void* /*contents*/) const { return nullptr; }
+
+  /// Does now whatever would otherwise stall the first launch.
+  virtual void warm_up() const {}
+};
+
+struct Call {
+  const Launch* launch = nullptr;
+  std::vector<void*> buffers;
+  void* workspace = nullptr;
+  int tag = 0;  ///< Positive. What the step reports if it meets an index out of range.
+};
+
+/// Calls that replay faster than they launch: a CUDA graph.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void replay(Stream stream) = 0;
+  /// Gives the call at `position` other buffers. False if its step cannot be changed.
+  virtual bool rebind(int position, const Call& call) = 0;
+};
+
+/// What one context launches through. One thread uses it at a time.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  virtual void run(std::span<const Call> calls, Stream stream) = 0;
+  /// The tag of a call that met a bad index since this was last asked, or 0. Wait first.
+  virtual int take_fault() = 0;
+  /// The milliseconds that the work which `enqueue` puts on `stream()` takes.
+  virtual double time(const std::function<void()>& enqueue) = 0;
+
+  // The rest matters only where work is asynchronous.
+  virtual Stream stream() const { return {}; }
+  virtual void wait(Stream /*stream*/) {}
+  virtual bool is_capturing(Stream /*stream*/) const { return false; }
+  /// Null if the back end has no such thing.
+  virtual std::unique_ptr<Recording> record(std::span<const Call> /*calls*/) { return nullptr; }
+  /// Enqueues work that leaves nothing useful in the device's cache.
+  virtual void evict_cache() {}
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+  /// Whether code built for `architecture` runs here.
+  virtual bool runs(const std::string& architecture) const = 0;
+
+  virtual Memory allocate(int64_t bytes) const = 0;
+  /// Between any two of host and device memory. It is done when this returns.
+  virtual void copy(void* to, const void* from, int64_t bytes) const = 0;
+
+  virtual std::unique_ptr<Kernel> load(const plan::Step& step) const = 0;
+  virtual std::unique_ptr<Queue> create_queue(const ContextOptions& options) const = 0;
+};
+
+/// Opens the device's module on first use. A back end lasts as long as the process.
+const Backend& backend_for(Device device);
+
+/// A module "KIND_run" exports a function of this type, named taut_open_backend.
+using OpenBackend = Backend*(int device_index);
+
+inline void* offset_by(void* base, int64_t bytes) { return static_cast<char*>(base) + bytes; }
+
+}  // namespace taut::runtime

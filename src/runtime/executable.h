@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+
+#include "plan/contents.h"
+#include "runtime/backend.h"
+
+namespace taut::runtime {
+
+/// The best of the plan's targets for the back end, or null.
+const plan::Target* find_target(const plan::Contents& contents, const Backend& backend);
+
+/// What an Engine is: one target of a plan, with its kernels loaded and its weights on the device.
+class Executable {
+ public:
+  Executable(const plan::Contents& contents, Device device);
+
+  Device device() const { return device_; }
+  const Backend& backend() const { return backend_; }
+  const plan::Program& program() const { return program_; }
+
+  const std::vector<std::unique_ptr<Kernel>>& kernels(int routine, int variant) const {
+    return kernels_[routine][variant];
+  }
+  /// The address of weight `buffer` for `kernel`, which has it as its buffer number `slot`.
+  void* weight(int buffer, const Kernel& kernel, int slot) const;
+
+  /// The value of each symbol for these input shapes. Throws if the plan does not take them.
+  Bindings bind_sizes(const std::vector<Shape>& input_shapes) const;
+
+ private:
+  void load_kernels();
+  void load_weights(const std::vector<Tensor>& weights);
+  void check_profiles(const std::vector<Shape>& input_shapes) const;
+
+  Device device_;
+  const Backend& backend_;
+  std::vector<Profile> profiles_;
+  plan::Program program_;
+  std::vector<std::vector<std::vector<std::unique_ptr<Kernel>>>> kernels_;
+  /// By buffer, and by the kernel that packed it or null.
+  std::map<std::pair<int, const Kernel*>, Memory> weights_;
+};
+
+}  // namespace taut::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+
+#include "runtime/schedule.h"
+
+namespace taut::runtime {
+
+/// What a Context is. The public class documents the methods.
+class Execution {
+ public:
+  Execution(std::shared_ptr<const Executable> executable, const ContextOptions& options);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  ~Execution();
+
+  std::map<std::string, Tensor> run(const std::map<std::string, TensorView>& inputs);
+  void bind(const std::string& name, const TensorView& view);
+  Shape output_shape(const std::string& name);
+  void enqueue(Stream stream);
+  void synchronize();
+
+  Queue& queue() const { return *queue_; }
+  int64_t memory_bytes() const { return arena_.bytes(); }
+  /// The schedule for the shapes that are bound.
+  Schedule& schedule();
+
+ private:
+  /// Inputs come first, then outputs.
+  int port_number(const std::string& name) const;
+  const plan::Port& port(int number) const;
+  std::string port_title(int number) const;
+  void bind_port(int number, const TensorView& view);
+  void check_outputs(const Schedule& schedule) const;
+  void grow_arena(int64_t bytes);
+  void wait();
+  /// Device memory of the context's own for a port.
+  void* staging(int port, int64_t bytes);
+  TensorView stage_input(int port, const TensorView& view);
+
+  std::shared_ptr<const Executable> executable_;
+  ContextOptions options_;
+  std::unique_ptr<Queue> queue_;
+  int input_count_;
+
+  std::vector<std::optional<Shape>> shapes_;  ///< By port; none while it is unbound.
+  std::vector<void*> addresses_;
+  std::vector<DeviceBuffer> staging_;
+  DeviceBuffer arena_;
+  /// Arenas that a graph of the caller's may still point into.
+  std::vector<DeviceBuffer> captured_arenas_;
+  std::list<Schedule> schedules_;  ///< The most recently used first.
+  bool shapes_changed_ = true;
+  std::optional<Stream> busy_stream_;
+};
+
+}  // namespace taut::runtime

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "runtime/executable.h"
+
+namespace taut::runtime {
+
+/// The launches and the memory plan for one set of input shapes.
+class Schedule {
+ public:
+  Schedule(const Executable& executable, std::vector<Shape> input_shapes);
+
+  const std::vector<Shape>& input_shapes() const { return input_shapes_; }
+  const std::vector<Shape>& output_shapes() const { return output_shapes_; }
+  int64_t arena_bytes() const { return arena_bytes_; }
+  /// A call's tag is its task's number plus one.
+  const std::vector<Call>& calls() const { return calls_; }
+
+  /// `ports` has the addresses of the inputs, then of the outputs.
+  void bind(void* arena, const std::vector<void*>& ports);
+  /// With `may_record`, a schedule's second run is recorded, and later ones are replays.
+  void run(Queue& queue, Stream stream, bool may_record);
+
+ private:
+  /// An address in a call that is known only when memory is bound.
+  struct Reference {
+    int call;
+    int slot;  ///< -1 for the workspace.
+    int64_t target;
+  };
+
+  void add_calls(const Executable& executable, const Bindings& sizes);
+
+  std::vector<Shape> input_shapes_, output_shapes_;
+  std::vector<std::unique_ptr<Launch>> launches_;
+  std::vector<Call> calls_;
+  std::vector<Reference> arena_references_;  ///< To offsets.
+  std::vector<Reference> port_references_;  ///< To positions in `ports`, in the order of the calls.
+  int64_t arena_bytes_ = 0;
+
+  void* arena_ = nullptr;
+  std::vector<void*> ports_;
+  bool has_run_ = false;
+  std::unique_ptr<Recording> recording_;
+};
+
+}  // namespace taut::runtime
