@@ -1,0 +1,200 @@
+// Convolutions through oneDNN 2.6 or 3. It is a module of its own, so that the CPU back end loads
+// where oneDNN is missing.
+#include <omp.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "backends/cpu/run/cpu.h"
+#include "base/tensor.h"
+
+namespace taut::cpu {
+namespace {
+
+using Layout = dnnl::memory::desc;
+using Description = dnnl::convolution_forward::primitive_desc;
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+const dnnl::engine& engine() {
+  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  return cpu;
+}
+
+template <class Body>
+auto translating_errors(const Body& body) {
+  try {
+    return body();
+  } catch (const dnnl::error& error) {
+    fail(error.status == dnnl_out_of_memory ? ErrorCode::out_of_memory : ErrorCode::unsupported,
+         "oneDNN: {}", error.what());
+  }
+}
+
+/// oneDNN takes its threads from OpenMP's setting for the calling thread, which is the user's.
+class ThreadCount {
+ public:
+  explicit ThreadCount(int threads) { omp_set_num_threads(threads); }
+  ThreadCount(const ThreadCount&) = delete;
+  ThreadCount& operator=(const ThreadCount&) = delete;
+  ~ThreadCount() { omp_set_num_threads(previous_); }
+
+ private:
+  int previous_ = omp_get_max_threads();
+};
+
+Layout channels_last(const Dims& shape) {
+  using Tag = dnnl::memory::format_tag;
+  return {evaluate(shape, {}), kFloat,
+          shape.size() == 3 ? Tag::nwc : (shape.size() == 4 ? Tag::nhwc : Tag::ndhwc)};
+}
+
+Layout stored_weights(const OnednnStep& step) {
+  const loop::Convolution& conv = step.convolution;
+  Shape shape = evaluate(
+      concatenated({conv.filters() / conv.groups, conv.channels() / conv.groups}, conv.window.size),
+      {});
+  Shape strides = step.weight_strides;
+  if (conv.groups > 1) {
+    strides.insert(strides.begin(), shape[0] * strides[0]);
+    shape.insert(shape.begin(), conv.groups);
+  }
+  return {shape, kFloat, strides};
+}
+
+Description describe(const OnednnStep& step, const Layout& weights) {
+  const loop::Convolution& conv = step.convolution;
+  const Layout input = channels_last(conv.input_shape);
+  const Layout result = channels_last(conv.result_shape);
+  const Layout bias = step.epilogue.bias >= 0
+                          ? Layout({conv.filters().offset()}, kFloat, dnnl::memory::format_tag::x)
+                          : Layout();
+  const Shape gaps =
+      transformed(conv.window.dilations, [](int64_t dilation) { return dilation - 1; });
+  const Shape before = evaluate(conv.window.pad_before, {});
+  const Shape after = evaluate(conv.window.pad_after, {});
+  constexpr auto kInference = dnnl::prop_kind::forward_inference;
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  dnnl::post_ops epilogue;
+  if (step.epilogue.residual >= 0) epilogue.append_sum();
+  const bool relu = step.epilogue.activation == ir::Function::relu;
+#if DNNL_VERSION_MAJOR >= 3
+  if (relu) epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+#else
+  if (relu) epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+#endif
+  dnnl::primitive_attr attributes;
+  attributes.set_post_ops(epilogue);
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // so that any thread may run it
+#if DNNL_VERSION_MAJOR >= 3
+  return {engine(), kInference,          kDirect, input,  weights, bias,
+          result,   conv.window.strides, gaps,    before, after,   attributes};
+#else
+  return {
+      {kInference, kDirect, input, weights, bias, result, conv.window.strides, gaps, before, after},
+      attributes,
+      engine()};
+#endif
+}
+
+class OnednnLaunch : public Launch {
+ public:
+  OnednnLaunch(const OnednnStep& step, Layout weights)
+      : step_(step), weights_(std::move(weights)) {}
+
+  void run(const runtime::Call& call, const LaunchSite& site) const override {
+    const loop::SimpleEpilogue& epilogue = step_.epilogue;
+    const ThreadCount threads(site.threads);
+    translating_errors([&] {
+      if (!primitive_) create();
+      if (epilogue.residual >= 0)
+        std::memcpy(call.buffers[epilogue.result], call.buffers[epilogue.residual],
+                    arguments_[DNNL_ARG_DST].get_desc().get_size());
+      arguments_[DNNL_ARG_SRC].set_data_handle(call.buffers[step_.convolution.input]);
+      arguments_[DNNL_ARG_WEIGHTS].set_data_handle(call.buffers[step_.convolution.weights]);
+      arguments_[DNNL_ARG_DST].set_data_handle(call.buffers[epilogue.result]);
+      if (epilogue.bias >= 0)
+        arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
+      primitive_.execute(stream_, arguments_);
+      stream_.wait();
+    });
+  }
+
+ private:
+  /// On the first run, since a primitive is made for the number of threads.
+  void create() const {
+    const Description description = describe(step_, weights_);
+    const auto unbound = [](const Layout& layout) {
+      return dnnl::memory(layout, engine(), DNNL_MEMORY_NONE);
+    };
+    arguments_ = {{DNNL_ARG_SRC, unbound(description.src_desc())},
+                  {DNNL_ARG_WEIGHTS, unbound(weights_)},
+                  {DNNL_ARG_DST, unbound(description.dst_desc())},
+                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(description.scratchpad_desc(), engine())}};
+    if (step_.epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS] = unbound(description.bias_desc());
+    stream_ = dnnl::stream(engine());
+    primitive_ = dnnl::convolution_forward(description);
+  }
+
+  const OnednnStep& step_;
+  Layout weights_;
+  // A launch belongs to one context, and so to one thread at a time.
+  mutable dnnl::convolution_forward primitive_;
+  mutable dnnl::stream stream_;
+  mutable std::unordered_map<int, dnnl::memory> arguments_;
+};
+
+class OnednnKernel : public runtime::Kernel {
+ public:
+  explicit OnednnKernel(OnednnStep step) : step_(std::move(step)), stored_(stored_weights(step_)) {
+#if DNNL_VERSION_MAJOR >= 3
+    const Shape shape = stored_.get_dims();
+#else
+    const Shape shape = stored_.dims();
+#endif
+    const Description description = describe(step_, {shape, kFloat, dnnl::memory::format_tag::any});
+    if (std::string_view(description.impl_info_str()).starts_with("ref"))
+      fail(ErrorCode::unsupported, "oneDNN has only its reference code for it");
+    packed_ = description.weights_desc();
+  }
+
+  std::unique_ptr<runtime::Launch> prepare(const Bindings& /*sizes*/) const override {
+    return std::make_unique<OnednnLaunch>(step_, packed_);
+  }
+  std::optional<int> packed_buffer() const override { return step_.convolution.weights; }
+
+  runtime::Memory pack(const void* contents) const override {
+    runtime::Memory memory = allocate_host(static_cast<int64_t>(packed_.get_size()));
+    const ThreadCount threads(1);  // weights are packed side by side
+    translating_errors([&] {
+      dnnl::memory from(stored_, engine(), const_cast<void*>(contents));
+      dnnl::memory to(packed_, engine(), memory.get());
+      dnnl::stream stream(engine());
+      dnnl::reorder(from, to).execute(stream, from, to);
+      stream.wait();
+    });
+    return memory;
+  }
+
+ private:
+  OnednnStep step_;
+  Layout stored_, packed_;
+};
+
+std::unique_ptr<runtime::Kernel> load(const OnednnStep& step) {
+  try {
+    return translating_errors([&] { return std::make_unique<OnednnKernel>(step); });
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    return nullptr;
+  }
+}
+
+}  // namespace
+}  // namespace taut::cpu
+
+extern "C" const taut::cpu::Onednn* taut_open_onednn() {
+  const dnnl::version_t& version = *dnnl::version();
+  static const taut::cpu::Onednn onednn{
+      taut::format("{}.{}.{}", version.major, version.minor, version.patch), taut::cpu::load};
+  return &onednn;
+}

@@ -1,0 +1,147 @@
+// Attention a few queries at a time, so that their scores stay in the cache.
+#include "backends/cpu/run/product.h"
+#include "backends/cpu/run/simd.h"
+#include "base/tensor.h"
+
+namespace taut::cpu {
+namespace {
+
+constexpr int64_t kBandRows = int64_t{8} * simd::kTileRows;
+
+/// One operand with every size known.
+struct Heads {
+  int buffer;
+  int64_t offset;
+  Shape strides;
+
+  Heads(const loop::Operand& operand, const Bindings& sizes)
+      : buffer(operand.buffer),
+        offset(evaluate(operand.view.offset, sizes)),
+        strides(evaluate(operand.view.strides, sizes)) {}
+
+  const void* row(const runtime::Call& call, DataType type, int64_t batch, int64_t head,
+                  int64_t position) const {
+    return runtime::offset_by(call.buffers[buffer],
+                              storage_bytes(type, offset + batch * strides[0] + head * strides[1] +
+                                                      position * strides[2]));
+  }
+};
+
+/// Floats that belong to one thread, aligned for panels.
+float* thread_scratch(int64_t count) {
+  thread_local Tensor scratch;
+  if (scratch.count() < count) scratch = uninitialized_tensor(DataType::float32, {count});
+  return scratch.values<float>().data();
+}
+
+class AttentionLaunch : public Launch {
+ public:
+  AttentionLaunch(const AttentionStep& step, const Bindings& sizes)
+      : step_(step),
+        attention_(step.attention),
+        query_(attention_.query, sizes),
+        key_(attention_.key, sizes),
+        value_(attention_.value, sizes),
+        bias_(attention_.bias, sizes),
+        batch_(evaluate(attention_.batch, sizes)),
+        heads_(evaluate(attention_.heads, sizes)),
+        queries_(evaluate(attention_.queries, sizes)),
+        keys_(evaluate(attention_.keys, sizes)),
+        depth_(evaluate(attention_.depth, sizes)),
+        value_depth_(evaluate(attention_.value_depth, sizes)) {}
+
+  void run(const runtime::Call& call, const LaunchSite& site) const override {
+    const int64_t bands = ceil_div(queries_, kBandRows);
+    run_parallel(
+        site, batch_ * heads_ * bands, kBandRows * keys_ * (depth_ + value_depth_) / 16,
+        [&](int64_t begin, int64_t end) {
+          float* const keys = thread_scratch(packed_count(depth_, keys_) +
+                                             packed_count(keys_, value_depth_) + kBandRows * keys_);
+          float* const values = keys + packed_count(depth_, keys_);
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t matrix = i / bands;
+            if (i == begin || i % bands == 0)
+              pack_head(call, matrix / heads_, matrix % heads_, keys, values);
+            attend(call, matrix / heads_, matrix % heads_, i % bands * kBandRows, keys, values);
+          }
+        });
+  }
+
+ private:
+  const float* rows_as_floats(const void* first, const Heads& operand, int64_t rows,
+                              int64_t width) const {
+    thread_local std::vector<float> storage;
+    return as_floats(first, attention_.type, span_of({rows, width}, {operand.strides[2], 1}),
+                     storage);
+  }
+
+  void pack_head(const runtime::Call& call, int64_t batch, int64_t head, float* keys,
+                 float* values) const {
+    const auto matrix = [&](const Heads& operand, int64_t width) {
+      return rows_as_floats(operand.row(call, attention_.type, batch, head, 0), operand, keys_,
+                            width);
+    };
+    pack_panels(matrix(key_, depth_), depth_, keys_, 1, key_.strides[2], keys);
+    pack_panels(matrix(value_, value_depth_), keys_, value_depth_, value_.strides[2], 1, values);
+  }
+
+  /// Turns one query's scores into weights that sum to 1.
+  void weigh(const runtime::Call& call, int64_t batch, int64_t head, int64_t query,
+             float* scores) const {
+    const int64_t seen =
+        attention_.causal ? std::clamp<int64_t>(query + 1 + keys_ - queries_, 0, keys_) : keys_;
+    const auto scale = static_cast<float>(attention_.scale);
+    for (int64_t key = 0; key < seen; ++key) scores[key] *= scale;
+    if (attention_.bias.present()) {
+      const auto* bias =
+          static_cast<const float*>(bias_.row(call, DataType::float32, batch, head, query));
+      for (int64_t key = 0; key < seen; ++key) scores[key] += bias[key * bias_.strides[3]];
+    }
+    const float total = simd::exponentiate_row(scores, seen);
+    const float share = total == 0 ? 0 : 1 / total;
+    for (int64_t key = 0; key < seen; ++key) scores[key] *= share;
+    std::fill(scores + seen, scores + keys_, 0.0F);
+  }
+
+  void attend(const runtime::Call& call, int64_t batch, int64_t head, int64_t first,
+              const float* keys, float* values) const {
+    float* const scores = values + packed_count(keys_, value_depth_);
+    const int64_t rows = std::min(kBandRows, queries_ - first);
+    const auto rows_of = [](const float* matrix, int64_t stride) {
+      return [=](int64_t row, const float** runs) { *runs = matrix + row * stride; };
+    };
+    const float* queries =
+        rows_as_floats(query_.row(call, attention_.type, batch, head, first), query_, rows, depth_);
+    multiply({.rows = rows,
+              .columns = keys_,
+              .depth = depth_,
+              .locate = rows_of(queries, query_.strides[2]),
+              .packed = keys,
+              .result = scores,
+              .stride = keys_});
+    for (int64_t row = 0; row < rows; ++row)
+      weigh(call, batch, head, first + row, scores + row * keys_);
+    float* result = static_cast<float*>(call.buffers[step_.result]) +
+                    ((batch * queries_ + first) * heads_ + head) * value_depth_;
+    multiply({.rows = rows,
+              .columns = value_depth_,
+              .depth = keys_,
+              .locate = rows_of(scores, keys_),
+              .packed = values,
+              .result = result,
+              .stride = heads_ * value_depth_});
+  }
+
+  const AttentionStep& step_;
+  const loop::Attention& attention_;
+  Heads query_, key_, value_, bias_;
+  int64_t batch_, heads_, queries_, keys_, depth_, value_depth_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> load_step(AttentionStep step) {
+  return std::make_unique<SimpleKernel<AttentionStep, AttentionLaunch>>(std::move(step));
+}
+
+}  // namespace taut::cpu

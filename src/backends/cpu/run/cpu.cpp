@@ -1,0 +1,146 @@
+#include "backends/cpu/run/cpu.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <fstream>
+
+#include "base/library.h"
+#include "base/log.h"
+#include "base/parallel.h"
+#include "base/tensor.h"
+
+namespace taut::cpu {
+namespace {
+
+/// The first entry of that name in /proc/cpuinfo.
+std::string processor_entry(std::string_view name) {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with(name) && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return {};
+}
+
+DeviceInfo describe_processor() {
+  const std::string name = processor_entry("model name");
+  const std::string features =
+      " " + processor_entry("flags") + " " + processor_entry("Features") + " ";
+  const auto has_any = [&](std::initializer_list<const char*> flags) {
+    return std::ranges::any_of(flags, [&](const char* flag) {
+      return features.find(format(" {} ", flag)) != std::string::npos;
+    });
+  };
+  return {.name = name.empty() ? "CPU" : name,
+          .architecture = "cpu",
+          .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+          .processors = core_count(),
+          .fast_fp16 = has_any({"avx512_fp16", "amx_fp16", "asimdhp"}),
+          .fast_bf16 = has_any({"avx512_bf16", "amx_bf16", "bf16"}),
+          .fast_int8 = has_any({"avx512_vnni", "avx_vnni", "amx_int8", "asimddp"})};
+}
+
+class Queue : public runtime::Queue {
+ public:
+  explicit Queue(int threads) : threads_(threads) {}
+
+  void run(std::span<const runtime::Call> calls, Stream /*stream*/) override {
+    for (const runtime::Call& call : calls)
+      static_cast<const Launch*>(call.launch)->run(call, {threads_, &fault_});
+  }
+
+  int take_fault() override { return fault_.exchange(0); }
+
+  double time(const std::function<void()>& enqueue) override {
+    const auto start = std::chrono::steady_clock::now();
+    enqueue();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+        .count();
+  }
+
+ private:
+  int threads_;
+  std::atomic<int> fault_ = 0;
+};
+
+class Cpu : public runtime::Backend {
+ public:
+  const DeviceInfo& info() const override { return info_; }
+  bool runs(const std::string& architecture) const override {
+    return architecture == info_.architecture;
+  }
+  runtime::Memory allocate(int64_t bytes) const override { return allocate_host(bytes); }
+
+  void copy(void* to, const void* from, int64_t bytes) const override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+
+  std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override {
+    if (step.kind == LoopStep::kKind) return load_step(from_bytes<LoopStep>(step.payload));
+    if (step.kind == MatmulStep::kKind) return load_step(from_bytes<MatmulStep>(step.payload));
+    if (step.kind == ConvolutionStep::kKind)
+      return load_step(from_bytes<ConvolutionStep>(step.payload));
+    if (step.kind == AttentionStep::kKind)
+      return load_step(from_bytes<AttentionStep>(step.payload));
+    if (step.kind != OnednnStep::kKind)
+      fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
+    const auto chosen = from_bytes<OnednnStep>(step.payload);
+    auto kernel = find_onednn() != nullptr ? find_onednn()->load(chosen) : nullptr;
+    return kernel ? std::move(kernel) : load(chosen.fallback);
+  }
+
+  std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override {
+    constexpr int kMostThreads = 1024;
+    if (options.threads > kMostThreads)
+      fail(ErrorCode::invalid_argument, "{} threads are more than the limit of {}", options.threads,
+           kMostThreads);
+    return std::make_unique<Queue>(options.threads > 0 ? options.threads : info_.processors);
+  }
+
+ private:
+  DeviceInfo info_ = describe_processor();
+};
+
+}  // namespace
+
+void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
+                  const std::function<void(int64_t, int64_t)>& body) {
+  constexpr int64_t kSmallestPiece = 4000;  // nanoseconds
+  const int64_t worthwhile = count / ceil_div(kSmallestPiece, std::max<int64_t>(cost, 1));
+  const int64_t pieces =
+      std::min(worthwhile, int64_t{8} * site.threads);  // several each, as cores differ in speed
+  if (pieces <= 1 || site.threads == 1) {
+    if (count > 0) body(0, count);
+    return;
+  }
+  std::exception_ptr failure;  // none may leave a parallel region
+#pragma omp parallel for num_threads(site.threads) schedule(dynamic)
+  for (int64_t piece = 0; piece < pieces; ++piece) {
+    try {
+      body(count * piece / pieces, count * (piece + 1) / pieces);
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+const Onednn* find_onednn() {
+  static const Onednn* const found = []() -> const Onednn* {
+    try {
+      return Library::module("cpu_onednn").function<const Onednn*()>("taut_open_onednn")();
+    } catch (const Error& error) {
+      log(Severity::verbose, "oneDNN is not used: {}", error.what());
+      return nullptr;
+    }
+  }();
+  return found;
+}
+
+}  // namespace taut::cpu
+
+extern "C" taut::runtime::Backend* taut_open_backend(int /*device_index*/) {
+  return new taut::cpu::Cpu;
+}

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+
+#include "backends/cpu/run/steps.h"
+#include "runtime/backend.h"
+
+namespace taut::cpu {
+
+/// What a launch may use besides its call.
+struct LaunchSite {
+  int threads = 1;
+  std::atomic<int>* fault = nullptr;
+};
+
+class Launch : public runtime::Launch {
+ public:
+  virtual void run(const runtime::Call& call, const LaunchSite& site) const = 0;
+};
+
+/// A kernel whose launches are made from its step and the sizes alone.
+template <class Step, class StepLaunch>
+class SimpleKernel : public runtime::Kernel {
+ public:
+  explicit SimpleKernel(Step step) : step_(std::move(step)) {}
+
+  std::unique_ptr<runtime::Launch> prepare(const Bindings& sizes) const override {
+    return std::make_unique<StepLaunch>(step_, sizes);
+  }
+
+ protected:
+  const Step& step() const { return step_; }
+
+ private:
+  Step step_;
+};
+
+/// Calls `body(begin, end)` on pieces of [0, count) from the pool that oneDNN uses too. `cost` is
+/// that of one item, in about nanoseconds; work too small to share stays on this thread.
+void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
+                  const std::function<void(int64_t, int64_t)>& body);
+
+// One file each.
+std::unique_ptr<runtime::Kernel> load_step(LoopStep step);
+std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
+std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
+std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
+
+/// What the module "cpu_onednn" exports, as taut_open_onednn.
+struct Onednn {
+  std::string version;
+  /// Null if oneDNN has no fast code for the step on this processor.
+  std::unique_ptr<runtime::Kernel> (*load)(const OnednnStep& step);
+};
+
+/// Null where the module or oneDNN itself is missing.
+const Onednn* find_onednn();
+
+}  // namespace taut::cpu

@@ -1,0 +1,110 @@
+#include "backends/cpu/run/product.h"
+#include "base/tensor.h"
+
+namespace taut::cpu {
+namespace {
+
+/// A batch of matrices with every size known.
+struct Matrices {
+  DataType type;
+  Shape shape, strides;
+  int64_t offset;
+
+  Matrices(DataType element, const Dims& sizes, const ir::Strided& view, const Bindings& bindings)
+      : type(element),
+        shape(evaluate(sizes, bindings)),
+        strides(evaluate(view.strides, bindings)),
+        offset(evaluate(view.offset, bindings)) {}
+
+  const float* floats(const void* buffer, std::vector<float>& storage) const {
+    return as_floats(static_cast<const char*>(buffer) + storage_bytes(type, offset), type,
+                     span_of(shape, strides), storage);
+  }
+
+  /// As right operands.
+  int64_t packed_each() const { return packed_count(shape[1], shape[2]); }
+  int64_t packed_bytes() const {
+    return storage_bytes(DataType::float32, shape[0] * packed_each());
+  }
+
+  void pack(const LaunchSite& site, const void* buffer, void* packed) const {
+    std::vector<float> storage;
+    const float* source = floats(buffer, storage);
+    run_parallel(site, shape[0], packed_each(), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        pack_panels(source + i * strides[0], shape[1], shape[2], strides[1], strides[2],
+                    static_cast<float*>(packed) + i * packed_each());
+      }
+    });
+  }
+};
+
+class MatmulLaunch : public Launch {
+ public:
+  MatmulLaunch(const MatmulStep& step, const Bindings& sizes)
+      : step_(step),
+        left_(step.matmul.type, step.matmul.sizes.left(), step.matmul.left.view, sizes),
+        right_(step.matmul.type, step.matmul.sizes.right(), step.matmul.right.view, sizes) {}
+
+  int64_t workspace_bytes() const override {
+    return step_.packs_weights ? 0 : right_.packed_bytes();
+  }
+
+  void run(const runtime::Call& call, const LaunchSite& site) const override {
+    const void* right = call.buffers[step_.matmul.right.buffer];
+    if (!step_.packs_weights) right_.pack(site, right, call.workspace);
+    const auto* packed = static_cast<const float*>(step_.packs_weights ? right : call.workspace);
+
+    std::vector<float> storage;
+    const float* left = left_.floats(call.buffers[step_.matmul.left.buffer], storage);
+    Shape strides = left_.strides;
+    Tensor by_rows;
+    if (strides[2] > 1) {
+      by_rows = gather_strided(left, DataType::float32, left_.shape, strides);
+      left = by_rows.values<float>().data();
+      strides = row_major_strides(left_.shape);
+    }
+
+    multiply_all(site, left_.shape[0], [&](int64_t batch) {
+      const auto locate = [first = left + batch * strides[0], stride = strides[1]](
+                              int64_t row, const float** runs) { *runs = first + row * stride; };
+      Product product{.rows = left_.shape[1],
+                      .columns = right_.shape[2],
+                      .depth = left_.shape[2],
+                      .locate = locate,
+                      .packed = packed + batch * right_.packed_each(),
+                      .stride = right_.shape[2]};
+      product.set_epilogue(step_.epilogue, call, batch * product.rows * product.columns, 0);
+      return product;
+    });
+  }
+
+ private:
+  const MatmulStep& step_;
+  Matrices left_, right_;
+};
+
+class MatmulKernel : public SimpleKernel<MatmulStep, MatmulLaunch> {
+ public:
+  using SimpleKernel::SimpleKernel;
+
+  std::optional<int> packed_buffer() const override {
+    return step().packs_weights ? std::optional(step().matmul.right.buffer) : std::nullopt;
+  }
+
+  runtime::Memory pack(const void* contents) const override {
+    const loop::Matmul& matmul = step().matmul;
+    const Matrices weights(matmul.type, matmul.sizes.right(), matmul.right.view, {});
+    runtime::Memory packed = allocate_host(weights.packed_bytes());
+    weights.pack({}, contents, packed.get());
+    return packed;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> load_step(MatmulStep step) {
+  return std::make_unique<MatmulKernel>(std::move(step));
+}
+
+}  // namespace taut::cpu

@@ -1,0 +1,172 @@
+#include "backends/cpu/run/product.h"
+
+#include "backends/cpu/run/simd.h"
+#include "base/element.h"
+
+namespace taut::cpu {
+namespace {
+
+using simd::kTileRows;
+
+/// A stretch of one panel stays in L1 while a block of rows, which stays in L2, passes over it.
+constexpr int64_t kStretchFloats = 6144;
+constexpr int64_t kBlockRows = int64_t{22} * kTileRows;
+constexpr int64_t kLineFloats = 16;
+
+/// Some whole runs of a row, or a part of one.
+struct Stretch {
+  int64_t first_tap, taps, offset, depth;
+};
+
+std::vector<Stretch> stretches_of(const Product& p) {
+  const int64_t most = std::max<int64_t>(kStretchFloats / simd::panel_width(), 192);
+  if (p.depth * p.taps == 0) return {{0, 0, 0, 0}};
+  const int64_t taps = std::max<int64_t>(most / p.depth, 1);
+  const int64_t depth = ceil_div(p.depth, ceil_div(p.depth, most));
+  std::vector<Stretch> stretches;
+  for (int64_t tap = 0; tap < p.taps; tap += taps) {
+    for (int64_t offset = 0; offset < p.depth; offset += depth) {
+      stretches.push_back(
+          {tap, std::min(taps, p.taps - tap), offset, std::min(depth, p.depth - offset)});
+    }
+  }
+  return stretches;
+}
+
+void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int64_t first_row,
+                    int64_t rows, int64_t first_panel, int64_t end_panel) {
+  const int64_t width = simd::panel_width();
+  const int64_t tiles = ceil_div(rows, kTileRows);
+  thread_local std::vector<const float*> runs;
+  runs.resize(tiles * p.taps * kTileRows);
+  for (int64_t row = 0; row < rows; ++row)
+    p.locate(first_row + row, runs.data() + row / kTileRows * p.taps * kTileRows + row % kTileRows);
+  const auto address = [&](const Stretch& stretch, int64_t panel) {
+    return p.packed + ((panel * p.taps + stretch.first_tap) * p.depth + stretch.offset) * width;
+  };
+
+  for (const Stretch& stretch : stretches) {
+    const bool is_first = &stretch == &stretches.front();
+    const bool is_last = &stretch == &stretches.back();
+    const int64_t lines_a_tile =
+        ceil_div(stretch.taps * stretch.depth * width / kLineFloats, tiles);
+    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      // The weights come from memory, so each tile fetches a share of those that are needed next.
+      const float* next = panel + 1 < end_panel || is_last ? address(stretch, panel + 1)
+                                                           : address(*(&stretch + 1), first_panel);
+      for (int64_t tile = 0; tile < tiles; ++tile) {
+        for (int64_t line = 0; line < lines_a_tile && tiles > 2; ++line, next += kLineFloats)
+          __builtin_prefetch(next, 0, 2);
+        const int64_t corner = (first_row + tile * kTileRows) * p.stride + panel * width;
+        const float* start = is_first ? p.residual : p.result;
+        simd::multiply_tile(
+            {.left = runs.data() + (tile * p.taps + stretch.first_tap) * kTileRows,
+             .taps = stretch.taps,
+             .offset = stretch.offset,
+             .depth = stretch.depth,
+             .panel = address(stretch, panel),
+             .result = p.result + corner,
+             .start = start != nullptr ? start + corner : nullptr,
+             .bias = is_last && p.bias != nullptr ? p.bias + panel * width : nullptr,
+             .stride = p.stride,
+             .rows = static_cast<int>(std::min<int64_t>(kTileRows, rows - tile * kTileRows)),
+             .columns = static_cast<int>(std::min(width, p.columns - panel * width)),
+             .relu = is_last && p.relu});
+      }
+    }
+  }
+}
+
+/// A product as a grid of blocks of about equal size, at least `least` of them where it can be.
+struct Blocks {
+  int64_t tiles, panels, down, across;
+
+  Blocks(const Product& p, int64_t least)
+      : tiles(ceil_div(p.rows, kTileRows)),
+        panels(ceil_div(p.columns, simd::panel_width())),
+        down(ceil_div(p.rows, kBlockRows)) {
+    // The results of a block must stay in L2 too, from one stretch to the next.
+    constexpr int64_t kBlockColumns = 256;
+    across = std::min(panels, std::max(ceil_div(p.columns, kBlockColumns),
+                                       ceil_div(least, std::max<int64_t>(down, 1))));
+    down = std::min(tiles, std::max(down, ceil_div(least, std::max<int64_t>(across, 1))));
+  }
+
+  int64_t count() const { return down * across; }
+
+  void run(const Product& p, const std::vector<Stretch>& stretches, int64_t block) const {
+    const int64_t y = block / across;
+    const int64_t x = block % across;
+    const int64_t first_row = tiles * y / down * kTileRows;
+    const int64_t end_row = std::min(tiles * (y + 1) / down * kTileRows, p.rows);
+    multiply_block(p, stretches, first_row, end_row - first_row, panels * x / across,
+                   panels * (x + 1) / across);
+  }
+};
+
+}  // namespace
+
+int64_t packed_count(int64_t depth, int64_t columns) {
+  return depth * round_up(columns, simd::panel_width());
+}
+
+void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
+                 int64_t column_stride, float* packed) {
+  const int64_t width = simd::panel_width();
+  for (int64_t first = 0; first < columns; first += width) {
+    const int64_t present = std::min(width, columns - first);
+    for (int64_t k = 0; k < depth; ++k, packed += width) {
+      const float* source = matrix + k * depth_stride + first * column_stride;
+      for (int64_t i = 0; i < present; ++i) packed[i] = source[i * column_stride];
+      std::fill(packed + present, packed + width, 0.0F);
+    }
+  }
+}
+
+const float* as_floats(const void* data, DataType type, int64_t count,
+                       std::vector<float>& storage) {
+  if (type == DataType::float32) return static_cast<const float*>(data);
+  storage.resize(count);
+  convert(data, type, storage.data(), DataType::float32, count);
+  return storage.data();
+}
+
+int64_t span_of(const Shape& shape, const Shape& strides) {
+  if (contains(shape, 0)) return 0;
+  int64_t span = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) span += (shape[axis] - 1) * strides[axis];
+  return span;
+}
+
+void Product::set_epilogue(const loop::SimpleEpilogue& epilogue, const runtime::Call& call,
+                           int64_t offset, int64_t column) {
+  const auto floats = [&](int buffer, int64_t from) {
+    return buffer >= 0 ? static_cast<float*>(call.buffers[buffer]) + from : nullptr;
+  };
+  result = floats(epilogue.result, offset + column);
+  residual = floats(epilogue.residual, offset + column);
+  bias = floats(epilogue.bias, column);
+  relu = epilogue.activation == ir::Function::relu;
+}
+
+void multiply(const Product& product) {
+  const Blocks blocks(product, 1);
+  const std::vector<Stretch> stretches = stretches_of(product);
+  for (int64_t block = 0; block < blocks.count(); ++block) blocks.run(product, stretches, block);
+}
+
+void multiply_all(const LaunchSite& site, int64_t count,
+                  const std::function<Product(int64_t)>& describe) {
+  if (count == 0) return;
+  const Product first = describe(0);
+  const Blocks blocks(first, site.threads == 1 ? 1 : ceil_div(int64_t{4} * site.threads, count));
+  if (blocks.count() == 0) return;
+  const std::vector<Stretch> stretches = stretches_of(first);
+  const int64_t cost = first.rows * first.columns / blocks.count() * first.taps * first.depth / 32;
+  run_parallel(site, count * blocks.count(), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i)
+      blocks.run(describe(i / blocks.count()), stretches, i % blocks.count());
+  });
+}
+
+}  // namespace taut::cpu

@@ -1,0 +1,45 @@
+// The blocked matrix product under matmuls, convolutions and attention.
+#pragma once
+
+#include "backends/cpu/run/cpu.h"
+
+namespace taut::cpu {
+
+/// The floats that a packed right operand of that size takes.
+int64_t packed_count(int64_t depth, int64_t columns);
+
+/// Lays out a matrix as panels of `simd::panel_width()` columns, the last one filled with zeros.
+void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
+                 int64_t column_stride, float* packed);
+
+/// `count` elements as floats: the memory itself, or a converted copy in `storage`.
+const float* as_floats(const void* data, DataType type, int64_t count, std::vector<float>& storage);
+
+/// The elements from the first to the last of a strided array.
+int64_t span_of(const Shape& shape, const Shape& strides);
+
+/// result = relu?(left * right + bias + residual). Each row of `left` is `taps` runs of `depth`.
+struct Product {
+  int64_t rows = 0, columns = 0, taps = 1, depth = 0;
+  /// Gives the address of each run of a row, `simd::kTileRows` pointers apart.
+  std::function<void(int64_t row, const float** runs)> locate;
+  const float* packed = nullptr;
+  float* result = nullptr;
+  int64_t stride = 0;  ///< Of the rows of the result and the residual.
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  bool relu = false;
+
+  /// Takes the rest from a step's buffers. The result starts `offset` into its own, at `column`.
+  void set_epilogue(const loop::SimpleEpilogue& epilogue, const runtime::Call& call, int64_t offset,
+                    int64_t column);
+};
+
+/// On the calling thread.
+void multiply(const Product& product);
+
+/// `count` products of one size, which `describe` gives by number, shared among the threads.
+void multiply_all(const LaunchSite& site, int64_t count,
+                  const std::function<Product(int64_t)>& describe);
+
+}  // namespace taut::cpu

@@ -1,0 +1,58 @@
+// The payloads of CPU steps. They are data: a plan holds no host code.
+#pragma once
+
+#include "loop/contractions.h"
+#include "loop/program.h"
+#include "plan/program.h"
+
+namespace taut::cpu {
+
+struct LoopStep {
+  static constexpr std::string_view kKind = "cpu.loop";
+  loop::Program program;
+
+  TAUT_FIELDS(program)
+};
+
+// The contractions compute in float32, which their results, biases and residuals are too.
+
+struct MatmulStep {
+  static constexpr std::string_view kKind = "cpu.matmul";
+  loop::Matmul matmul;
+  loop::SimpleEpilogue epilogue;
+  bool packs_weights = false;  ///< Whether the right operand is constant, and so packed only once.
+
+  TAUT_FIELDS(matmul, epilogue, packs_weights)
+};
+
+struct ConvolutionStep {
+  static constexpr std::string_view kKind = "cpu.convolution";
+  loop::Convolution convolution;
+  loop::SimpleEpilogue epilogue;
+  bool packs_weights = false;
+
+  TAUT_FIELDS(convolution, epilogue, packs_weights)
+};
+
+struct AttentionStep {
+  static constexpr std::string_view kKind = "cpu.attention";
+  loop::Attention attention;
+  int result = 0;
+
+  TAUT_FIELDS(attention, result)
+};
+
+/// A convolution with fixed sizes and constant float32 weights. A matmul is one with a single tap.
+struct OnednnStep {
+  static constexpr std::string_view kKind = "cpu.onednn";
+  loop::Convolution convolution;
+  loop::SimpleEpilogue epilogue;
+  /// The weights' strides, for [filters, channels of a group, window...].
+  Shape weight_strides;
+  /// What runs where the plan is loaded without oneDNN, or with one that declines it.
+  plan::Step fallback;
+
+  TAUT_FIELDS(convolution, epilogue, weight_strides, fallback)
+};
+
+}  // namespace taut::cpu

@@ -1,0 +1,141 @@
+// Depthwise convolutions over one or two axes, with filters small enough to unroll.
+#include <array>
+
+#include "backends/cuda/build/statements.h"
+#include "shape/indexing.h"
+
+namespace taut::cuda {
+namespace {
+
+constexpr int kThreads = 128;
+constexpr int64_t kMostTaps = 128;
+constexpr int64_t kWidestSpan = 32;
+
+struct Patch {
+  int lanes, height, width;
+
+  bool operator==(const Patch&) const = default;
+};
+
+/// The convolution over two axes: one over a single axis gets a height of 1.
+loop::Convolution as_two_axes(loop::Convolution conv) {
+  if (conv.window.rank() == 2) return conv;
+  ir::Window& w = conv.window;
+  w = {{1, w.size[0]},
+       {1, w.strides[0]},
+       {1, w.dilations[0]},
+       {0, w.pad_before[0]},
+       {0, w.pad_after[0]}};
+  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) shape->insert(shape->begin() + 2, 1);
+  return conv;
+}
+
+Dim thread_count(const loop::Convolution& conv, const Patch& patch) {
+  const Dims& result = conv.result_shape;
+  return result[0] * (result[1] / patch.lanes) * ceil_div(result[2], patch.height) *
+         ceil_div(result[3], patch.width);
+}
+
+void write_epilogue(Source& source, const Job& job, const loop::Convolution& conv, int lanes) {
+  Dims place = index_variables(
+      {conv.result_shape[0], conv.filters() / lanes, conv.result_shape[2], conv.result_shape[3]},
+      10);
+  const std::array names{"image", "vector", "y", "x"};
+  for (int axis = 0; axis < 4; ++axis) source.name(place[axis], names[axis]);
+  place[1] = place[1] * lanes + lane_variable(lanes);
+
+  loop::Program epilogue = codegen::lower_epilogue(job.fusion());
+  if (epilogue.axes.size() == 3) place.erase(place.begin() + 2);
+  substitute(epilogue, transformed(axis_range(0, length(place)), [&](int axis) {
+               return std::pair(epilogue.variable(axis), place[axis]);
+             }));
+  source.line(
+      "TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector, const Lanes<float, "
+      "kLanes>& sums) const {{");
+  Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
+  source.line("}}");
+}
+
+plan::Variant make(const Job& job, const loop::Convolution& conv, const Patch& patch) {
+  Source source(job, "depthwise.cuh");
+  const ir::Window& window = conv.window;
+  source.constant("kLanes", patch.lanes);
+  source.constant("kPatchHeight", patch.height);
+  source.constant("kPatchWidth", patch.width);
+  source.constant("kFilterHeight", window.size[0]);
+  source.constant("kFilterWidth", window.size[1]);
+  source.constant("kStrideY", window.strides[0]);
+  source.constant("kStrideX", window.strides[1]);
+  source.constant("kDilationY", window.dilations[0]);
+  source.constant("kDilationX", window.dilations[1]);
+  source.size_function("images", conv.input_shape[0]);
+  source.size_function("channels", conv.channels());
+  source.size_function("height", conv.input_shape[2]);
+  source.size_function("width", conv.input_shape[3]);
+  source.size_function("result_height", conv.result_shape[2]);
+  source.size_function("result_width", conv.result_shape[3]);
+  source.size_function("pad_top", window.pad_before[0]);
+  source.size_function("pad_left", window.pad_before[1]);
+  source.line("TAUT_DEVICE auto input() const {{ return {}; }}",
+              source.input(conv.input, conv.type));
+  source.line("TAUT_DEVICE auto weights() const {{ return {}; }}",
+              source.input(conv.weights, conv.type));
+  write_epilogue(source, job, conv, patch.lanes);
+  const KernelStep launch{.name = "taut_depthwise",
+                          .blocks = ceil_div(thread_count(conv, patch), kThreads),
+                          .threads = kThreads};
+  return {format("depthwise, {} lanes of {}x{} pixels", patch.lanes, patch.height, patch.width),
+          {plan::make_step(source.compile(launch, "depthwise(problem)", 3))}};
+}
+
+/// The largest patches that still fill the device: they reuse the most.
+std::vector<Patch> shortlist(const Job& job, const loop::Convolution& conv) {
+  constexpr std::size_t kMost = 4;
+  const int64_t width = job.sampled(conv.result_shape[3]);
+  const int wide = width % 8 != 0 && width % 7 == 0 ? 7 : 8;
+  std::vector<Patch> patches;
+  for (Patch patch : {Patch{4, 2, wide},
+                      {2, 4, wide},
+                      {4, 1, wide},
+                      {4, 2, 4},
+                      {8, 1, 4},
+                      {2, 1, wide},
+                      {4, 1, 4},
+                      {8, 1, 2},
+                      {4, 1, 2},
+                      {8, 1, 1},
+                      {2, 1, 2},
+                      {4, 1, 1},
+                      {2, 1, 1}}) {
+    patch.lanes =
+        lanes_dividing(conv.channels(), std::min(patch.lanes, 16 / element_bytes(conv.type)));
+    const int64_t span = (patch.width - 1) * conv.window.strides[1] + conv.window.span(1).offset();
+    const bool fits_registers = (span + int64_t{patch.height} * patch.width) * patch.lanes <= 136;
+    if (fits_registers && patch.height <= conv.result_shape[2].max()) find_or_add(patches, patch);
+  }
+  const auto starves = [&](const Patch& patch) {
+    return job.sampled(thread_count(conv, patch)) < int64_t{job.machine.processors} * kThreads;
+  };
+  while (patches.size() > kMost && starves(patches.front())) patches.erase(patches.begin());
+  patches.resize(std::min(patches.size(), kMost));
+  return patches;
+}
+
+}  // namespace
+
+Candidates offer_depthwise(const Job& job) {
+  const auto found = codegen::as_convolution(job.contraction());
+  if (!found || !is_depthwise(job.contraction()) || found->window.rank() > 2 ||
+      compute_type(found->type) != DataType::float32)
+    return {};
+  const loop::Convolution conv = as_two_axes(*found);
+  const Dim taps = product(conv.window.size);
+  if (!taps.is_constant() || taps.max() > kMostTaps ||
+      std::max(conv.window.span(0).max(), conv.window.span(1).max()) > kWidestSpan)
+    return {};
+  return transformed(shortlist(job, conv), [&](const Patch& patch) {
+    return Candidate{[job, conv, patch] { return make(job, conv, patch); }};
+  });
+}
+
+}  // namespace taut::cuda

@@ -1,0 +1,51 @@
+// The families of CUDA kernels. Each says which problems it takes and which configurations to try.
+#pragma once
+
+#include "backends/cuda/build/compiler.h"
+#include "backends/cuda/run/gpu.h"
+#include "builder/target.h"
+#include "codegen/contractions.h"
+
+namespace taut::cuda {
+
+using builder::Candidate;
+using Candidates = std::vector<Candidate>;
+
+/// What kernels are made for.
+struct Machine {
+  int capability = 0;
+  const Gpu* gpu = nullptr;  ///< Null when building without one.
+  int processors = 0;
+  Precision precision = Precision::fp32;
+  Compiler compiler;
+
+  bool is_16_bit() const { return precision == Precision::fp16 || precision == Precision::bf16; }
+  /// For one block.
+  int shared_memory_limit() const { return (capability == 90 ? 227 : 99) * 1024; }
+};
+
+/// One fusion on one machine. Both outlive the candidates, so these may keep a copy of it.
+struct Job {
+  const Machine& machine;
+  const builder::Problem& problem;
+
+  const ir::op::Fusion& fusion() const { return problem.fusion; }
+  ir::Value contraction() const { return codegen::find_contraction(problem.fusion); }
+  /// A size at the sample that is being tuned.
+  int64_t sampled(Dim size) const { return evaluate(size, problem.sizes); }
+  bool is_static() const;
+};
+
+/// Kernels generated from the loop form alone. They take anything but attention.
+Candidates offer_loops(const Job& job);
+/// `head`, followed by the split's tail if it has one.
+plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head,
+                        const codegen::SplitEpilogue& split);
+
+Candidates offer_depthwise(const Job& job);
+bool has_attention_kernel(ir::Value attention);
+Candidates offer_attention(const Job& job);
+Candidates offer_cublas(const Job& job);
+Candidates offer_cudnn(const Job& job);
+
+}  // namespace taut::cuda

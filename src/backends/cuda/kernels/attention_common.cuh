@@ -1,0 +1,47 @@
+// What the attention kernels share. They work in base 2: scores are multiplied by log2(e).
+//
+// A Problem gives the types Element, Result and Index; the constants kDepth, kValueDepth, kCausal,
+// kHasBias, kBiasIsPerKey and kThreads; the functions heads, queries, keys and scale; the rows
+// query, key, value and result, each of (batch, head, position); and bias(batch, head, query, key).
+#pragma once
+
+#include "functions.cuh"
+
+namespace taut {
+
+/// A mask of the lowest float stays finite, so that a row which it covers is still averaged.
+TAUT_DEVICE float bias_in_base_2(float bias) {
+  constexpr float kLowest = -3.4028234663852886e38F;
+  return bias == -infinity() ? bias : fn::max(bias * fn::kLog2E, kLowest);
+}
+
+/// What to subtract from a row's scores. A row that has seen only minus infinity stays at zero.
+TAUT_DEVICE float row_shift(float largest) { return largest == -infinity() ? 0 : largest; }
+
+TAUT_DEVICE float row_scale(float total) { return total == 0 ? 0 : 1 / total; }
+
+/// The queries of one block, and the keys that they see.
+template <class Problem, int kBlockRows>
+struct QueryBlock {
+  typename Problem::Index batch;
+  int head, first_row, key_end;
+
+  TAUT_DEVICE explicit QueryBlock(const Problem& p) {
+    const u32 blocks = (p.queries() + kBlockRows - 1) / kBlockRows;
+    // Under a causal mask the last rows take longest, so all of those start first.
+    const u32 matrices = gridDim.x / blocks;
+    const u32 matrix = Problem::kCausal ? blockIdx.x % matrices : blockIdx.x / blocks;
+    first_row =
+        (Problem::kCausal ? blocks - 1 - blockIdx.x / matrices : blockIdx.x % blocks) * kBlockRows;
+    batch = matrix / static_cast<u32>(p.heads());
+    head = matrix % static_cast<u32>(p.heads());
+    key_end = ::max(0, visible_keys(p, first_row + kBlockRows - 1));
+  }
+
+  TAUT_DEVICE static int visible_keys(const Problem& p, int row) {
+    const int keys = p.keys();
+    return Problem::kCausal ? ::min(keys, row + 1 + keys - static_cast<int>(p.queries())) : keys;
+  }
+};
+
+}  // namespace taut

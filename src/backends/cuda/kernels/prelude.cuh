@@ -1,0 +1,205 @@
+// What every kernel needs and NVRTC lacks: integer and 16-bit types, short vectors, and memory
+// access. The kernels include no CUDA header, so users need none.
+#pragma once
+
+#define TAUT_DEVICE __device__ __forceinline__
+
+namespace taut {
+
+using i8 = signed char;
+using u8 = unsigned char;
+using i16 = short;
+using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned int;
+using i64 = long long;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+// Only stored: arithmetic on them is done in float.
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+template <class T>
+constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsFloat = kSame<T, f32> || kSame<T, f64>;
+
+TAUT_DEVICE float infinity() { return __int_as_float(0x7f800000); }
+
+/// Two floats, rounded into one word with the first in its low half.
+template <class Half>
+TAUT_DEVICE u32 pack(float low, float high) {
+  u32 word;
+  if constexpr (kSame<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
+  }
+  return word;
+}
+
+template <class Half>
+TAUT_DEVICE float2 unpack(u32 word) {
+  float2 pair;
+  if constexpr (kSame<Half, f16>) {
+    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, "
+        "high; }"
+        : "=f"(pair.x), "=f"(pair.y)
+        : "r"(word));
+  } else {
+    pair = {__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000U)};
+  }
+  return pair;
+}
+
+/// A stored element as registers hold it.
+template <class T>
+TAUT_DEVICE auto widen(T stored) {
+  if constexpr (kIsHalf<T>) {
+    return unpack<T>(stored.bits).x;
+  } else {
+    return stored;
+  }
+}
+
+template <class T>
+using Wide = decltype(widen(T{}));
+
+template <class T>
+TAUT_DEVICE T narrow(Wide<T> value) {
+  if constexpr (kIsHalf<T>) {
+    return {static_cast<u16>(pack<T>(value, 0))};
+  } else {
+    return value;
+  }
+}
+
+/// The elements that one thread handles side by side.
+template <class T, int kCount>
+struct Lanes {
+  T at[kCount];
+
+  TAUT_DEVICE T& operator[](int lane) { return at[lane]; }
+  TAUT_DEVICE const T& operator[](int lane) const { return at[lane]; }
+};
+
+template <int kCount, class Function>
+TAUT_DEVICE auto each(Function function) {
+  Lanes<decltype(function(0)), kCount> result;
+#pragma unroll
+  for (int lane = 0; lane < kCount; ++lane) result[lane] = function(lane);
+  return result;
+}
+
+// clang-format off
+template <int kBytes> struct Chunk;
+template <> struct Chunk<1> { using Type = u8; };
+template <> struct Chunk<2> { using Type = u16; };
+template <> struct Chunk<4> { using Type = u32; };
+template <> struct Chunk<8> { using Type = uint2; };
+template <> struct Chunk<16> { using Type = uint4; };
+// clang-format on
+
+/// Loads in pieces of kAligned elements, which the address must be aligned to, or gives zeros.
+/// kConstant lets the compiler share and move the load. That is only for weights: it also moves it
+/// across `wait_for_previous_kernel`.
+template <int kCount, int kAligned = kCount, bool kConstant = false, class T>
+TAUT_DEVICE Lanes<Wide<T>, kCount> load(const T* address, bool wanted = true) {
+  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
+  const auto* source = reinterpret_cast<const Piece*>(address);
+  // Only the loads are conditional, so that they become predicates rather than branches.
+  const auto pieces = each<kCount / kAligned>([&](int i) {
+    Piece piece{};
+    if (wanted) piece = kConstant ? __ldg(source + i) : source[i];
+    return piece;
+  });
+  if constexpr (kIsHalf<T> && kAligned > 1) {
+    Lanes<u32, kCount / 2> words;
+    memcpy(&words, &pieces, sizeof words);
+    return each<kCount>(
+        [&](int i) { return i % 2 == 0 ? unpack<T>(words[i / 2]).x : unpack<T>(words[i / 2]).y; });
+  } else {
+    Lanes<T, kCount> stored;
+    memcpy(&stored, &pieces, sizeof stored);
+    return each<kCount>([&](int i) { return widen(stored[i]); });
+  }
+}
+
+template <int kAligned, class T, int kCount>
+TAUT_DEVICE void store(T* address, const Lanes<Wide<T>, kCount>& values) {
+  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
+  Lanes<Piece, kCount / kAligned> pieces;
+  if constexpr (kIsHalf<T> && kAligned > 1) {
+    const auto words =
+        each<kCount / 2>([&](int i) { return pack<T>(values[2 * i], values[2 * i + 1]); });
+    memcpy(&pieces, &words, sizeof pieces);
+  } else {
+    const auto stored = each<kCount>([&](int i) { return narrow<T>(values[i]); });
+    memcpy(&pieces, &stored, sizeof pieces);
+  }
+#pragma unroll
+  for (int i = 0; i < kCount / kAligned; ++i) reinterpret_cast<Piece*>(address)[i] = pieces[i];
+}
+
+/// From Hopper on a kernel may start while the one before it still runs. Every thread calls this
+/// before it touches anything but weights. The next kernel is then free to start in its turn.
+TAUT_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Where a kernel reports an index out of range.
+struct Fault {
+  int* word;
+  i64 tag;
+
+  /// An index that counts from the end if it is negative. One out of range gives 0, which is safe.
+  template <class Index>
+  TAUT_DEVICE Index check(i64 index, Index size, bool matters) const {
+    if (index >= -size && index < size) return static_cast<Index>(index < 0 ? index + size : index);
+    if (matters) *word = static_cast<int>(tag);
+    return 0;
+  }
+};
+
+// Sizes divide as taut::Dim does. The unsigned forms are for dividends that are never negative.
+TAUT_DEVICE i32 quotient(i32 a, i32 b) {
+  return static_cast<i32>(static_cast<u32>(a) / static_cast<u32>(b));
+}
+TAUT_DEVICE i64 quotient(i64 a, i64 b) {
+  return static_cast<i64>(static_cast<u64>(a) / static_cast<u64>(b));
+}
+TAUT_DEVICE i32 modulo(i32 a, i32 b) {
+  return static_cast<i32>(static_cast<u32>(a) % static_cast<u32>(b));
+}
+TAUT_DEVICE i64 modulo(i64 a, i64 b) {
+  return static_cast<i64>(static_cast<u64>(a) % static_cast<u64>(b));
+}
+
+template <class Index>
+TAUT_DEVICE Index floor_quotient(Index a, Index b) {
+  return a >= 0 ? quotient(a, b) : -1 - quotient(-1 - a, b);
+}
+
+template <class Index>
+TAUT_DEVICE Index floor_modulo(Index a, Index b) {
+  return a - floor_quotient(a, b) * b;
+}
+
+template <class Index>
+TAUT_DEVICE Index broadcast(Index a, Index b) {
+  return a == 1 ? b : a;
+}
+
+}  // namespace taut

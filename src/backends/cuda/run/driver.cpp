@@ -1,0 +1,39 @@
+#include "backends/cuda/run/driver.h"
+
+#include "base/error.h"
+
+namespace taut::cuda {
+
+const Library& driver() {
+  static const Library library("the NVIDIA driver", {"libcuda.so.1"});
+  return library;
+}
+
+void check(CUresult result, const char* call) {
+  if (result == CUDA_SUCCESS) return;
+  const char* text = nullptr;
+  TAUT_CU_TRY(cuGetErrorString, result, &text);
+  fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::out_of_memory : ErrorCode::device_fault,
+       "{} failed: {} (CUDA error {})", call, text != nullptr ? text : "unknown error",
+       static_cast<int>(result));
+}
+
+ContextScope::ContextScope(CUcontext context) {
+  CUcontext current = nullptr;
+  TAUT_CU_TRY(cuCtxGetCurrent, &current);
+  // A failure shows in the next call, so that destructors can use a scope too.
+  pushed_ = current != context && TAUT_CU_TRY(cuCtxPushCurrent, context) == CUDA_SUCCESS;
+}
+
+ContextScope::~ContextScope() {
+  CUcontext popped = nullptr;
+  if (pushed_) TAUT_CU_TRY(cuCtxPopCurrent, &popped);
+}
+
+SetupScope::SetupScope(CUcontext context) : context_(context) {
+  TAUT_CU_TRY(cuThreadExchangeStreamCaptureMode, &mode_);
+}
+
+SetupScope::~SetupScope() { TAUT_CU_TRY(cuThreadExchangeStreamCaptureMode, &mode_); }
+
+}  // namespace taut::cuda

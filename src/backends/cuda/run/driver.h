@@ -1,0 +1,48 @@
+// The CUDA driver, which is opened at run time.
+#pragma once
+
+#include <cuda.h>
+
+#include "backends/cuda/run/libraries.h"
+
+namespace taut::cuda {
+
+const Library& driver();
+/// Throws unless the call succeeded.
+void check(CUresult result, const char* call);
+
+/// Makes a context current for a while, and leaves the caller's as it was.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool pushed_ = false;
+};
+
+/// For allocating and loading, which must not spoil a capture that this thread or another has open.
+class SetupScope {
+ public:
+  explicit SetupScope(CUcontext context);
+  SetupScope(const SetupScope&) = delete;
+  SetupScope& operator=(const SetupScope&) = delete;
+  ~SetupScope();
+
+ private:
+  ContextScope context_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+inline CUdeviceptr device_address(const void* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+}  // namespace taut::cuda
+
+/// Calls the driver and returns its status. For destructors, and for calls that may fail.
+#define TAUT_CU_TRY(name, ...) TAUT_IMPORT(::taut::cuda::driver(), name)(__VA_ARGS__)
+/// Calls the driver and throws if it fails.
+#define TAUT_CU(name, ...) ::taut::cuda::check(TAUT_CU_TRY(name, __VA_ARGS__), #name)

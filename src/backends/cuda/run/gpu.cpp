@@ -1,0 +1,118 @@
+#include "backends/cuda/run/gpu.h"
+
+#include <array>
+#include <charconv>
+
+namespace taut::cuda {
+namespace {
+
+constexpr int kOldestCapability = 80;
+
+void start_driver(int index) {
+  const CUresult started = TAUT_CU_TRY(cuInit, 0);
+  if (started == CUDA_ERROR_NO_DEVICE)
+    fail(ErrorCode::device_unavailable, "the NVIDIA driver finds no GPU");
+  if (started != CUDA_SUCCESS)
+    fail(ErrorCode::device_unavailable, "the NVIDIA driver does not start (CUDA error {})",
+         static_cast<int>(started));
+  int version = 0;
+  TAUT_CU(cuDriverGetVersion, &version);
+  if (version / 1000 < CUDA_VERSION / 1000) {
+    fail(ErrorCode::device_unavailable,
+         "the NVIDIA driver supports CUDA {}, but this build of Taut needs CUDA {}", version / 1000,
+         CUDA_VERSION / 1000);
+  }
+  int count = 0;
+  TAUT_CU(cuDeviceGetCount, &count);
+  if (index < 0 || index >= count)
+    fail(ErrorCode::device_unavailable, "this machine has {} GPU{}", count, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+int parse_capability(std::string_view architecture) {
+  constexpr std::string_view kPrefix = "sm_";
+  int capability = 0;
+  const char* end = architecture.data() + architecture.size();
+  const bool parsed =
+      architecture.starts_with(kPrefix) &&
+      std::from_chars(architecture.data() + kPrefix.size(), end, capability).ptr == end;
+  return parsed && capability >= kOldestCapability ? capability : 0;
+}
+
+Gpu::Gpu(int index) {
+  start_driver(index);
+  TAUT_CU(cuDeviceGet, &device_, index);
+  std::array<char, 256> name{};
+  TAUT_CU(cuDeviceGetName, name.data(), length(name), device_);
+  capability_ = 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (capability_ < kOldestCapability) {
+    fail(ErrorCode::device_unavailable, "{} is sm_{}, but Taut needs Ampere (sm_80) or later",
+         name.data(), capability_);
+  }
+  std::size_t memory = 0;
+  TAUT_CU(cuDeviceTotalMem, &memory, device_);
+  info_ = {.name = name.data(),
+           .architecture = format("sm_{}", capability_),
+           .memory_bytes = static_cast<int64_t>(memory),
+           .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+           .fast_fp16 = true,
+           .fast_bf16 = true,
+           .fast_int8 = true,
+           .fast_fp8 = capability_ >= 89};
+  TAUT_CU(cuDevicePrimaryCtxRetain, &context_, device_);
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  TAUT_CU(cuDeviceGetAttribute, &value, which, device_);
+  return value;
+}
+
+bool Gpu::runs(const std::string& architecture) const {
+  const int built_for = parse_capability(architecture);
+  return built_for / 10 == capability_ / 10 && built_for <= capability_;
+}
+
+runtime::Memory Gpu::allocate(int64_t bytes) const {
+  if (bytes == 0) return nullptr;
+  const SetupScope scope(context_);
+  CUdeviceptr address = 0;
+  const CUresult result = TAUT_CU_TRY(cuMemAlloc, &address, bytes);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    fail(ErrorCode::out_of_memory, "cannot allocate {} on {}", bytes_text(bytes), info_.name);
+  check(result, "cuMemAlloc");
+  return {reinterpret_cast<void*>(address), [context = context_](void* memory) {
+            const SetupScope inner(context);
+            TAUT_CU_TRY(cuMemFree, device_address(memory));
+          }};
+}
+
+void Gpu::copy(void* to, const void* from, int64_t bytes) const {
+  if (bytes == 0) return;
+  const SetupScope scope(context_);
+  TAUT_CU(cuMemcpyAsync, device_address(to), device_address(from), bytes, CU_STREAM_PER_THREAD);
+  TAUT_CU(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+}
+
+std::unique_ptr<runtime::Kernel> Gpu::load(const plan::Step& step) const {
+  const SetupScope scope(context_);
+  if (step.kind == KernelStep::kKind) return load_step(*this, from_bytes<KernelStep>(step.payload));
+  if (step.kind == CublasStep::kKind) return load_step(*this, from_bytes<CublasStep>(step.payload));
+  if (step.kind == CudnnConvolutionStep::kKind)
+    return load_step(*this, from_bytes<CudnnConvolutionStep>(step.payload));
+  if (step.kind == CudnnAttentionStep::kKind)
+    return load_step(*this, from_bytes<CudnnAttentionStep>(step.payload));
+  fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
+}
+
+std::unique_ptr<runtime::Queue> Gpu::create_queue(const ContextOptions& /*options*/) const {
+  return make_queue(*this);
+}
+
+}  // namespace taut::cuda
+
+extern "C" taut::runtime::Backend* taut_open_backend(int device_index) {
+  return new taut::cuda::Gpu(device_index);
+}

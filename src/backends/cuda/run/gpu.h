@@ -1,0 +1,63 @@
+#pragma once
+
+#include "backends/cuda/run/driver.h"
+#include "backends/cuda/run/steps.h"
+#include "runtime/backend.h"
+
+namespace taut::cuda {
+
+/// One GPU, through its primary context, which the CUDA runtime and PyTorch use too.
+class Gpu : public runtime::Backend {
+ public:
+  explicit Gpu(int index);
+
+  const DeviceInfo& info() const override { return info_; }
+  bool runs(const std::string& architecture) const override;
+  runtime::Memory allocate(int64_t bytes) const override;
+  void copy(void* to, const void* from, int64_t bytes) const override;
+  std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override;
+  std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override;
+
+  CUcontext context() const { return context_; }
+  int attribute(CUdevice_attribute which) const;
+  /// Such as 90.
+  int capability() const { return capability_; }
+
+ private:
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  int capability_ = 0;
+  DeviceInfo info_;
+};
+
+/// What a launch may use besides its call.
+struct LaunchSite {
+  CUstream stream = nullptr;
+  int* fault = nullptr;
+  /// A cuDNN handle that only this queue uses, made on demand.
+  std::shared_ptr<void>* cudnn = nullptr;
+};
+
+class Launch : public runtime::Launch {
+ public:
+  /// The GPU's context is current.
+  virtual void start(const runtime::Call& call, const LaunchSite& site) const = 0;
+
+  /// Whether `start` adds one kernel node to a capture, which `rebind` can change.
+  virtual bool is_rebindable() const { return false; }
+  virtual void rebind(CUgraphExec /*graph*/, CUgraphNode /*node*/, const runtime::Call& /*call*/,
+                      const LaunchSite& /*site*/) const {}
+};
+
+std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu);
+
+// One file each.
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, KernelStep step);
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CublasStep step);
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnConvolutionStep step);
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnAttentionStep step);
+
+/// The number in "sm_90", or 0.
+int parse_capability(std::string_view architecture);
+
+}  // namespace taut::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/library.h"
+
+namespace taut::cuda {
+
+/// Opens an NVIDIA library, such as "libnvrtc.so.13". Where the loader does not find it, this looks
+/// in the CUDA toolkit's folder and among the `nvidia-*` packages of Python environments.
+Library open_nvidia_library(const std::string& title, const std::string& file);
+
+/// "libNAME.so.MAJOR", for the major version of CUDA that Taut was built against.
+std::string toolkit_library(const std::string& name);
+
+}  // namespace taut::cuda
+
+// NVIDIA's headers rename some functions by macros, so the name is expanded before it is quoted.
+#define TAUT_QUOTED(name) #name
+/// The function `name` of a Library, looked up once.
+#define TAUT_IMPORT(library, name)                                                       \
+  [] {                                                                                   \
+    static auto* const function = (library).function<decltype(name)>(TAUT_QUOTED(name)); \
+    return function;                                                                     \
+  }()

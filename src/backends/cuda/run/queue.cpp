@@ -1,0 +1,156 @@
+// Streams, events and CUDA graphs.
+#include <utility>
+
+#include "backends/cuda/run/gpu.h"
+
+namespace taut::cuda {
+namespace {
+
+using runtime::Call;
+
+/// Owns a driver object.
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
+
+const Launch& launch_of(const Call& call) { return static_cast<const Launch&>(*call.launch); }
+CUstream native(Stream stream) { return static_cast<CUstream>(stream.handle); }
+
+/// The node that was captured last.
+CUgraphNode newest_node(CUstream stream) {
+  CUstreamCaptureStatus status{};
+  const CUgraphNode* nodes = nullptr;
+  const CUgraphEdgeData* edges = nullptr;
+  std::size_t count = 0;
+  TAUT_CU(cuStreamGetCaptureInfo, stream, &status, nullptr, nullptr, &nodes, &edges, &count);
+  return count == 1 ? nodes[0] : nullptr;
+}
+
+class Graph : public runtime::Recording {
+ public:
+  Graph(const Gpu& gpu, std::span<const Call> calls, const LaunchSite& site)
+      : gpu_(gpu), site_(site) {
+    TAUT_CU(cuStreamBeginCapture, site.stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+    CUgraph captured = nullptr;
+    try {
+      for (const Call& call : calls) {
+        launch_of(call).start(call, site);
+        nodes_.push_back(launch_of(call).is_rebindable() ? newest_node(site.stream) : nullptr);
+      }
+    } catch (...) {
+      TAUT_CU_TRY(cuStreamEndCapture, site.stream, &captured);
+      graph_.reset(captured);
+      throw;
+    }
+    TAUT_CU(cuStreamEndCapture, site.stream, &captured);
+    graph_.reset(captured);
+    CUgraphExec executable = nullptr;
+    TAUT_CU(cuGraphInstantiate, &executable, captured, 0);
+    executable_.reset(executable);
+  }
+
+  void replay(Stream stream) override {
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuGraphLaunch, executable_.get(), native(stream));
+  }
+
+  bool rebind(int position, const Call& call) override {
+    if (nodes_[position] == nullptr) return false;
+    const ContextScope scope(gpu_.context());
+    launch_of(call).rebind(executable_.get(), nodes_[position], call, site_);
+    return true;
+  }
+
+ private:
+  const Gpu& gpu_;
+  LaunchSite site_;
+  Owned<CUgraph> graph_{nullptr, TAUT_IMPORT(driver(), cuGraphDestroy)};  // the nodes live in it
+  Owned<CUgraphExec> executable_{nullptr, TAUT_IMPORT(driver(), cuGraphExecDestroy)};
+  std::vector<CUgraphNode> nodes_;
+};
+
+class Queue : public runtime::Queue {
+ public:
+  explicit Queue(const Gpu& gpu) : gpu_(gpu) {
+    const SetupScope scope(gpu.context());
+    for (Owned<CUstream>* stream : {&stream_, &capture_stream_}) {
+      CUstream created = nullptr;
+      TAUT_CU(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING);
+      stream->reset(created);
+    }
+    for (Owned<CUevent>* event : {&start_, &stop_}) {
+      CUevent created = nullptr;
+      TAUT_CU(cuEventCreate, &created, CU_EVENT_DEFAULT);
+      event->reset(created);
+    }
+    // In host memory that the GPU can write, so that looking at it costs no copy.
+    void* word = nullptr;
+    TAUT_CU(cuMemHostAlloc, &word, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+    fault_.reset(word);
+    *fault() = 0;
+  }
+
+  void run(std::span<const Call> calls, Stream stream) override {
+    const SetupScope scope(gpu_.context());
+    const LaunchSite site{native(stream), fault(), &cudnn_};
+    for (const Call& call : calls) launch_of(call).start(call, site);
+  }
+
+  std::unique_ptr<runtime::Recording> record(std::span<const Call> calls) override {
+    const SetupScope scope(gpu_.context());
+    return std::make_unique<Graph>(gpu_, calls,
+                                   LaunchSite{capture_stream_.get(), fault(), &cudnn_});
+  }
+
+  int take_fault() override { return std::exchange(*fault(), 0); }
+  Stream stream() const override { return {stream_.get()}; }
+
+  void wait(Stream stream) override {
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuStreamSynchronize, native(stream));
+  }
+
+  bool is_capturing(Stream stream) const override {
+    const ContextScope scope(gpu_.context());
+    CUstreamCaptureStatus status{};
+    TAUT_CU(cuStreamIsCapturing, native(stream), &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  double time(const std::function<void()>& enqueue) override {
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuEventRecord, start_.get(), stream_.get());
+    enqueue();
+    TAUT_CU(cuEventRecord, stop_.get(), stream_.get());
+    TAUT_CU(cuEventSynchronize, stop_.get());
+    float milliseconds = 0;
+    TAUT_CU(cuEventElapsedTime, &milliseconds, start_.get(), stop_.get());
+    return milliseconds;
+  }
+
+  void evict_cache() override {
+    const ContextScope scope(gpu_.context());
+    const int64_t bytes = 2 * int64_t{gpu_.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)};
+    if (!eviction_buffer_) eviction_buffer_ = gpu_.allocate(bytes);
+    TAUT_CU(cuMemsetD32Async, device_address(eviction_buffer_.get()), 0x5a5a5a5a, bytes / 4,
+            stream_.get());
+  }
+
+ private:
+  int* fault() const { return static_cast<int*>(fault_.get()); }
+
+  const Gpu& gpu_;
+  Owned<CUstream> stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
+  /// Apart from `stream_`, which the caller may be using meanwhile.
+  Owned<CUstream> capture_stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
+  Owned<CUevent> start_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+  Owned<CUevent> stop_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+  Owned<void*> fault_{nullptr, TAUT_IMPORT(driver(), cuMemFreeHost)};
+  runtime::Memory eviction_buffer_;
+  std::shared_ptr<void> cudnn_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu) { return std::make_unique<Queue>(gpu); }
+
+}  // namespace taut::cuda

@@ -1,0 +1,67 @@
+// The payloads of CUDA steps.
+#pragma once
+
+#include "loop/contractions.h"
+
+namespace taut::cuda {
+
+/// A kernel of Taut's own. Its one argument is a struct of 8-byte words: the addresses of
+/// `buffers`, the values of `sizes`, and where to report a fault.
+struct KernelStep {
+  static constexpr std::string_view kKind = "cuda.kernel";
+  std::string name;
+  std::string cubin = {};
+  Dim blocks = 0;
+  int threads = 0;
+  int shared_bytes = 0;
+  std::vector<int> buffers = {};
+  Dims sizes = {};
+
+  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, buffers, sizes)
+};
+
+/// A library's choice of algorithm. It holds only for the version that made it; without it, or
+/// where it does not fit the sizes, the library's heuristics choose.
+struct LibraryHint {
+  int64_t version = 0;
+  std::string choice = {};
+
+  TAUT_FIELDS(version, choice)
+};
+
+struct CublasStep {
+  static constexpr std::string_view kKind = "cuda.cublaslt";
+  loop::Matmul matmul;
+  loop::SimpleEpilogue epilogue;
+  bool tf32 = false;
+  LibraryHint hint = {};
+  Bindings tuned_sizes = {};  ///< Empty where the sizes never change.
+
+  TAUT_FIELDS(matmul, epilogue, tf32, hint, tuned_sizes)
+};
+
+struct CudnnConvolutionStep {
+  static constexpr std::string_view kKind = "cuda.cudnn_convolution";
+  loop::Convolution convolution;
+  loop::SimpleEpilogue epilogue;
+  bool tf32 = false;
+  LibraryHint hint = {};
+  Shape hinted_shape = {};  ///< A cuDNN plan serves one `cudnn_shape`.
+
+  TAUT_FIELDS(convolution, epilogue, tf32, hint, hinted_shape)
+};
+
+/// For sizes that never change: cuDNN compiles a kernel for each shape.
+struct CudnnAttentionStep {
+  static constexpr std::string_view kKind = "cuda.cudnn_attention";
+  loop::Attention attention;
+  int result = 0;
+  LibraryHint hint = {};
+
+  TAUT_FIELDS(attention, result, hint)
+};
+
+/// The most workspace that a library may ask for.
+constexpr int64_t kWorkspaceLimit = int64_t{64} << 20;
+
+}  // namespace taut::cuda
