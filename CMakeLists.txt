@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(taut VERSION 0.1.0 LANGUAGES CXX)
+
+option(TAUT_CUDA "Build the CUDA back end if its headers are found" ON)
+option(TAUT_ONEDNN "Build the oneDNN module if oneDNN is found" ON)
+option(TAUT_TESTS "Build the tests" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(src/backends/cpu)
+if(TAUT_CUDA_FOUND)
+  add_subdirectory(src/backends/cuda)
+endif()
+add_subdirectory(src/tools)
+if(TAUT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/Install.cmake)

@@ -1,0 +1,31 @@
+# What Taut's own code compiles with, and its users do not.
+add_library(taut_internal INTERFACE)
+target_include_directories(taut_internal INTERFACE . ${TAUT_GENERATED})
+target_link_libraries(taut_internal INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+add_custom_command(OUTPUT ${TAUT_GENERATED}/plan/header_generated.h DEPENDS plan/header.fbs
+  COMMAND ${TAUT_FLATC} --cpp -o ${TAUT_GENERATED}/plan ${CMAKE_CURRENT_SOURCE_DIR}/plan/header.fbs)
+
+# The runtime needs types and scalar functions, but no graph.
+set(runtime_extras ir/function.cpp ir/type.cpp api/engine.cpp api/plan.cpp)
+list(TRANSFORM runtime_extras PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+taut_sources(runtime_sources base shape loop plan runtime)
+add_library(taut_runtime SHARED ${runtime_sources} ${runtime_extras}
+            ${TAUT_GENERATED}/plan/header_generated.h)
+target_include_directories(taut_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(taut_runtime SYSTEM PRIVATE ${TAUT_FLATBUFFERS_INCLUDE} ${TAUT_XXHASH_INCLUDE})
+target_compile_features(taut_runtime PUBLIC cxx_std_20)
+target_link_libraries(taut_runtime PRIVATE taut_internal)
+set_target_properties(taut_runtime PROPERTIES EXPORT_NAME runtime)
+
+taut_sources(builder_sources ir reference onnx onnx/operators passes codegen builder api)
+list(REMOVE_ITEM builder_sources ${runtime_extras})
+add_library(taut SHARED ${builder_sources})
+target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})
+target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal)
+
+set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_source_files_properties(api/engine.cpp PROPERTIES COMPILE_DEFINITIONS TAUT_VERSION="${PROJECT_VERSION}")
+# Every weight passes through the loops in these, which -O2 does not vectorise.
+set_source_files_properties(base/element.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)

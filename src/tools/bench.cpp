@@ -1,0 +1,99 @@
+// Latency with the inputs already on the device: the median of rounds of back-to-back runs.
+#include <nlohmann/json.hpp>
+
+#include "api/access.h"
+#include "base/tensor.h"
+#include "tools/console.h"
+#include "tools/profile.h"
+#include "tools/subject.h"
+#include "tools/tensor_files.h"
+
+namespace taut::tools {
+namespace {
+
+constexpr int kRounds = 15;
+constexpr double kRoundMilliseconds = 30;
+
+/// Binds every input and output to device memory, and returns that by name.
+std::map<std::string, DeviceBuffer> bind_all(runtime::Execution& execution,
+                                             const Workload& workload) {
+  std::map<std::string, DeviceBuffer> buffers;
+  const auto bind = [&](const std::string& name, DataType type,
+                        const Shape& shape) -> DeviceBuffer& {
+    DeviceBuffer& buffer =
+        buffers[name] = {workload.device, storage_bytes(type, element_count(shape))};
+    execution.bind(name, {buffer.data(), type, shape, workload.device});
+    return buffer;
+  };
+  for (const auto& [name, tensor] : workload.inputs)
+    bind(name, tensor.type(), tensor.shape()).upload(tensor.data(), tensor.bytes());
+  for (const TensorInfo& output : workload.plan.outputs()) {
+    if (!buffers.contains(output.name))
+      bind(output.name, output.type, execution.output_shape(output.name));
+  }
+  return buffers;
+}
+
+/// The milliseconds a run of each round, in ascending order.
+std::vector<double> measure(runtime::Execution& execution, bool on_gpu) {
+  runtime::Queue& queue = execution.queue();
+  const auto round = [&](int runs) {
+    return queue.time([&] {
+      for (int i = 0; i < runs; ++i) execution.enqueue(queue.stream());
+    }) / runs;
+  };
+  round(3);
+  const double estimate = std::max(round(on_gpu ? 20 : 1), 1e-3);
+  const int runs = std::max(on_gpu ? 3 : 1, static_cast<int>(kRoundMilliseconds / estimate));
+  std::vector<double> times(kRounds);
+  std::ranges::generate(times, [&] { return round(runs); });
+  execution.synchronize();
+  std::ranges::sort(times);
+  return times;
+}
+
+}  // namespace
+
+void bench(const Options& options) {
+  const Workload workload = prepare_workload(options);
+  const Stopwatch loading;
+  const auto executable =
+      std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan), workload.device);
+  runtime::Execution execution(executable, {.threads = options.build.threads});
+  const double load_seconds = loading.seconds();
+  const auto buffers = bind_all(execution, workload);
+  const std::vector<double> times = measure(execution, workload.device.kind == DeviceKind::cuda);
+
+  if (!options.outputs.empty()) {
+    NamedTensors outputs;
+    for (const TensorInfo& output : workload.plan.outputs()) {
+      Tensor& tensor = outputs[output.name] =
+          uninitialized_tensor(output.type, execution.output_shape(output.name));
+      buffers.at(output.name).download(tensor.data(), tensor.bytes());
+    }
+    write_outputs(options.outputs, outputs, workload.plan.outputs());
+  }
+  const nlohmann::ordered_json figures{
+      {"median_ms", times[kRounds / 2]},
+      {"min_ms", times.front()},
+      {"max_ms", times.back()},
+      {"build_s", workload.build_seconds},
+      {"load_s", load_seconds},
+      {"device", to_string(workload.device)},
+      {"device_name", query_device(workload.device).name},
+      {"precision", to_string(workload.plan.precision())},
+      {"launches", execution.schedule().calls().size()},
+      {"activation_bytes", execution.schedule().arena_bytes()},
+  };
+  if (!options.json.empty()) write_file(options.json, {figures.dump(2), "\n"});
+
+  if (options.profile) print_profile(*executable, execution);
+  say("{:.4g} ms a run in {} on {} (median of {} rounds, {:.4g} to {:.4g})", times[kRounds / 2],
+      workload.plan.precision(), device_title(workload.device), kRounds, times.front(),
+      times.back());
+  say("{} launches, {} of activations; built in {:.2f} s, loaded in {:.2f} s",
+      execution.schedule().calls().size(), bytes_text(execution.schedule().arena_bytes()),
+      workload.build_seconds, load_seconds);
+}
+
+}  // namespace taut::tools

@@ -1,0 +1,42 @@
+// The sub-commands of `taut`, one file each, and their options as they were typed.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace taut::tools {
+
+struct BuildOptions {
+  std::string device = "auto";
+  std::string precision;  ///< Empty unless it was given.
+  std::string io_precision;
+  std::vector<std::string> shapes;
+  std::string target;
+  std::string timing_cache;
+  bool no_timing_cache = false;
+  int threads = 0;
+};
+
+struct InputOptions {
+  std::string bundle;  ///< An .npz file or a folder.
+  std::vector<std::string> single;
+  unsigned seed = 0;
+};
+
+struct Options {
+  std::string file;  ///< A model or a plan.
+  BuildOptions build;
+  InputOptions inputs;
+  std::string plan_path;
+  std::string outputs;
+  std::string json;
+  bool profile = false;
+  bool graph = false;
+};
+
+void build(const Options& options);
+void run(const Options& options);
+void bench(const Options& options);
+void inspect(const Options& options);
+
+}  // namespace taut::tools

@@ -1,0 +1,120 @@
+// The command line. It alone sees CLI11, which is slow to compile.
+#include <taut/runtime.h>
+
+#include <CLI/CLI.hpp>
+
+#include "tools/commands.h"
+#include "tools/console.h"
+
+namespace taut::tools {
+namespace {
+
+constexpr int kRefused = 2;
+constexpr int kFault = 3;
+
+CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Options& options,
+                      void (*body)(const Options&)) {
+  CLI::App* command =
+      app.add_subcommand(name, summary)->callback([&options, body] { body(options); });
+  command->add_option("file", options.file, "An ONNX model or a plan")
+      ->required()
+      ->type_name("MODEL|PLAN");
+  command->add_flag_callback(
+      "-v,--verbose", [] { show_log_from(Severity::verbose); },
+      "Show passes, candidates and their times");
+  return command;
+}
+
+void add_build_options(CLI::App* command, BuildOptions& build) {
+  command->add_option("--device", build.device, "auto (the default), cpu, cuda or cuda:N");
+  command->add_option("--precision", build.precision, "fp32 (the default), tf32, fp16 or bf16");
+  command->add_option("--io-precision", build.io_precision,
+                      "The type of floating-point inputs and outputs: fp16, bf16 or fp32");
+  command
+      ->add_option("--shape", build.shapes, "An input's shape, or its range; once for each input")
+      ->type_name("NAME=SHAPE|NAME=MIN..OPT..MAX")
+      ->allow_extra_args(false);
+  command->add_option("--threads", build.threads, "Threads on the CPU (default: one a core)")
+      ->check(CLI::PositiveNumber);
+  command
+      ->add_option("--timing-cache", build.timing_cache,
+                   "Where tuning results are kept (default: ~/.cache/taut)")
+      ->type_name("DIR");
+  command->add_flag("--no-timing-cache", build.no_timing_cache, "Tune everything, and keep nothing")
+      ->excludes("--timing-cache");
+}
+
+void add_run_options(CLI::App* command, Options& options) {
+  add_build_options(command, options.build);
+  command
+      ->add_option("--inputs", options.inputs.bundle,
+                   "The inputs by name, or a folder of input_K.pb")
+      ->type_name("FILE.npz|DIR");
+  command->add_option("--input", options.inputs.single, "One input")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false);
+  command->add_option("--seed", options.inputs.seed,
+                      "Of the random inputs that are used when none are given");
+  command->add_option("--outputs", options.outputs, "Where to write the outputs")
+      ->type_name("FILE.npz|DIR");
+}
+
+int dispatch(int argc, char** argv) {
+  CLI::App app("Taut turns a trained network into a tuned plan, and runs it.", "taut");
+  app.set_version_flag("--version", version());
+  app.require_subcommand(1);
+  Options options;
+
+  CLI::App* command = add_command(
+      app, "build", "Make a plan from a model, or add a device's code to a plan", options, build);
+  command->add_option("-o,--output", options.plan_path, "The plan to write")
+      ->required()
+      ->type_name("PLAN");
+  add_build_options(command, options.build);
+  command
+      ->add_option("--target", options.build.target,
+                   "Build for sm_80, sm_90, ... or cpu without timing on a device")
+      ->excludes("--device");
+
+  add_run_options(add_command(app, "run", "Run once and show the outputs", options, run), options);
+
+  command = add_command(app, "bench", "Measure the latency", options, bench);
+  add_run_options(command, options);
+  command->add_option("--json", options.json, "Write the figures to a file too")->type_name("FILE");
+  command->add_flag("--profile", options.profile, "Time each step by itself too");
+
+  command = add_command(app, "inspect", "Describe a model or a plan", options, inspect);
+  command->add_flag("--graph", options.graph, "Print the graph as text instead");
+
+  try {
+    app.parse(argc, argv);
+    return 0;
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    report_error(std::string(error.what()) + "; see taut --help");
+    return kRefused;
+  }
+}
+
+}  // namespace
+}  // namespace taut::tools
+
+int main(int argc, char** argv) {
+  using namespace taut;
+  using namespace taut::tools;
+  try {
+    show_log_from(Severity::info);
+    return dispatch(argc, argv);
+  } catch (const Error& error) {
+    report_error(error.what());
+    const ErrorCode code = error.code();
+    return code == ErrorCode::out_of_memory || code == ErrorCode::device_fault ||
+                   code == ErrorCode::internal
+               ? kFault
+               : kRefused;
+  } catch (const std::exception& error) {
+    report_error(error.what());
+    return kFault;
+  }
+}

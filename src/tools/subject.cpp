@@ -1,0 +1,172 @@
+#include "tools/subject.h"
+
+#include <charconv>
+#include <cstdlib>
+
+#include "api/access.h"
+#include "base/log.h"
+#include "runtime/executable.h"
+#include "tools/console.h"
+#include "tools/tensor_files.h"
+
+namespace taut::tools {
+namespace {
+
+Precision parse_precision(const std::string& text) {
+  for (const Precision precision :
+       {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+    if (text == to_string(precision)) return precision;
+  }
+  fail(ErrorCode::invalid_argument, "precision {} is not available; use fp32, tf32, fp16 or bf16",
+       quote(text));
+}
+
+DataType parse_io_type(const std::string& text) {
+  if (text == "fp16") return DataType::float16;
+  if (text == "bf16") return DataType::bfloat16;
+  if (text != "fp32")
+    fail(ErrorCode::invalid_argument, "--io-precision is {}; use fp16, bf16 or fp32", quote(text));
+  return DataType::float32;
+}
+
+std::optional<Shape> parse_shape(std::string_view text) {
+  Shape shape;
+  if (text == "scalar") return shape;
+  for (const char* at = text.data();; ++at) {
+    const auto result = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
+    at = result.ptr;
+    if (result.ec != std::errc() || shape.back() < 0) return std::nullopt;
+    if (at == text.data() + text.size()) return shape;
+    if (!contains(std::string_view("xX,"), *at)) return std::nullopt;
+  }
+}
+
+std::pair<std::string, ShapeRange> parse_range(std::string_view argument) {
+  const std::size_t equals = argument.rfind('=');
+  std::vector<std::optional<Shape>> shapes;
+  for (std::size_t at = equals + 1; equals != std::string_view::npos && at <= argument.size();) {
+    const std::size_t end = std::min(argument.find("..", at), argument.size());
+    shapes.push_back(parse_shape(argument.substr(at, end - at)));
+    at = end + 2;
+  }
+  if ((shapes.size() != 1 && shapes.size() != 3) || contains(shapes, std::nullopt)) {
+    fail(ErrorCode::invalid_argument,
+         "--shape {} must look like NAME=1x3x224x224 or NAME=1x1..8x128..32x512", quote(argument));
+  }
+  return {std::string(argument.substr(0, equals)),
+          {*shapes.front(), *shapes[shapes.size() / 2], *shapes.back()}};
+}
+
+std::string default_timing_cache() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return format("{}/taut", cache);
+  return home != nullptr ? format("{}/.cache/taut", home) : "";
+}
+
+BuilderConfig make_config(const BuildOptions& options) {
+  BuilderConfig config{.target = options.target, .threads = options.threads};
+  if (!options.precision.empty()) config.precision = parse_precision(options.precision);
+  if (!options.io_precision.empty()) config.io_type = parse_io_type(options.io_precision);
+  if (!options.no_timing_cache)
+    config.timing_cache =
+        options.timing_cache.empty() ? default_timing_cache() : options.timing_cache;
+  Profile& profile = config.profiles.emplace_back();
+  for (const std::string& argument : options.shapes) {
+    const auto range = parse_range(argument);
+    if (!profile.insert(range).second)
+      fail(ErrorCode::invalid_argument, "--shape is given twice for {}", quote(range.first));
+  }
+  return config;
+}
+
+/// The options may repeat what a plan was built with, but cannot change it.
+void expect_same_options(const Plan& plan, const BuildOptions& options,
+                         const BuilderConfig& config) {
+  const auto is_other_float = [&](const TensorInfo& port) {
+    return is_float(port.type) && config.io_type && port.type != config.io_type;
+  };
+  if ((!options.precision.empty() && config.precision != plan.precision()) ||
+      std::ranges::any_of(concatenated(plan.inputs(), plan.outputs()), is_other_float)) {
+    fail(ErrorCode::invalid_argument,
+         "the plan was built in {}, and its types cannot change; build again from the model",
+         plan.precision());
+  }
+}
+
+}  // namespace
+
+bool is_plan_file(const std::string& path) {
+  return map_file(path).view.starts_with(kPlanMagic) || path.ends_with(".taut");
+}
+
+std::string device_title(Device device) {
+  return format("{} ({})", query_device(device).name, device);
+}
+
+Subject::Subject(const Options& options)
+    : options_(options.build), config_(make_config(options.build)) {
+  if (is_plan_file(options.file)) {
+    expect_same_options(plan_.emplace(Plan::load(options.file)), options_, config_);
+  } else {
+    network_ = parse_onnx(options.file);
+  }
+  if (!options_.target.empty()) return;
+  device_ = Device::parse(options_.device);
+  log(options_.device == "auto" ? Severity::info : Severity::verbose, "using {}",
+      device_title(device_));
+}
+
+Plan Subject::plan(const NamedTensors& examples) const {
+  ProgressBar bar;
+  BuilderConfig config = config_;
+  config.progress = [&](const Progress& progress) {
+    bar.show(progress);
+    return true;
+  };
+  if (network_) {
+    for (const auto& [name, tensor] : examples)
+      config.profiles[0].emplace(name, ShapeRange::fixed(tensor.shape()));
+    if (config.profiles[0].empty()) config.profiles.clear();
+    return Builder(device_).build(*network_, config);
+  }
+  if (config.target.empty()) {
+    if (find_target(PlanAccess::contents(*plan_), runtime::backend_for(device_)) != nullptr)
+      return *plan_;
+    log(Severity::info, "the plan has no code for {}, so that is built from its portable form",
+        device_title(device_));
+  }
+  return Builder(device_).retarget(*plan_, config);
+}
+
+Workload prepare_workload(const Options& options) {
+  const Stopwatch stopwatch;
+  const Subject subject(options);
+  const double opening_seconds = stopwatch.seconds();
+  NamedTensors inputs = read_inputs(options.inputs, subject.inputs());
+  const Stopwatch building;
+  const Plan plan = subject.plan(inputs);
+  Workload workload{subject.device(), plan, std::move(inputs),
+                    opening_seconds + building.seconds()};
+
+  if (workload.inputs.empty()) {
+    // Random inputs have the optimum shape, which --shape can choose within a plan's range too.
+    const Profile asked = make_config(options.build).profiles[0];
+    const auto program = from_bytes<plan::Program>(
+        find_target(PlanAccess::contents(plan), runtime::backend_for(workload.device))->program);
+    for (const auto& entry : asked) {
+      if (std::ranges::count(program.inputs, entry.first, &plan::Port::name) == 0)
+        fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
+    }
+    for (const plan::Port& port : program.inputs) {
+      const Shape shape = asked.contains(port.name) ? asked.at(port.name).opt
+                                                    : transformed(port.type.shape, optimum);
+      const auto seed = options.inputs.seed + static_cast<unsigned>(workload.inputs.size());
+      workload.inputs[port.name] = random_tensor(port.type.element, shape, seed);
+    }
+  }
+  convert_inputs(workload.inputs, plan.inputs());
+  return workload;
+}
+
+}  // namespace taut::tools

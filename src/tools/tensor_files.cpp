@@ -1,0 +1,119 @@
+#include "tools/tensor_files.h"
+
+#include <filesystem>
+#include <random>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log.h"
+#include "base/tensor.h"
+#include "onnx/tensor_file.h"
+
+namespace taut::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_input(const std::vector<TensorInfo>& wanted, const std::string& name) {
+  return std::ranges::count(wanted, name, &TensorInfo::name) > 0;
+}
+
+/// A tensor goes to the input that it names, or else to the one at its position.
+NamedTensors read_folder(const fs::path& folder, const std::vector<TensorInfo>& wanted) {
+  NamedTensors inputs;
+  for (int i = 0; i < length(wanted); ++i) {
+    const fs::path path = folder / format("input_{}.pb", i);
+    if (!fs::exists(path)) continue;
+    const auto [name, tensor] = onnx::read_tensor_file(path);
+    inputs[has_input(wanted, name) ? name : wanted[i].name] = tensor;
+  }
+  return inputs;
+}
+
+/// Other arrays, such as expected outputs, are passed over. A lone array needs no name.
+NamedTensors read_archive(const std::string& path, const std::vector<TensorInfo>& wanted) {
+  NamedTensors inputs;
+  const auto members = read_npz(path);
+  for (const auto& member : members) {
+    const std::string& name =
+        members.size() == 1 && wanted.size() == 1 ? wanted[0].name : member.first;
+    if (!has_input(wanted, name)) continue;
+    inputs[name] =
+        with_place([&] { return format("array {} of {}", quote(member.first), quote(path)); },
+                   [&] { return parse_npy(member.second); });
+  }
+  return inputs;
+}
+
+/// Both a name and a path may hold "=", so the inputs' names decide where it splits.
+void read_single(const std::string& argument, const std::vector<TensorInfo>& wanted,
+                 NamedTensors& inputs) {
+  const auto input = std::ranges::find_if(
+      wanted, [&](const TensorInfo& info) { return argument.starts_with(info.name + "="); });
+  if (input == wanted.end()) {
+    fail(ErrorCode::invalid_argument, "--input {} must be NAME=FILE.npy, and the inputs are {}",
+         quote(argument),
+         join(transformed(wanted, [](const TensorInfo& info) { return quote(info.name); }), ", "));
+  }
+  const std::string path = argument.substr(input->name.size() + 1);
+  const SharedBytes file = map_file(path);
+  inputs[input->name] =
+      with_place([&] { return quote(path); }, [&] { return parse_npy(file.view); });
+}
+
+}  // namespace
+
+NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted) {
+  NamedTensors inputs;
+  if (options.bundle.empty() && options.single.empty()) return inputs;
+  std::error_code ignored;
+  if (!options.bundle.empty())
+    inputs = fs::is_directory(options.bundle, ignored) ? read_folder(options.bundle, wanted)
+                                                       : read_archive(options.bundle, wanted);
+  for (const std::string& argument : options.single) read_single(argument, wanted, inputs);
+  for (const TensorInfo& input : wanted) {
+    if (inputs.contains(input.name)) continue;
+    fail(ErrorCode::invalid_argument, "input {} is missing{}", quote(input.name),
+         options.bundle.empty() ? "" : " from " + quote(options.bundle));
+  }
+  return inputs;
+}
+
+void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted) {
+  for (const TensorInfo& input : wanted) {
+    Tensor& tensor = inputs.at(input.name);
+    if (tensor.type() == input.type || is_float(tensor.type()) != is_float(input.type)) continue;
+    const Tensor converted = tensor.cast(input.type);
+    if (!is_float(input.type) && to_reals(converted) != to_reals(tensor)) {
+      fail(ErrorCode::invalid_argument,
+           "input {} is {}, and has a value that does not fit the plan's {}", quote(input.name),
+           tensor.type(), input.type);
+    }
+    log(Severity::info, "input {} is converted from {} to {}", quote(input.name), tensor.type(),
+        input.type);
+    tensor = converted;
+  }
+}
+
+Tensor random_tensor(DataType type, const Shape& shape, unsigned seed) {
+  Tensor tensor = uninitialized_tensor(DataType::float32, shape);
+  std::mt19937 engine(seed);
+  std::normal_distribution<float> normal;
+  std::ranges::generate(tensor.values<float>(), [&] {
+    return is_float(type) ? normal(engine) : static_cast<float>(engine() % 2);
+  });
+  return tensor.cast(type);
+}
+
+void write_outputs(const std::string& path, const NamedTensors& outputs,
+                   const std::vector<TensorInfo>& order) {
+  if (path.ends_with(".npz")) return write_npz(path, outputs);
+  std::error_code problem;
+  fs::create_directories(path, problem);
+  if (problem) fail(ErrorCode::io, "cannot make the folder {}: {}", quote(path), problem.message());
+  for (int i = 0; i < length(order); ++i)
+    onnx::write_tensor_file(fs::path(path) / format("output_{}.pb", i), order[i].name,
+                            outputs.at(order[i].name));
+}
+
+}  // namespace taut::tools

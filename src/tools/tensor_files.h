@@ -1,0 +1,24 @@
+// A run's inputs and outputs on disk.
+#pragma once
+
+#include <taut/config.h>
+
+#include "tools/arrays.h"
+#include "tools/commands.h"
+
+namespace taut::tools {
+
+/// The inputs that the options name, as they are in their files. Empty if they name none.
+NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted);
+
+/// Converts between floating-point types, and between integer types where every value fits.
+void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted);
+
+/// Normal floats, and integers of 0 or 1, which suit both indices and masks.
+Tensor random_tensor(DataType type, const Shape& shape, unsigned seed);
+
+/// To an .npz file, or as output_K.pb into a folder.
+void write_outputs(const std::string& path, const NamedTensors& outputs,
+                   const std::vector<TensorInfo>& order);
+
+}  // namespace taut::tools
