@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+taut_sources(support_sources support)
+add_library(taut_test_support OBJECT ${support_sources})
+target_include_directories(taut_test_support PUBLIC .)
+target_link_libraries(taut_test_support PUBLIC taut taut_internal GTest::gtest_main GTest::gmock)
+
+# What needs no device.
+taut_sources(host_sources host)
+add_executable(taut_host_tests ${host_sources})
+target_link_libraries(taut_host_tests PRIVATE taut_test_support rapidcheck)
+add_test(NAME host COMMAND taut_host_tests)
+
+# What runs on the CPU, and on a GPU too where there is one.
+taut_sources(device_sources device)
+if(NOT TAUT_CUDA_FOUND)
+  list(FILTER device_sources EXCLUDE REGEX "/cuda_[a-z_]*\\.cpp$")
+endif()
+add_executable(taut_device_tests ${device_sources})
+target_link_libraries(taut_device_tests PRIVATE taut_test_support $<TARGET_NAME_IF_EXISTS:cuda_run>)
+add_test(NAME device COMMAND taut_device_tests)
+
+install(TARGETS taut_device_tests COMPONENT tests EXCLUDE_FROM_ALL)

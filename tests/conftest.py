@@ -1,0 +1,50 @@
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Taut:
+    """The command, with a timing cache and a working folder of the test's own."""
+
+    program = ROOT / "build/bin/taut"
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0):
+        environment = {**os.environ, "XDG_CACHE_HOME": str(self.folder / "cache")}
+        command = [self.program, *arguments]
+        result = subprocess.run(
+            command, capture_output=True, text=True, cwd=self.folder, env=environment, check=False
+        )
+        assert status is None or result.returncode == status, result.stderr
+        return result
+
+    def refusal(self, *arguments):
+        """What the command says, from "error: " on, when it refuses its input."""
+        stderr = self(*arguments, status=2).stderr
+        return stderr[stderr.index("error: ") :]
+
+    def run(self, subject, inputs, *options):
+        np.savez(self.folder / "in.npz", **inputs)
+        self("run", subject, "--inputs=in.npz", "--outputs=out.npz", *options)
+        return dict(np.load(self.folder / "out.npz"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--model-folder", type=Path, help="keeps exported checkpoints between runs")
+
+
+@pytest.fixture
+def taut(tmp_path):
+    return Taut(tmp_path)
+
+
+@pytest.fixture
+def root():
+    return ROOT

@@ -1,0 +1,132 @@
+#include "device/cases.h"
+
+namespace taut::tests {
+
+std::vector<Case> contraction_cases() {
+  const std::vector<Precision> all{Precision::fp32, Precision::tf32, Precision::fp16,
+                                   Precision::bf16};
+  return {
+      {"linear_with_residual", R"(
+        size m 0 70 300
+        %x = input "x" f32[m,136]  %w = constant f32[136,136] ?  %b = constant f32[1,136] ?
+        %h = tanh %x  %d = dot %h %w  %s = add %d %b  %r = add %s %h  %y = relu %r
+        return "y" %y)",
+       all},
+      {"two_layers_with_gelu", R"(
+        %x = input "x" f32[3,43,72]  %w = constant f32[72,1032] ?  %b = constant f32[1,1,1032] ?  %v = constant f32[1032,40] ?
+        %d = dot %x %w  %s = add %d %b  %g = gelu %s  %y = dot %g %v
+        return "y" %y)"},
+      {"odd_matmul", R"(
+        %x = input "x" f32[13,37]  %w = constant f32[37,21] ?  %b = constant f32[1,21] ?  %row = input "row" f32[13,1]
+        %d = dot %x %w  %s = add %d %b  %t = silu %s  %u = multiply %t %row  %y = transpose %u [1,0]
+        return "y" %y "s" %s)"},
+      {"epilogue_with_several_stores", R"(
+        %x = input "x" f32[2,35,64]  %w = constant f32[64,48] ?  %p = constant f32[1,35,48] ?  %v = constant f32[35,16] ?
+        %d = dot %x %w  %s = add %d %p  %g = sigmoid %s  %t = transpose %g [0,2,1]  %y = dot %t %v  %z = softmax %s [2]
+        return "y" %y "z" %z)"},
+      {"matrix_times_vector", R"(
+        %x = input "x" f32[1,520]  %w = constant f32[520,200] ?  %v = constant f32[200,1] ?
+        %d = dot %x %w  %y = dot %d %v
+        return "y" %y)"},
+      {"batched_and_strided", R"(
+        size n 1 9 24
+        %x = input "x" f32[3,n,48]  %y = input "y" f32[3,16,n]
+        %e = tanh %x  %f = tanh %y  %a = slice %e [0,0,8] [1,1,1] [3,n,16]  %b = slice %e [0,0,32] [1,1,1] [3,n,16]
+        %bt = transpose %b [0,2,1]  %s = dot %a %bt  %ft = transpose %f [0,2,1]  %t = dot %s %ft  %u = dot %bt %a
+        return "t" %t "u" %u)"},
+      {"empty_sum", R"(
+        size k 0 3 8
+        %x = input "x" f32[4,k]  %y = input "y" f32[k,8]  %z = dot %x %y
+        return "z" %z)"},
+      {"integer_and_double_matmuls",
+       R"(
+        %x = input "x" i32[5,7]  %y = input "y" i32[7,3]  %a = input "a" f64[2,4,6]  %b = input "b" f64[2,6,5]
+        %z = dot %x %y  %c = dot %a %b
+        return "z" %z "c" %c)",
+       {Precision::fp32}},
+      {"residual_block", R"(
+        size n 1 2 5
+        %x = input "x" f32[n,64,9,7]  %w = constant f32[64,64,3,3] ?  %b = constant f32[1,64,1,1] ?  %v = constant f32[40,64,1,1] ?
+        %h = tanh %x  %c = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = add %c %b  %r = add %s %h  %a = relu %r
+        %y = conv %a %v [1,1] [2,2] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+       all},
+      {"image_stem", R"(
+        %x = input "x" f32[2,3,29,34]  %w = constant f32[16,3,7,7] ?  %b = constant f32[1,16,1,1] ?  %p = constant f32[24,3,4,4] ?
+        %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %s = add %c %b  %y = silu %s
+        %z = conv %x %p [4,4] [4,4] [1,1] [0,0] [0,0] 1
+        return "y" %y "z" %z)"},
+      {"odd_convolutions", R"(
+        %x = input "x" f32[2,18,11,10]  %w = constant f32[15,6,3,2] ?  %v = input "v" f32[5,18,2,3]  %u = constant f32[36,1,3,3] ?
+        %a = conv %x %w [3,2] [2,1] [1,3] [0,2] [1,1] 3  %b = conv %x %v [2,3] [1,1] [2,1] [1,0] [0,2] 1
+        %c = conv %x %u [3,3] [1,1] [1,1] [1,1] [1,1] 18
+        return "a" %a "b" %b "c" %c)"},
+      {"uneven_windows", R"(
+        %x = input "x" f32[3,72,12,17]  %w = constant f32[24,72,2,3] ?  %v = constant f32[80,24,3,3] ?
+        %a = conv %x %w [2,3] [1,2] [2,1] [1,0] [0,2] 1  %b = conv %a %v [3,3] [2,2] [1,1] [0,0] [1,1] 1
+        return "b" %b)"},
+      {"one_and_three_axes", R"(
+        %x = input "x" f32[2,16,41]  %w = constant f32[24,16,3] ?  %d = constant f32[24,1,5] ?
+        %y = input "y" f32[1,8,4,5,6]  %v = constant f32[8,8,2,3,3] ?
+        %c = conv %x %w [3] [2] [1] [1] [1] 1  %g = gelu %c  %a = conv %g %d [5] [1] [2] [8] [0] 24
+        %b = conv %y %v [2,3,3] [1,1,2] [1,1,1] [0,1,1] [1,1,1] 1
+        return "a" %a "b" %b)"},
+      {"depthwise", R"(
+        size h 5 15 37
+        %x = input "x" f32[3,24,h,14]  %w = constant f32[24,1,3,3] ?  %b = constant f32[1,24,1,1] ?  %v = constant f32[24,1,5,5] ?
+        %t = tanh %x  %c = conv %t %w [3,3] [1,1] [1,1] [1,1] [1,1] 24  %s = add %c %b  %a = silu %s
+        %y = conv %a %v [5,5] [2,2] [1,1] [1,2] [2,2] 24
+        return "y" %y)"},
+      {"large_depthwise",
+       R"(
+        %x = input "x" f32[8,96,42,45]  %w = constant f32[96,1,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 96
+        return "y" %y)",
+       {Precision::fp16}},
+  };
+}
+
+std::vector<Case> attention_cases() {
+  return {
+      {"self_attention_with_padding",
+       R"(
+        size b 0 2 3  size s 1 77 200
+        %x = input "x" f32[b,s,3,2,64]  %m = input "m" bool[b,1,1,s]  %zero = constant f32[] [0]  %low = constant f32[] [-3.4028235e38]
+        %h = sin %x  %t = transpose %h [2,0,3,1,4]  %bias = select %m %zero %low
+        %q5 = slice %t [0,0,0,0,0] [1,1,1,1,1] [1,b,2,s,64]  %q = reshape %q5 [b,2,s,64]
+        %k5 = slice %t [1,0,0,0,0] [1,1,1,1,1] [1,b,2,s,64]  %k = reshape %k5 [b,2,s,64]
+        %v5 = slice %t [2,0,0,0,0] [1,1,1,1,1] [1,b,2,s,64]  %v = reshape %v5 [b,2,s,64]
+        %y = attention %q %k %v %bias 0.5 false
+        return "y" %y)",
+       {Precision::fp32, Precision::fp16, Precision::bf16}},
+      {"causal_attention", R"(
+        %q = input "q" f32[2,3,150,32]  %k = input "k" f32[2,3,150,32]  %v = input "v" f32[2,3,150,32]
+        %y = attention %q %k %v 0.7 true
+        return "y" %y)"},
+      {"attention_over_a_cache", R"(
+        size s 1 3 70  size t 0 131 140
+        %q = input "q" f32[1,2,s,128]  %k = input "k" f32[1,2,t,128]  %v = input "v" f32[1,2,t,128]
+        %y = attention %q %k %v 0.3 true
+        return "y" %y)"},
+      {"attention_with_a_full_bias", R"(
+        %q = input "q" f32[2,2,19,40]  %k = input "k" f32[2,2,70,40]  %v = input "v" f32[2,2,70,24]  %bias = input "bias" f32[1,2,19,70]
+        %a = attention %q %k %v %bias 0.5 false  %y = tanh %a
+        return "y" %y)"},
+      {"attention_with_hidden_rows", R"(
+        %q = input "q" f32[2,1,20,16]  %k = input "k" f32[2,1,9,16]  %m = input "m" bool[2,1,20,1]
+        %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %bias = select %m %zero %none
+        %y = attention %q %k %k %bias 1 false
+        return "y" %y)"},
+      {"many_heads",
+       R"(
+        %q = input "q" f32[9,12,197,64]  %k = input "k" f32[9,12,37,64]  %y = attention %q %k %k 0.5 false
+        return "y" %y)",
+       {Precision::fp16}},
+      {"odd_and_large_heads", R"(
+        %q = input "q" f32[1,2,11,13]  %k = input "k" f32[1,2,35,13]  %v = input "v" f32[1,2,35,7]
+        %a = input "a" f32[1,1,18,256]  %b = input "b" f32[1,1,6,264]
+        %x = attention %q %k %v 0.5 false  %y = attention %a %a %a 0.1 false  %z = attention %b %b %b 0.1 true
+        return "x" %x "y" %y "z" %z)"},
+  };
+}
+
+}  // namespace taut::tests

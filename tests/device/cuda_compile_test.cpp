@@ -1,0 +1,37 @@
+// With no GPU, every generated kernel must still compile for the architectures that differ most.
+#include "backends/cuda/run/steps.h"
+#include "device/harness.h"
+
+namespace taut::tests {
+namespace {
+
+class Compilation : public testing::TestWithParam<std::tuple<std::string, Trialled>> {};
+
+TEST_P(Compilation, EveryCandidateGivesACubin) {
+  const auto& [architecture, trialled] = GetParam();
+  int kernels = 0;
+  for (const CompiledFusion& fusion :
+       compile_every_candidate(trialled, {architecture, nullptr, trialled.precision}).fusions) {
+    for (const plan::Variant& variant : fusion.variants) {
+      for (const plan::Step& step : variant.steps) {
+        if (step.kind != cuda::KernelStep::kKind) continue;
+        EXPECT_THAT(from_bytes<cuda::KernelStep>(step.payload).cubin,
+                    testing::StartsWith("\177ELF"))
+            << variant.name;
+        ++kernels;
+      }
+    }
+  }
+  EXPECT_GT(kernels, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(For, Compilation,
+                         testing::Combine(testing::Values("sm_80", "sm_90", "sm_120"),
+                                          testing::ValuesIn(all_cases())),
+                         [](const auto& test) {
+                           return std::get<0>(test.param) + "_" +
+                                  case_name(std::get<1>(test.param));
+                         });
+
+}  // namespace
+}  // namespace taut::tests

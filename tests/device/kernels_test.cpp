@@ -1,0 +1,122 @@
+// Every candidate, not only the one that would win, against the reference evaluator.
+#include <unordered_map>
+
+#include "api/access.h"
+#include "base/tensor.h"
+#include "builder/pipeline.h"
+#include "builder/trial.h"
+#include "builder/tuner.h"
+#include "device/devices.h"
+#include "device/harness.h"
+#include "reference/evaluate.h"
+
+namespace taut::tests {
+namespace {
+
+/// A few units of rounding in the narrowest type that is involved.
+double tolerance_for(Precision precision, DataType result) {
+  if (precision == Precision::bf16 || result == DataType::bfloat16) return 2e-2;
+  return precision != Precision::fp32 || result == DataType::float16 ? 3e-3 : 1e-5;
+}
+
+Tensor in_memory_order(const Tensor& tensor, const ir::Type& type) {
+  return transposed(tensor, type.memory_order()).reshaped({tensor.count()});
+}
+
+Tensor random_input(ir::Value input, const Bindings& sizes) {
+  const unsigned seed =
+      std::ranges::find(input.graph().inputs(), input) - input.graph().inputs().begin();
+  return random_tensor(input.element(), evaluate(input.shape(), sizes), seed);
+}
+
+class Kernels : public testing::TestWithParam<std::tuple<Device, Trialled>> {
+ protected:
+  Device device_ = std::get<0>(GetParam());
+  Trialled case_ = std::get<1>(GetParam());
+  const runtime::Backend& backend_ = runtime::backend_for(device_);
+
+  void check(const CompiledFusion& fusion, const Bindings& sizes,
+             const std::vector<Tensor>& operands, const std::vector<Tensor>& results) {
+    if (std::ranges::all_of(results, [](const Tensor& result) { return result.count() == 0; }))
+      return;  // never launched
+    const builder::Problem problem = builder::make_problem(*fusion.node, sizes);
+    const auto laid_out = [&](int i) {
+      return in_memory_order(operands[i], fusion.node->operands[i].type());
+    };
+    builder::Trial trial(backend_, problem, 1,
+                         transformed(axis_range(0, length(operands)), laid_out));
+    const auto queue = backend_.create_queue({});
+    ASSERT_FALSE(fusion.variants.empty());
+    for (const plan::Variant& variant : fusion.variants) {
+      SCOPED_TRACE(format("{} at {} by {}", builder::operations_of(problem.fusion),
+                          evaluate(problem.fusion.domain, sizes), variant.name));
+      const std::vector<Tensor> got = trial.results_of(trial.enter(variant), *queue);
+      for (int i = 0; i < length(results); ++i) {
+        const ir::Type& type = fusion.node->results[i].type;
+        EXPECT_TRUE(is_close(got[i], in_memory_order(results[i], type),
+                             tolerance_for(case_.precision, type.element)))
+            << "result " << i;
+      }
+      EXPECT_EQ(queue->take_fault(), 0);
+    }
+  }
+};
+
+TEST_P(Kernels, EveryCandidateMatchesTheReference) {
+  const CompiledCase compiled =
+      compile_every_candidate(case_, {backend_.info().architecture, &backend_, case_.precision});
+  for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
+    std::unordered_map<ir::Value, Tensor> values;
+    for (const ir::Value input : compiled.fused->inputs())
+      values[input] = random_input(input, sizes);
+    for (const CompiledFusion& fusion : compiled.fusions) {
+      const auto operands = transformed(fusion.node->operands, [&](ir::Value x) {
+        return is_constant(x) ? *constant_of(x) : values.at(x);
+      });
+      const auto results = reference::evaluate(fusion.node->op, operands, sizes);
+      for (int i = 0; i < length(results); ++i) values[fusion.node->result(i)] = results[i];
+      check(fusion, sizes, operands, results);
+    }
+  }
+}
+
+TEST_P(Kernels, ThePlanMatchesTheUnoptimisedGraph) {
+  const LogCapture warnings(Severity::warning);
+  const BuilderConfig config{.precision = case_.precision};
+  builder::ProgressReporter progress({});
+  const auto optimized = parse_graph(case_.graph.graph);
+  builder::optimize(*optimized, config, progress);
+  plan::Contents contents = builder::make_portable(*optimized, config);
+  builder::add_target(contents, device_, config, progress);
+  Context context =
+      Engine(Plan::deserialize(PlanAccess::make(contents).serialize()), device_).create_context();
+
+  const auto graph = parse_graph(case_.graph.graph);
+  for (const Bindings& sizes : corner_sizes(*graph)) {
+    const auto inputs =
+        transformed(graph->inputs(), [&](ir::Value input) { return random_input(input, sizes); });
+    std::map<std::string, TensorView> views;
+    for (int i = 0; i < length(inputs); ++i) views[contents.inputs[i].name] = inputs[i];
+    const auto wanted = reference::evaluate(*graph, inputs);
+    const auto first = context.run(views);
+    const auto replayed = context.run(views);
+    for (int i = 0; i < length(wanted); ++i) {
+      const std::string& name = contents.outputs[i].name;
+      // Here the roundings of several kernels add up.
+      EXPECT_TRUE(
+          is_close(first.at(name), wanted[i], 3 * tolerance_for(case_.precision, wanted[i].type())))
+          << name;
+      EXPECT_TRUE(identical(first.at(name), replayed.at(name))) << name;
+    }
+  }
+  EXPECT_EQ(warnings.text(), "");
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    On, Kernels, testing::Combine(testing::ValuesIn(devices()), testing::ValuesIn(all_cases())),
+    [](const auto& test) {
+      return device_name(std::get<0>(test.param)) + "_" + case_name(std::get<1>(test.param));
+    });
+
+}  // namespace
+}  // namespace taut::tests

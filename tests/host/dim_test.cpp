@@ -1,0 +1,117 @@
+#include "shape/dim.h"
+
+#include <rapidcheck.h>
+
+#include "ir/scanner.h"
+#include "shape/indexing.h"
+#include "shape/intern.h"
+#include "support/support.h"
+
+namespace taut::tests {
+namespace {
+
+const Dim kBatch = Dim::symbol("batch", {1, 8, 32});
+const Dim kLength = Dim::symbol("length", {1, 128, 512});
+const Dim kFree = Dim::symbol("free");
+
+#define EXPECT_DIM(value, text) EXPECT_EQ(to_string(value), text)
+
+TEST(Dim, PolynomialsAreCanonical) {
+  EXPECT_EQ((kBatch + 1) * (kLength - 2), kLength * kBatch + kLength - 2 * kBatch - 2);
+  EXPECT_DIM(kBatch + kBatch - 2 * kBatch, "0");
+  EXPECT_DIM(Dim::symbol("fixed", {4, 4, 4}), "4");
+}
+
+TEST(Dim, DivisionCancelsAndNests) {
+  EXPECT_DIM(kBatch * kFree * 768 / (kBatch * kFree * 64), "12");
+  EXPECT_DIM((kFree * 6 + 4) % 3, "1");
+  EXPECT_DIM(((kFree + 1) / 2 + 1) / 2, "(free+3)/4");
+  EXPECT_DIM(kBatch * (kFree + 1) / (kFree + 1), "batch");
+}
+
+TEST(Dim, RangesDecideComparisons) {
+  EXPECT_DIM(min(kLength, 512), "length");
+  EXPECT_DIM(min(kFree, 512), "min(free,512)");
+  EXPECT_DIM(max(kBatch * kLength, kLength), "batch*length");
+  EXPECT_DIM(broadcast(min(kFree, 512), kFree), "free");
+  EXPECT_FALSE(always_at_most(kBatch, kLength));  // though it holds at the optimum
+}
+
+TEST(Dim, ReshapesDissolveInIndices) {
+  const Dims shape{kBatch, kLength, 12, 64};
+  const Dims index = index_variables(shape);
+  EXPECT_EQ(unflatten(flatten(index, shape), shape), index);
+  const Dim flat = Dim::index(0, product(shape));
+  EXPECT_EQ(flatten(unflatten(flat, shape), shape), flat);
+  const Dims merged = reshape_index(index, shape, {kBatch * kLength, 768});
+  EXPECT_EQ(merged, (Dims{index[0] * kLength + index[1], index[2] * 64 + index[3]}));
+}
+
+TEST(Dim, OverflowIsAnError) {
+  EXPECT_THAT([] { return Dim(kUnbounded) * 4; },
+              fails_with(ErrorCode::invalid_argument, "overflows"));
+}
+
+/// An expression, and its value worked out with no simplifier.
+struct Sample {
+  Dim expression;
+  int64_t value;
+};
+
+Sample draw(const Bindings& variables, int depth) {
+  const int choice = *rc::gen::resize(100, rc::gen::inRange(0, depth == 0 ? 2 : 9));
+  if (choice == 0) {
+    const int64_t number = *rc::gen::resize(100, rc::gen::inRange(-4, 13));
+    return {number, number};
+  }
+  if (choice == 1) {
+    const auto variable = *rc::gen::elementOf(variables);
+    return {variable.first, variable.second.offset()};
+  }
+  const Sample a = draw(variables, depth - 1);
+  Sample b = draw(variables, depth - 1);
+  if ((choice == 5 || choice == 6) && b.expression.min() <= 0) b = {4, 4};
+  // clang-format off
+  switch (choice) {
+    case 2: return {a.expression + b.expression, a.value + b.value};
+    case 3: return {a.expression - b.expression, a.value - b.value};
+    case 4: return {a.expression * b.expression, a.value * b.value};
+    case 5: return {a.expression / b.expression, floor_quotient(a.value, b.value)};
+    case 6: return {a.expression % b.expression, floor_remainder(a.value, b.value)};
+    case 7: return {min(a.expression, b.expression), std::min(a.value, b.value)};
+    default: return {max(a.expression, b.expression), std::max(a.value, b.value)};
+  }
+  // clang-format on
+}
+
+void check_one_expression() {
+  const auto pick = [](int64_t low, int64_t end) {
+    return *rc::gen::resize(100, rc::gen::inRange(low, end));
+  };
+  const int64_t batch = pick(1, 9);
+  const Bindings variables{{kBatch, batch},
+                           {kFree, pick(0, 20)},
+                           {Dim::index(0, kBatch), pick(0, batch)},
+                           {Dim::index(1, 4), pick(0, 4)}};
+  const Sample sample = draw(variables, 3);
+  RC_ASSERT(evaluate(sample.expression, variables) == sample.value);
+  RC_ASSERT(evaluate(recombine(sample.expression), variables) == sample.value);
+  RC_ASSERT(sample.expression.min() <= sample.value && sample.value <= sample.expression.max());
+  RC_ASSERT(!always_nonnegative(sample.expression) || sample.value >= 0);
+  RC_ASSERT(from_bytes<Dim>(to_bytes(sample.expression)) == sample.expression);
+
+  const std::string text = to_string(sample.expression);
+  ir::Scanner scanner(text);
+  for (const Dim symbol : {kBatch, kFree})
+    scanner.declare(symbol.atom()->name, symbol.atom()->range);
+  RC_ASSERT(evaluate(scanner.size(), variables) == sample.value);
+}
+
+TEST(Dim, SimplifyingKeepsTheValue) {
+  EXPECT_TRUE(rc::check([] {
+    for (int i = 0; i < 200; ++i) check_one_expression();
+  }));
+}
+
+}  // namespace
+}  // namespace taut::tests

@@ -1,0 +1,123 @@
+#include "host/rewrites.h"
+
+namespace taut::tests {
+namespace {
+
+using namespace passes;
+using testing::HasSubstr;
+
+std::string activations_in(const std::string& body) {
+  return operations(
+      *rewritten(recognize_activations,
+                 R"(%x = input "x" f32[3,5]  %half = constant f32[] [0.5]  %one = constant f32[] [1]
+    %root = constant f32[] [1.4142135]  %three = constant f32[] [3]  %a = constant f32[] [0.044715]  %b = constant f32[] [0.7978846] )" +
+                     body + " return %y"));
+}
+
+TEST(RecognizeActivations, FindsEverySpelling) {
+  const std::string phi = "%d = divide %x %root  %e = erf %d  %p = add %e %one ";
+  EXPECT_EQ(activations_in(phi + "%m = multiply %x %p  %y = multiply %m %half"), "gelu");
+  EXPECT_EQ(activations_in(phi + "%m = multiply %half %x  %y = multiply %p %m"), "gelu");
+  EXPECT_EQ(activations_in(phi + "%h = multiply %x %half  %m = multiply %h %e  %y = add %h %m"),
+            "gelu");
+  EXPECT_EQ(activations_in("%c = power %x %three  %d = multiply %c %a  %s = add %x %d  %u = "
+                           "multiply %s %b  %t = tanh %u "
+                           "%p = add %t %one  %h = multiply %x %half  %y = multiply %h %p"),
+            "gelu_tanh");
+  EXPECT_EQ(activations_in("%s = sigmoid %x  %y = multiply %s %x"), "silu");
+  EXPECT_EQ(activations_in("%n = negate %x  %e = exp %n  %p = add %e %one  %y = divide %x %p"),
+            "silu");
+}
+
+TEST(RecognizeActivations, LeavesWhatOnlyLooksLikeOne) {
+  EXPECT_EQ(
+      activations_in("%e = erf %x  %p = add %e %one  %m = multiply %x %p  %y = multiply %m %half"),
+      "erf add multiply multiply");
+  EXPECT_EQ(activations_in("%k = multiply %x %root  %s = sigmoid %k  %y = multiply %s %x"),
+            "multiply sigmoid multiply");
+}
+
+const std::string kRows = R"(%x = input "x" f32[3,8])";
+
+TEST(RecognizeNormalizations, FindsLayerNorm) {
+  const std::string centered =
+      "%m = reduce %x mean [1]  %d = subtract %x %m  %eps = constant f32[] [0.25] ";
+  const std::string after = "%y = normalize %x [1] 0.25 true  return %y";
+  expect_rewrite(recognize_normalizations, kRows,
+                 centered +
+                     "%two = constant f32[] [2]  %p = power %d %two  %v = reduce %p mean [1] "
+                     "%e = add %v %eps  %s = sqrt %e  %y = divide %d %s  return %y",
+                 after);
+  expect_rewrite(
+      recognize_normalizations, kRows,
+      centered +
+          "%p = multiply %x %x  %q = reduce %p mean [1]  %mm = multiply %m %m "
+          "%v = subtract %q %mm  %e = add %eps %v  %r = rsqrt %e  %y = multiply %d %r  return %y",
+      after);
+}
+
+TEST(RecognizeNormalizations, FindsRmsNormAndSoftmax) {
+  expect_rewrite(
+      recognize_normalizations, kRows,
+      "%p = multiply %x %x  %v = reduce %p mean [1]  %s = sqrt %v  %one = constant f32[] [1] "
+      "%r = divide %one %s  %y = multiply %x %r  return %y",
+      "%y = normalize %x [1] 0 false  return %y");
+  expect_rewrite(recognize_normalizations, kRows,
+                 "%m = reduce %x max [0]  %d = subtract %x %m  %e = exp %d  %s = reduce %e sum [0] "
+                 " %y = divide %e %s  return %y",
+                 "%y = softmax %x [0]  return %y");
+}
+
+/// `scores` turns %s into %t, which the softmax takes.
+std::string attention_in(const std::string& scores, const std::string& outputs = "%y") {
+  return print(*rewritten(recognize_attention, R"(size n 1 5 9
+    %q = input "q" f32[2,3,n,4]  %k = input "k" f32[2,3,n,4]  %v = input "v" f32[2,3,n,6]  %m = input "m" bool[2,1,1,n]
+    %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %low = constant f32[] [-3.4028235e38]  %half = constant f32[] [0.5]
+    %i = iota n  %row = reshape %i [1,1,n,1]  %column = reshape %i [1,1,1,n]  %before = less_equal %column %row
+    %qs = multiply %q %half  %ks = multiply %k %half  %kt = transpose %ks [0,1,3,2]  %s = dot %qs %kt )" +
+                                                   scores +
+                                                   " %p = softmax %t [3]  %bad = is_nan %p  %w = "
+                                                   "select %bad %zero %p  %y = dot %w %v  return " +
+                                                   outputs),
+               {.types = false});
+}
+
+TEST(RecognizeAttention, GathersSplitScales) {
+  EXPECT_THAT(attention_in("%t = multiply %s %half"),
+              HasSubstr("= attention %0 %1 %2 0.125 false"));
+}
+
+TEST(RecognizeAttention, KeepsAPaddingMaskSmall) {
+  for (const char* masking :
+       {"%b = select %m %zero %low  %e = broadcast %b [2,3,n,n]  %t = add %e %s",
+        "%t = select %m %s %none"}) {
+    EXPECT_THAT(attention_in(masking),
+                testing::ContainsRegex("%6 = select %3 .*\n%7 = attention %0 %1 %2 %6 0.25 false"));
+  }
+}
+
+TEST(RecognizeAttention, MakesACausalMaskAFlag) {
+  EXPECT_THAT(attention_in("%b = select %before %zero %low  %t = add %s %b"),
+              HasSubstr("= attention %0 %1 %2 0.25 true"));
+  EXPECT_THAT(attention_in("%after = less %row %column  %t = select %after %none %s"),
+              HasSubstr("= attention %0 %1 %2 0.25 true"));
+  EXPECT_THAT(attention_in("%both = bit_and %before %m  %t = select %both %s %none"),
+              HasSubstr(" 0.25 true"));
+  // A row that the padding hides throughout is an average over all keys, future ones too.
+  EXPECT_THAT(attention_in("%both = bit_and %before %m  %t = select %both %s %low"),
+              HasSubstr(" 0.25 false"));
+  EXPECT_THAT(attention_in("%strict = less %column %row  %t = select %strict %s %none"),
+              HasSubstr(" 0.25 false"));
+}
+
+TEST(RecognizeAttention, ReportsANearMiss) {
+  const LogCapture notes(Severity::info);
+  EXPECT_THAT(attention_in("%t = multiply %s %half", "%y %p"),
+              testing::Not(HasSubstr("attention")));
+  EXPECT_THAT(attention_in("%t = tanh %s"), testing::Not(HasSubstr("attention")));
+  EXPECT_THAT(notes.text(), testing::AllOf(HasSubstr("its weights are used elsewhere"),
+                                           HasSubstr("its scores are not a matmul")));
+}
+
+}  // namespace
+}  // namespace taut::tests

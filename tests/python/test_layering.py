@@ -1,0 +1,33 @@
+"""Each folder includes only those before it, as docs/architecture.md lists them."""
+
+import re
+
+ORDER = [
+    "base", "shape", "ir", "reference", "loop", "plan", "runtime", "onnx", "passes", "codegen",
+    "builder", "backends", "api", "tools",
+]  # fmt: skip
+
+
+def includes(path):
+    return re.findall(r'^#include ["<](.+)[">]', path.read_text(), re.MULTILINE)
+
+
+def test_folders_include_only_earlier_ones(root):
+    files = [path for path in (root / "src").rglob("*") if path.suffix in (".h", ".cpp")]
+    assert len(files) > 100
+    for path in files:
+        parts = path.relative_to(root / "src").parts
+        runs_plans = parts[0] == "backends" and parts[2] != "build"
+        last = ORDER.index("runtime" if runs_plans else parts[0])
+        for name in includes(path):
+            if name.startswith("backends/"):
+                assert name.split("/")[:2] == list(parts[:2]), (path, name)
+                assert not (runs_plans and "/build/" in name), (path, name)
+            elif name.split("/")[0] in ORDER:
+                assert ORDER.index(name.split("/")[0]) <= last, (path, name)
+
+
+def test_public_headers_need_only_the_standard_library(root):
+    names = [name for path in (root / "include/taut").iterdir() for name in includes(path)]
+    assert names
+    assert all(name.startswith("taut/") or re.fullmatch(r"[a-z_]+", name) for name in names)
