@@ -40,6 +40,5 @@ function(taut_module name)
   set_target_properties(${name} PROPERTIES PREFIX ""
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/taut)
   target_link_libraries(${name} PRIVATE taut_internal taut_runtime)
-  set_property(GLOBAL APPEND PROPERTY TAUT_MODULES ${name})
   install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/taut)
 endfunction()

@@ -67,10 +67,6 @@ Value fold_small(Value value) {
 
 void expect_supported(const Model& model) { Refusals(model).throw_if_any(); }
 
-std::vector<std::string> supported_operators() {
-  return transformed(operator_table(), [](const auto& entry) { return std::string(entry.first); });
-}
-
 Importer::Importer(const Model& model, const std::vector<Profile>& profiles)
     : model_(model), input_shapes_(model.inputs, profiles) {
   expect_supported(model);

@@ -32,6 +32,4 @@ class Importer {
 /// Throws one error that lists every operator and type in the model that Taut does not have.
 void expect_supported(const Model& model);
 
-std::vector<std::string> supported_operators();
-
 }  // namespace taut::onnx

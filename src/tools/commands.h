@@ -38,5 +38,6 @@ void build(const Options& options);
 void run(const Options& options);
 void bench(const Options& options);
 void inspect(const Options& options);
+void devices();
 
 }  // namespace taut::tools

@@ -86,6 +86,8 @@ int dispatch(int argc, char** argv) {
   command = add_command(app, "inspect", "Describe a model or a plan", options, inspect);
   command->add_flag("--graph", options.graph, "Print the graph as text instead");
 
+  app.add_subcommand("devices", "List the devices, and what each is fast at")->callback(devices);
+
   try {
     app.parse(argc, argv);
     return 0;

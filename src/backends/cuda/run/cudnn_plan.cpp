@@ -217,8 +217,10 @@ CudnnPlan::CudnnPlan(const Gpu& gpu, const CudnnAttentionStep& step, std::option
 CudnnPlan::CudnnPlan(const Gpu& gpu, const LibraryHint& hint)
     : state_(std::make_unique<State>(gpu)) {
   const SetupScope scope(gpu.context());
-  expect(state_->graph.deserialize(
-      borrow_handle(gpu).get(), std::vector<std::uint8_t>(hint.choice.begin(), hint.choice.end())));
+  const std::vector<std::uint8_t> bytes(hint.choice.begin(), hint.choice.end());
+  // Its warm-up captures on a blocking stream, which fails while other threads load their kernels.
+  expect(state_->graph.deserialize(borrow_handle(gpu).get(), bytes, /*enforce_precompiled=*/false,
+                                   /*run_warmup=*/false));
 }
 
 CudnnPlan::~CudnnPlan() {

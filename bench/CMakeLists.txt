@@ -1,0 +1,3 @@
+add_executable(taut_new_shapes new_shapes.cpp)
+target_link_libraries(taut_new_shapes PRIVATE taut_runtime)
+install(TARGETS taut_new_shapes COMPONENT tests EXCLUDE_FROM_ALL)

@@ -1,0 +1,70 @@
+"""Runs clang-tidy on every C++ file of a Ninja build, except those that passed before unchanged.
+
+python scripts/tidy.py BUILD_FOLDER
+"""
+
+import functools
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "taut-tidy"
+
+
+def output_of(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+@functools.cache
+def digest_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def included_files(build: Path) -> dict[Path, list[Path]]:
+    """For each source file, all that it was compiled from, as Ninja recorded it."""
+    files = {}
+    for record in output_of("ninja", "-C", build, "-t", "deps").strip().split("\n\n"):
+        paths = [build / line.strip() for line in record.splitlines()[1:]]
+        if paths:
+            files[paths[0].resolve()] = paths
+    return files
+
+
+def main(build: Path) -> int:
+    setting = output_of("clang-tidy", "--version") + digest_of(ROOT / ".clang-tidy")
+    includes = included_files(build)
+    PASSED.mkdir(parents=True, exist_ok=True)
+
+    def check(entry: dict[str, str]) -> bool:
+        source = Path(entry["file"]).resolve()
+        parts = [
+            setting,
+            entry["command"].replace(str(ROOT), ""),
+            *map(digest_of, includes[source]),
+        ]
+        mark = PASSED / hashlib.sha256("\n".join(parts).encode()).hexdigest()
+        if mark.exists():
+            return True
+        command = ["clang-tidy", "--quiet", f"-p={build}", "--extra-arg=-w", str(source)]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode == 0:
+            mark.touch()
+        else:
+            print(result.stdout or result.stderr, flush=True)
+        return result.returncode == 0
+
+    entries = json.loads((build / "compile_commands.json").read_text())
+    written = [entry for entry in entries if build not in Path(entry["file"]).resolve().parents]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(check, written)).count(False)
+    print(f"clang-tidy: {len(written)} files, {failures} with findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1]).resolve()))
