@@ -59,9 +59,8 @@ def main() -> None:
                     f"{figures['error']:.1e}",
                 ]
             )
-        print(
-            f"\n{figures['device_name']}, {options.threads} threads, ONNX Runtime {onnxruntime.__version__}"
-        )
+        setting = f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}"
+        print(f"\n{figures['device_name']}, {setting}")
 
 
 if __name__ == "__main__":

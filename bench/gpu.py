@@ -56,9 +56,8 @@ def compare(taut: Taut, models: Path, cases: list[str], peer: dict[str, float]) 
         ratios.append(theirs / ours["median_ms"])
         times = [f"{theirs:.3f}", f"{ours['median_ms']:.3f}", f"{ratios[-1]:.2f}"]
         print_row([case, *times, f"{ours['error']:.1e}", f"{cold:.1f}", f"{warm:.1f}"])
-    print(
-        f"\n{ours['device_name']}: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
-    )
+    mean = statistics.geometric_mean(ratios)
+    print(f"\n{ours['device_name']}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
     return correct
 
 

@@ -66,7 +66,7 @@ def main(texts: list[str]) -> None:
         folder / name for name in ("minilm.taut", "tokens.npz", "states.npz", "timing.json")
     )
     inputs = tokenize(texts)
-    np.savez(tokens, **inputs)
+    np.savez(tokens, allow_pickle=False, **inputs)
 
     batch, length = inputs["input_ids"].shape
     sizes = f"1x1..{batch}x{length}..{max(batch, 32)}x{LONGEST}"
@@ -88,9 +88,8 @@ def main(texts: list[str]) -> None:
     for score, text in sorted(zip(vectors[1:] @ vectors[0], texts[1:], strict=True), reverse=True):
         print(f"  {score:5.2f}  {text}")
     figures = json.loads(timing.read_text())
-    print(
-        f"\n{batch} sentences in {figures['median_ms']:.3g} ms, in {precision} on {figures['device_name']}"
-    )
+    setting = f"in {precision} on {figures['device_name']}"
+    print(f"\n{batch} sentences in {figures['median_ms']:.3g} ms, {setting}")
 
 
 if __name__ == "__main__":

@@ -51,6 +51,11 @@ struct BuilderConfig {
   /// Builds for this architecture ("sm_80", "sm_90", ...) without using a device, so kernels are
   /// picked by rule and not by timing. Empty: build for the builder's device.
   std::string target = {};
+  /// Whether cuBLASLt, cuDNN and oneDNN are candidates. A GPU plan built without them needs only
+  /// the driver, but what Taut has no tensor-core kernel for is then far slower.
+  bool vendor_libraries = true;
+  /// Whether the kernels that only Hopper GPUs run are candidates.
+  bool hopper_kernels = true;
   /// The threads that CPU kernels are timed with. 0: one for each core.
   int threads = 0;
   /// Called as the build advances, one call at a time but from any thread. Returning false

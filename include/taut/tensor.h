@@ -80,6 +80,11 @@ class Tensor {
     for (const T value : values) *element++ = value;
   }
 
+  /// So that `{}` is a scalar's shape, and not a `DataType`, when the values are `int64_t`.
+  template <class T>
+  Tensor(std::initializer_list<std::int64_t> shape, const std::vector<T>& values)
+      : Tensor(Shape(shape), values) {}
+
   /// Uses `data` in place, and keeps `owner` alive for as long as it does.
   static Tensor wrap(DataType type, Shape shape, void* data, std::shared_ptr<const void> owner);
 

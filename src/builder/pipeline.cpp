@@ -109,7 +109,8 @@ void add_target(plan::Contents& contents, Device device, const BuilderConfig& co
   const runtime::Backend* backend = config.target.empty() ? &runtime::backend_for(device) : nullptr;
   std::string architecture = backend != nullptr ? backend->info().architecture : config.target;
   if (architecture == "sm_90a") architecture.pop_back();
-  const auto target = open_target({architecture, backend, contents.precision});
+  const auto target = open_target(
+      {architecture, backend, contents.precision, config.vendor_libraries, config.hopper_kernels});
 
   // A first build takes the same road as a retargeting, which keeps the portable form complete.
   const auto fused =

@@ -27,6 +27,8 @@ struct TargetOptions {
   std::string architecture;
   const runtime::Backend* backend = nullptr;  ///< Null when building without the device.
   Precision precision = Precision::fp32;
+  bool vendor_libraries = true;
+  bool hopper_kernels = true;
 };
 
 class Target {

@@ -118,6 +118,18 @@ std::optional<loop::Convolution> as_convolution(Value contraction) {
                            conv->groups};
 }
 
+loop::Convolution over_two_axes(loop::Convolution conv) {
+  if (conv.window.rank() == 2) return conv;
+  ir::Window& w = conv.window;
+  w = {{1, w.size[0]},
+       {1, w.strides[0]},
+       {1, w.dilations[0]},
+       {0, w.pad_before[0]},
+       {0, w.pad_after[0]}};
+  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) shape->insert(shape->begin() + 2, 1);
+  return conv;
+}
+
 std::optional<loop::Matmul> as_matmul(Value contraction) {
   if (ir::is_any<op::Dot>(contraction)) {
     const ir::DotSizes sizes = dot_sizes(contraction);

@@ -11,6 +11,9 @@ std::optional<loop::Matmul> as_matmul(ir::Value contraction);
 std::optional<loop::Convolution> as_convolution(ir::Value contraction);
 std::optional<loop::Attention> as_attention(ir::Value contraction);
 
+/// Gives a convolution over one axis a height of 1.
+loop::Convolution over_two_axes(loop::Convolution conv);
+
 /// How much of an epilogue a library takes.
 struct EpilogueAbility {
   bool bias = false;

@@ -32,15 +32,6 @@ Dim leading_position(const Program& program) {
   return best;
 }
 
-void keep_axes(Program& program, const Axes& order) {
-  Bindings renamed;
-  for (int i = 0; i < length(order); ++i) {
-    renamed.emplace_back(program.variable(order[i]), Dim::index(i, program.axes[order[i]].extent));
-  }
-  program.axes = permuted(program.axes, order);
-  substitute(program, renamed);
-}
-
 /// Merges `inner` into the axis before it, if no expression tells the two apart.
 bool merge_axes(Program& program, int inner) {
   const Axis outer_axis = program.axes[inner - 1];
@@ -58,7 +49,7 @@ bool merge_axes(Program& program, int inner) {
   program.axes[inner - 1].extent = outer_axis.extent * extent;
   Axes rest = axis_range(0, length(program.axes));
   rest.erase(rest.begin() + inner);
-  keep_axes(program, rest);
+  reorder_axes(program, rest);
   return true;
 }
 
@@ -116,6 +107,15 @@ void remove_dead_code(Program& program) {
   program.code = std::move(code);
 }
 
+void reorder_axes(Program& program, const Axes& order) {
+  Bindings renamed;
+  for (int i = 0; i < length(order); ++i) {
+    renamed.emplace_back(program.variable(order[i]), Dim::index(i, program.axes[order[i]].extent));
+  }
+  program.axes = permuted(program.axes, order);
+  substitute(program, renamed);
+}
+
 void arrange_axes(Program& program) {
   Axes order = axis_range(0, length(program.axes));
   std::erase_if(order, [&](int axis) { return program.axes[axis].extent == 1; });
@@ -125,7 +125,7 @@ void arrange_axes(Program& program) {
                ? typical_stride(leader, program.variable(axis))
                : kUnbounded;
   });
-  keep_axes(program, order);
+  reorder_axes(program, order);
   for (int inner = length(program.axes) - 1; inner > 0; --inner) merge_axes(program, inner);
 }
 

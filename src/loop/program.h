@@ -76,6 +76,9 @@ void remove_dead_code(Program& program);
 /// Orders the axes as memory is laid out, and merges those that every access treats as one.
 void arrange_axes(Program& program);
 
+/// Axis k becomes what axis `order[k]` was. One that is left out must not be mentioned anywhere.
+void reorder_axes(Program& program, const Axes& order);
+
 /// Reductions split the code into phases, since what uses one must wait for its loop to end.
 struct Phase {
   std::vector<int> once;  ///< The same along the reduced axes, so run before the loop over them.

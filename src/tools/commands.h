@@ -14,6 +14,8 @@ struct BuildOptions {
   std::string target;
   std::string timing_cache;
   bool no_timing_cache = false;
+  bool no_vendor_libraries = false;
+  bool no_hopper_kernels = false;
   int threads = 0;
 };
 

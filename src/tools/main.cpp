@@ -34,6 +34,10 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
       ->add_option("--shape", build.shapes, "An input's shape, or its range; once for each input")
       ->type_name("NAME=SHAPE|NAME=MIN..OPT..MAX")
       ->allow_extra_args(false);
+  command->add_flag("--no-vendor-libraries", build.no_vendor_libraries,
+                    "Use no cuBLASLt, cuDNN or oneDNN, so that a GPU plan needs only the driver");
+  command->add_flag("--no-hopper-kernels", build.no_hopper_kernels,
+                    "Use only the kernels that every GPU has");
   command->add_option("--threads", build.threads, "Threads on the CPU (default: one a core)")
       ->check(CLI::PositiveNumber);
   command

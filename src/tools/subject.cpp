@@ -65,7 +65,10 @@ std::string default_timing_cache() {
 }
 
 BuilderConfig make_config(const BuildOptions& options) {
-  BuilderConfig config{.target = options.target, .threads = options.threads};
+  BuilderConfig config{.target = options.target,
+                       .vendor_libraries = !options.no_vendor_libraries,
+                       .hopper_kernels = !options.no_hopper_kernels,
+                       .threads = options.threads};
   if (!options.precision.empty()) config.precision = parse_precision(options.precision);
   if (!options.io_precision.empty()) config.io_type = parse_io_type(options.io_precision);
   if (!options.no_timing_cache)

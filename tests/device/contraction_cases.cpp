@@ -16,6 +16,19 @@ std::vector<Case> contraction_cases() {
         %x = input "x" f32[3,43,72]  %w = constant f32[72,1032] ?  %b = constant f32[1,1,1032] ?  %v = constant f32[1032,40] ?
         %d = dot %x %w  %s = add %d %b  %g = gelu %s  %y = dot %g %v
         return "y" %y)"},
+      {"many_tiles",
+       R"(
+        size m 1 4500 18000
+        %x = input "x" f32[m,24]  %w = constant f32[24,200] ?  %b = constant f32[1,200] ?  %v = constant f32[200,24] ?
+        %h = tanh %x  %d = dot %h %w  %s = add %d %b  %g = silu %s  %e = dot %g %v  %y = add %e %h
+        return "y" %y)",
+       {Precision::fp16}},
+      {"long_sums",
+       R"(
+        %x = input "x" f32[70,3072]  %w = constant f32[3072,88] ?  %r = input "r" f32[70,88]
+        %h = tanh %r  %d = dot %x %w  %s = add %d %h  %y = exp %s  %z = softmax %h [1]
+        return "y" %y "z" %z)",
+       {Precision::fp16, Precision::bf16}},
       {"odd_matmul", R"(
         %x = input "x" f32[13,37]  %w = constant f32[37,21] ?  %b = constant f32[1,21] ?  %row = input "row" f32[13,1]
         %d = dot %x %w  %s = add %d %b  %t = silu %s  %u = multiply %t %row  %y = transpose %u [1,0]
@@ -116,6 +129,12 @@ std::vector<Case> attention_cases() {
         %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %bias = select %m %zero %none
         %y = attention %q %k %k %bias 1 false
         return "y" %y)"},
+      {"heads_of_96",
+       R"(
+        %q = input "q" f32[1,2,70,80]  %k = input "k" f32[1,2,150,80]  %v = input "v" f32[1,2,150,96]
+        %y = attention %q %k %v 0.4 false
+        return "y" %y)",
+       {Precision::fp16}},
       {"many_heads",
        R"(
         %q = input "q" f32[9,12,197,64]  %k = input "k" f32[9,12,37,64]  %y = attention %q %k %k 0.5 false

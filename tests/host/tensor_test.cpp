@@ -29,6 +29,10 @@ TEST(Tensor, CastsTruncateAndWrap) {
   EXPECT_THAT(to_integers(reals.cast(DataType::boolean)), testing::ElementsAre(1, 1, 1, 0));
 }
 
+TEST(Tensor, EmptyBracesAreAScalar) {
+  EXPECT_EQ(integer_at(Tensor({}, std::vector<int64_t>{5}), 0), 5);
+}
+
 TEST(Tensor, TransposesAcrossTiles) {
   const Tensor x = random_tensor(DataType::float16, {3, 130, 71}, 1);
   const Tensor y = transposed(x, {2, 0, 1});

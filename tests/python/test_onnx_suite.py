@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 SUITE = Path(onnx.__file__).parent / "backend/test/data/node"
-LEAST_PASSED = 1
+LEAST_PASSED = 984
 
 
 def read_tensors(folder, kind):

@@ -17,9 +17,23 @@ Candidate ready(const plan::Variant& variant) {
   return {[variant] { return variant; }};
 }
 
+/// The interpreter pays for each run along the innermost axis, so a short one, such as an image's
+/// three channels, changes places with the longest.
+plan::Step loop_step(loop::Program program) {
+  constexpr int64_t kShortest = 8;
+  Axes order = axis_range(0, length(program.axes));
+  const auto extent = [&](int axis) { return optimum(program.axes[axis].extent); };
+  if (!order.empty() && extent(order.back()) < kShortest) {
+    const auto longest = std::ranges::max_element(order, {}, extent);
+    std::rotate(longest, longest + 1, order.end());
+    reorder_axes(program, order);
+  }
+  return plan::make_step(LoopStep{std::move(program)});
+}
+
 Candidate with_tail(const std::string& name, const plan::Step& head, const SplitEpilogue& split) {
   plan::Variant variant{name + " " + to_string(split), {head}, split.scratch_bytes};
-  if (split.tail) variant.steps.push_back(plan::make_step(LoopStep{*split.tail}));
+  if (split.tail) variant.steps.push_back(loop_step(*split.tail));
   return ready(variant);
 }
 
@@ -56,7 +70,8 @@ OnednnStep as_onednn_convolution(const loop::Convolution& conv, ir::Value weight
 class CpuTarget : public builder::Target {
  public:
   explicit CpuTarget(const builder::TargetOptions& options)
-      : backend_(options.backend), onednn_(backend_ != nullptr ? find_onednn() : nullptr) {}
+      : backend_(options.backend),
+        onednn_(backend_ != nullptr && options.vendor_libraries ? find_onednn() : nullptr) {}
 
   std::string fingerprint() const override {
     const DeviceInfo info = backend_ != nullptr ? backend_->info() : DeviceInfo{};
@@ -87,7 +102,7 @@ class CpuTarget : public builder::Target {
 
  private:
   static Candidate interpreted(const Problem& problem) {
-    return ready({"loop", {plan::make_step(LoopStep{codegen::lower(problem.fusion)})}});
+    return ready({"loop", {loop_step(codegen::lower(problem.fusion))}});
   }
 
   Candidates offer_matmul(const Problem& problem, const loop::Matmul& matmul,

@@ -65,7 +65,10 @@ BoundProgram::BoundProgram(loop::Program program, const Bindings& sizes)
     }
     for (const int operand : code.operands) {
       Operation& source = operations[operand];
-      if (!source.is_vector && (operation.is_vector || code.kind == Kind::reduce))
+      // A condition that the whole tile shares picks one of two tiles.
+      const bool picks = code.kind == Kind::map && code.function == ir::Function::select &&
+                         operand != code.operands[1] && operand != code.operands[2];
+      if (!source.is_vector && !picks && (operation.is_vector || code.kind == Kind::reduce))
         source.is_spread = true;
     }
     operations.push_back(std::move(operation));

@@ -168,6 +168,10 @@ void Interpreter::map(int instruction, int64_t count) {
                  results_[x.front()], results_[x.back()], tile(instruction), count);
   }
   const auto* condition = static_cast<const int64_t*>(results_[x[0]]);
+  if (operation.is_vector && !program_.operations[x[0]].is_vector) {
+    results_[instruction] = results_[x[*condition != 0 ? 1 : 2]];
+    return;
+  }
   with_width(element_bytes(operation.held_as), [&]<class T>(T) {
     auto* result = static_cast<T*>(tile(instruction));
     for (int64_t i = 0; i < count; ++i)

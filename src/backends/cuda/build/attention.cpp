@@ -8,6 +8,8 @@ constexpr int64_t kLargestHead = 256;
 
 struct Tiling {
   int warps, warp_rows, block_keys;
+  bool by_warpgroups = false;  ///< Whether it uses Hopper's wgmma.
+  int resident_blocks = 1;     ///< That a multiprocessor must have the registers for.
 
   int block_rows() const { return warps * warp_rows; }
 };
@@ -87,38 +89,52 @@ Candidate scalar_candidate(const Job& job, const Setting& setting, bool is_plain
   return {make, is_plain};
 }
 
-/// As attention_mma.cuh lays it out: two stages of biases, the queries, and two of keys and values.
-int mma_shared_bytes(const Setting& setting, const Tiling& tiling) {
-  const auto pitch = [](int width) { return static_cast<int>(2 * round_up(width, 16) + 16); };
+/// As attention_tiled.cuh lays it out: the queries, and two stages of keys, values and biases.
+int tiled_shared_bytes(const Setting& setting, const Tiling& tiling) {
+  const auto pitch = [&](int width) {
+    return static_cast<int>(tiling.by_warpgroups ? 2 * round_up(width, 64)
+                                                 : 2 * round_up(width, 16) + 16);
+  };
   return tiling.block_rows() * pitch(setting.depth()) +
-         2 * tiling.block_keys * (4 + pitch(setting.depth()) + pitch(setting.value_depth()));
+         2 * tiling.block_keys * (pitch(setting.depth()) + pitch(setting.value_depth()) + 4);
 }
 
-Candidate mma_candidate(const Job& job, const Setting& setting, const Tiling& tiling) {
+Candidate tiled_candidate(const Job& job, const Setting& setting, const Tiling& tiling) {
   return {[job, setting, tiling] {
     const KernelStep launch{.name = "taut_attention",
                             .blocks = setting.blocks(tiling),
                             .threads = 32 * tiling.warps,
-                            .shared_bytes = mma_shared_bytes(setting, tiling)};
-    const KernelStep step = describe(job, setting, tiling, "attention_mma.cuh")
-                                .compile(launch, "attention_mma(problem)");
-    return with_tail(job,
-                     format("attention, {} warps of {} queries by {} keys", tiling.warps,
-                            tiling.warp_rows, tiling.block_keys),
-                     plan::make_step(step), setting.split);
+                            .shared_bytes = tiled_shared_bytes(setting, tiling)};
+    const std::string_view instruction = tiling.by_warpgroups ? "wgmma" : "mma";
+    const std::string call = format("attention_tiled<{}Attention<Problem>>(problem)",
+                                    tiling.by_warpgroups ? "Wgmma" : "Mma");
+    const KernelStep step = describe(job, setting, tiling, format("attention_{}.cuh", instruction))
+                                .compile(launch, call, tiling.resident_blocks);
+    const std::string name = format("{} attention, {} warps of {} queries by {} keys ", instruction,
+                                    tiling.warps, tiling.warp_rows, tiling.block_keys);
+    return with_tail(job, name, plan::make_step(step), setting.split);
   }};
 }
 
-std::vector<Tiling> mma_tilings(const Job& job, const Setting& setting) {
+std::vector<Tiling> tilings_for(const Job& job, const Setting& setting) {
   const int depth = std::max(setting.depth(), setting.value_depth());
   if (depth > 128) return {{4, 16, 32}};
-  const bool fills_device = job.sampled(setting.blocks({4, 16, 0})) >= 2 * job.machine.processors;
-  std::vector<Tiling> tilings =
-      fills_device ? std::vector<Tiling>{{4, 16, 64}, {4, 32, 64}, {4, 32, 32}, {8, 16, 64}}
-                   : std::vector<Tiling>{{4, 16, 64}, {4, 16, 128}, {2, 16, 64}, {2, 16, 128}};
+  const bool fills_device =
+      job.sampled(setting.blocks({4, 16, 0})) >= 2 * int64_t{job.machine.processors};
+  std::vector<Tiling> tilings;
+  if (job.machine.uses_hopper_kernels && setting.value_depth() % 32 == 0) {
+    const bool small = depth <= 64;
+    tilings = {{4, 16, 128, true, small ? 3 : 1}, {4, 16, 64, true, small ? 4 : 1}};
+    if (fills_device)
+      tilings.insert(tilings.end(), {{8, 16, 64, true, small ? 2 : 1}, {12, 16, 128, true}});
+  }
+  tilings = concatenated(
+      tilings, fills_device ? std::vector<Tiling>{{4, 16, 64}, {4, 32, 64}, {4, 32, 32}}
+                            : std::vector<Tiling>{{4, 16, 64}, {4, 16, 128}, {2, 16, 128}});
   std::erase_if(tilings, [&](const Tiling& tiling) {
     const int registers = tiling.warp_rows / 16 * (tiling.block_keys / 2 + depth * 3 / 4);
-    return registers > 176 || mma_shared_bytes(setting, tiling) > job.machine.shared_memory_limit();
+    return registers > (tiling.warps > 8 ? 128 : 176) ||
+           tiled_shared_bytes(setting, tiling) > job.machine.shared_memory_limit();
   });
   return tilings;
 }
@@ -139,8 +155,8 @@ Candidates offer_attention(const Job& job) {
   const Setting setting{*attention, codegen::split_epilogue(job.fusion(), {})};
   Candidates candidates;
   if (is_half(attention->type) && setting.depth() % 8 == 0 && setting.value_depth() % 8 == 0) {
-    candidates = transformed(mma_tilings(job, setting), [&](const Tiling& tiling) {
-      return mma_candidate(job, setting, tiling);
+    candidates = transformed(tilings_for(job, setting), [&](const Tiling& tiling) {
+      return tiled_candidate(job, setting, tiling);
     });
   }
   candidates.push_back(scalar_candidate(job, setting, !candidates.empty()));

@@ -17,19 +17,6 @@ struct Patch {
   bool operator==(const Patch&) const = default;
 };
 
-/// The convolution over two axes: one over a single axis gets a height of 1.
-loop::Convolution as_two_axes(loop::Convolution conv) {
-  if (conv.window.rank() == 2) return conv;
-  ir::Window& w = conv.window;
-  w = {{1, w.size[0]},
-       {1, w.strides[0]},
-       {1, w.dilations[0]},
-       {0, w.pad_before[0]},
-       {0, w.pad_after[0]}};
-  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) shape->insert(shape->begin() + 2, 1);
-  return conv;
-}
-
 Dim thread_count(const loop::Convolution& conv, const Patch& patch) {
   const Dims& result = conv.result_shape;
   return result[0] * (result[1] / patch.lanes) * ceil_div(result[2], patch.height) *
@@ -128,7 +115,7 @@ Candidates offer_depthwise(const Job& job) {
   if (!found || !is_depthwise(job.contraction()) || found->window.rank() > 2 ||
       compute_type(found->type) != DataType::float32)
     return {};
-  const loop::Convolution conv = as_two_axes(*found);
+  const loop::Convolution conv = codegen::over_two_axes(*found);
   const Dim taps = product(conv.window.size);
   if (!taps.is_constant() || taps.max() > kMostTaps ||
       std::max(conv.window.span(0).max(), conv.window.span(1).max()) > kWidestSpan)

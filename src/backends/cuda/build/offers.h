@@ -17,6 +17,7 @@ struct Machine {
   const Gpu* gpu = nullptr;  ///< Null when building without one.
   int processors = 0;
   Precision precision = Precision::fp32;
+  bool uses_hopper_kernels = false;
   Compiler compiler;
 
   bool is_16_bit() const { return precision == Precision::fp16 || precision == Precision::bf16; }
@@ -42,6 +43,7 @@ Candidates offer_loops(const Job& job);
 plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head,
                         const codegen::SplitEpilogue& split);
 
+Candidates offer_gemm(const Job& job);
 Candidates offer_depthwise(const Job& job);
 bool has_attention_kernel(ir::Value attention);
 Candidates offer_attention(const Job& job);

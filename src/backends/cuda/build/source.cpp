@@ -72,10 +72,15 @@ KernelStep Source::compile(KernelStep launch, std::string_view call, int residen
     text += format("  {}{}* buffer{};\n", buffers_[i].written ? "" : "const ",
                    short_name(buffers_[i].type), i);
   for (int i = 0; i < length(symbols_); ++i) text += format("  i64 size{};\n", i);
-  text += format(
-      "  Fault fault;\n\n{}}};\n\nextern \"C\" __global__ void __launch_bounds__({}, {})\n{}(const "
-      "__grid_constant__ Problem problem) {{ {}; }}\n",
-      members_, launch.threads, resident_blocks, launch.name, call);
+  const std::string maps = launch.tensor_maps.empty()
+                               ? ""
+                               : format(", const __grid_constant__ Lanes<TensorMap, {}> maps",
+                                        launch.tensor_maps.size());
+  text += format("  Fault fault;\n\n{}}};\n\n", members_);
+  text += format("extern \"C\" __global__ void __launch_bounds__({}, {})\n", launch.threads,
+                 resident_blocks);
+  text +=
+      format("{}(const __grid_constant__ Problem problem{}) {{ {}; }}\n", launch.name, maps, call);
   launch.cubin = job_.machine.compiler.cubin(text);
   launch.buffers = transformed(buffers_, [](const Buffer& buffer) { return buffer.number; });
   launch.sizes = symbols_;

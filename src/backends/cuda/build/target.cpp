@@ -6,8 +6,11 @@
 namespace taut::cuda {
 namespace {
 
-/// 0 for a library that is missing. Taut's own kernels then do its work, more slowly.
-int64_t version_or_warn(int64_t (*version)()) {
+/// 0 for a library that is missing or not wanted. Taut's own kernels then do its work.
+int64_t usable_version(const builder::TargetOptions& options, int64_t (*version)()) {
+  constexpr int64_t kAssumed = -1;  // on the machine that a plan built without a GPU will run on
+  if (!options.vendor_libraries) return 0;
+  if (options.backend == nullptr) return kAssumed;
   try {
     return version();
   } catch (const Error& error) {
@@ -18,25 +21,38 @@ int64_t version_or_warn(int64_t (*version)()) {
 }
 
 Machine describe_machine(const builder::TargetOptions& options) {
-  constexpr int kTypicalProcessors = 108;
+  constexpr int kTypicalProcessors = 132;
   const int capability = parse_capability(options.architecture);
   if (capability == 0)
     fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_80 on",
          quote(options.architecture));
   const auto* gpu = static_cast<const Gpu*>(options.backend);
-  return {capability, gpu, gpu != nullptr ? gpu->info().processors : kTypicalProcessors,
-          options.precision, Compiler(capability)};
+  return {capability,
+          gpu,
+          gpu != nullptr ? gpu->info().processors : kTypicalProcessors,
+          options.precision,
+          capability == 90 && options.hopper_kernels,
+          Compiler(capability)};
+}
+
+/// Where each weight serves only a few rows, or there are few of them, tensor cores have nothing to
+/// add, and the loop kernel has the least latency.
+bool has_few_rows(const Job& job) {
+  const auto matmul = codegen::as_matmul(job.contraction());
+  return matmul && (job.sampled(matmul->sizes.m) <= 4 ||
+                    job.sampled(product(matmul->sizes.result()) * matmul->sizes.k) <= (1 << 22));
 }
 
 class CudaTarget : public builder::Target {
  public:
   explicit CudaTarget(const builder::TargetOptions& options)
       : machine_(describe_machine(options)),
-        cublas_(machine_.gpu != nullptr ? version_or_warn(cublas_version) : kAssumed),
-        cudnn_(machine_.gpu != nullptr ? version_or_warn(cudnn_version) : kAssumed) {}
+        cublas_(usable_version(options, cublas_version)),
+        cudnn_(usable_version(options, cudnn_version)) {}
 
   std::string fingerprint() const override {
-    return format("sm_{} {} {} nvrtc {} cublaslt {} cudnn {} {}", machine_.capability,
+    return format("sm_{} {} {} {} nvrtc {} cublaslt {} cudnn {} {}", machine_.capability,
+                  machine_.uses_hopper_kernels,
                   machine_.gpu != nullptr ? machine_.gpu->info().name : "", machine_.processors,
                   Compiler::version(), cublas_, cudnn_, builder::module_digest("cuda_build"));
   }
@@ -54,18 +70,22 @@ class CudaTarget : public builder::Target {
     const ir::Value contraction = job.contraction();
     if (!contraction) return offer_loops(job);
 
-    Candidates all = concatenated(offer_depthwise(job), offer_attention(job));
+    if (ir::is_any<ir::op::Attention>(contraction))
+      return concatenated(offer_attention(job), cudnn_ != 0 ? offer_cudnn(job) : Candidates{});
+
+    Candidates all = concatenated(offer_gemm(job), offer_depthwise(job));
+    // A convolution that is a matmul gains only its epilogue from cuDNN, which compiles that
+    // slowly.
+    const bool needs_cudnn = all.empty() || !codegen::as_matmul(contraction);
     if (cublas_ != 0) all = concatenated(all, offer_cublas(job));
-    if (cudnn_ != 0) all = concatenated(all, offer_cudnn(job));
-    if (!ir::is_any<ir::op::Attention>(contraction))
-      all.push_back({offer_loops(job).front().make, true});
+    if (cudnn_ != 0 && needs_cudnn) all = concatenated(all, offer_cudnn(job));
+    const Candidates loops = offer_loops(job);
+    if (has_few_rows(job)) all = concatenated(all, loops);
+    all.push_back({loops.front().make, true});
     return all;
   }
 
  private:
-  /// The version of a library on the machine that a plan built without a GPU will run on.
-  static constexpr int64_t kAssumed = -1;
-
   Machine machine_;
   int64_t cublas_, cudnn_;
 };

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backends/cuda/run/gpu.h"
+#include "backends/cuda/run/tensor_map.h"
 
 namespace taut::cuda {
 namespace {
@@ -10,16 +11,28 @@ namespace {
 class OwnKernel : public runtime::Kernel {
  public:
   OwnKernel(const Gpu& gpu, KernelStep step) : gpu_(gpu), step_(std::move(step)) {
-    TAUT_CU(cuModuleLoadData, &module_, step_.cubin.data());
-    TAUT_CU(cuModuleGetFunction, &function_, module_, step_.name.c_str());
+    CUmodule module = nullptr;
+    TAUT_CU(cuModuleLoadData, &module, step_.cubin.data());
+    module_ = {module, [&gpu](CUmodule loaded) {
+                 const SetupScope scope(gpu.context());
+                 TAUT_CU_TRY(cuModuleUnload, loaded);
+               }};
+    TAUT_CU(cuModuleGetFunction, &function_, module, step_.name.c_str());
     TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             step_.shared_bytes);
-  }
-  OwnKernel(const OwnKernel&) = delete;
-  OwnKernel& operator=(const OwnKernel&) = delete;
-  ~OwnKernel() override {
-    const SetupScope scope(gpu_.context());
-    TAUT_CU_TRY(cuModuleUnload, module_);
+    if (!step_.tensor_maps.empty()) {  // TMA passes L1 by
+      TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+              CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+    }
+    int registers = 0;
+    TAUT_CU(cuFuncGetAttribute, &registers, CU_FUNC_ATTRIBUTE_NUM_REGS, function_);
+    if (registers < step_.least_registers)
+      fail(ErrorCode::unsupported, "{} has too few registers to hand out", step_.name);
+    if (!step_.persistent) return;
+    int each = 0;
+    TAUT_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function_, step_.threads,
+            step_.shared_bytes);
+    most_blocks_ = int64_t{std::max(each, 1)} * gpu.info().processors;
   }
 
   std::unique_ptr<runtime::Launch> prepare(const Bindings& sizes) const override;
@@ -29,15 +42,20 @@ class OwnKernel : public runtime::Kernel {
 
   const Gpu& gpu_;
   KernelStep step_;
-  CUmodule module_ = nullptr;
+  std::shared_ptr<CUmod_st> module_;
   CUfunction function_ = nullptr;
+  int64_t most_blocks_ = kUnbounded;
 };
 
 class OwnLaunch : public Launch {
  public:
   OwnLaunch(const OwnKernel& kernel, const Bindings& sizes)
-      : kernel_(kernel), step_(kernel.step_), sizes_(evaluate(step_.sizes, sizes)) {
-    const int64_t blocks = evaluate(step_.blocks, sizes);
+      : kernel_(kernel),
+        step_(kernel.step_),
+        sizes_(evaluate(step_.sizes, sizes)),
+        maps_(transformed(step_.tensor_maps,
+                          [&](const TensorMapSpec& spec) { return BoundTensorMap(spec, sizes); })) {
+    const int64_t blocks = std::min(evaluate(step_.blocks, sizes), kernel.most_blocks_);
     if (blocks > std::numeric_limits<int>::max())
       fail(ErrorCode::unsupported, "{} blocks are too many for one launch", blocks);
     blocks_ = static_cast<unsigned>(blocks);
@@ -45,9 +63,12 @@ class OwnLaunch : public Launch {
 
   void start(const runtime::Call& call, const LaunchSite& site) const override {
     if (blocks_ == 0) return;
-    CUlaunchAttribute overlap{};
-    overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    overlap.value.programmaticStreamSerializationAllowed = 1;
+    std::array<CUlaunchAttribute, 2> attributes{};
+    attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[0].value.programmaticStreamSerializationAllowed = 1;
+    attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[1].value.clusterDim = {static_cast<unsigned>(step_.cluster), 1, 1};
+    const unsigned count = kernel_.gpu_.capability() < 90 ? 0 : (step_.cluster > 1 ? 2 : 1);
     const CUlaunchConfig config{blocks_,
                                 1,
                                 1,
@@ -56,46 +77,51 @@ class OwnLaunch : public Launch {
                                 1,
                                 static_cast<unsigned>(step_.shared_bytes),
                                 site.stream,
-                                &overlap,
-                                kernel_.gpu_.capability() >= 90 ? 1U : 0U};
-    std::vector<int64_t> words = argument(call, site);
-    std::array<void*, 1> arguments{words.data()};
-    TAUT_CU(cuLaunchKernelEx, &config, kernel_.function_, arguments.data(), nullptr);
+                                attributes.data(),
+                                count};
+    with_arguments(call, site, [&](void** arguments) {
+      TAUT_CU(cuLaunchKernelEx, &config, kernel_.function_, arguments, nullptr);
+    });
   }
 
   bool is_rebindable() const override { return blocks_ > 0; }
 
   void rebind(CUgraphExec graph, CUgraphNode node, const runtime::Call& call,
               const LaunchSite& site) const override {
-    std::vector<int64_t> words = argument(call, site);
-    std::array<void*, 1> arguments{words.data()};
-    const CUDA_KERNEL_NODE_PARAMS parameters{kernel_.function_,
-                                             blocks_,
-                                             1,
-                                             1,
-                                             static_cast<unsigned>(step_.threads),
-                                             1,
-                                             1,
-                                             static_cast<unsigned>(step_.shared_bytes),
-                                             arguments.data(),
-                                             nullptr,
-                                             nullptr,
-                                             nullptr};
-    TAUT_CU(cuGraphExecKernelNodeSetParams, graph, node, &parameters);
+    with_arguments(call, site, [&](void** arguments) {
+      const CUDA_KERNEL_NODE_PARAMS parameters{kernel_.function_,
+                                               blocks_,
+                                               1,
+                                               1,
+                                               static_cast<unsigned>(step_.threads),
+                                               1,
+                                               1,
+                                               static_cast<unsigned>(step_.shared_bytes),
+                                               arguments,
+                                               nullptr,
+                                               nullptr,
+                                               nullptr};
+      TAUT_CU(cuGraphExecKernelNodeSetParams, graph, node, &parameters);
+    });
   }
 
  private:
-  std::vector<int64_t> argument(const runtime::Call& call, const LaunchSite& site) const {
+  template <class Use>
+  void with_arguments(const runtime::Call& call, const LaunchSite& site, const Use& use) const {
     auto words = transformed(
         step_.buffers, [&](int buffer) { return reinterpret_cast<int64_t>(call.buffers[buffer]); });
     words.insert(words.end(), sizes_.begin(), sizes_.end());
     words.insert(words.end(), {reinterpret_cast<int64_t>(site.fault), call.tag});
-    return words;
+    auto maps =
+        transformed(maps_, [&](const BoundTensorMap& map) { return map.encode(call.buffers); });
+    std::array<void*, 2> arguments{words.data(), maps.data()};
+    use(arguments.data());
   }
 
   const OwnKernel& kernel_;
   const KernelStep& step_;
   std::vector<int64_t> sizes_;
+  std::vector<BoundTensorMap> maps_;
   unsigned blocks_ = 0;
 };
 

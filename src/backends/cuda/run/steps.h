@@ -5,8 +5,22 @@
 
 namespace taut::cuda {
 
-/// A kernel of Taut's own. Its one argument is a struct of 8-byte words: the addresses of
-/// `buffers`, the values of `sizes`, and where to report a fault.
+/// What a TMA descriptor says: 16-bit elements, in boxes 64 wide with the 128-byte swizzle. Axes go
+/// from the innermost out, and the offset and the strides count bytes.
+struct TensorMapSpec {
+  int buffer = -1;  ///< -1 for a descriptor that the kernel does not use.
+  Dim offset = 0;
+  Dims sizes = {}, strides = {};
+  int box_rows = 0;
+  /// For an image, along x and y: where a window may start, from its first and its last pixel, and
+  /// how far the window moves.
+  std::vector<int> lower_corner = {}, upper_corner = {}, steps = {};
+
+  TAUT_FIELDS(buffer, offset, sizes, strides, box_rows, lower_corner, upper_corner, steps)
+};
+
+/// A kernel of Taut's own. Its first argument is a struct of 8-byte words: the addresses of
+/// `buffers`, the values of `sizes`, and where to report a fault. Any tensor maps are the second.
 struct KernelStep {
   static constexpr std::string_view kKind = "cuda.kernel";
   std::string name;
@@ -14,10 +28,16 @@ struct KernelStep {
   Dim blocks = 0;
   int threads = 0;
   int shared_bytes = 0;
+  int cluster = 1;
+  bool persistent = false;  ///< Whether to launch no more blocks than can run at once.
+  /// A kernel that hands registers between its warps would wait for ever if it had fewer.
+  int least_registers = 0;
   std::vector<int> buffers = {};
   Dims sizes = {};
+  std::vector<TensorMapSpec> tensor_maps = {};
 
-  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, buffers, sizes)
+  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, persistent, least_registers,
+              buffers, sizes, tensor_maps)
 };
 
 /// A library's choice of algorithm. It holds only for the version that made it; without it, or

@@ -1,0 +1,46 @@
+// What the host and gemm.cuh must agree on. Both compilers read it, so it includes nothing.
+#pragma once
+
+namespace taut::gemm {
+
+constexpr int kBlockK = 64;  // 16-bit elements: one row of the 128-byte swizzle
+constexpr int kRowBytes = 2 * kBlockK;
+constexpr int kSlotRows = 16, kSlotColumns = 64, kSlotBytes = kSlotRows * kRowBytes;
+constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;  // after setmaxnreg
+
+struct Config {
+  int tile_m = 128, tile_n = 128;
+  int consumers = 2;  ///< Warpgroups that run wgmma and the epilogue.
+  /// Whether the consumers take whole tiles in turn, so that one's epilogue hides behind the
+  /// other's main loop. Otherwise each takes some rows of every tile.
+  bool ping_pong = false;
+  bool persistent = false;  ///< Whether a block takes many tiles. It needs slots.
+  int split_k = 1;          ///< Blocks of a cluster that share a tile's sum. It excludes slots.
+  /// Staging slots of each consumer warp, for storing by TMA. With none, results are stored from
+  /// registers, which is slower but takes any tile_n and any epilogue.
+  int slots = 0;
+  int stages = 2;
+
+  constexpr bool operator==(const Config&) const = default;
+
+  constexpr int consumer_warps() const { return 4 * consumers; }
+  constexpr int warps_per_tile() const { return ping_pong ? 4 : consumer_warps(); }
+  constexpr int row_blocks() const { return tile_m / (16 * warps_per_tile()); }  // of 64 rows
+  constexpr int accumulators() const { return row_blocks() * tile_n / 2; }
+
+  /// setmaxnreg acts on whole warpgroups, so using it turns the producer warp into one.
+  constexpr bool moves_registers() const { return consumers == 2 && accumulators() > 64; }
+  constexpr int threads() const { return 128 * consumers + (moves_registers() ? 128 : 32); }
+
+  // Shared memory holds the stages (A, then W), the slots or the partial sums, and the barriers.
+  constexpr int stage_bytes() const { return (tile_m + tile_n) * kRowBytes; }
+  constexpr int partial_bytes() const { return split_k > 1 ? tile_m * tile_n * 4 : 0; }
+  constexpr int scratch_offset() const { return stages * stage_bytes(); }
+  constexpr int barrier_offset() const {
+    return scratch_offset() + consumer_warps() * slots * kSlotBytes + partial_bytes();
+  }
+  constexpr int barriers() const { return 2 * stages + 3 + consumer_warps() * slots; }
+  constexpr int shared_bytes() const { return barrier_offset() + 8 * barriers(); }
+};
+
+}  // namespace taut::gemm

@@ -1,0 +1,92 @@
+// Hopper's warpgroup matmul.
+#pragma once
+
+#include "prelude.cuh"
+
+namespace taut {
+
+/// Describes K-major rows of 128 bytes in the 128-byte swizzle. The tile must be aligned to 1024
+/// bytes; adding 32 bytes to the address then steps 16 elements along K.
+TAUT_DEVICE u64 matrix_descriptor(u32 address) {
+  constexpr u64 kSwizzle128 = u64{1} << 62;
+  constexpr u64 kEightRowStride = u64{1024 >> 4} << 32;
+  return kSwizzle128 | kEightRowStride | ((address & 0x3ffff) >> 4);
+}
+
+TAUT_DEVICE u64 advance_descriptor(u64 descriptor, u32 bytes) { return descriptor + (bytes >> 4); }
+
+TAUT_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TAUT_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+TAUT_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+/// The compiler does not know that `wgmma_wait` is what makes the sums valid. Calling this after
+/// the wait keeps their uses from moving above it.
+template <int kCount>
+TAUT_DEVICE void pin_registers(float (&d)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
+}
+
+// wgmma<Half>(d, a, b, accumulate): d[64 x N] = a[64 x 16] * b[N x 16]^T (+ d), with N / 2 floats a
+// thread. d[4j + 2h + e] is row 16 * warp + lane / 4 + 8h, column 8j + 2 * (lane % 4) + e.
+// clang-format off
+#define TAUT_R8 "%0,%1,%2,%3,%4,%5,%6,%7"
+#define TAUT_R12 TAUT_R8 ",%8,%9,%10,%11"
+#define TAUT_R16 TAUT_R12 ",%12,%13,%14,%15"
+#define TAUT_R24 TAUT_R16 ",%16,%17,%18,%19,%20,%21,%22,%23"
+#define TAUT_R32 TAUT_R24 ",%24,%25,%26,%27,%28,%29,%30,%31"
+#define TAUT_R48 TAUT_R32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define TAUT_R64 TAUT_R48 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define TAUT_R96 TAUT_R64 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
+                          ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95"
+#define TAUT_R128 TAUT_R96 ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109" \
+    ",%110,%111,%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define TAUT_D4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define TAUT_D8(i) TAUT_D4(i), TAUT_D4(i + 4)
+#define TAUT_D16(i) TAUT_D8(i), TAUT_D8(i + 8)
+#define TAUT_D32(i) TAUT_D16(i), TAUT_D16(i + 16)
+#define TAUT_D64(i) TAUT_D32(i), TAUT_D32(i + 32)
+#define TAUT_WGMMA_OF(TYPE, N, A, B, FLAG, ...)                                       \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #FLAG ", 0;"                        \
+               "wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPE "." TYPE        \
+               " {" TAUT_R##A "}, %" #A ", %" #B ", p, 1, 1, 0, 0; }"                 \
+               : __VA_ARGS__ : "l"(a), "l"(b), "r"(int{accumulate}))
+#define TAUT_WGMMA(N, A, B, FLAG, ...)                                                \
+  template <class Half>                                                               \
+  TAUT_DEVICE void wgmma(float (&d)[N / 2], u64 a, u64 b, bool accumulate) {          \
+    if constexpr (kSame<Half, f16>) TAUT_WGMMA_OF("f16", N, A, B, FLAG, __VA_ARGS__); \
+    else TAUT_WGMMA_OF("bf16", N, A, B, FLAG, __VA_ARGS__);                           \
+  }
+TAUT_WGMMA(16, 8, 9, 10, TAUT_D8(0))
+TAUT_WGMMA(24, 12, 13, 14, TAUT_D8(0), TAUT_D4(8))
+TAUT_WGMMA(32, 16, 17, 18, TAUT_D16(0))
+TAUT_WGMMA(48, 24, 25, 26, TAUT_D16(0), TAUT_D8(16))
+TAUT_WGMMA(64, 32, 33, 34, TAUT_D32(0))
+TAUT_WGMMA(96, 48, 49, 50, TAUT_D32(0), TAUT_D16(32))
+TAUT_WGMMA(128, 64, 65, 66, TAUT_D64(0))
+TAUT_WGMMA(192, 96, 97, 98, TAUT_D64(0), TAUT_D32(64))
+TAUT_WGMMA(256, 128, 129, 130, TAUT_D64(0), TAUT_D64(64))
+
+#define TAUT_BY_ROWS(TYPE, N, SUMS, OPERANDS, ...)                                           \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPE "." TYPE               \
+               " {" SUMS "}, " OPERANDS ", 1, 1, 1, 1;"                                      \
+               : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+#define TAUT_BY_ROWS_64(TYPE) TAUT_BY_ROWS(TYPE, 64, TAUT_R32, "{%32,%33,%34,%35}, %36", TAUT_D32(0))
+#define TAUT_BY_ROWS_32(TYPE) TAUT_BY_ROWS(TYPE, 32, TAUT_R16, "{%16,%17,%18,%19}, %20", TAUT_D16(0))
+
+/// d[64 x N] += a[64 x 16] * b[16 x N], with `a` in registers as `mma` takes it, and `b` as 16
+/// swizzled rows of 128 bytes.
+template <class Half, int N>
+TAUT_DEVICE void wgmma_by_rows(float* d, const Lanes<u32, 4>& a, u64 b) {
+  if constexpr (N == 64 && kSame<Half, f16>) TAUT_BY_ROWS_64("f16");
+  else if constexpr (N == 64) TAUT_BY_ROWS_64("bf16");
+  else if constexpr (kSame<Half, f16>) TAUT_BY_ROWS_32("f16");
+  else TAUT_BY_ROWS_32("bf16");
+}
+// clang-format on
+
+}  // namespace taut

@@ -1,0 +1,59 @@
+#include "backends/cuda/run/tensor_map.h"
+
+#include <array>
+
+namespace taut::cuda {
+namespace {
+
+constexpr cuuint32_t kBoxColumns = 64;
+
+std::vector<cuuint64_t> numbers(const Dims& values, const Bindings& sizes) {
+  return transformed(values,
+                     [&](Dim value) { return static_cast<cuuint64_t>(evaluate(value, sizes)); });
+}
+
+/// Drivers up to CUDA 13.1 set a bit in the descriptor that is wrong for tensors under 128 KiB.
+/// CUTLASS clears it in the same way.
+void repair_small_tensor(CUtensorMap& map, cuuint64_t bytes) {
+  static const bool affected = [] {
+    int version = 0;
+    TAUT_CU(cuDriverGetVersion, &version);
+    return version <= 13010;
+  }();
+  if (affected && bytes < (128U << 10)) map.opaque[1] &= ~(cuuint64_t{1} << 21);
+}
+
+}  // namespace
+
+BoundTensorMap::BoundTensorMap(const TensorMapSpec& spec, const Bindings& sizes)
+    : spec_(&spec),
+      offset_(evaluate(spec.offset, sizes)),
+      sizes_(numbers(spec.sizes, sizes)),
+      strides_(numbers(spec.strides, sizes)) {}
+
+CUtensorMap BoundTensorMap::encode(const std::vector<void*>& buffers) const {
+  CUtensorMap map{};
+  if (spec_->buffer < 0) return map;
+  void* address = static_cast<char*>(buffers[spec_->buffer]) + offset_;
+  const auto rows = static_cast<cuuint32_t>(spec_->box_rows);
+  if (spec_->steps.empty()) {
+    const std::array<cuuint32_t, 2> box{kBoxColumns, rows};
+    const std::array<cuuint32_t, 2> steps{1, 1};
+    TAUT_CU(cuTensorMapEncodeTiled, &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, address, sizes_.data(),
+            strides_.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+            CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  } else {
+    const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(spec_->steps[0]),
+                                          static_cast<cuuint32_t>(spec_->steps[1]), 1};
+    TAUT_CU(cuTensorMapEncodeIm2col, &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4, address,
+            sizes_.data(), strides_.data(), spec_->lower_corner.data(), spec_->upper_corner.data(),
+            kBoxColumns, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+            CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  }
+  repair_small_tensor(map, strides_.back() * sizes_.back());
+  return map;
+}
+
+}  // namespace taut::cuda
