@@ -61,6 +61,21 @@ def compare(taut: Taut, models: Path, cases: list[str], peer: dict[str, float]) 
     return correct
 
 
+def compare_with_flag(taut: Taut, models: Path, peer: dict[str, float], flag: str) -> bool:
+    print()
+    print_heading(["Case", f"Taut {flag}, ms", "Peer / Taut", "Error"])
+    ratios, correct = [], True
+    for case, theirs in peer.items():
+        ours = taut.bench_case(
+            models / f"{case}.onnx", models / f"{case}.npz", flag, "--no-timing-cache", *HALF
+        )
+        correct = correct and ours["error"] < LARGEST_ERROR
+        ratios.append(theirs / ours["median_ms"])
+        print_row([case, f"{ours['median_ms']:.3f}", f"{ratios[-1]:.2f}", f"{ours['error']:.1e}"])
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+    return correct
+
+
 def dynamic_bert(taut: Taut, models: Path, cases: list[str]) -> None:
     """For each BERT-base case: a plan for a wide range with that case as its optimum."""
     print()
@@ -113,6 +128,13 @@ def main() -> int:
     parser.add_argument("cases", nargs="*", default=list(zoo.CASES))
     parser.add_argument("--bin", type=Path, default=DEFAULT_BIN, help="the folder that holds taut")
     parser.add_argument("--models", type=Path, help="a folder that keeps the exported cases")
+    parser.add_argument(
+        "--without",
+        action="append",
+        default=[],
+        choices=["hopper-kernels", "vendor-libraries"],
+        help="also measure plans that are built without these",
+    )
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:
@@ -120,9 +142,12 @@ def main() -> int:
         models, taut = options.models or scratch, Taut(options.bin, scratch)
         berts = [case for case in options.cases if case.startswith("bert_base")]
         exports = start_exports(models, [*options.cases, *([zoo.DYNAMIC_BERT] if berts else [])])
-        correct = compare(taut, models, options.cases, time_peer(scratch, options.cases, exports))
+        peer = time_peer(scratch, options.cases, exports)
+        correct = compare(taut, models, options.cases, peer)
         if berts:
             dynamic_bert(taut, models, berts)
+        for part in options.without:
+            correct = compare_with_flag(taut, models, peer, f"--no-{part}") and correct
     return 0 if correct else 1
 
 

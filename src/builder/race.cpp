@@ -99,6 +99,7 @@ std::optional<int> race(const runtime::Backend& backend, runtime::Queue& queue,
   if (runners.empty()) return std::nullopt;
 
   std::vector<Runner*> ranking;
+  ranking.reserve(runners.size());
   for (Runner& runner : runners) ranking.push_back(&runner);
   const auto rank = [&] { std::ranges::stable_sort(ranking, {}, &Runner::milliseconds); };
   time_rounds(ranking, kRounds);

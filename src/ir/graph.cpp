@@ -150,8 +150,8 @@ void Graph::remove_unused_nodes() {
     for (Node::Result& result : node->results) result = {std::move(result.type)};
   }
   for (const Output& output : outputs_) ++slot(output.value).uses;
-  for (auto position = nodes_.rbegin(); position != nodes_.rend(); ++position) {
-    Node& node = **position;
+  for (int i = length(nodes_) - 1; i >= 0; --i) {
+    Node& node = *nodes_[i];
     node.released = is_removable(node);
     if (node.released) continue;
     for (const Value operand : node.operands) ++slot(operand).uses;

@@ -17,17 +17,20 @@ int64_t typical_stride(Dim position, Dim variable) {
   return std::abs(optimum(substitute(position, {{variable, 1}})) - optimum(position));
 }
 
-/// The access whose order in memory the loops should follow.
+/// The access whose order in memory the loops should follow: the one that spans the most elements.
 Dim leading_position(const Program& program) {
   const Kind kind = program.has(Kind::reduce) ? Kind::load : Kind::store;
   Dim best = 0;
-  std::size_t most_variables = 0;
+  double widest = 0;
   for (const Instruction& instruction : program.code) {
     Dims variables;
     collect_variables(instruction.position, variables);
-    if (instruction.kind != kind || variables.size() <= most_variables) continue;
+    double span = 1;
+    for (const Dim variable : variables)
+      span *= static_cast<double>(optimum(variable.atom()->b) + 1);  // a symbol's is 0
+    if (instruction.kind != kind || span <= widest) continue;
     best = instruction.position;
-    most_variables = variables.size();
+    widest = span;
   }
   return best;
 }

@@ -69,8 +69,7 @@ bool is_outer_product(Value value) {
 
 Ranges::Ranges(const Graph& graph, DataType half) : half_(half) {
   for (const auto& node : graph.nodes()) spread_forward(node->result());
-  for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node)
-    spread_backward((*node)->result());
+  for (int i = length(graph.nodes()) - 1; i >= 0; --i) spread_backward(graph.nodes()[i]->result());
 }
 
 bool Ranges::may_narrow_operand(Value value) const {

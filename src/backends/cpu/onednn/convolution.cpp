@@ -98,8 +98,7 @@ Description describe(const OnednnStep& step, const Layout& weights) {
 
 class OnednnLaunch : public Launch {
  public:
-  OnednnLaunch(const OnednnStep& step, Layout weights)
-      : step_(step), weights_(std::move(weights)) {}
+  OnednnLaunch(const OnednnStep& step, const Layout& weights) : step_(step), weights_(weights) {}
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const loop::SimpleEpilogue& epilogue = step_.epilogue;

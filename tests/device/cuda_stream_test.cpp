@@ -1,0 +1,55 @@
+// A context inside the caller's own stream capture.
+#include "backends/cuda/run/gpu.h"
+#include "device/devices.h"
+
+namespace taut::tests {
+namespace {
+
+class CallersStream : public testing::TestWithParam<Device> {};
+
+TEST_P(CallersStream, CanCaptureARunThatOutlivesLargerOnes) {
+  const Device device = GetParam();
+  Network network;
+  const auto x = network.add_input("x", DataType::float32, {"rows", 16});
+  network.mark_output(network.add_softmax(network.add_matrix_multiply(
+                          x, network.add_constant(random_tensor(DataType::float32, {16, 8}, 1)))),
+                      "y");
+  Context context = Engine(Builder(device).build(network), device).create_context();
+
+  const Tensor input = random_tensor(DataType::float32, {40, 16}, 2);
+  Tensor result(DataType::float32, {40, 8});
+  DeviceBuffer in(device, input.bytes());
+  const DeviceBuffer out(device, result.bytes());
+  context.bind("x", {in.data(), input.type(), input.shape(), device});
+  context.bind("y", {out.data(), result.type(), result.shape(), device});
+
+  const cuda::ContextScope scope(
+      static_cast<const cuda::Gpu&>(runtime::backend_for(device)).context());
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  TAUT_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  TAUT_CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  context.enqueue({stream});  // its first run, which has to allocate
+  TAUT_CU(cuStreamEndCapture, stream, &graph);
+  TAUT_CU(cuGraphInstantiate, &executable, graph, 0);
+
+  const Tensor want = context.run({{"x", input}}).at("y");
+  context.run({{"x", random_tensor(DataType::float32, {400000, 16}, 3)}});
+  in.upload(input.data(), input.bytes());
+  TAUT_CU(cuGraphLaunch, executable, stream);
+  TAUT_CU(cuStreamSynchronize, stream);
+  out.download(result.data(), result.bytes());
+  EXPECT_TRUE(is_close(result, want, 0));
+  TAUT_CU(cuGraphExecDestroy, executable);
+  TAUT_CU(cuGraphDestroy, graph);
+  TAUT_CU(cuStreamDestroy, stream);
+}
+
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CallersStream);
+INSTANTIATE_TEST_SUITE_P(On, CallersStream,
+                         testing::ValuesIn(sublist(devices(), 1, length(devices()))),
+                         [](const auto& test) { return device_name(test.param); });
+
+}  // namespace
+}  // namespace taut::tests
