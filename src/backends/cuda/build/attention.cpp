@@ -119,8 +119,7 @@ Candidate tiled_candidate(const Job& job, const Setting& setting, const Tiling& 
 std::vector<Tiling> tilings_for(const Job& job, const Setting& setting) {
   const int depth = std::max(setting.depth(), setting.value_depth());
   if (depth > 128) return {{4, 16, 32}};
-  const bool fills_device =
-      job.sampled(setting.blocks({4, 16, 0})) >= 2 * int64_t{job.machine.processors};
+  const bool fills_device = job.sampled(setting.blocks({4, 16, 0})) >= 2 * job.machine.processors;
   std::vector<Tiling> tilings;
   if (job.machine.uses_hopper_kernels && setting.value_depth() % 32 == 0) {
     const bool small = depth <= 64;

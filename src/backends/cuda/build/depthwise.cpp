@@ -101,7 +101,7 @@ std::vector<Patch> shortlist(const Job& job, const loop::Convolution& conv) {
     if (fits_registers && patch.height <= conv.result_shape[2].max()) find_or_add(patches, patch);
   }
   const auto starves = [&](const Patch& patch) {
-    return job.sampled(thread_count(conv, patch)) < int64_t{job.machine.processors} * kThreads;
+    return job.sampled(thread_count(conv, patch)) < job.machine.processors * kThreads;
   };
   while (patches.size() > kMost && starves(patches.front())) patches.erase(patches.begin());
   patches.resize(std::min(patches.size(), kMost));

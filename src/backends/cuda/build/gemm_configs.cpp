@@ -53,7 +53,7 @@ Config with_stages(Config config, const GemmShape& shape, int shared_memory) {
 }
 
 /// In cycles. It only has to rank the right ones among the first few.
-double estimate(const Config& c, const GemmShape& shape, int processors) {
+double estimate(const Config& c, const GemmShape& shape, int64_t processors) {
   const int64_t blocks =
       ceil_div(std::max<int64_t>(shape.m, 1), c.tile_m) * ceil_div(shape.n, c.tile_n) * c.split_k;
   // Clusters cannot use every multiprocessor.
@@ -72,7 +72,7 @@ double estimate(const Config& c, const GemmShape& shape, int processors) {
 
 }  // namespace
 
-std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int processors,
+std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t processors,
                                            int shared_memory) {
   constexpr std::size_t kMost = 6;
   constexpr int kMostOfOneForm = 3;

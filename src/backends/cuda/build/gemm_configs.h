@@ -17,7 +17,7 @@ struct GemmShape {
 };
 
 /// The few that a rough model of the device expects most of, best first.
-std::vector<gemm::Config> shortlist_gemm_configs(const GemmShape& shape, int processors,
+std::vector<gemm::Config> shortlist_gemm_configs(const GemmShape& shape, std::int64_t processors,
                                                  int shared_memory);
 
 std::string to_string(const gemm::Config& config);

@@ -36,7 +36,7 @@ int choose_lanes(const loop::Program& program) {
 std::vector<LoopShape> row_shapes(const Job& job, const loop::Program& program, int lanes) {
   const Dim columns = program.count(true) / lanes;
   const bool has_several_phases = !split_into_phases(program)[1].body.empty();
-  const bool has_few_rows = job.sampled(program.count(false)) < 4 * job.machine.processors;
+  const bool has_few_rows = job.sampled(program.count(false)) < job.machine.processors * 4;
   std::vector<LoopShape> shapes;
   for (const int groups : has_few_rows ? Axes{1, 2, 4} : Axes{4, 2, 8}) {
     const int team = power_of_two_from(ceil_div(job.sampled(columns), groups), kMostThreads);
@@ -53,7 +53,7 @@ std::vector<LoopShape> row_shapes(const Job& job, const loop::Program& program, 
 std::vector<LoopShape> column_shapes(const Job& job, const loop::Program& program, int lanes) {
   const int64_t rows = std::max<int64_t>(job.sampled(program.count(false)) / lanes, 1);
   const int64_t columns = job.sampled(program.count(true));
-  const int64_t full_device = int64_t{job.machine.processors} * 1024;
+  const int64_t full_device = job.machine.processors * 1024;
   if (columns <= 16 || rows >= full_device) return {{lanes, 1, 128}};
   const int team = power_of_two_from(std::min(columns / 2, full_device / rows), kMostThreads);
   std::vector<LoopShape> shapes;

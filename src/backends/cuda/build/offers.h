@@ -15,7 +15,7 @@ using Candidates = std::vector<Candidate>;
 struct Machine {
   int capability = 0;
   const Gpu* gpu = nullptr;  ///< Null when building without one.
-  int processors = 0;
+  int64_t processors = 0;
   Precision precision = Precision::fp32;
   bool uses_hopper_kernels = false;
   Compiler compiler;

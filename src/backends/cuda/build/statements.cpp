@@ -75,7 +75,7 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
   const std::string buffer = source_.input(instruction.buffer, instruction.type);
   const std::string address =
       buffer + " + " + source_.expression(instruction.position - (piece ? lane_ : 0));
-  const std::string call =
+  std::string call =
       format("load<{}, {}, {}>({}, {})", piece ? options_.lanes : 1, piece.value_or(1),
              options_.movable_weights && source_.is_weight(instruction.buffer), address,
              conditions_of(instruction));
