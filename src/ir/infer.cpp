@@ -12,6 +12,8 @@ void expect_count(const Types& operands, int least, int most) {
                least == most ? format("{}", least) : format("at least {}", least));
 }
 
+bool may_be_zero(Dim value) { return value.min() <= 0 && value.max() >= 0; }
+
 const Type& only(const Types& operands) {
   expect_count(operands, 1, 1);
   return operands[0];
@@ -116,8 +118,7 @@ Type infer(const op::Cast& cast, const Types& operands) {
 Type infer(const op::Reshape& reshape, const Types& operands) {
   const Type& input = only(operands);
   Type result = shaped(input.element, reshape.shape);
-  const Dim excess = input.count() - result.count();
-  expect_valid(excess.min() <= 0 && excess.max() >= 0,
+  expect_valid(may_be_zero(input.count() - result.count()),
                "cannot reshape {} ({} elements) to {} ({} elements)", input.shape, input.count(),
                result.shape, result.count());
   return result;
@@ -135,8 +136,7 @@ Type infer(const op::Broadcast& broadcast, const Types& operands) {
   bool fits = input.rank() == 0 || input.rank() == length(broadcast.shape);
   for (int axis = 0; fits && axis < input.rank(); ++axis) {
     const Dim size = input.shape[axis];
-    fits =
-        size == 1 || size == broadcast.shape[axis] || !(size - broadcast.shape[axis]).is_constant();
+    fits = may_be_zero(size - 1) || may_be_zero(size - broadcast.shape[axis]);
   }
   expect_valid(fits, "cannot broadcast {} to {}", input.shape, broadcast.shape);
   return shaped(input.element, broadcast.shape);

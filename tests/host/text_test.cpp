@@ -29,6 +29,12 @@ TEST(Text, FusionsSurviveARoundTrip) {
   EXPECT_EQ(print(*ir::parse(text)), text);
 }
 
+TEST(Text, ASizeThatMayBeOneMayBeBroadcast) {
+  const auto graph =
+      ir::parse(R"(size n 1 1 9  %x = input "x" f32[n]  %y = broadcast %x [n+2]  return %y)");
+  EXPECT_EQ(to_string(graph->outputs()[0].value.type()), "f32[n+2]");
+}
+
 TEST(Text, MistakesAreNamed) {
   const auto refused = [](const char* text, const char* message) {
     EXPECT_THAT([&] { return ir::parse(text); }, fails_with(ErrorCode::invalid_model, message));
