@@ -2,7 +2,23 @@
 
 #include <unordered_map>
 
+#include "codegen/lower.h"
+
 namespace taut::builder {
+namespace {
+
+Dim multiplications_in(ir::Value contraction) {
+  if (!contraction) return 0;
+  const Dim results = contraction.type().count();
+  const ir::Value right = contraction.operand(1);
+  if (ir::is_any<ir::op::Dot>(contraction)) return results * right.size(-2);
+  if (ir::is_any<ir::op::Conv>(contraction))
+    return results * product(sublist(right.shape(), 1, right.rank()));
+  const Dim all_keys = (results + contraction.operand(0).type().count()) * right.size(2);
+  return contraction.as<ir::op::Attention>()->causal ? all_keys / 2 : all_keys;
+}
+
+}  // namespace
 
 plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weights) {
   using Role = plan::Buffer::Role;
@@ -35,7 +51,8 @@ plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weigh
                              transformed(node->operands, buffer_of),
                              transformed(axis_range(0, length(node->results)),
                                          [&](int i) { return buffer_of(node->result(i)); }),
-                             operations_of(*fusion), node->origins});
+                             operations_of(*fusion), node->origins,
+                             multiplications_in(codegen::find_contraction(*fusion))});
   }
   return program;
 }

@@ -65,8 +65,9 @@ struct Task {
   std::vector<int> reads, writes;
   std::string operations;  ///< Such as "conv add relu".
   std::vector<std::string> origins;
+  Dim multiplications = 0;  ///< Of its contraction, if it has one.
 
-  TAUT_FIELDS(routine, reads, writes, operations, origins)
+  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications)
 };
 
 struct Port {

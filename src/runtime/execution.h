@@ -20,6 +20,7 @@ class Execution {
   void enqueue(Stream stream);
   void synchronize();
 
+  const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
   int64_t memory_bytes() const { return arena_.bytes(); }
   /// The schedule for the shapes that are bound.

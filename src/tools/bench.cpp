@@ -14,26 +14,6 @@ namespace {
 constexpr int kRounds = 15;
 constexpr double kRoundMilliseconds = 30;
 
-/// Binds every input and output to device memory, and returns that by name.
-std::map<std::string, DeviceBuffer> bind_all(runtime::Execution& execution,
-                                             const Workload& workload) {
-  std::map<std::string, DeviceBuffer> buffers;
-  const auto bind = [&](const std::string& name, DataType type,
-                        const Shape& shape) -> DeviceBuffer& {
-    DeviceBuffer& buffer =
-        buffers[name] = {workload.device, storage_bytes(type, element_count(shape))};
-    execution.bind(name, {buffer.data(), type, shape, workload.device});
-    return buffer;
-  };
-  for (const auto& [name, tensor] : workload.inputs)
-    bind(name, tensor.type(), tensor.shape()).upload(tensor.data(), tensor.bytes());
-  for (const TensorInfo& output : workload.plan.outputs()) {
-    if (!buffers.contains(output.name))
-      bind(output.name, output.type, execution.output_shape(output.name));
-  }
-  return buffers;
-}
-
 /// The milliseconds a run of each round, in ascending order.
 std::vector<double> measure(runtime::Execution& execution, bool on_gpu) {
   runtime::Queue& queue = execution.queue();
@@ -87,7 +67,7 @@ void bench(const Options& options) {
   };
   if (!options.json.empty()) write_file(options.json, {figures.dump(2), "\n"});
 
-  if (options.profile) print_profile(*executable, execution);
+  if (options.profile) print_profile(workload, execution, make_config(options.build));
   say("{:.4g} ms a run in {} on {} (median of {} rounds, {:.4g} to {:.4g})", times[kRounds / 2],
       workload.plan.precision(), device_title(workload.device), kRounds, times.front(),
       times.back());

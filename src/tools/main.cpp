@@ -85,7 +85,7 @@ int dispatch(int argc, char** argv) {
   command = add_command(app, "bench", "Measure the latency", options, bench);
   add_run_options(command, options);
   command->add_option("--json", options.json, "Write the figures to a file too")->type_name("FILE");
-  command->add_flag("--profile", options.profile, "Time each step by itself too");
+  command->add_flag("--profile", options.profile, "Show each step's time beside its floor");
 
   command = add_command(app, "inspect", "Describe a model or a plan", options, inspect);
   command->add_flag("--graph", options.graph, "Print the graph as text instead");

@@ -64,6 +64,22 @@ std::string default_timing_cache() {
   return home != nullptr ? format("{}/.cache/taut", home) : "";
 }
 
+/// The options may repeat what a plan was built with, but cannot change it.
+void expect_same_options(const Plan& plan, const BuildOptions& options,
+                         const BuilderConfig& config) {
+  const auto is_other_float = [&](const TensorInfo& port) {
+    return is_float(port.type) && config.io_type && port.type != config.io_type;
+  };
+  if ((!options.precision.empty() && config.precision != plan.precision()) ||
+      std::ranges::any_of(concatenated(plan.inputs(), plan.outputs()), is_other_float)) {
+    fail(ErrorCode::invalid_argument,
+         "the plan was built in {}, and its types cannot change; build again from the model",
+         plan.precision());
+  }
+}
+
+}  // namespace
+
 BuilderConfig make_config(const BuildOptions& options) {
   BuilderConfig config{.target = options.target,
                        .vendor_libraries = !options.no_vendor_libraries,
@@ -82,22 +98,6 @@ BuilderConfig make_config(const BuildOptions& options) {
   }
   return config;
 }
-
-/// The options may repeat what a plan was built with, but cannot change it.
-void expect_same_options(const Plan& plan, const BuildOptions& options,
-                         const BuilderConfig& config) {
-  const auto is_other_float = [&](const TensorInfo& port) {
-    return is_float(port.type) && config.io_type && port.type != config.io_type;
-  };
-  if ((!options.precision.empty() && config.precision != plan.precision()) ||
-      std::ranges::any_of(concatenated(plan.inputs(), plan.outputs()), is_other_float)) {
-    fail(ErrorCode::invalid_argument,
-         "the plan was built in {}, and its types cannot change; build again from the model",
-         plan.precision());
-  }
-}
-
-}  // namespace
 
 bool is_plan_file(const std::string& path) {
   return map_file(path).view.starts_with(kPlanMagic) || path.ends_with(".taut");

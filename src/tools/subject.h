@@ -29,6 +29,8 @@ class Subject {
   std::optional<Plan> plan_;
 };
 
+BuilderConfig make_config(const BuildOptions& options);
+
 /// What `run` and `bench` start from.
 struct Workload {
   Device device;

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import time
 
@@ -50,6 +51,18 @@ def test_build_inspect_run_and_bench(taut, model):
     assert 0 < figures["min_ms"] <= figures["median_ms"] <= figures["max_ms"]
     assert figures["precision"] == "fp32"
     assert {"build_s", "device"} <= figures.keys()
+
+
+def test_profile_gives_a_floor_from_the_measured_rates(taut, model):
+    shown = taut("bench", model, "--shape=x=100000x6", "--device=cpu", "--profile").stdout
+    floor, tflops, gigabytes = map(
+        float,
+        re.search(
+            r"floors add up to (\S+) ms, at the (\S+) TFLOP/s and (\S+) GB/s", shown
+        ).groups(),
+    )
+    operations, moved = 2 * 100000 * 6 * 4, 4 * (100000 * (6 + 4) + 24)
+    assert floor == pytest.approx(max(operations / tflops / 1e9, moved / gigabytes / 1e6), rel=0.01)
 
 
 def test_half_precision_inputs_and_outputs(taut, model):
