@@ -44,10 +44,15 @@ auto printable(const T& value) {
   }
 }
 
-template <class... Arguments>
-std::string format(Pattern<Arguments...> pattern, const Arguments&... arguments) {
-  return fmt::format(pattern, printable(arguments)...);
-}
+struct Formatter {
+  template <class... Arguments>
+  std::string operator()(Pattern<Arguments...> pattern, const Arguments&... arguments) const {
+    return fmt::format(pattern, printable(arguments)...);
+  }
+};
+
+/// An object, so that an argument from the standard library does not bring std::format into a call.
+inline constexpr Formatter format;
 
 /// A shape as users type it: "1x3x224x224", or "scalar".
 template <class Range>

@@ -109,7 +109,7 @@ std::vector<Tensor> Trial::results_of(const Entrant& entrant, runtime::Queue& qu
     fill(result, gather_strided(poison.data(), result.type, {1 << 16}, {0}));
   }
   queue.run(entrant.calls(1), queue.stream());
-  queue.wait(queue.stream());
+  queue.wait();
 
   return transformed(results, [&](const Buffer& result) {
     const int64_t pieces = result.count > most_elements ? 8 : 1;

@@ -72,7 +72,10 @@ class Queue {
 
   // The rest matters only where work is asynchronous.
   virtual Stream stream() const { return {}; }
-  virtual void wait(Stream /*stream*/) {}
+  /// Holds `stream()` back until the work that is now on another stream is done.
+  virtual void follow(Stream /*other*/) {}
+  /// Waits for `stream()`.
+  virtual void wait() {}
   virtual bool is_capturing(Stream /*stream*/) const { return false; }
   /// Null if the back end has no such thing.
   virtual std::unique_ptr<Recording> record(std::span<const Call> /*calls*/) { return nullptr; }

@@ -43,7 +43,7 @@ Execution::Execution(std::shared_ptr<const Executable> executable, const Context
 
 Execution::~Execution() {
   try {
-    wait();
+    queue_->wait();
   } catch (const Error& error) {
     log(Severity::verbose, "a context was destroyed after a failed run: {}", error.what());
   }
@@ -126,7 +126,7 @@ void Execution::check_outputs(const Schedule& schedule) const {
 }
 
 void Execution::grow_arena(int64_t bytes) {
-  wait();
+  if (arena_.bytes() > 0) queue_->wait();
   const int64_t generous =
       std::max(bytes, arena_.bytes() + arena_.bytes() / 2);  // so that growth is rare
   arena_ = {};
@@ -142,21 +142,18 @@ void Execution::enqueue(Stream stream) {
   Schedule& current = schedule();
   check_outputs(current);
   const bool capturing = queue_->is_capturing(stream);
-  if (capturing) busy_stream_.reset();  // waiting on it would spoil the capture
   if (current.arena_bytes() > arena_.bytes()) grow_arena(current.arena_bytes());
   if (capturing && (captured_arenas_.empty() || captured_arenas_.back().data() != arena_.data()))
     captured_arenas_.push_back(arena_);
   current.bind(arena_.data(), addresses_);
-  if (!capturing) busy_stream_ = stream;
-  current.run(*queue_, stream, options_.cuda_graphs && !capturing);
-}
 
-void Execution::wait() {
-  if (const auto stream = std::exchange(busy_stream_, std::nullopt)) queue_->wait(*stream);
+  current.run(*queue_, stream, options_.cuda_graphs && !capturing);
+  // The caller may destroy its stream at any time, so only our own is ever waited for.
+  if (!capturing) queue_->follow(stream);
 }
 
 void Execution::synchronize() {
-  wait();
+  queue_->wait();
   const int tag = queue_->take_fault();
   if (tag == 0) return;
   const plan::Task& task = executable_->program().tasks.at(tag - 1);
@@ -190,7 +187,7 @@ TensorView Execution::stage_input(int port, const TensorView& view) {
 }
 
 std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorView>& inputs) {
-  wait();
+  queue_->wait();
   // However this ends, nothing may stay bound to memory that the caller or the results own.
   const auto unbind = [this](void*) {
     std::ranges::fill(shapes_, std::nullopt);

@@ -34,7 +34,7 @@ class Execution {
   void bind_port(int number, const TensorView& view);
   void check_outputs(const Schedule& schedule) const;
   void grow_arena(int64_t bytes);
-  void wait();
+
   /// Device memory of the context's own for a port.
   void* staging(int port, int64_t bytes);
   TensorView stage_input(int port, const TensorView& view);
@@ -52,7 +52,6 @@ class Execution {
   std::vector<DeviceBuffer> captured_arenas_;
   std::list<Schedule> schedules_;  ///< The most recently used first.
   bool shapes_changed_ = true;
-  std::optional<Stream> busy_stream_;
 };
 
 }  // namespace taut::runtime

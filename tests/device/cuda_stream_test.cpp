@@ -1,4 +1,4 @@
-// A context inside the caller's own stream capture.
+// A context on the caller's own stream, and inside a capture of it.
 #include "backends/cuda/run/gpu.h"
 #include "device/devices.h"
 
@@ -43,7 +43,17 @@ TEST_P(CallersStream, CanCaptureARunThatOutlivesLargerOnes) {
   EXPECT_TRUE(is_close(result, want, 0));
   TAUT_CU(cuGraphExecDestroy, executable);
   TAUT_CU(cuGraphDestroy, graph);
+
+  // And a plain run is waited for, even once its stream is gone.
+  Tensor later(DataType::float32, {40, 8});
+  const DeviceBuffer other(device, later.bytes());
+  context.bind("x", {in.data(), input.type(), input.shape(), device});
+  context.bind("y", {other.data(), later.type(), later.shape(), device});
+  context.enqueue({stream});
   TAUT_CU(cuStreamDestroy, stream);
+  context.synchronize();
+  other.download(later.data(), later.bytes());
+  EXPECT_TRUE(is_close(later, want, 0));
 }
 
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CallersStream);

@@ -77,9 +77,10 @@ class Queue : public runtime::Queue {
       TAUT_CU(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING);
       stream->reset(created);
     }
-    for (Owned<CUevent>* event : {&start_, &stop_}) {
+    for (Owned<CUevent>* event : {&start_, &stop_, &done_}) {
       CUevent created = nullptr;
-      TAUT_CU(cuEventCreate, &created, CU_EVENT_DEFAULT);
+      TAUT_CU(cuEventCreate, &created,
+              event == &done_ ? CU_EVENT_DISABLE_TIMING : CU_EVENT_DEFAULT);
       event->reset(created);
     }
     // In host memory that the GPU can write, so that looking at it costs no copy.
@@ -104,9 +105,16 @@ class Queue : public runtime::Queue {
   int take_fault() override { return std::exchange(*fault(), 0); }
   Stream stream() const override { return {stream_.get()}; }
 
-  void wait(Stream stream) override {
+  void follow(Stream other) override {
+    if (native(other) == stream_.get()) return;
     const ContextScope scope(gpu_.context());
-    TAUT_CU(cuStreamSynchronize, native(stream));
+    TAUT_CU(cuEventRecord, done_.get(), native(other));
+    TAUT_CU(cuStreamWaitEvent, stream_.get(), done_.get(), 0);
+  }
+
+  void wait() override {
+    const SetupScope scope(gpu_.context());
+    TAUT_CU(cuStreamSynchronize, stream_.get());
   }
 
   bool is_capturing(Stream stream) const override {
@@ -144,6 +152,7 @@ class Queue : public runtime::Queue {
   Owned<CUstream> capture_stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
   Owned<CUevent> start_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
   Owned<CUevent> stop_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+  Owned<CUevent> done_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
   Owned<void*> fault_{nullptr, TAUT_IMPORT(driver(), cuMemFreeHost)};
   runtime::Memory eviction_buffer_;
   std::shared_ptr<void> cudnn_;
