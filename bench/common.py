@@ -18,10 +18,13 @@ DEFAULT_BIN = HERE.parent / "build/bin"
 def start_exports(folder: Path, cases: Iterable[str]) -> list[subprocess.Popen[bytes]]:
     """Exports the cases that are not in the folder yet, side by side."""
     one_thread = {**os.environ, "OMP_NUM_THREADS": "1"}
+    missing = sorted(case for case in cases if not (folder / f"{case}.npz").exists())
+    workers = min(len(missing), max((os.cpu_count() or 1) // 2, 1))
     return [
-        subprocess.Popen([sys.executable, HERE / "zoo.py", folder, case], env=one_thread)
-        for case in cases
-        if not (folder / f"{case}.npz").exists()
+        subprocess.Popen(
+            [sys.executable, HERE / "zoo.py", folder, *missing[i::workers]], env=one_thread
+        )
+        for i in range(workers)
     ]
 
 

@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import zoo
@@ -17,6 +18,8 @@ from common import DEFAULT_BIN, HERE, Taut, finish, print_heading, print_row, st
 
 HALF = ["--device=cuda", "--precision=fp16", "--io-precision=fp16"]
 LARGEST_ERROR = 5e-3
+COLUMNS = ["Case", "Peer, ms", "Taut, ms", "Peer / Taut", "Error"]
+BERT_PROFILE = "1x1..32x384..32x512"
 
 
 def time_peer(
@@ -36,119 +39,110 @@ def time_peer(
         finish(exports)
         peer.communicate()
     rows = [json.loads(line) for line in figures.read_text().splitlines()]
+    print(f"{rows[0]['gpu']}, PyTorch {rows[0]['torch']}")
     return {row["case"]: row["ms"] for row in rows}
 
 
-def compare(taut: Taut, models: Path, cases: list[str], peer: dict[str, float]) -> bool:
-    print_heading(
-        ["Case", "Peer, ms", "Taut, ms", "Peer / Taut", "Error", "Cold build, s", "Warm build, s"]
-    )
-    ratios, correct = [], True
-    for case in cases:
-        plan, cache = taut.scratch / f"{case}.taut", f"--timing-cache={taut.scratch}/{case}"
+def print_means(ratios: dict[str, float]) -> None:
+    for name, group in (("the yardstick", zoo.YARDSTICK), ("the others", zoo.OTHERS)):
+        if found := [ratios[case] for case in group if case in ratios]:
+            mean = statistics.geometric_mean(found)
+            print(f"Over {name}: geometric mean {mean:.2f}, least {min(found):.2f}")
+
+
+@dataclass
+class Comparison:
+    taut: Taut
+    models: Path
+    peer: dict[str, float]
+    correct: bool = True
+
+    def measure(self, case: str, subject: Path, *options: str) -> tuple[float, list[str]]:
+        """The peer's time over Taut's, and the cells under COLUMNS."""
+        ours = self.taut.bench_case(subject, self.models / f"{case}.npz", *options)
+        self.correct = self.correct and ours["error"] < LARGEST_ERROR
+        theirs = self.peer.get(case, float("nan"))
+        ratio = theirs / ours["median_ms"]
+        times = [f"{theirs:.3f}", f"{ours['median_ms']:.3f}"]
+        return ratio, [case, *times, f"{ratio:.2f}", f"{ours['error']:.1e}"]
+
+    def build(self, case: str, *options: str) -> tuple[Path, float, float]:
+        """The plan, and the seconds of a cold and of a warm build."""
+        plan, cache = self.models / f"{case}.taut", f"--timing-cache={self.taut.scratch}/{case}"
         cold, warm = (
-            taut.seconds("build", models / f"{case}.onnx", "-o", plan, cache, *HALF)
+            self.taut.seconds("build", plan.with_suffix(".onnx"), "-o", plan, cache, *options)
             for _ in range(2)
         )
-        ours = taut.bench_case(plan, models / f"{case}.npz", *HALF)
-        correct = correct and ours["error"] < LARGEST_ERROR
-        theirs = peer.get(case, float("nan"))
-        ratios.append(theirs / ours["median_ms"])
-        times = [f"{theirs:.3f}", f"{ours['median_ms']:.3f}", f"{ratios[-1]:.2f}"]
-        print_row([case, *times, f"{ours['error']:.1e}", f"{cold:.1f}", f"{warm:.1f}"])
-    mean = statistics.geometric_mean(ratios)
-    print(f"\n{ours['device_name']}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
-    return correct
+        return plan, cold, warm
 
+    def static_plans(self, cases: list[str]) -> None:
+        print_heading([*COLUMNS, "Cold build, s", "Warm build, s", "Load and run, s"])
+        ratios = {}
+        for case in cases:
+            plan, cold, warm = self.build(case, *HALF)
+            ratios[case], cells = self.measure(case, plan)
+            print_row(
+                [*cells, f"{cold:.1f}", f"{warm:.1f}", f"{self.taut.seconds('run', plan):.1f}"]
+            )
+        print_means(ratios)
 
-def compare_with_flag(taut: Taut, models: Path, peer: dict[str, float], flag: str) -> bool:
-    print()
-    print_heading(["Case", f"Taut {flag}, ms", "Peer / Taut", "Error"])
-    ratios, correct = [], True
-    for case, theirs in peer.items():
-        ours = taut.bench_case(
-            models / f"{case}.onnx", models / f"{case}.npz", flag, "--no-timing-cache", *HALF
+    def plans_without(self, part: str, cases: list[str]) -> None:
+        print(f"\nWith --no-{part}:")
+        print_heading(COLUMNS)
+        ratios = {}
+        for case in cases:
+            model = self.models / f"{case}.onnx"
+            ratios[case], cells = self.measure(case, model, f"--no-{part}", *HALF)
+            print_row(cells)
+        print_means(ratios)
+
+    def dynamic_bert(self) -> None:
+        shapes = [f"--shape={name}={BERT_PROFILE}" for name in ("input_ids", "attention_mask")]
+        plan, cold, warm = self.build(zoo.DYNAMIC_BERT, *HALF, *shapes)
+        print(
+            f"\nOne BERT-base plan for {BERT_PROFILE}, built in {cold:.1f} s, or {warm:.1f} s warm:"
         )
-        correct = correct and ours["error"] < LARGEST_ERROR
-        ratios.append(theirs / ours["median_ms"])
-        print_row([case, f"{ours['median_ms']:.3f}", f"{ratios[-1]:.2f}", f"{ours['error']:.1e}"])
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
-    return correct
-
-
-def dynamic_bert(taut: Taut, models: Path, cases: list[str]) -> None:
-    """For each BERT-base case: a plan for a wide range with that case as its optimum."""
-    print()
-    print_heading(
-        [
-            "Optimum",
-            "Static, ms",
-            "Dynamic, ms",
-            "Error",
-            "Cold build, s",
-            "Worst extra of a first run, ms",
-            "Load and run, s",
-        ]
-    )
-    for case in cases:
-        optimum = case.split("-b")[1].replace("s", "x")
-        shapes = [
-            f"--shape={name}=1x1..{optimum}..32x512" for name in ("input_ids", "attention_mask")
-        ]
-        static, dynamic = taut.scratch / f"{case}.taut", taut.scratch / "dynamic.taut"
-        cold = taut.seconds(
-            "build",
-            models / f"{zoo.DYNAMIC_BERT}.onnx",
-            "-o",
-            dynamic,
-            "--no-timing-cache",
-            *HALF,
-            *shapes,
+        print_heading(COLUMNS)
+        for case in zoo.BERT_SHAPES:
+            print_row(self.measure(case, plan)[1])
+        stalls = json.loads(
+            subprocess.check_output([self.taut.bin / "taut_new_shapes", plan, "200"])
         )
-        fixed, ranged = (
-            taut.bench_case(plan, models / f"{case}.npz") for plan in (static, dynamic)
-        )
-        stalls = json.loads(subprocess.check_output([taut.bin / "taut_new_shapes", dynamic, "200"]))
-        loads = " and ".join(f"{taut.seconds('run', plan):.2f}" for plan in (static, dynamic))
-        times = [f"{figures['median_ms']:.3f}" for figures in (fixed, ranged)]
-        print_row(
-            [
-                optimum,
-                *times,
-                f"{ranged['error']:.1e}",
-                f"{cold:.1f}",
-                f"{stalls['max_extra_ms']:.1f}",
-                loads,
-            ]
+        print(
+            f"Over 200 new shapes, a first run took at most {stalls['max_extra_ms']:.1f} ms longer."
         )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(zoo.CASES))
+    parser.add_argument("cases", nargs="*", default=[*zoo.CASES, zoo.DYNAMIC_BERT])
     parser.add_argument("--bin", type=Path, default=DEFAULT_BIN, help="the folder that holds taut")
-    parser.add_argument("--models", type=Path, help="a folder that keeps the exported cases")
+    parser.add_argument("--models", type=Path, help="a folder that keeps the models and the plans")
     parser.add_argument(
         "--without",
         action="append",
         default=[],
         choices=["hopper-kernels", "vendor-libraries"],
-        help="also measure plans that are built without these",
+        help="also measure the yardstick with plans that are built without these",
     )
     options = parser.parse_args()
+    static = [case for case in options.cases if case != zoo.DYNAMIC_BERT]
+    shapes = zoo.BERT_SHAPES if zoo.DYNAMIC_BERT in options.cases else {}
+    timed = list(dict.fromkeys([*static, *shapes]))
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        models, taut = options.models or scratch, Taut(options.bin, scratch)
-        berts = [case for case in options.cases if case.startswith("bert_base")]
-        exports = start_exports(models, [*options.cases, *([zoo.DYNAMIC_BERT] if berts else [])])
-        peer = time_peer(scratch, options.cases, exports)
-        correct = compare(taut, models, options.cases, peer)
-        if berts:
-            dynamic_bert(taut, models, berts)
+        models = options.models or scratch
+        exports = start_exports(models, {*options.cases, *timed})
+        comparison = Comparison(
+            Taut(options.bin, scratch), models, time_peer(scratch, timed, exports)
+        )
+        comparison.static_plans(static)
+        if shapes:
+            comparison.dynamic_bert()
         for part in options.without:
-            correct = compare_with_flag(taut, models, peer, f"--no-{part}") and correct
-    return 0 if correct else 1
+            comparison.plans_without(part, [case for case in static if case in zoo.YARDSTICK])
+    return 0 if comparison.correct else 1
 
 
 if __name__ == "__main__":
