@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -47,6 +48,17 @@ class Taut:
         if result.returncode != 0:
             sys.exit(result.stderr)
         return time.perf_counter() - began
+
+    def nvidia_libraries(self, plan: Path) -> set[str]:
+        """Those that the loader opens when the plan is run."""
+        trace = subprocess.run(
+            [self.bin / "taut", "run", plan],
+            capture_output=True,
+            text=True,
+            check=True,
+            env={**os.environ, "LD_DEBUG": "files"},
+        ).stderr
+        return set(re.findall(r"calling init: \S*/(lib(?:cu|nv)[\w-]+)\.so", trace))
 
     def bench(self, *arguments: str | Path) -> dict[str, Any]:
         self.seconds("bench", *arguments, "--json", self.scratch / "bench.json")

@@ -89,12 +89,18 @@ class Comparison:
     def plans_without(self, part: str, cases: list[str]) -> None:
         print(f"\nWith --no-{part}:")
         print_heading(COLUMNS)
-        ratios = {}
+        ratios, libraries = {}, set()
+        plan = self.taut.scratch / "plan.taut"
+        cache = f"--timing-cache={self.taut.scratch}/{part}"
         for case in cases:
-            model = self.models / f"{case}.onnx"
-            ratios[case], cells = self.measure(case, model, f"--no-{part}", *HALF)
+            self.taut.seconds(
+                "build", self.models / f"{case}.onnx", "-o", plan, cache, f"--no-{part}", *HALF
+            )
+            ratios[case], cells = self.measure(case, plan)
+            libraries |= self.taut.nvidia_libraries(plan)
             print_row(cells)
         print_means(ratios)
+        print("Running them loads", ", ".join(sorted(libraries)))
 
     def dynamic_bert(self) -> None:
         shapes = [f"--shape={name}={BERT_PROFILE}" for name in ("input_ids", "attention_mask")]

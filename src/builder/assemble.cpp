@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "builder/order.h"
 #include "codegen/lower.h"
 
 namespace taut::builder {
@@ -43,6 +44,12 @@ plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weigh
   }
 
   for (const auto& node : fused.nodes()) {
+    if (!std::holds_alternative<ir::op::Overlay>(node->op)) continue;
+    const int whole = buffer_of(node->result());
+    for (const ir::Value part : node->operands) buffers[part] = whole;
+  }
+
+  for (const auto& node : fused.nodes()) {
     if (const Tensor* weight = constant_of(node->result()))
       buffer_of(node->result(), Role::weight, weights.number_of(*weight));
     const auto* fusion = std::get_if<ir::op::Fusion>(&node->op);
@@ -54,6 +61,7 @@ plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weigh
                              operations_of(*fusion), node->origins,
                              multiplications_in(codegen::find_contraction(*fusion))});
   }
+  order_tasks(program);
   return program;
 }
 

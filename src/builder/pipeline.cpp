@@ -72,9 +72,13 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
        [&](Graph& g) {
          decompose_attention(g, [&](Value v) { return target.fuses_attention(v); });
        }},
-      {"widen_narrow_convolutions",
+      {"move_gates_to_weights",
        [&](Graph& g) {
-         if (target.has_tensor_cores()) widen_narrow_convolutions(g);
+         if (target.has_tensor_cores()) move_gates_to_weights(g);
+       }},
+      {"align_contractions",
+       [&](Graph& g) {
+         if (target.has_tensor_cores()) align_contractions(g);
        }},
       {"assign_layouts", [&](Graph& g) { assign_layouts(g, target.layout_options()); }},
   };
@@ -117,7 +121,8 @@ void add_target(plan::Contents& contents, Device device, const BuilderConfig& co
       specialize(*ir::parse(contents.graph, contents.weights), *target, contents.precision);
   BuilderConfig effective = config;
   effective.precision = contents.precision;
-  Tuning tuning = tune(*fused, *target, backend, effective, progress);
+  Tuning tuning = tune(*fused, *target, backend != nullptr ? std::optional(device) : std::nullopt,
+                       effective, progress);
 
   progress.begin("packing", 1);
   WeightTable table(contents.weights);

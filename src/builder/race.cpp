@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <random>
+#include <thread>
 
 #include "base/log.h"
 #include "base/tensor.h"
@@ -16,6 +17,9 @@ constexpr double kBurstMilliseconds = 0.25;
 constexpr int kRounds = 3;
 constexpr int kFinalRounds = 4;           ///< More, for those that are
 constexpr double kFinalistFactor = 1.15;  ///< this close to the lead.
+constexpr double kShortMilliseconds = 0.03;
+constexpr std::size_t kMostRivals = 4;
+constexpr double kRivalFactor = 1.3;
 constexpr int64_t kCheckedElements = 1 << 16;
 /// Far above any rounding, even bf16's, and far below what a wrong kernel gives.
 constexpr double kWrongResult = 0.03;
@@ -41,6 +45,7 @@ class Runner {
       recording_ ? recording_->replay(queue_->stream()) : queue_->run(calls_, queue_->stream());
     });
     times_.insert(std::ranges::upper_bound(times_, elapsed / repetitions_), elapsed / repetitions_);
+    if (recording_ && elapsed > kBurstMilliseconds) rest_after(elapsed);
   }
 
   int position() const { return position_; }
@@ -69,6 +74,12 @@ void time_rounds(std::vector<Runner*> runners, int rounds) {
 
 }  // namespace
 
+void rest_after(double milliseconds) {
+  constexpr double kLongestRest = 5;
+  std::this_thread::sleep_for(
+      std::chrono::duration<double, std::milli>(std::min(milliseconds, kLongestRest)));
+}
+
 double relative_error(const Tensor& got, const Tensor& want) {
   const std::vector<double> a = to_reals(got);
   const std::vector<double> b = to_reals(want);
@@ -83,10 +94,11 @@ double relative_error(const Tensor& got, const Tensor& want) {
   return difference == 0 ? 0 : std::sqrt(difference / norm);
 }
 
-std::optional<int> race(const runtime::Backend& backend, runtime::Queue& queue,
-                        const Problem& problem, const std::vector<plan::Variant>& variants,
-                        const plan::Variant* plain) {
-  Trial trial(backend, problem, backend.info().architecture == "cpu" ? 1 : kMostRepetitions);
+std::vector<int> race(const runtime::Backend& backend, runtime::Queue& queue,
+                      const Problem& problem, const std::vector<plan::Variant>& variants,
+                      const plan::Variant* plain) {
+  const bool on_gpu = backend.info().architecture != "cpu";
+  Trial trial(backend, problem, on_gpu ? kMostRepetitions : 1);
   std::vector<Runner> runners;
   for (int i = 0; i < length(variants); ++i) {
     try {
@@ -96,7 +108,7 @@ std::optional<int> race(const runtime::Backend& backend, runtime::Queue& queue,
       log(Severity::verbose, "  {}: {}", variants[i].name, error.what());
     }
   }
-  if (runners.empty()) return std::nullopt;
+  if (runners.empty()) return {};
 
   std::vector<Runner*> ranking;
   ranking.reserve(runners.size());
@@ -117,17 +129,24 @@ std::optional<int> race(const runtime::Backend& backend, runtime::Queue& queue,
   const std::vector<Tensor> wanted =
       plain != nullptr ? trial.results_of(trial.enter(*plain), queue, kCheckedElements)
                        : trial.results_of(runners[0].entrant(), queue, kCheckedElements);
+  const double lead = ranking[0]->milliseconds();
+  const std::size_t most = on_gpu && lead < kShortMilliseconds ? kMostRivals : 1;
+  std::vector<int> winners;
   for (const Runner* runner : ranking) {
+    if (winners.size() == most ||
+        (!winners.empty() && runner->milliseconds() > kRivalFactor * lead))
+      break;
     const std::vector<Tensor> got = trial.results_of(runner->entrant(), queue, kCheckedElements);
     if (std::ranges::equal(got, wanted, [](const Tensor& a, const Tensor& b) {
           return relative_error(a, b) < kWrongResult;
         })) {
-      return runner->position();
+      winners.push_back(runner->position());
+    } else {
+      log(Severity::warning, "kernel {} gave a wrong result while tuning, and is not used",
+          quote(variants[runner->position()].name));
     }
-    log(Severity::warning, "kernel {} gave a wrong result while tuning, and is not used",
-        quote(variants[runner->position()].name));
   }
-  return std::nullopt;
+  return winners;
 }
 
 }  // namespace taut::builder

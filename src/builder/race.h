@@ -5,10 +5,15 @@
 namespace taut::builder {
 
 /// Times the variants on the device, and returns the position of the fastest whose results agree
-/// with those of `plain`, or of the first variant if that is null. Nothing, if none does.
-std::optional<int> race(const runtime::Backend& backend, runtime::Queue& queue,
-                        const Problem& problem, const std::vector<plan::Variant>& variants,
-                        const plan::Variant* plain);
+/// with those of `plain`, or of the first variant if that is null. If it is a short GPU kernel, a
+/// few that come close and agree too follow it. Nothing, if none agrees.
+std::vector<int> race(const runtime::Backend& backend, runtime::Queue& queue,
+                      const Problem& problem, const std::vector<plan::Variant>& variants,
+                      const plan::Variant* plain);
+
+/// Pauses after a burst of that length. Under steady load a GPU slows down in waves, which would
+/// pick false winners.
+void rest_after(double milliseconds);
 
 /// The norm of `got - want` over that of `want`. Infinite if they differ in where they are finite.
 double relative_error(const Tensor& got, const Tensor& want);

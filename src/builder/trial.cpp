@@ -6,22 +6,27 @@
 #include "base/tensor.h"
 
 namespace taut::builder {
-namespace {
 
 using runtime::offset_by;
 
-/// Never zeros for floats: they run faster than real data, and hide mistakes.
-Tensor pattern_for(DataType type, int buffer) {
+Tensor trial_pattern(DataType type, int seed) {
   constexpr int64_t kLength = 16381;  // a prime, so that no stride sees one value throughout
   if (!is_float(type)) return {type, {kLength}};
-  std::minstd_rand engine(buffer + 1);
+  std::minstd_rand engine(seed + 1);
   std::uniform_real_distribution<float> uniform(-1, 1);
   std::vector<float> values(kLength);
   std::ranges::generate(values, [&] { return uniform(engine); });
   return Tensor({kLength}, values).cast(type);
 }
 
-}  // namespace
+/// By doubling, so that little crosses from the host.
+void repeat_pattern(const runtime::Backend& backend, void* start, int64_t bytes,
+                    const Tensor& pattern) {
+  int64_t filled = std::min(pattern.bytes(), bytes);
+  backend.copy(start, pattern.data(), filled);
+  for (; filled < bytes; filled *= 2)
+    backend.copy(offset_by(start, filled), start, std::min(filled, bytes - filled));
+}
 
 Trial::Trial(const runtime::Backend& backend, const Problem& problem, int weight_copies,
              const std::vector<Tensor>& operands)
@@ -34,7 +39,7 @@ Trial::Trial(const runtime::Backend& backend, const Problem& problem, int weight
     const ir::Type& type = problem.fusion.region->inputs()[i].type();
     const bool copied = problem.is_weight[i] && evaluate(type.bytes(), sizes_) <= kLargestCopied;
     fill(add_buffer(type, copied ? weight_copies : 1),
-         operands.empty() ? pattern_for(type.element, i) : operands[i]);
+         operands.empty() ? trial_pattern(type.element, i) : operands[i]);
   }
   for (const ir::Output& output : problem.fusion.region->outputs())
     add_buffer(output.value.type(), 1);
@@ -47,13 +52,9 @@ Trial::Buffer& Trial::add_buffer(const ir::Type& type, int copies) {
   return buffers_.emplace_back(std::move(buffer));
 }
 
-/// Repeats the pattern by doubling, so that little crosses from the host.
 void Trial::fill(const Buffer& buffer, const Tensor& pattern) const {
   void* start = buffer.memory.get();
-  int64_t filled = std::min(pattern.bytes(), buffer.bytes());
-  backend_.copy(start, pattern.data(), filled);
-  for (; filled < buffer.bytes(); filled *= 2)
-    backend_.copy(offset_by(start, filled), start, std::min(filled, buffer.bytes() - filled));
+  repeat_pattern(backend_, start, buffer.bytes(), pattern);
   for (int copy = 1; copy < buffer.copies; ++copy)
     backend_.copy(buffer.copy(copy), start, buffer.bytes());
 }

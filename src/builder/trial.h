@@ -5,6 +5,13 @@
 
 namespace taut::builder {
 
+/// Made-up contents for a buffer. Floats are random, since zeros run faster than real data and hide
+/// mistakes. Integers are 0, which is a valid index into anything.
+Tensor trial_pattern(DataType type, int seed);
+/// Fills device memory with copies of `pattern`.
+void repeat_pattern(const runtime::Backend& backend, void* start, int64_t bytes,
+                    const Tensor& pattern);
+
 /// A problem's operands and results in device memory.
 class Trial {
  public:
@@ -22,8 +29,7 @@ class Trial {
     std::vector<std::vector<runtime::Call>> runs_;  ///< One for each copy of the weights.
   };
 
-  /// `operands` has each operand's contents in its layout. Without them, floats are random, and
-  /// integers are 0, which is a valid index into anything.
+  /// `operands` has each operand's contents in its layout. Without them, they are made up.
   Trial(const runtime::Backend& backend, const Problem& problem, int weight_copies,
         const std::vector<Tensor>& operands = {});
 

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/parallel.h"
 #include "builder/race.h"
+#include "builder/rehearsal.h"
 #include "builder/samples.h"
 #include "builder/timing_cache.h"
 #include "ir/text.h"
@@ -20,6 +21,7 @@ struct Heat {
   Problem problem;
   std::vector<Candidate> candidates = {};
   std::vector<std::optional<plan::Variant>> made = {};
+  std::vector<plan::Variant> finalists = {};  ///< The best first.
 };
 
 /// A distinct fusion that the cache does not know.
@@ -41,15 +43,16 @@ Dim work_of(const ir::Node& fusion) {
 
 class Tuner {
  public:
-  Tuner(const ir::Graph& fused, const Target& target, const runtime::Backend* backend,
+  Tuner(const ir::Graph& fused, const Target& target, std::optional<Device> device,
         const BuilderConfig& config, ProgressReporter& progress)
-      : target_(target),
-        backend_(backend),
+      : fused_(fused),
+        target_(target),
+        device_(device),
         progress_(progress),
         cache_(config.timing_cache),
         samples_(sample_sizes(fused)) {
-    if (backend != nullptr && !samples_.empty())
-      queue_ = backend->create_queue({.threads = config.threads});
+    if (device && !samples_.empty())
+      queue_ = runtime::backend_for(*device).create_queue({.threads = config.threads});
     if (!queue_) samples_ = {optimum_sizes(fused)};
     setting_ = format("{} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
                       target.fingerprint(), config.precision, config.threads, queue_ != nullptr);
@@ -68,10 +71,13 @@ class Tuner {
           [&] {
             return format("kernel for {}", join(transformed(contest.node->origins, quote), ", "));
           },
-          [&] { decide(contest); });
-      cache_.store(contest.key, result_.routines[contest.routine]);
+          [&] {
+            for (Heat& heat : contest.heats) run_heat(heat);
+          });
+      record(contest);
       progress_.advance();
     }
+    rehearse();
     return std::move(result_);
   }
 
@@ -130,7 +136,9 @@ class Tuner {
     });
   }
 
-  plan::Variant winner_of(Heat& heat) {
+  void run_heat(Heat& heat) {
+    log(Severity::verbose, "{} at {}", operations_of(heat.problem.fusion),
+        evaluate(heat.problem.fusion.domain, heat.problem.sizes));
     std::vector<plan::Variant> variants;
     std::optional<plan::Variant> plain;
     for (std::size_t i = 0; i < heat.made.size(); ++i) {
@@ -138,23 +146,63 @@ class Tuner {
       (heat.candidates[i].is_plain ? plain.emplace() : variants.emplace_back()) =
           *std::move(heat.made[i]);
     }
+    heat.made.clear();
     const bool is_empty = evaluate(product(heat.problem.fusion.domain), heat.problem.sizes) == 0;
     if (!variants.empty() && (!queue_ || is_empty || (variants.size() == 1 && !plain)))
-      return variants[0];
-    const auto winner = variants.empty() ? std::nullopt
-                                         : race(*backend_, *queue_, heat.problem, variants,
-                                                plain ? &*plain : nullptr);
-    if (!winner && !plain) fail(ErrorCode::internal, "internal error: no candidate works");
-    return winner ? variants[*winner] : *plain;
+      heat.finalists = {variants[0]};
+    else if (!variants.empty())
+      heat.finalists = permuted(variants, race(runtime::backend_for(*device_), *queue_,
+                                               heat.problem, variants, plain ? &*plain : nullptr));
+    if (!heat.finalists.empty()) return;
+    if (!plain) fail(ErrorCode::internal, "internal error: no candidate works");
+    heat.finalists = {*plain};
   }
 
-  void decide(Contest& contest) {
+  /// Chooses among the finalists of each sample by their time in the whole run.
+  void rehearse() {
+    const auto is_open = [](const Heat& heat) { return heat.finalists.size() > 1; };
+    if (std::ranges::none_of(
+            contests_, [&](const Contest& c) { return std::ranges::any_of(c.heats, is_open); }))
+      return;
+    Tuning cast = result_;
+    std::unordered_map<const Heat*, std::vector<int>> numbers;
+    for (const Contest& contest : contests_) {
+      std::vector<plan::Variant>& variants = cast.routines[contest.routine].variants;
+      for (const Heat& heat : contest.heats) {
+        numbers[&heat] = axis_range(length(variants), length(variants) + length(heat.finalists));
+        variants = concatenated(std::move(variants), heat.finalists);
+      }
+    }
+    Rehearsal rehearsal(fused_, std::move(cast), *device_, *queue_);
+    progress_.begin("rehearsing", length(samples_));
+    for (const Bindings& sizes : samples_) {
+      auto finalists = transformed(result_.routines, [&](const plan::Routine& routine) {
+        return std::vector{routine.variant_for(evaluate(routine.work, sizes))};
+      });
+      std::vector<std::pair<int, Heat*>> open;
+      for (Contest& contest : contests_) {
+        for (Heat& heat : contest.heats) {
+          if (heat.problem.sizes != sizes || !is_open(heat)) continue;
+          finalists[contest.routine] = numbers[&heat];
+          open.emplace_back(contest.routine, &heat);
+        }
+      }
+      const std::vector<int> chosen =
+          open.empty() ? std::vector<int>() : rehearsal.choose(sizes, finalists);
+      for (const auto& [routine, heat] : open)
+        std::swap(heat->finalists[0], heat->finalists[chosen[routine] - finalists[routine][0]]);
+      progress_.advance();
+    }
+    for (const Contest& contest : contests_) record(contest);
+  }
+
+  /// Makes the routine from each heat's best.
+  void record(const Contest& contest) {
     plan::Routine& routine = result_.routines[contest.routine];
+    routine.variants.clear();
     double previous_work = 0;
-    for (Heat& heat : contest.heats) {
-      log(Severity::verbose, "{} at {}", operations_of(heat.problem.fusion),
-          evaluate(heat.problem.fusion.domain, heat.problem.sizes));
-      const plan::Variant winner = winner_of(heat);
+    for (const Heat& heat : contest.heats) {
+      const plan::Variant& winner = heat.finalists[0];
       const auto work = static_cast<double>(evaluate(routine.work, heat.problem.sizes));
       if (routine.variants.empty() || to_bytes(routine.variants.back()) != to_bytes(winner)) {
         if (!routine.variants.empty())
@@ -163,11 +211,12 @@ class Tuner {
       }
       previous_work = work;
     }
-    contest.heats.clear();
+    cache_.store(contest.key, routine);
   }
 
+  const ir::Graph& fused_;
   const Target& target_;
-  const runtime::Backend* backend_;
+  std::optional<Device> device_;
   ProgressReporter& progress_;
   TimingCache cache_;
   std::vector<Bindings> samples_;
@@ -196,9 +245,9 @@ std::string operations_of(const ir::op::Fusion& fusion) {
   return names.empty() ? "copy" : join(names, " ");
 }
 
-Tuning tune(const ir::Graph& fused, const Target& target, const runtime::Backend* backend,
+Tuning tune(const ir::Graph& fused, const Target& target, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress) {
-  return Tuner(fused, target, backend, config, progress).run();
+  return Tuner(fused, target, device, config, progress).run();
 }
 
 }  // namespace taut::builder

@@ -17,7 +17,7 @@ std::string operations_of(const ir::op::Fusion& fusion);
 
 /// Finds a routine for each distinct fusion: in the timing cache, or by compiling its candidates on
 /// all cores and racing them on the device. Without a device, the first candidate wins.
-Tuning tune(const ir::Graph& fused, const Target& target, const runtime::Backend* backend,
+Tuning tune(const ir::Graph& fused, const Target& target, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress);
 
 }  // namespace taut::builder

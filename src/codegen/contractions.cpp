@@ -138,13 +138,7 @@ std::optional<loop::Matmul> as_matmul(Value contraction) {
                         strided_operand(contraction.operand(1), sizes.right())};
   }
   const auto conv = as_convolution(contraction);
-  if (!conv || conv->groups != 1) return std::nullopt;
-  const ir::Window& window = conv->window;
-  const Dims none(window.rank(), 0);
-  if (product(window.size) != 1 || window.strides != Shape(window.rank(), 1) ||
-      window.pad_before != none || window.pad_after != none) {
-    return std::nullopt;
-  }
+  if (!conv || conv->groups != 1 || !conv->window.is_pointwise()) return std::nullopt;
   const Dim k = conv->channels();
   return loop::Matmul{conv->type,
                       {1, conv->result_pixels(), conv->filters(), k},
@@ -159,10 +153,10 @@ std::optional<loop::Attention> as_attention(Value contraction) {
   const auto operand = [&](int i) {
     return i < length(x) ? strided_operand(x[i], x[i].shape()) : loop::Operand{};
   };
-  return loop::Attention{x[0].element(),   x[0].size(0), x[0].size(1), x[0].size(2),
-                         x[1].size(2),     x[0].size(3), x[2].size(3), operand(0),
-                         operand(1),       operand(2),   operand(3),   attention->scale,
-                         attention->causal};
+  return loop::Attention{x[0].element(),   x[0].size(0),     x[0].size(1), x[1].size(1),
+                         x[0].size(2),     x[1].size(2),     x[0].size(3), x[2].size(3),
+                         operand(0),       operand(1),       operand(2),   operand(3),
+                         attention->scale, attention->causal};
 }
 
 Dim dense_position(Value contraction) {

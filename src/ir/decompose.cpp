@@ -18,8 +18,17 @@ Value normalize(Value x, const op::Normalize& attributes) {
   return x * map(Function::rsqrt, {variance + attributes.epsilon});
 }
 
-Value attention(const Values& operands, const op::Attention& attributes) {
+Value repeat_heads(Value x, Dim heads) {
+  if (x.size(1) == heads) return x;
+  const Dims& s = x.shape();
+  const Value repeated =
+      broadcast_to(reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], heads / s[1], s[2], s[3]});
+  return reshape(repeated, {s[0], heads, s[2], s[3]});
+}
+
+Value attention(Values operands, const op::Attention& attributes) {
   Graph& graph = operands[0].graph();
+  for (const int i : {1, 2}) operands[i] = repeat_heads(operands[i], operands[0].size(1));
   Value scores =
       graph.add(op::Dot{}, {operands[0], transpose_matrices(operands[1])}) * attributes.scale;
   if (operands.size() == 4) scores = scores + operands[3];
@@ -47,6 +56,12 @@ Value decompose(Value composite) {
   }
   if (const auto* attributes = composite.as<op::Attention>()) {
     return attention(composite.node().operands, *attributes);
+  }
+  if (composite.as<op::Overlay>() != nullptr) {
+    const Values& parts = composite.node().operands;
+    return std::accumulate(parts.begin() + 1, parts.end(), parts[0], [](Value whole, Value part) {
+      return select(map(Function::is_nan, {whole}), part, whole);
+    });
   }
   return {};
 }

@@ -105,7 +105,7 @@ void Graph::set_output(int position, Value value) {
 }
 
 void Graph::require(Dim zero, const std::string& rule) {
-  expect_valid(zero.min() <= 0 && zero.max() >= 0, "{}", rule);
+  expect_valid(may_be_zero(zero), "{}", rule);
   const auto same = [&](const Guard& guard) { return guard.zero == zero || guard.zero == -zero; };
   if (zero == 0 || std::ranges::any_of(guards_, same)) return;
   guards_.push_back(

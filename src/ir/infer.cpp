@@ -12,8 +12,6 @@ void expect_count(const Types& operands, int least, int most) {
                least == most ? format("{}", least) : format("at least {}", least));
 }
 
-bool may_be_zero(Dim value) { return value.min() <= 0 && value.max() >= 0; }
-
 const Type& only(const Types& operands) {
   expect_count(operands, 1, 1);
   return operands[0];
@@ -254,7 +252,8 @@ Type infer(const op::Attention& /*attention*/, const Types& operands) {
   expect_same_element(operands[0], operands[1]);
   expect_same_element(operands[0], operands[2]);
   expect_valid(is_float(operands[0].element) && q.size() == 4 && v.size() == 4 &&
-                   k == Dims{q[0], q[1], v[2], q[3]} && v[0] == q[0] && v[1] == q[1],
+                   k == Dims{q[0], v[1], v[2], q[3]} && v[0] == q[0] &&
+                   (v[1] == q[1] || always_divisible(q[1], v[1])),
                "query {}, key {} and value {} do not fit together", operands[0], k, v);
   const Type scores{compute_type(operands[0].element), {q[0], q[1], q[2], k[2]}};
   if (operands.size() == 4) {
@@ -264,6 +263,14 @@ Type infer(const op::Attention& /*attention*/, const Types& operands) {
                  scores.shape);
   }
   return {scores.element, {q[0], q[1], q[2], v[3]}};
+}
+
+Type infer(const op::Overlay& /*overlay*/, const Types& operands) {
+  expect_count(operands, 1, 1 << 30);
+  expect_valid(is_float(operands[0].element) &&
+                   std::ranges::count(operands, operands[0]) == length(operands),
+               "the parts must have one floating-point type, but are {}", operands);
+  return operands[0];
 }
 
 template <class Normalization>

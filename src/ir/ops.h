@@ -150,9 +150,10 @@ struct Conv {
 
 // ---- Composites. Each is defined by its decomposition.
 
-/// softmax(scale * Q K^T + bias) V, for Q [B, H, S, D], K [B, H, T, D], V [B, H, T, E] and an
-/// optional bias of the result's type that repeats to [B, H, S, T]. Under `causal`, query i sees
-/// the keys up to i + T - S. A row whose scores are all minus infinity gives zeros.
+/// softmax(scale * Q K^T + bias) V, for Q [B, H, S, D], K [B, G, T, D], V [B, G, T, E] and an
+/// optional bias of the result's type that repeats to [B, H, S, T]. Each of the G heads serves H /
+/// G adjacent heads of Q. Under `causal`, query i sees the keys up to i + T - S. A row whose scores
+/// are all minus infinity gives zeros.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   double scale = 1;
@@ -187,12 +188,19 @@ struct Fusion {
   TAUT_FIELDS(domain, indices, region)
 };
 
+/// One buffer, of which several fusions each write a part. A part stands as a value of the whole
+/// shape, padded with NaN, and each element is taken from the operand that has a number there.
+struct Overlay {
+  static constexpr std::string_view kName = "overlay";
+  TAUT_FIELDS()
+};
+
 }  // namespace op
 
 using Op = std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast,
                         op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Pad, op::Concat,
                         op::Gather, op::Reduce, op::WindowReduce, op::Dot, op::Conv, op::Attention,
-                        op::Softmax, op::Normalize, op::Fusion>;
+                        op::Softmax, op::Normalize, op::Fusion, op::Overlay>;
 
 /// For a map, the name of its function.
 std::string_view name(const Op& operation);

@@ -24,6 +24,11 @@ struct Type {
   TAUT_FIELDS(element, shape, order)
 };
 
+/// The layout that puts axis 1 innermost.
+inline Axes channels_last(int rank) {
+  return concatenated(concatenated({0}, axis_range(2, rank)), {1});
+}
+
 /// Such as "f16[batch,64,56,56]{0,2,3,1}".
 std::string to_string(const Type& type);
 
@@ -34,6 +39,12 @@ struct Window {
   Dims pad_before = {}, pad_after = {};
 
   int rank() const { return length(size); }
+  /// Whether each position of the result reads just that position of the input.
+  bool is_pointwise() const {
+    const Dims none(rank(), 0);
+    return product(size) == 1 && strides == Shape(rank(), 1) && pad_before == none &&
+           pad_after == none;
+  }
   /// How much of the input one position of the filter spans.
   Dim span(int axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
   Dim result_size(int axis, Dim input) const {

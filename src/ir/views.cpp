@@ -71,8 +71,6 @@ DotSizes dot_sizes(Value dot) {
           .k = left.size(-1)};
 }
 
-Axes channels_last(int rank) { return concatenated(concatenated({0}, axis_range(2, rank)), {1}); }
-
 Axes result_order(Value contraction) {
   if (is_any<op::Attention>(contraction)) return {0, 2, 1, 3};
   return is_any<op::Conv>(contraction) ? channels_last(contraction.rank())

@@ -45,8 +45,6 @@ struct DotSizes {
 
 DotSizes dot_sizes(Value dot);
 
-/// The layout that puts axis 1 innermost.
-Axes channels_last(int rank);
 /// The layout in which a contraction gives its result. Attention puts the heads side by side.
 Axes result_order(Value contraction);
 /// Whether each filter of the convolution reads the one channel that it writes.

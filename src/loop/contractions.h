@@ -56,13 +56,14 @@ struct Convolution {
 /// The strides are those of the operation's four axes. The bias is float32.
 struct Attention {
   DataType type = DataType::float32;
-  Dim batch, heads, queries, keys, depth, value_depth;
+  Dim batch, heads, key_heads, queries, keys, depth, value_depth;
   Operand query, key, value, bias;
   double scale = 1;
   bool causal = false;
 
-  TAUT_FIELDS(type, batch, heads, queries, keys, depth, value_depth, query, key, value, bias, scale,
-              causal)
+  Dim heads_per_key() const { return heads == key_heads ? 1 : heads / key_heads; }
+  TAUT_FIELDS(type, batch, heads, key_heads, queries, keys, depth, value_depth, query, key, value,
+              bias, scale, causal)
 };
 
 }  // namespace taut::loop

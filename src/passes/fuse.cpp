@@ -1,4 +1,5 @@
 // Outlines each group as the region of a fusion node.
+#include <limits>
 #include <unordered_set>
 
 #include "ir/decompose.h"
@@ -41,6 +42,7 @@ class Outliner {
   void find_stored_values() {
     stored_ = outputs_;
     for (int group = 0; group < length(groups_.groups); ++group) {
+      if (groups_.groups[group].kind == FusionGroup::Kind::overlay) continue;
       Values pending = groups_.groups[group].members;
       while (!pending.empty()) {
         const Value value = pending.back();
@@ -107,8 +109,33 @@ class Outliner {
     return region.clones[value] = copy;
   }
 
+  /// Adds the part as a result of the whole concatenation's shape, and returns the index into that.
+  Dims add_part(Region& region, const ConcatPart& part) {
+    const Value whole = part.concat;
+    const int axis = whole.as<op::Concat>()->axis;
+    Dims before(whole.rank(), 0);
+    Dims after = before;
+    for (int i = 0; i < length(whole.node().operands); ++i) {
+      Dim& amount = (i < part.operand ? before : after)[axis];
+      if (i != part.operand) amount = amount + whole.operand(i).size(axis);
+    }
+    const Value own =
+        cast_once(region, clone(region, whole.operand(part.operand)), storage_type(whole));
+    const Value padded = region.graph->add(
+        op::Pad{before, after}, {own, scalar(own, std::numeric_limits<double>::quiet_NaN())});
+    padded.set_order(whole.type().order);
+    region.graph->add_output("", padded);
+    Dims index = part.index;
+    index[axis] = index[axis] + before[axis];
+    return index;
+  }
+
   void outline(int number) {
     const FusionGroup& group = groups_.groups[number];
+    if (group.kind == FusionGroup::Kind::overlay) {
+      outer_[group.members[0]] = fused_->add(op::Overlay{}, parts_.at(group.members[0]));
+      return;
+    }
     Region region{number};
     op::Fusion fusion{group.domain, {}, {}};
     Values results;
@@ -124,11 +151,14 @@ class Outliner {
       region.graph->add_output("", result);
       fusion.indices.push_back(groups_.members.at(member).index);
     }
+    for (const ConcatPart& part : group.parts) fusion.indices.push_back(add_part(region, part));
     region.graph->remove_unused_nodes();
     fusion.region = std::move(region.graph);
     ir::Node& node = fused_->append(std::move(fusion), region.operands);
     node.origins = std::move(region.origins);
     for (const auto& [member, position] : positions) outer_[member] = node.result(position);
+    for (int position = length(results); const ConcatPart& part : group.parts)
+      parts_[part.concat].push_back(node.result(position++));
   }
 
   const Graph& source_;
@@ -138,6 +168,7 @@ class Outliner {
   std::unordered_set<Value> outputs_, stored_;
   std::unique_ptr<Graph> fused_ = std::make_unique<Graph>();
   std::unordered_map<Value, Value> outer_;
+  std::unordered_map<Value, Values> parts_;  ///< Of each concatenation that is stored in place.
 };
 
 }  // namespace

@@ -69,12 +69,33 @@ class Grouper {
       return;
     }
     const bool reduces = reduced_axes(value).has_value();
-    const Kind kind = is_contraction(value) ? Kind::contraction
-                                            : (is_anchor(value) ? Kind::window : Kind::elementwise);
+    const Kind kind = is_contraction(value)   ? Kind::contraction
+                      : is_anchor(value)      ? Kind::window
+                      : hand_out_parts(value) ? Kind::overlay
+                                              : Kind::elementwise;
     result_.groups.push_back({kind, reduces ? value.operand().shape() : value.shape()});
     const Dims domain_index = index_variables(result_.groups.back().domain);
     add_member(value, length(result_.groups) - 1, ir::repeated_index(domain_index, value.shape()),
                needs);
+  }
+
+  /// If other groups have all the operands of a concatenation at hand, lets them store it.
+  bool hand_out_parts(Value value) {
+    if (!ir::is_any<op::Concat>(value) || !is_float(value.element())) return false;
+    std::vector<std::pair<int, ConcatPart>> parts;
+    for (const Value operand : value.node().operands) {
+      const int group = needs_.at(operand).newest_group;
+      const auto index = index_at_hand(operand, group);
+      if (!index || result_.groups[group].kind == Kind::overlay ||
+          result_.groups[group].size >= kLargestGroup)
+        return false;
+      parts.emplace_back(group, ConcatPart{value, length(parts), *index});
+    }
+    for (const auto& [group, part] : parts) {
+      result_.groups[group].parts.push_back(part);
+      ++result_.groups[group].size;
+    }
+    return true;
   }
 
   void add_member(Value value, int number, Dims index, const Needs& needs) {
@@ -93,7 +114,7 @@ class Grouper {
     if (needs.newest_group < 0) return false;
     const FusionGroup& group = result_.groups[needs.newest_group];
     const bool touches_io = needs.reads_input || outputs_.contains(value);
-    if (group.size + needs.size > kLargestGroup ||
+    if (group.kind == Kind::overlay || group.size + needs.size > kLargestGroup ||
         (isolates_io_ && touches_io && group.kind == Kind::contraction))
       return false;
     const auto index = is_elementwise(value) ? elementwise_index(value, needs.newest_group)

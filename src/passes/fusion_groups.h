@@ -11,13 +11,22 @@
 
 namespace taut::passes {
 
+/// An operand of a concatenation, which the group that computes it stores in its place.
+struct ConcatPart {
+  Value concat;
+  int operand = 0;
+  Dims index;  ///< Into the operand, at one point of the group's domain.
+};
+
 struct FusionGroup {
-  enum class Kind : std::uint8_t { elementwise, reduction, window, contraction };
+  /// An overlay is a concatenation that needs no kernel.
+  enum class Kind : std::uint8_t { elementwise, reduction, window, contraction, overlay };
 
   Kind kind = Kind::elementwise;
   Dims domain;
   Axes reduced_axes = {};
   Values members = {};
+  std::vector<ConcatPart> parts = {};
   int size = 0;  ///< In operands, those of inlined nodes too.
 };
 

@@ -38,15 +38,22 @@ std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half) {
 void narrow_contractions(Graph& graph, DataType half) {
   const std::unordered_set<Value> safe = find_safe_nodes(graph, half);
   std::unordered_map<Value, Value> narrowed;
+  // The cast goes before views and concatenations, where it fuses into the producer.
+  const std::function<Value(Value, bool)> narrow = [&](Value x, bool splits) {
+    const Value base = view_base(x);
+    if (!narrowed.contains(base)) {
+      const auto narrow_part = [&](Value part) { return narrow(part, false); };
+      const Value made = splits && ir::is_any<op::Concat>(base)
+                             ? rebuild(base, transformed(base.node().operands, narrow_part))
+                             : cast(base, half);
+      narrowed[base] = made;
+    }
+    return rebuild_views(x, base, narrowed[base]);
+  };
   rewrite_and_simplify(graph, [&](Value value) {
     if (!safe.contains(value)) return Value();
     Values operands = value.node().operands;
-    for (int i = 0; i < narrowable_operands(value); ++i) {
-      // The cast goes before the views, where it fuses into the producer.
-      const Value base = view_base(operands[i]);
-      if (!narrowed.contains(base)) narrowed[base] = cast(base, half);
-      operands[i] = rebuild_views(operands[i], base, narrowed[base]);
-    }
+    for (int i = 0; i < narrowable_operands(value); ++i) operands[i] = narrow(operands[i], true);
     return widen(rebuild(value, operands));
   });
 }

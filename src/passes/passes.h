@@ -37,9 +37,12 @@ void narrow_contractions(Graph& graph, DataType half);
 
 /// Spells out the attention that `keep` declines.
 void decompose_attention(Graph& graph, const std::function<bool(Value)>& keep);
-/// Turns a convolution over very few channels, such as an image's, into one over a multiple of 8,
-/// which is what tensor cores take. Its stride becomes channels rather than wasted work.
-void widen_narrow_convolutions(Graph& graph);
+/// Where a pointwise convolution follows a scale for each image and channel, as in
+/// squeeze-and-excite, scales the weights rather than the far larger image.
+void move_gates_to_weights(Graph& graph);
+/// Gives contractions a multiple of 8 channels, which is what tensor cores take. Narrow groups are
+/// joined. Over very few channels, such as an image's, a stride becomes channels.
+void align_contractions(Graph& graph);
 
 struct LayoutOptions {
   /// Whether the weights of a matmul are stored with the summed axis innermost.

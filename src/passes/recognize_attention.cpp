@@ -1,8 +1,10 @@
 // Works back from the second matmul: through the softmax, then through whatever scales, masks,
 // casts and reshapes lie between it and the first.
 #include "base/log.h"
+#include "ir/views.h"
 #include "passes/attention_masks.h"
 #include "passes/simplify.h"
+#include "shape/indexing.h"
 
 namespace taut::passes {
 namespace {
@@ -100,6 +102,28 @@ Value with_batch(Value matrices, const Dims& batch) {
   return reshape(matrices, concatenated(batch, {matrices.size(-2), matrices.size(-1)}));
 }
 
+/// Whether each run of `count` heads shows one and the same.
+bool repeats_heads(Value x, int64_t count) {
+  const Dims index = index_variables({x.size(0), x.size(1) / count, x.size(2), x.size(3), count});
+  const Dims source = base_index(x, {index[0], index[1] * count + index[4], index[2], index[3]});
+  return std::ranges::none_of(source, [&](Dim part) { return depends_on(part, index[4]); });
+}
+
+/// Exporters spell grouped heads by repeating the keys and the values.
+void undo_repeated_heads(Value& key, Value& value) {
+  constexpr int64_t kMostHeads = 1024;
+  const int64_t heads = key.size(1).constant().value_or(0);
+  for (int64_t count = std::min(heads, kMostHeads); count > 1; --count) {
+    if (heads % count != 0 || !repeats_heads(key, count) || !repeats_heads(value, count)) continue;
+    for (Value* x : {&key, &value}) {
+      Dims shape = x->shape();
+      shape[1] = heads / count;
+      *x = x->graph().add(op::Slice{Dims(4, 0), {1, count, 1, 1}, shape}, {*x});
+    }
+    return;
+  }
+}
+
 Value build_term(const BiasTerm& term, const Dims& heads) {
   Value bias = widen(term.value) * term.scale;
   if (term.condition) {
@@ -149,6 +173,7 @@ Value recognize(Value value) {
   const Value key = transpose_matrices(without_scale(scores->dot.operand(1), scores->scale));
   Values operands{with_batch(query, heads), with_batch(key, heads),
                   with_batch(value.operand(1), heads)};
+  undo_repeated_heads(operands[1], operands[2]);
   const AttentionMask mask = combine_masks(
       transformed(scores->terms, [&](const BiasTerm& term) { return build_term(term, heads); }),
       query.size(-2), key.size(-2));

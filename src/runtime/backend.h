@@ -26,6 +26,8 @@ class Launch {
  public:
   virtual ~Launch() = default;
   virtual int64_t workspace_bytes() const { return 0; }
+  /// Whether it can run beside others of which this is true, and heeds the rest of its Call.
+  virtual bool can_overlap() const { return false; }
 };
 
 /// A loaded step. Threads share it, and it outlives its launches.
@@ -48,6 +50,9 @@ struct Call {
   std::vector<void*> buffers;
   void* workspace = nullptr;
   int tag = 0;  ///< Positive. What the step reports if it meets an index out of range.
+  /// Whether it may run beside the call before it, and beside all that this one may.
+  bool is_independent = false;
+  std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.

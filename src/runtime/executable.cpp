@@ -51,6 +51,12 @@ Executable::Executable(const plan::Contents& contents, Device device)
   load_weights(concatenated(contents.weights, target->weights));
 }
 
+Executable::Executable(plan::Program program, const std::vector<Tensor>& weights, Device device)
+    : device_(device), backend_(backend_for(device)), program_(std::move(program)) {
+  load_kernels();
+  load_weights(weights);
+}
+
 void Executable::load_kernels() {
   std::vector<std::pair<const plan::Step*, std::unique_ptr<Kernel>*>> jobs;
   kernels_.resize(program_.routines.size());

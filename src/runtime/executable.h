@@ -14,6 +14,7 @@ const plan::Target* find_target(const plan::Contents& contents, const Backend& b
 class Executable {
  public:
   Executable(const plan::Contents& contents, Device device);
+  Executable(plan::Program program, const std::vector<Tensor>& weights, Device device);
 
   Device device() const { return device_; }
   const Backend& backend() const { return backend_; }

@@ -9,64 +9,71 @@ namespace taut::runtime {
 
 using Role = plan::Buffer::Role;
 
-Schedule::Schedule(const Executable& executable, std::vector<Shape> input_shapes)
+Schedule::Schedule(const Executable& executable, std::vector<Shape> input_shapes,
+                   const std::vector<int>& variants)
     : input_shapes_(std::move(input_shapes)) {
   const Bindings sizes = executable.bind_sizes(input_shapes_);
   output_shapes_ = transformed(executable.program().outputs, [&](const plan::Port& port) {
     return evaluate(port.type.shape, sizes);
   });
-  add_calls(executable, sizes);
+  add_calls(executable, sizes, variants);
+  fetch_weights_ahead(executable.program());
 }
 
-void Schedule::add_calls(const Executable& executable, const Bindings& sizes) {
+void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
+                         const std::vector<int>& variants) {
   const plan::Program& program = executable.program();
   const auto bytes_of = [&](int buffer) {
     const ir::Type& type = program.buffers[buffer].type;
     return storage_bytes(type.element, element_count(evaluate(type.shape, sizes)));
   };
-  // The program's buffers come first, under their own numbers. Only activations get a size.
+  // The program's buffers come first, under their own numbers. Only activations get a size. Time
+  // is counted in waves: runs of tasks that may overlap.
   std::vector<Lifetime> lifetimes(program.buffers.size());
-  const auto add_temporary = [&](int64_t bytes, int task) {
-    lifetimes.push_back({bytes, task, task});
+  std::vector<int> last_written(program.buffers.size(), -1);
+  int wave = -1;
+  const auto add_temporary = [&](int64_t bytes) {
+    lifetimes.push_back({bytes, wave, wave});
     return length(lifetimes) - 1;
   };
   std::map<const Kernel*, const Launch*> prepared;
+  const auto launch_of = [&](const Kernel& kernel) {
+    const Launch*& launch = prepared[&kernel];
+    if (launch == nullptr) launch = launches_.emplace_back(kernel.prepare(sizes)).get();
+    return launch;
+  };
 
   for (int number = 0; number < length(program.tasks); ++number) {
     const plan::Task& task = program.tasks[number];
     if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
       continue;
-    for (const int buffer : task.reads) lifetimes[buffer].last = number;
-    for (const int buffer : task.writes) {
-      if (program.buffers[buffer].role == Role::activation)
-        lifetimes[buffer] = {bytes_of(buffer), number, number};
-    }
     const plan::Routine& routine = program.routines[task.routine];
-    const int variant = routine.variant_for(evaluate(routine.work, sizes));
+    const int variant = variants.empty() ? routine.variant_for(evaluate(routine.work, sizes))
+                                         : variants[task.routine];
+    const auto& kernels = executable.kernels(task.routine, variant);
+    const bool is_independent =
+        !calls_.empty() && calls_.back().launch->can_overlap() && kernels.size() == 1 &&
+        launch_of(*kernels[0])->can_overlap() &&
+        std::ranges::none_of(task.reads, [&](int buffer) { return last_written[buffer] == wave; });
+    if (!is_independent) ++wave;
+
+    for (const int buffer : task.reads) lifetimes[buffer].last = wave;
+    for (const int buffer : task.writes) {
+      // The parts of a concatenation are written by several tasks.
+      const int first = last_written[buffer] < 0 ? wave : lifetimes[buffer].first;
+      last_written[buffer] = wave;
+      if (program.buffers[buffer].role == Role::activation)
+        lifetimes[buffer] = {bytes_of(buffer), first, wave};
+    }
     std::vector<int> buffers = concatenated(task.reads, task.writes);
     for (const Dim bytes : routine.variants[variant].scratch_bytes)
-      buffers.push_back(add_temporary(evaluate(bytes, sizes), number));
+      buffers.push_back(add_temporary(evaluate(bytes, sizes)));
 
-    for (const auto& kernel : executable.kernels(task.routine, variant)) {
-      const Launch*& launch = prepared[kernel.get()];
-      if (launch == nullptr) launch = launches_.emplace_back(kernel->prepare(sizes)).get();
-      const int position = length(calls_);
-      Call& call = calls_.emplace_back(
-          Call{launch, std::vector<void*>(buffers.size()), nullptr, number + 1});
-      arena_references_.push_back({position, -1, add_temporary(launch->workspace_bytes(), number)});
-      for (int slot = 0; slot < length(buffers); ++slot) {
-        const plan::Buffer* buffer =
-            buffers[slot] < length(program.buffers) ? &program.buffers[buffers[slot]] : nullptr;
-        if (buffer == nullptr || buffer->role == Role::activation) {
-          arena_references_.push_back({position, slot, buffers[slot]});
-        } else if (buffer->role == Role::weight) {
-          call.buffers[slot] = executable.weight(buffers[slot], *kernel, slot);
-        } else {
-          port_references_.push_back(
-              {position, slot,
-               buffer->index + (buffer->role == Role::output ? length(program.inputs) : 0)});
-        }
-      }
+    for (const auto& kernel : kernels) {
+      const Launch* launch = launch_of(*kernel);
+      arena_references_.push_back({length(calls_), -1, add_temporary(launch->workspace_bytes())});
+      calls_.push_back({launch, {}, nullptr, number + 1, is_independent});
+      add_references(executable, *kernel, buffers);
     }
   }
 
@@ -74,6 +81,45 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes) {
   arena_bytes_ = memory.bytes;
   for (Reference& reference : arena_references_)
     reference.target = memory.offsets[reference.target];
+}
+
+void Schedule::add_references(const Executable& executable, const Kernel& kernel,
+                              const std::vector<int>& buffers) {
+  const plan::Program& program = executable.program();
+  const int position = length(calls_) - 1;
+  calls_.back().buffers.resize(buffers.size());
+  for (int slot = 0; slot < length(buffers); ++slot) {
+    const plan::Buffer* buffer =
+        buffers[slot] < length(program.buffers) ? &program.buffers[buffers[slot]] : nullptr;
+    if (buffer == nullptr || buffer->role == Role::activation) {
+      arena_references_.push_back({position, slot, buffers[slot]});
+    } else if (buffer->role == Role::weight) {
+      calls_.back().buffers[slot] = executable.weight(buffers[slot], kernel, slot);
+    } else {
+      port_references_.push_back(
+          {position, slot,
+           buffer->index + (buffer->role == Role::output ? length(program.inputs) : 0)});
+    }
+  }
+}
+
+/// A kernel that cannot start early would otherwise wait for its weights to come from memory.
+void Schedule::fetch_weights_ahead(const plan::Program& program) {
+  constexpr int64_t kMostBytes = 12 << 20;  // more would push out the activations
+  for (int position = 1; position < length(calls_); ++position) {
+    Call& earlier = calls_[position - 1];
+    const plan::Task& task = program.tasks[calls_[position].tag - 1];
+    if (task.multiplications == 0 || earlier.tag == calls_[position].tag ||
+        !earlier.launch->can_overlap())
+      continue;
+    for (int slot = 0; slot < length(task.reads); ++slot) {
+      const plan::Buffer& buffer = program.buffers[task.reads[slot]];
+      const int64_t bytes = buffer.role == Role::weight ? evaluate(buffer.type.bytes(), {}) : 0;
+      if (bytes > std::ssize(earlier.ahead) && bytes <= kMostBytes)
+        earlier.ahead = {static_cast<const char*>(calls_[position].buffers[slot]),
+                         static_cast<std::size_t>(bytes)};
+    }
+  }
 }
 
 void Schedule::bind(void* arena, const std::vector<void*>& ports) {

@@ -7,13 +7,17 @@ namespace taut::runtime {
 /// The launches and the memory plan for one set of input shapes.
 class Schedule {
  public:
-  Schedule(const Executable& executable, std::vector<Shape> input_shapes);
+  /// `variants` has one for each routine. Without them, the amount of work chooses.
+  Schedule(const Executable& executable, std::vector<Shape> input_shapes,
+           const std::vector<int>& variants = {});
 
   const std::vector<Shape>& input_shapes() const { return input_shapes_; }
   const std::vector<Shape>& output_shapes() const { return output_shapes_; }
   int64_t arena_bytes() const { return arena_bytes_; }
   /// A call's tag is its task's number plus one.
   const std::vector<Call>& calls() const { return calls_; }
+
+  bool is_recorded() const { return recording_ != nullptr; }
 
   /// `ports` has the addresses of the inputs, then of the outputs.
   void bind(void* arena, const std::vector<void*>& ports);
@@ -28,7 +32,12 @@ class Schedule {
     int64_t target;
   };
 
-  void add_calls(const Executable& executable, const Bindings& sizes);
+  void add_calls(const Executable& executable, const Bindings& sizes,
+                 const std::vector<int>& variants);
+  /// Gives the newest call its buffers.
+  void add_references(const Executable& executable, const Kernel& kernel,
+                      const std::vector<int>& buffers);
+  void fetch_weights_ahead(const plan::Program& program);
 
   std::vector<Shape> input_shapes_, output_shapes_;
   std::vector<std::unique_ptr<Launch>> launches_;

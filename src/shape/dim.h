@@ -108,6 +108,9 @@ bool always_nonnegative(Dim value);
 inline bool always_at_most(Dim a, Dim b) { return always_nonnegative(b - a); }
 inline bool always_divisible(Dim value, Dim divisor) { return value % divisor == 0; }
 
+/// False only if it can be proved never to be.
+inline bool may_be_zero(Dim value) { return value.min() <= 0 && value.max() >= 0; }
+
 /// Undoes splits into quotient and remainder: `x / n * n + x % n` becomes `x`.
 Dim recombine(Dim value);
 

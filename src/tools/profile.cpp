@@ -53,7 +53,7 @@ std::vector<TimedTask> time_tasks(runtime::Execution& execution) {
   const Bindings sizes = execution.executable().bind_sizes(execution.schedule().input_shapes());
   std::map<int, std::vector<runtime::Call>> calls_by_task;
   for (const runtime::Call& call : execution.schedule().calls())
-    calls_by_task[call.tag - 1].push_back(call);
+    calls_by_task[call.tag - 1].push_back({call.launch, call.buffers, call.workspace, call.tag});
   return transformed(calls_by_task, [&](const auto& entry) {
     const plan::Task& task = program.tasks[entry.first];
     return TimedTask{&task, time_step(execution.queue(), entry.second),

@@ -47,6 +47,33 @@ std::vector<Case> contraction_cases() {
         %e = tanh %x  %f = tanh %y  %a = slice %e [0,0,8] [1,1,1] [3,n,16]  %b = slice %e [0,0,32] [1,1,1] [3,n,16]
         %bt = transpose %b [0,2,1]  %s = dot %a %bt  %ft = transpose %f [0,2,1]  %t = dot %s %ft  %u = dot %bt %a
         return "t" %t "u" %u)"},
+      {"batches_in_every_layout",
+       R"(
+        size b 1 3 70
+        %x = input "x" f32[b,72,136]  %y = input "y" f32[b,136,200]  %r = input "r" f32[b,72,200]  %z = input "z" f32[b,40,72]
+        %e = tanh %x  %f = tanh %y  %g = tanh %r  %h = tanh %z  %d = dot %e %f  %s = add %d %g
+        %st = transpose %s [0,2,1]  %ht = transpose %h [0,2,1]  %t = dot %st %ht
+        %et = transpose %e [0,2,1]  %u = dot %e %et
+        return "t" %t "u" %u)",
+       {Precision::tf32, Precision::fp16}},
+      {"odd_wide_matmul",
+       R"(
+        %x = input "x" f32[300,203]  %w = constant f32[203,331] ?  %b = constant f32[1,331] ?  %v = constant f32[331,102] ?
+        %d = dot %x %w  %s = add %d %b  %g = relu %s  %y = dot %g %v
+        return "y" %y)",
+       {Precision::fp16}},
+      {"weights_beyond_the_cache",
+       R"(
+        %x = input "x" f32[70,2048]  %w = constant f32[2048,4424] ?  %r = input "r" f32[70,4424]
+        %h = tanh %r  %d = dot %x %w  %s = add %d %h  %y = softmax %s [1]
+        return "y" %y)",
+       {Precision::fp16}},
+      {"gated_mlp",
+       R"(
+        %x = input "x" f32[2,75,64]  %w = constant f32[64,168] ?  %v = constant f32[64,168] ?  %u = constant f32[168,64] ?
+        %g = dot %x %w  %a = silu %g  %l = dot %x %v  %h = multiply %a %l  %y = dot %h %u
+        return "y" %y)",
+       {Precision::fp16}},
       {"empty_sum", R"(
         size k 0 3 8
         %x = input "x" f32[4,k]  %y = input "y" f32[k,8]  %z = dot %x %y
@@ -78,6 +105,39 @@ std::vector<Case> contraction_cases() {
         %x = input "x" f32[3,72,12,17]  %w = constant f32[24,72,2,3] ?  %v = constant f32[80,24,3,3] ?
         %a = conv %x %w [2,3] [1,2] [2,1] [1,0] [0,2] 1  %b = conv %a %v [3,3] [2,2] [1,1] [0,0] [1,1] 1
         return "b" %b)"},
+      {"groups",
+       R"(
+        size n 1 3 40
+        %x = input "x" f32[n,96,10,9]  %w = constant f32[96,4,3,3] ?  %b = constant f32[1,96,1,1] ?  %v = constant f32[176,24,1,3] ?  %u = constant f32[20,88,1,1] ?
+        %h = tanh %x  %c = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 24  %s = add %c %b  %r = add %s %h
+        %d = conv %r %v [1,3] [2,1] [1,2] [0,2] [0,1] 4  %y = conv %d %u [1,1] [1,1] [1,1] [0,0] [0,0] 2
+        return "y" %y)",
+       {Precision::tf32, Precision::fp16}},
+      {"long_grouped_filter",
+       R"(
+        %x = input "x" f32[2,96,150]  %w = constant f32[96,48,128] ?  %y = conv %x %w [128] [1] [1] [64] [64] 2
+        return "y" %y)",
+       {Precision::fp16}},
+      {"concatenated_branches", R"(
+        size n 1 2 90
+        %x = input "x" f32[n,32,13,11]  %w = constant f32[64,32,1,1] ?  %v = constant f32[24,64,3,3] ?  %u = constant f32[16,120,1,1] ?
+        %h = tanh %x  %c = conv %h %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %a = relu %c  %b = conv %a %v [3,3] [1,1] [1,1] [1,1] [1,1] 1
+        %p = window_reduce %h max [3,3] [1,1] [1,1] [1,1] [1,1]  %j = concat %b %a %p 1  %y = conv %j %u [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)"},
+      {"overlapping_branches",
+       R"(
+        %x = input "x" f32[300,64]  %w = constant f32[64,64] ?  %v = constant f32[64,2048] ?  %u = constant f32[2048,64] ?
+        %h = tanh %x  %a = dot %h %w  %a2 = softmax %a [0]  %a3 = dot %a2 %w  %a4 = softmax %a3 [1]
+        %g = softmax %h [0]  %b = dot %g %v  %b2 = dot %b %u  %c = normalize %h [0] 0.001 true  %c2 = dot %c %w
+        %s = add %a4 %b2  %y = add %s %c2
+        return "y" %y)",
+       {Precision::fp16}},
+      {"squeeze_and_excite", R"(
+        size n 1 3 5
+        %x = input "x" f32[n,40,12,11]  %w = constant f32[40,40,1,1] ?  %v = constant f32[24,40,1,1] ?  %b = constant f32[1,24,1,1] ?
+        %h = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %m = reduce %h mean [2,3]  %e = conv %m %w [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        %g = sigmoid %e  %t = multiply %h %g  %c = conv %t %v [1,1] [1,1] [1,1] [0,0] [0,0] 1  %y = add %c %b
+        return "y" %y)"},
       {"one_and_three_axes", R"(
         %x = input "x" f32[2,16,41]  %w = constant f32[24,16,3] ?  %d = constant f32[24,1,5] ?
         %y = input "y" f32[1,8,4,5,6]  %v = constant f32[8,8,2,3,3] ?
@@ -133,6 +193,18 @@ std::vector<Case> attention_cases() {
        R"(
         %q = input "q" f32[1,2,70,80]  %k = input "k" f32[1,2,150,80]  %v = input "v" f32[1,2,150,96]
         %y = attention %q %k %v 0.4 false
+        return "y" %y)",
+       {Precision::fp16}},
+      {"grouped_heads", R"(
+        size s 1 90 300
+        %q = input "q" f32[2,6,s,128]  %k = input "k" f32[2,2,s,128]  %v = input "v" f32[2,2,s,128]
+        %y = attention %q %k %v 0.3 true
+        return "y" %y)"},
+      {"many_tiles_with_a_mask",
+       R"(
+        %q = input "q" f32[30,5,200,32]  %k = input "k" f32[30,1,270,32]  %m = input "m" bool[30,1,1,70]
+        %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %tail = select %m %zero %none  %bias = pad %tail %zero [0,0,0,200] [0,0,0,0]
+        %y = attention %q %k %k %bias 0.5 false
         return "y" %y)",
        {Precision::fp16}},
       {"many_heads",

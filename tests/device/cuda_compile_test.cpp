@@ -25,6 +25,19 @@ TEST_P(Compilation, EveryCandidateGivesACubin) {
   EXPECT_GT(kernels, 0);
 }
 
+TEST(DriverOnlyPlans, HoldNothingButTautsKernels) {
+  for (const Trialled& trialled : all_cases()) {
+    if (case_name(trialled) != "residual_block_fp16" && case_name(trialled) != "odd_matmul_fp32")
+      continue;
+    for (const CompiledFusion& fusion :
+         compile_every_candidate(trialled, {"sm_80", nullptr, trialled.precision, false}).fusions) {
+      for (const plan::Variant& variant : fusion.variants)
+        EXPECT_THAT(variant.steps,
+                    testing::Each(testing::Field(&plan::Step::kind, cuda::KernelStep::kKind)));
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(For, Compilation,
                          testing::Combine(testing::Values("sm_80", "sm_90", "sm_120"),
                                           testing::ValuesIn(all_cases())),

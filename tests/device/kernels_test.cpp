@@ -69,10 +69,13 @@ TEST_P(Kernels, EveryCandidateMatchesTheReference) {
     std::unordered_map<ir::Value, Tensor> values;
     for (const ir::Value input : compiled.fused->inputs())
       values[input] = random_input(input, sizes);
+    const std::function<Tensor(ir::Value)> tensor_of = [&](ir::Value x) {
+      if (ir::is_any<ir::op::Overlay>(x))
+        return reference::evaluate(x.node().op, transformed(x.node().operands, tensor_of))[0];
+      return is_constant(x) ? *constant_of(x) : values.at(x);
+    };
     for (const CompiledFusion& fusion : compiled.fusions) {
-      const auto operands = transformed(fusion.node->operands, [&](ir::Value x) {
-        return is_constant(x) ? *constant_of(x) : values.at(x);
-      });
+      const auto operands = transformed(fusion.node->operands, tensor_of);
       const auto results = reference::evaluate(fusion.node->op, operands, sizes);
       for (int i = 0; i < length(results); ++i) values[fusion.node->result(i)] = results[i];
       check(fusion, sizes, operands, results);

@@ -34,6 +34,14 @@ TEST(Fuse, AResidualJoinsTheLaterConvolutionAndImagesStayChannelsLast) {
                           "reduce subtract exp divide multiply -> f32[2,5,5,8]"));
 }
 
+TEST(Fuse, BranchesStoreTheirConcatenationThemselves) {
+  EXPECT_THAT(
+      kernels(
+          R"(%x = input "x" f32[9,8]  %w = constant f32[8,16] ?  %v = constant f32[16,8] ?  %u = constant f32[24,8] ?
+    %a = dot %x %w  %b = dot %a %v  %j = concat %a %b 1  %y = dot %j %u  return %y)"),
+      ElementsAre("dot pad -> f32[9,16] f32[9,24]", "dot pad -> f32[9,24]", "dot -> f32[9,8]"));
+}
+
 TEST(Fuse, EmbeddingsAndTheirNormAreOneKernel) {
   EXPECT_THAT(kernels(R"(%i = input "i" i64[2,7]  %j = input "j" i64[1,7]  %t = constant f32[9,16] ?
     %a = gather %t %i 0  %b = gather %t %j 0  %s = add %a %b  %y = normalize %s [2] 0 false  return %y %s)"),

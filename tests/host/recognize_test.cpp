@@ -1,4 +1,5 @@
 #include "host/rewrites.h"
+#include "ir/views.h"
 
 namespace taut::tests {
 namespace {
@@ -85,6 +86,15 @@ std::string attention_in(const std::string& scores, const std::string& outputs =
 TEST(RecognizeAttention, GathersSplitScales) {
   EXPECT_THAT(attention_in("%t = multiply %s %half"),
               HasSubstr("= attention %0 %1 %2 0.125 false"));
+}
+
+TEST(RecognizeAttention, ReadsRepeatedHeadsInPlace) {
+  const auto graph = rewritten(recognize_attention, R"(
+    %q = input "q" f32[2,6,5,4]  %k = input "k" f32[2,2,1,7,4]  %b = broadcast %k [2,2,3,7,4]  %r = reshape %b [2,6,7,4]
+    %t = transpose %r [0,1,3,2]  %s = dot %q %t  %p = softmax %s [3]  %y = dot %p %r  return %y)");
+  const Value attention = view_base(graph->outputs()[0].value);
+  EXPECT_EQ(attention.operand(1).shape(), (Dims{2, 2, 7, 4}));
+  EXPECT_TRUE(strides_of(attention.operand(2)).has_value());
 }
 
 TEST(RecognizeAttention, KeepsAPaddingMaskSmall) {

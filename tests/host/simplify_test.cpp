@@ -85,14 +85,34 @@ TEST(MergeSiblings, JoinsMatmulsWithAndWithoutABias) {
   EXPECT_EQ(operations(*graph), "dot add");
 }
 
-TEST(WidenNarrowConvolutions, TurnsStridesIntoChannels) {
+TEST(AlignContractions, TurnsStridesIntoChannels) {
   const auto graph =
-      rewritten(widen_narrow_convolutions,
+      rewritten(align_contractions,
                 R"(size h 7 13 20  %x = input "x" f32[2,3,h,10]  %w = constant f32[4,3,7,5] ?
     %y = conv %x %w [7,5] [2,3] [1,1] [3,0] [3,1] 1  return %y)");
   EXPECT_THAT(print(*graph),
               testing::AllOf(testing::HasSubstr("constant f32[4,24,4,2]"),
                              testing::HasSubstr(" [4,2] [1,1] [1,1] [0,0] [0,0] 1")));
+}
+
+TEST(AlignContractions, JoinsNarrowGroupsAndPadsOddSums) {
+  const auto graph = rewritten(align_contractions, R"(
+    %x = input "x" f16[1,48,5,4]  %w = constant f16[96,4,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 12
+    %a = input "a" f16[210,101]  %b = constant f16[101,200] ?  %z = dot %a %b  return %y %z)");
+  EXPECT_THAT(print(*graph), testing::AllOf(testing::HasSubstr("constant f16[96,24,3,3]"),
+                                            testing::HasSubstr("constant f16[104,200]")));
+}
+
+TEST(MoveGatesToWeights, ScalesTheSmallerOperandButOnlyByAGate) {
+  const auto with_scale = [](const std::string& function, int side) {
+    return operations(*rewritten(move_gates_to_weights, format(R"(
+      %x = input "x" f32[2,8,{0},{0}]  %s = input "s" f32[2,8,1,1]  %w = constant f32[4,8,1,1] ?
+      %g = {1} %s  %t = multiply %g %x  %y = conv %t %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  return %y)",
+                                                               side, function)));
+  };
+  EXPECT_EQ(with_scale("sigmoid", 6), "sigmoid multiply dot");
+  EXPECT_EQ(with_scale("sigmoid", 2), "sigmoid multiply conv");
+  EXPECT_EQ(with_scale("exp", 6), "exp multiply conv");
 }
 
 }  // namespace

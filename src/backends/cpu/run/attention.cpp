@@ -45,6 +45,7 @@ class AttentionLaunch : public Launch {
         bias_(attention_.bias, sizes),
         batch_(evaluate(attention_.batch, sizes)),
         heads_(evaluate(attention_.heads, sizes)),
+        heads_per_key_(evaluate(attention_.heads_per_key(), sizes)),
         queries_(evaluate(attention_.queries, sizes)),
         keys_(evaluate(attention_.keys, sizes)),
         depth_(evaluate(attention_.depth, sizes)),
@@ -61,7 +62,7 @@ class AttentionLaunch : public Launch {
           for (int64_t i = begin; i < end; ++i) {
             const int64_t matrix = i / bands;
             if (i == begin || i % bands == 0)
-              pack_head(call, matrix / heads_, matrix % heads_, keys, values);
+              pack_head(call, matrix / heads_, matrix % heads_ / heads_per_key_, keys, values);
             attend(call, matrix / heads_, matrix % heads_, i % bands * kBandRows, keys, values);
           }
         });
@@ -135,7 +136,7 @@ class AttentionLaunch : public Launch {
   const AttentionStep& step_;
   const loop::Attention& attention_;
   Heads query_, key_, value_, bias_;
-  int64_t batch_, heads_, queries_, keys_, depth_, value_depth_;
+  int64_t batch_, heads_, heads_per_key_, queries_, keys_, depth_, value_depth_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "backends/cuda/build/statements.h"
+#include "backends/cuda/build/window.h"
 #include "shape/indexing.h"
 
 namespace taut::cuda {
@@ -45,24 +46,12 @@ void write_epilogue(Source& source, const Job& job, const loop::Convolution& con
 
 plan::Variant make(const Job& job, const loop::Convolution& conv, const Patch& patch) {
   Source source(job, "depthwise.cuh");
-  const ir::Window& window = conv.window;
   source.constant("kLanes", patch.lanes);
   source.constant("kPatchHeight", patch.height);
   source.constant("kPatchWidth", patch.width);
-  source.constant("kFilterHeight", window.size[0]);
-  source.constant("kFilterWidth", window.size[1]);
-  source.constant("kStrideY", window.strides[0]);
-  source.constant("kStrideX", window.strides[1]);
-  source.constant("kDilationY", window.dilations[0]);
-  source.constant("kDilationX", window.dilations[1]);
+  write_window(source, conv);
   source.size_function("images", conv.input_shape[0]);
   source.size_function("channels", conv.channels());
-  source.size_function("height", conv.input_shape[2]);
-  source.size_function("width", conv.input_shape[3]);
-  source.size_function("result_height", conv.result_shape[2]);
-  source.size_function("result_width", conv.result_shape[3]);
-  source.size_function("pad_top", window.pad_before[0]);
-  source.size_function("pad_left", window.pad_before[1]);
   source.line("TAUT_DEVICE auto input() const {{ return {}; }}",
               source.input(conv.input, conv.type));
   source.line("TAUT_DEVICE auto weights() const {{ return {}; }}",

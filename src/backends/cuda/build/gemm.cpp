@@ -1,8 +1,7 @@
 // Hopper's matmul and convolution template, with any epilogue.
 #include "backends/cuda/build/gemm_configs.h"
-#include "backends/cuda/build/gemm_operands.h"
+#include "backends/cuda/build/gemm_maps.h"
 #include "backends/cuda/build/statements.h"
-#include "shape/indexing.h"
 
 namespace taut::cuda {
 namespace {
@@ -10,139 +9,144 @@ namespace {
 using loop::Instruction;
 using loop::Kind;
 
-/// The epilogue over a row and a pair of columns, and the instructions that the kernel does itself.
-struct Epilogue {
-  loop::Program program;
-  Dim row, pair;
-  int bias = -1, residual = -1, result = -1;
-
+/// The epilogue, and the loads and stores of it that the kernel does itself.
+class Epilogue {
+ public:
   Epilogue(const Job& job, const GemmOperands& operands)
-      : program(codegen::lower_epilogue(job.fusion())),
-        row(Dim::index(10, operands.m)),
-        pair(Dim::index(11, operands.n / 2)) {
-    const ir::Value contraction = job.contraction();
-    const auto find = [&](Kind kind, Dim position, bool must_be_weight) {
-      const auto matches = [&](const Instruction& i) {
-        return i.kind == kind && i.type == operands.type && i.position == position &&
-               i.conditions.empty() && (!must_be_weight || job.problem.is_weight[i.buffer]);
-      };
-      const auto found = std::ranges::find_if(program.code, matches);
-      return found == program.code.end() ? -1 : static_cast<int>(found - program.code.begin());
-    };
-    bias = find(Kind::load, codegen::column_position(contraction), true);
-    residual = find(Kind::load, codegen::dense_position(contraction), false);
-    result = find(Kind::store, codegen::dense_position(contraction), false);
-    if (residual == bias) residual = -1;  // as with one row
-
-    const Axes order = result_order(contraction);
-    const Dims outer =
-        unflatten(row, permuted(contraction.shape(), sublist(order, 0, length(order) - 1)));
-    const Dims index = permuted(concatenated(outer, {2 * pair + lane_variable(2)}), inverse(order));
-    substitute(program, transformed(axis_range(0, length(index)), [&](int axis) {
-                 return std::pair(program.variable(axis), index[axis]);
-               }));
+      : operands_(operands),
+        program_(codegen::lower_epilogue(job.fusion())),
+        stored_(operands.type) {
+    if (operands.n % 8 != 0) return;
+    result_ = find_rows([](const Instruction& i) {
+      return i.kind == Kind::store && compute_type(i.type) == DataType::float32;
+    });
+    if (result_ >= 0) {
+      const Instruction& first = code(result_);
+      stored_ = first.type;
+      copy_ = find_rows([&](const Instruction& i) {
+        return i.kind == Kind::store && &i != &first && i.type == stored_ &&
+               i.operands == first.operands;
+      });
+    }
+    bias_ = find([&](const Instruction& i) {
+      return i.kind == Kind::load && i.type == stored_ && job.problem.is_weight[i.buffer] &&
+             i.position == codegen::column_position(operands.contraction) && i.conditions.empty();
+    });
+    residual_ = find_rows([&](const Instruction& i) {
+      return i.kind == Kind::load && i.type == stored_ && (bias_ < 0 || &i != &code(bias_));
+    });
   }
 
-  int buffer(int instruction) const { return program.code[instruction].buffer; }
+  bool can_be_staged() const { return result_ >= 0 && is_half(stored_); }
+  bool has_residual() const { return residual_ >= 0; }
 
-  void write(Source& source, DataType type) const {
-    source.constant("kHasBias", bias >= 0);
-    source.constant("kHasResidual", residual >= 0);
-    source.constant("kHasResult", result >= 0);
-    if (bias >= 0)
+  /// Of the result, the copy and the residual.
+  std::vector<TensorMapSpec> tensor_maps(bool staged) const {
+    return transformed(Axes{result_, copy_, residual_}, [&](int access) {
+      if (!staged || access < 0) return TensorMapSpec{};
+      return matrices_map(*operands_.as_matrices(code(access)), stored_,
+                          operands_.batch * operands_.groups, operands_.m, operands_.n,
+                          gemm::kSlotRows);
+    });
+  }
+
+  void write(Source& source) const {
+    source.line("using Stored = {};", short_name(stored_));
+    source.constant("kHasBias", bias_ >= 0);
+    if (bias_ >= 0)
       source.line("TAUT_DEVICE auto bias() const {{ return {}; }}",
-                  source.input(buffer(bias), type));
-    if (residual >= 0)
-      source.line("TAUT_DEVICE auto residual() const {{ return {}; }}",
-                  source.input(buffer(residual), type));
-    if (result >= 0)
-      source.line("TAUT_DEVICE auto result() const {{ return {}; }}",
-                  source.output(buffer(result), type));
+                  source.input(code(bias_).buffer, stored_));
+    write_rows(source, "kHasResidual", "residual", residual_);
+    write_rows(source, "kHasResult", "result", result_);
+    write_rows(source, "kHasCopy", "copy", copy_);
 
-    source.line("using Pair = Lanes<float, 2>;");
+    const int lanes = lanes_dividing(operands_.n, 2);
+    loop::Program placed = program_;
+    operands_.place(placed, source, lanes);
+    source.line("using Floats = Lanes<float, {}>;", lanes);
     source.line(
-        "TAUT_DEVICE Pair finish(Index row, Index pair, bool inside, Pair sums, Pair bias, Pair "
-        "residual) const {{");
-    source.name(row, "row");
-    source.name(pair, "pair");
-    Statements statements(source, program, {.lanes = 2, .movable_weights = true});
-    for (int i = 0; i < length(program.code); ++i) {
-      if (i == bias || i == residual) {
-        statements.name(i, i == bias ? "bias" : "residual");
-      } else if (i != result) {
+        "TAUT_DEVICE Floats finish(Index matrix, Index row, Index vector, bool inside, Floats "
+        "sums, "
+        "Floats bias = {{}}, Floats residual = {{}}) const {{");
+    Statements statements(source, placed, {.lanes = lanes, .movable_weights = true});
+    for (int i = 0; i < length(placed.code); ++i) {
+      if (i == bias_ || i == residual_) {
+        statements.name(i, i == bias_ ? "bias" : "residual");
+      } else if (i != result_ && i != copy_) {
         statements.print(i, "inside");
       }
     }
-    source.line("  return each<2>([&](int lane) {{ return {}; }});",
-                result >= 0 ? statements.lane_of(program.code[result].operands[0]) : "0.0F");
+    source.line("  return each<{}>([&](int lane) {{ return {}; }});", lanes,
+                result_ >= 0 ? statements.lane_of(code(result_).operands[0]) : "0.0F");
     source.line("}}");
   }
+
+ private:
+  using Test = std::function<bool(const Instruction&)>;
+
+  const Instruction& code(int instruction) const { return program_.code[instruction]; }
+
+  int find(const Test& test) const {
+    const auto found = std::ranges::find_if(program_.code, test);
+    return found == program_.code.end() ? -1 : static_cast<int>(found - program_.code.begin());
+  }
+
+  int find_rows(const Test& test) const {
+    return find([&](const Instruction& i) { return test(i) && operands_.as_matrices(i); });
+  }
+
+  void write_rows(Source& source, std::string_view flag, std::string_view name, int access) const {
+    source.constant(flag, access >= 0);
+    if (access < 0) return;
+    const Instruction& i = code(access);
+    operands_.as_matrices(i)->write(
+        source, name,
+        i.kind == Kind::load ? source.input(i.buffer, stored_) : source.output(i.buffer, stored_));
+  }
+
+  GemmOperands operands_;
+  loop::Program program_;
+  DataType stored_;
+  int bias_ = -1, residual_ = -1, result_ = -1, copy_ = -1;
 };
 
-void write_window(Source& source, const loop::Convolution& conv) {
-  const ir::Window& window = conv.window;
-  source.constant("kFilterWidth", window.size[1]);
-  source.constant("kStrideY", window.strides[0]);
-  source.constant("kStrideX", window.strides[1]);
-  source.constant("kDilationY", window.dilations[0]);
-  source.constant("kDilationX", window.dilations[1]);
-  source.constant("kPadTop", window.pad_before[0]);
-  source.constant("kPadLeft", window.pad_before[1]);
-  source.size_function("result_height", conv.result_shape[2]);
-  source.size_function("result_width", conv.result_shape[3]);
-}
-
 int blocks_of_k(const GemmOperands& operands) {
-  return static_cast<int>(operands.taps * ceil_div(operands.channels, gemm::kBlockK));
-}
-
-std::vector<TensorMapSpec> tensor_maps(const GemmOperands& operands, const Epilogue& epilogue,
-                                       const gemm::Config& config) {
-  const auto boxed = [](TensorMapSpec map, int rows) {
-    map.box_rows = rows;
-    return map;
-  };
-  const auto staged = [&](int instruction) {
-    const bool used = config.slots > 0 && instruction >= 0;
-    return used ? boxed(matrix_map(epilogue.buffer(instruction), 0, operands.m, operands.n,
-                                   operands.n),
-                        gemm::kSlotRows)
-                : TensorMapSpec{};
-  };
-  return {boxed(operands.a, config.tile_m), boxed(operands.w, config.tile_n),
-          staged(epilogue.result), staged(epilogue.residual)};
+  return static_cast<int>(
+      operands.taps * ceil_div(operands.channels * element_bytes(operands.type), gemm::kRowBytes));
 }
 
 plan::Variant make(const Job& job, const GemmOperands& operands, const Epilogue& epilogue,
                    const gemm::Config& c) {
   constexpr int64_t kBandBytes = 16 << 20;  // of weights, which stay in L2 while the rows pass
   Source source(job, "gemm.cuh");
-  source.line("using Element = {};", short_name(operands.type));
+  source.define("TAUT_WGMMA_N", c.tile_n);
+  operands.write(source);
   source.constant("kConfig",
                   format("gemm::Config{{{}, {}, {}, {}, {}, {}, {}, {}}}", c.tile_m, c.tile_n,
                          c.consumers, c.ping_pong, c.persistent, c.split_k, c.slots, c.stages));
-  source.constant("kN", operands.n);
-  source.constant("kChannels", operands.channels);
   source.constant("kBlocksK", blocks_of_k(operands));
   source.constant(
       "kBandTiles",
-      std::max<int64_t>(kBandBytes / (2 * operands.taps * operands.channels * c.tile_n), 1));
-  source.constant("kPrefetchesWeights", source.is_weight(operands.w.buffer));
-  source.constant("kIsImage", operands.image.has_value());
-  if (operands.image) write_window(source, *operands.image);
-  source.size_function("m", operands.m);
-  epilogue.write(source, operands.type);
+      std::max<int64_t>(kBandBytes / gemm::kRowBytes / blocks_of_k(operands) / c.tile_n, 1));
+  source.constant("kTransposedA", operands.a.transposed);
+  source.constant("kTransposedW", operands.w.transposed);
+  source.constant("kSharedA", operands.a.stride == 0);
+  source.constant("kSharedW", operands.w.stride == 0);
+  epilogue.write(source);
 
+  const Dim tiles = operands.batch * operands.groups * ceil_div(operands.m, c.tile_m) *
+                    ceil_div(operands.n, c.tile_n);
   const KernelStep launch{
       .name = "taut_gemm",
-      .blocks = ceil_div(operands.m, c.tile_m) * ceil_div(operands.n, c.tile_n) * c.split_k,
+      .blocks = tiles * c.split_k,
       .threads = c.threads(),
       .shared_bytes = c.shared_bytes(),
       .cluster = c.split_k,
       .persistent = c.persistent,
       .least_registers =
           c.moves_registers() ? (gemm::kProducerRegisters + 2 * gemm::kConsumerRegisters) / 3 : 0,
-      .tensor_maps = tensor_maps(operands, epilogue, c)};
+      .tensor_maps = concatenated({map_of_a(operands, c.tile_m), map_of_w(operands, c.tile_n)},
+                                  epilogue.tensor_maps(c.slots > 0))};
   return {to_string(c),
           {plan::make_step(source.compile(
               launch, "gemm::run(problem, reinterpret_cast<const gemm::Maps&>(maps))"))}};
@@ -151,11 +155,18 @@ plan::Variant make(const Job& job, const GemmOperands& operands, const Epilogue&
 }  // namespace
 
 Candidates offer_gemm(const Job& job) {
-  const auto operands = job.machine.uses_hopper_kernels ? as_gemm(job.contraction()) : std::nullopt;
-  if (!operands) return {};
+  auto operands = job.machine.uses_hopper_kernels ? as_gemm(job.contraction()) : std::nullopt;
+  if (operands) operands = for_tma(*operands);
+  if (!operands || (!is_half(operands->type) && job.machine.precision != Precision::tf32))
+    return {};
   const Epilogue epilogue(job, *operands);
-  const GemmShape shape{job.sampled(operands->m), operands->n, blocks_of_k(*operands),
-                        epilogue.result >= 0, epilogue.residual >= 0};
+  const GemmShape shape{.matrices = job.sampled(operands->batch) * operands->groups,
+                        .m = job.sampled(operands->m),
+                        .n = operands->n,
+                        .blocks_k = blocks_of_k(*operands),
+                        .transposed_w = operands->w.transposed,
+                        .can_be_staged = epilogue.can_be_staged(),
+                        .has_residual = epilogue.has_residual()};
   return transformed(
       shortlist_gemm_configs(shape, job.machine.processors, job.machine.shared_memory_limit()),
       [&](const gemm::Config& config) {

@@ -16,9 +16,9 @@ std::vector<Config> all_forms(const GemmShape& shape) {
     for (const int tile_n : {16, 24, 32, 48, 64, 96, 128}) {
       for (const int split : {1, 2, 3, 4, 6, 8}) {
         if (shape.blocks_k % split != 0 || tile_n % (8 * split) != 0 ||
-            (split > 1 && shape.blocks_k / split < 3))
+            (split > 1 && shape.blocks_k / split < 3) || (shape.transposed_w && tile_n % 64 != 0))
           continue;
-        const bool staged = shape.has_result && split == 1 && tile_n % gemm::kSlotColumns == 0;
+        const bool staged = shape.can_be_staged && split == 1 && tile_n % gemm::kSlotColumns == 0;
         forms.push_back({.tile_m = tile_m,
                          .tile_n = tile_n,
                          .consumers = tile_m / 64,
@@ -27,11 +27,13 @@ std::vector<Config> all_forms(const GemmShape& shape) {
       }
     }
   }
-  if (!shape.has_result) return forms;
   const auto add_persistent = [&](int tile_m, int tile_n, int consumers, bool ping_pong) {
     // A residual needs four slots to be fetched far enough ahead.
-    forms.push_back({tile_m, tile_n, consumers, ping_pong, true, 1,
-                     shape.has_residual && consumers < 3 ? 4 : 2});
+    const int slots = shape.has_residual && consumers < 3 ? 4 : 2;
+    const Config form{
+        tile_m, tile_n, consumers, ping_pong, true, 1, shape.can_be_staged ? slots : 0};
+    // Storing from registers takes more of them.
+    if (form.slots > 0 || form.accumulators() <= (consumers < 3 ? 128 : 32)) forms.push_back(form);
   };
   for (const int tile_n : {64, 128, 192}) add_persistent(128, tile_n, 2, true);
   for (const int tile_n : {128, 192, 256}) add_persistent(64, tile_n, 2, true);
@@ -49,13 +51,16 @@ Config with_stages(Config config, const GemmShape& shape, int shared_memory) {
   for (config.stages = std::max(most, 2); config.stages > 2; --config.stages) {
     if (config.shared_bytes() <= (small ? shared_memory / 2 - 1024 : shared_memory)) break;
   }
+  // A ring of whole tiles can keep its weights.
+  const int whole = config.stages - config.stages % shape.blocks_k;
+  if (config.persistent && whole >= 4) config.stages = whole;
   return config;
 }
 
 /// In cycles. It only has to rank the right ones among the first few.
 double estimate(const Config& c, const GemmShape& shape, int64_t processors) {
-  const int64_t blocks =
-      ceil_div(std::max<int64_t>(shape.m, 1), c.tile_m) * ceil_div(shape.n, c.tile_n) * c.split_k;
+  const int64_t blocks = std::max<int64_t>(shape.matrices * ceil_div(shape.m, c.tile_m), 1) *
+                         ceil_div(shape.n, c.tile_n) * c.split_k;
   // Clusters cannot use every multiprocessor.
   const auto waves = static_cast<double>(
       ceil_div(blocks, c.split_k > 2 ? processors - processors / 32 : processors));

@@ -10,9 +10,10 @@
 namespace taut::cuda {
 
 struct GemmShape {
-  std::int64_t m = 0, n = 0;
+  std::int64_t matrices = 1, m = 0, n = 0;
   int blocks_k = 0;
-  bool has_result = false;  ///< A dense 16-bit one, without which nothing can be staged.
+  bool transposed_w = false;
+  bool can_be_staged = false;  ///< Whether there is a 16-bit result with contiguous rows.
   bool has_residual = false;
 };
 

@@ -1,95 +1,129 @@
 #include "backends/cuda/build/gemm_operands.h"
 
-#include "backends/cuda/kernels/gemm_config.h"
+#include "backends/cuda/build/statements.h"
+#include "backends/cuda/build/window.h"
+#include "shape/indexing.h"
 
 namespace taut::cuda {
 namespace {
 
-constexpr int64_t kAlignment = 8;  // elements
-
-bool is_aligned_constant(Dim size) {
-  return size.is_constant() && size.max() > 0 && always_divisible(size, kAlignment);
+bool is_aligned(const Dims& counts, DataType type) {
+  return std::ranges::all_of(
+      counts, [&](Dim count) { return always_divisible(count, 16 / element_bytes(type)); });
 }
 
-std::optional<TensorMapSpec> operand_map(const loop::Operand& operand, Dim rows, Dim k,
-                                         int row_axis, int k_axis) {
-  const Dim pitch = rows == 1 ? k : operand.view.strides[row_axis];
-  if (operand.view.strides[k_axis] != 1 || !always_divisible(pitch, kAlignment) ||
-      !always_divisible(operand.view.offset, kAlignment))
+bool is_positive_constant(Dim size) { return size.is_constant() && size.max() > 0; }
+
+std::optional<Matrices> find_matrices(const loop::Operand& operand, DataType type, Dim rows, Dim k,
+                                      int row_axis) {
+  const Dims& strides = operand.view.strides;
+  const int k_axis = 3 - row_axis;
+  const bool transposed = strides[k_axis] != 1;
+  const Dim pitch = transposed ? strides[k_axis] : (rows == 1 ? k : strides[row_axis]);
+  if ((transposed && (strides[row_axis] != 1 || !is_half(type))) || pitch == 0 ||
+      !is_aligned({operand.view.offset, pitch, strides[0], transposed ? 0 : k}, type))
     return std::nullopt;
-  return matrix_map(operand.buffer, operand.view.offset, rows, k, pitch);
+  return Matrices{operand.buffer, operand.view.offset, pitch, strides[0], transposed};
 }
 
-std::optional<GemmOperands> from_matmul(const loop::Matmul& matmul) {
+std::optional<GemmOperands> from_matmul(ir::Value contraction, const loop::Matmul& matmul) {
   const ir::DotSizes& sizes = matmul.sizes;
-  const auto a = operand_map(matmul.left, sizes.m, sizes.k, 1, 2);
-  const auto w = operand_map(matmul.right, sizes.n, sizes.k, 2, 1);
-  if (sizes.batch != 1 || !is_aligned_constant(sizes.n) || !is_aligned_constant(sizes.k) || !a ||
-      !w)
+  const auto a = find_matrices(matmul.left, matmul.type, sizes.m, sizes.k, 1);
+  const auto w = find_matrices(matmul.right, matmul.type, sizes.n, sizes.k, 2);
+  if (!a || !w || !is_positive_constant(sizes.n) || !is_positive_constant(sizes.k))
     return std::nullopt;
-  return GemmOperands{matmul.type, sizes.m, sizes.n.offset(), 1, sizes.k.offset(), *a, *w};
+  return GemmOperands{contraction,      matmul.type, sizes.batch,      1,  sizes.m,
+                      sizes.n.offset(), 1,           sizes.k.offset(), *a, *w};
 }
 
-/// Without padding or dilation along x, a row of the filter lies on consecutive memory. Taken as
-/// one tap of overlapping pixels, it fills blocks of K that few channels would leave mostly empty.
-void merge_filter_row(loop::Convolution& conv) {
-  ir::Window& window = conv.window;
-  if (window.pad_before[1] != 0 || window.pad_after[1] != 0 || window.dilations[1] != 1 ||
-      always_divisible(conv.channels(), gemm::kBlockK))
-    return;
-  conv.input_shape[1] = conv.channels() * window.size[1];
-  conv.input_shape[3] = conv.input_shape[3] - window.size[1] + 1;
-  window.size[1] = 1;
-}
-
-std::optional<GemmOperands> from_convolution(loop::Convolution conv) {
-  constexpr int64_t kLongestStride = 8;  // the limits of TMA's im2col mode
-  constexpr int64_t kFarthestCorner = 127;
-  const ir::Window& window = conv.window;
-  const auto reach = to_constants(concatenated(concatenated(window.pad_before, window.pad_after),
-                                               {window.span(0), window.span(1)}));
-  if (conv.groups != 1 || !is_aligned_constant(conv.channels()) ||
-      !is_aligned_constant(conv.filters()) || !reach ||
-      std::ranges::max(*reach) > kFarthestCorner ||
-      std::ranges::max(window.strides) > kLongestStride || conv.input_shape[2].min() <= 0 ||
-      conv.input_shape[3].min() <= 0) {
+std::optional<GemmOperands> from_convolution(ir::Value contraction, const loop::Convolution& conv) {
+  const Dim channels = conv.channels() / conv.groups;
+  const Dim n = conv.filters() / conv.groups;
+  const Dim taps = product(conv.window.size);
+  if (!is_positive_constant(taps * channels * n) || !is_aligned({channels}, conv.type))
     return std::nullopt;
-  }
-  const Dim pixel = 2 * conv.channels();
-  const Dims strides{pixel, pixel * conv.input_shape[3],
-                     pixel * conv.input_shape[3] * conv.input_shape[2]};
-  merge_filter_row(conv);
-
-  TensorMapSpec a{conv.input, 0, permuted(conv.input_shape, {1, 3, 2, 0}), strides};
-  for (const int axis : {1, 0}) {
-    a.lower_corner.push_back(static_cast<int>(-window.pad_before[axis].offset()));
-    a.upper_corner.push_back(
-        static_cast<int>((window.pad_after[axis] - window.span(axis) + 1).offset()));
-    a.steps.push_back(static_cast<int>(window.strides[axis]));
-  }
-  const Dim k = product(window.size) * conv.channels();
-  return GemmOperands{conv.type,
+  return GemmOperands{contraction,
+                      conv.type,
+                      1,
+                      conv.groups,
                       conv.result_pixels(),
-                      conv.filters().offset(),
-                      product(window.size).offset(),
-                      conv.channels().offset(),
-                      a,
-                      matrix_map(conv.weights, 0, conv.filters(), k, k),
+                      n.offset(),
+                      taps.offset(),
+                      channels.offset(),
+                      {},
+                      {conv.weights, 0, taps * channels, n * taps * channels},
                       conv};
 }
 
 }  // namespace
 
-TensorMapSpec matrix_map(int buffer, Dim offset, Dim rows, Dim columns, Dim pitch) {
-  return {buffer, 2 * offset, {columns, rows}, {2 * pitch}};
+void Matrices::write(Source& source, std::string_view name, const std::string& address) const {
+  source.line(
+      "TAUT_DEVICE auto {}(Index matrix, Index row) const {{ return {} + ({} + matrix * {} + row * "
+      "{}); }}",
+      name, address, source.expression(offset), source.expression(stride),
+      source.expression(pitch));
+}
+
+void GemmOperands::write(Source& source) const {
+  source.line("using Element = {};", short_name(type));
+  source.constant("kN", n);
+  source.constant("kTaps", taps);
+  source.constant("kChannels", channels);
+  source.constant("kGroups", groups);
+  source.constant("kIsBatch", batch != 1);
+  source.constant("kConstantW", source.is_weight(w.buffer));
+  source.constant("kIsImage", image.has_value());
+  if (image) write_window(source, *image);
+  source.size_function("batch", batch);
+  source.size_function("m", m);
+}
+
+void GemmOperands::place(loop::Program& epilogue, Source& source, int lanes) const {
+  const Dims place = index_variables({batch * groups, m, n / lanes}, 10);
+  source.name(place[0], "matrix");
+  source.name(place[1], "row");
+  source.name(place[2], "vector");
+
+  const Axes order = result_order(contraction);
+  const Dims outer = permuted(contraction.shape(), sublist(order, 0, length(order) - 1));
+  const int batch_rank = batch == 1 ? 0 : length(outer) - 1;
+  Dims index = concatenated(unflatten(place[0], sublist(outer, 0, batch_rank)),
+                            unflatten(place[1], sublist(outer, batch_rank, length(outer))));
+  index.push_back((groups > 1 ? place[0] * n : 0) + place[2] * lanes + lane_variable(lanes));
+  index = permuted(index, inverse(order));
+  substitute(epilogue, transformed(axis_range(0, length(index)), [&](int axis) {
+               return std::pair(epilogue.variable(axis), index[axis]);
+             }));
+}
+
+std::optional<Matrices> GemmOperands::as_matrices(const loop::Instruction& access) const {
+  const Dims variables = index_variables(contraction.shape());
+  const auto at = [&](Dim position, Dim moved) {
+    return substitute(position, transformed(variables, [&](Dim variable) {
+                        return std::pair(variable, Dim(variable == moved && moved != 0 ? 1 : 0));
+                      }));
+  };
+  const Dim column = codegen::column_position(contraction);
+  const Dim row = (codegen::dense_position(contraction) - column) / (n * groups);
+  const auto next_row = std::ranges::find_if(variables, [&](Dim v) { return at(row, v) == 1; });
+  const Dim offset = at(access.position, 0);
+  const Dim pitch =
+      next_row == variables.end() ? n * groups : at(access.position, *next_row) - offset;
+  if (!access.conditions.empty() || access.position != offset + row * pitch + column ||
+      !offset.is_constant() || !pitch.is_constant() || pitch.min() < n * groups ||
+      !is_aligned({offset, pitch}, access.type))
+    return std::nullopt;
+  return Matrices{access.buffer, offset, pitch, groups > 1 ? Dim(n) : m * pitch};
 }
 
 std::optional<GemmOperands> as_gemm(ir::Value contraction) {
-  if (!is_half(contraction.operand().element())) return std::nullopt;
-  if (const auto matmul = codegen::as_matmul(contraction)) return from_matmul(*matmul);
+  if (compute_type(contraction.operand().element()) != DataType::float32) return std::nullopt;
+  if (const auto matmul = codegen::as_matmul(contraction)) return from_matmul(contraction, *matmul);
   const auto conv = codegen::as_convolution(contraction);
-  return conv && conv->window.rank() <= 2 ? from_convolution(codegen::over_two_axes(*conv))
-                                          : std::nullopt;
+  return conv && conv->window.rank() <= 2
+             ? from_convolution(contraction, codegen::over_two_axes(*conv))
+             : std::nullopt;
 }
 
 }  // namespace taut::cuda

@@ -1,23 +1,45 @@
+// Matmuls and convolutions in the one form that gemm.cuh and gemm_mma.cuh take.
 #pragma once
 
-#include "backends/cuda/build/offers.h"
+#include "backends/cuda/build/source.h"
 
 namespace taut::cuda {
 
-/// A matmul or a convolution as gemm.cuh reads it. The maps lack their boxes' rows.
+/// Matrices in a buffer, with rows that are aligned to 16 bytes. All counts are of elements.
+struct Matrices {
+  int buffer = -1;
+  Dim offset = 0, pitch = 0;
+  Dim stride = 0;           ///< From one matrix to the next.
+  bool transposed = false;  ///< Whether a row runs across K rather than along it.
+
+  /// Writes the function `name`, which gives the address of a matrix's row.
+  void write(Source& source, std::string_view name, const std::string& address) const;
+};
+
+/// result[M, N] = A[M, K] * W[N, K]^T, for each matrix of a batch or each group of a convolution.
 struct GemmOperands {
+  ir::Value contraction;
   DataType type = DataType::float16;
+  Dim batch = 1;
+  int64_t groups = 1;
   Dim m;
   int64_t n = 0;
   int64_t taps = 1, channels = 0;  ///< K is their product.
-  TensorMapSpec a, w;
-  std::optional<loop::Convolution> image = {};  ///< Over two axes.
+  Matrices a, w;
+  std::optional<loop::Convolution> image = {};  ///< Over two axes. It stands for `a`.
+
+  /// Writes Element, kN, kTaps, kChannels, kGroups, kIsBatch, kConstantW, kIsImage (with the
+  /// window), batch and m.
+  void write(Source& source) const;
+
+  /// Gives an epilogue the variables "matrix", "row", "vector" and the lane, and names them.
+  void place(loop::Program& epilogue, Source& source, int lanes) const;
+  /// The matrices that a load or a store of the epilogue, before it is placed, goes through in step
+  /// with the result.
+  std::optional<Matrices> as_matrices(const loop::Instruction& access) const;
 };
 
-/// Nothing if TMA cannot read them: it needs 16-bit rows that are contiguous along K and aligned to
-/// 16 bytes. Batches of matrices and grouped convolutions are left to the libraries too.
+/// Nothing unless N and K are constant, and the operands are floats with aligned rows.
 std::optional<GemmOperands> as_gemm(ir::Value contraction);
-
-TensorMapSpec matrix_map(int buffer, Dim offset, Dim rows, Dim columns, Dim pitch);
 
 }  // namespace taut::cuda

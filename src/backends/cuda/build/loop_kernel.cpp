@@ -57,7 +57,7 @@ class LoopWriter {
     place_thread();
     // All loads start at once, and those of weights before the previous kernel has ended.
     hoist_loads(true);
-    source_.line("  wait_for_previous_kernel();");
+    source_.line("  link.wait();");
     hoist_loads(false);
     for (const loop::Phase& phase : flat_.phases) write_phase(phase);
     source_.line("}}");

@@ -44,6 +44,8 @@ plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head
                         const codegen::SplitEpilogue& split);
 
 Candidates offer_gemm(const Job& job);
+/// With rivals that are made for wide problems, it takes only narrow ones.
+Candidates offer_gemm_mma(const Job& job, bool has_rivals);
 Candidates offer_depthwise(const Job& job);
 bool has_attention_kernel(ir::Value attention);
 Candidates offer_attention(const Job& job);

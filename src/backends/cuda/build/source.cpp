@@ -15,7 +15,9 @@ bool fits_32_bits(const ir::op::Fusion& fusion) {
 
 }  // namespace
 
-Source::Source(const Job& job, std::string header) : job_(job), header_(std::move(header)) {}
+Source::Source(const Job& job, std::string header) : job_(job), header_(std::move(header)) {
+  if (job.machine.is_16_bit()) define("TAUT_FAST_ACTIVATIONS", 1);
+}
 
 bool Source::is_weight(int buffer) const {
   return buffer < length(job_.problem.is_weight) && job_.problem.is_weight[buffer];
@@ -66,8 +68,7 @@ KernelStep Source::compile(KernelStep launch, std::string_view call, int residen
   std::string text = format(
       "{}#include \"{}\"\nusing namespace taut;\n\nstruct Problem {{\n  using Index = {};\n  "
       "static constexpr int kThreads = {};\n",
-      job_.machine.is_16_bit() ? "#define TAUT_FAST_ACTIVATIONS\n" : "", header_,
-      fits_32_bits(job_.fusion()) ? "i32" : "i64", launch.threads);
+      macros_, header_, fits_32_bits(job_.fusion()) ? "i32" : "i64", launch.threads);
   for (int i = 0; i < length(buffers_); ++i)
     text += format("  {}{}* buffer{};\n", buffers_[i].written ? "" : "const ",
                    short_name(buffers_[i].type), i);
@@ -76,11 +77,13 @@ KernelStep Source::compile(KernelStep launch, std::string_view call, int residen
                                ? ""
                                : format(", const __grid_constant__ Lanes<TensorMap, {}> maps",
                                         launch.tensor_maps.size());
-  text += format("  Fault fault;\n\n{}}};\n\n", members_);
+  text += format("  Fault fault;\n  Link link;\n\n{}}};\n\n", members_);
   text += format("extern \"C\" __global__ void __launch_bounds__({}, {})\n", launch.threads,
                  resident_blocks);
-  text +=
-      format("{}(const __grid_constant__ Problem problem{}) {{ {}; }}\n", launch.name, maps, call);
+  text += format(
+      "{}(const __grid_constant__ Problem problem{}) {{\n  problem.link.begin();\n  {};\n  "
+      "problem.link.end();\n}}\n",
+      launch.name, maps, call);
   launch.cubin = job_.machine.compiler.cubin(text);
   launch.buffers = transformed(buffers_, [](const Buffer& buffer) { return buffer.number; });
   launch.sizes = symbols_;

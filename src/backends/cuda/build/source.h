@@ -19,6 +19,10 @@ class Source {
   /// As C++ of the type Index, which has 32 bits where that is enough.
   std::string expression(Dim value);
 
+  /// A macro that the header sees.
+  void define(std::string_view name, int value) {
+    macros_ += taut::format("#define {} {}\n", name, value);
+  }
   template <class... Arguments>
   void line(Pattern<Arguments...> pattern, const Arguments&... arguments) {
     members_ += "  " + taut::format(pattern, arguments...) + "\n";
@@ -50,7 +54,7 @@ class Source {
   std::vector<Buffer> buffers_;
   Dims symbols_;
   std::vector<std::pair<Dim, std::string>> names_;
-  std::string members_;
+  std::string macros_, members_;
 };
 
 /// Exact, whatever the value.

@@ -54,7 +54,7 @@ class CudaTarget : public builder::Target {
     return format("sm_{} {} {} {} nvrtc {} cublaslt {} cudnn {} {}", machine_.capability,
                   machine_.uses_hopper_kernels,
                   machine_.gpu != nullptr ? machine_.gpu->info().name : "", machine_.processors,
-                  Compiler::version(), cublas_, cudnn_, builder::module_digest("cuda_build"));
+                  nvrtc_version(), cublas_, cudnn_, builder::module_digest("cuda_build"));
   }
 
   passes::LayoutOptions layout_options() const override {
@@ -79,6 +79,7 @@ class CudaTarget : public builder::Target {
     const bool needs_cudnn = all.empty() || !codegen::as_matmul(contraction);
     if (cublas_ != 0) all = concatenated(all, offer_cublas(job));
     if (cudnn_ != 0 && needs_cudnn) all = concatenated(all, offer_cudnn(job));
+    all = concatenated(all, offer_gemm_mma(job, !all.empty()));
     const Candidates loops = offer_loops(job);
     if (has_few_rows(job)) all = concatenated(all, loops);
     all.push_back({loops.front().make, true});

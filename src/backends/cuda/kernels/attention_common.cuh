@@ -1,8 +1,9 @@
 // What the attention kernels share. They work in base 2: scores are multiplied by log2(e).
 //
 // A Problem gives the types Element, Result and Index; the constants kDepth, kValueDepth, kCausal,
-// kHasBias, kBiasIsPerKey and kThreads; the functions heads, queries, keys and scale; the rows
-// query, key, value and result, each of (batch, head, position); and bias(batch, head, query, key).
+// kHasBias, kBiasIsPerKey and kThreads; the functions batch, heads, queries, keys and scale; the
+// rows query, key, value and result, each of (batch, head, position), where a head is the query's;
+// key_head(head); and bias(batch, head, query, key).
 #pragma once
 
 #include "functions.cuh"
@@ -26,16 +27,19 @@ struct QueryBlock {
   typename Problem::Index batch;
   int head, first_row, key_end;
 
-  TAUT_DEVICE explicit QueryBlock(const Problem& p) {
+  TAUT_DEVICE explicit QueryBlock(const Problem& p, u32 index = blockIdx.x) {
     const u32 blocks = (p.queries() + kBlockRows - 1) / kBlockRows;
     // Under a causal mask the last rows take longest, so all of those start first.
-    const u32 matrices = gridDim.x / blocks;
-    const u32 matrix = Problem::kCausal ? blockIdx.x % matrices : blockIdx.x / blocks;
-    first_row =
-        (Problem::kCausal ? blocks - 1 - blockIdx.x / matrices : blockIdx.x % blocks) * kBlockRows;
+    const u32 matrices = p.batch() * p.heads();
+    const u32 matrix = Problem::kCausal ? index % matrices : index / blocks;
+    first_row = (Problem::kCausal ? blocks - 1 - index / matrices : index % blocks) * kBlockRows;
     batch = matrix / static_cast<u32>(p.heads());
     head = matrix % static_cast<u32>(p.heads());
     key_end = ::max(0, visible_keys(p, first_row + kBlockRows - 1));
+  }
+
+  TAUT_DEVICE static u32 count(const Problem& p) {
+    return p.batch() * p.heads() * ((p.queries() + kBlockRows - 1) / kBlockRows);
   }
 
   TAUT_DEVICE static int visible_keys(const Problem& p, int row) {

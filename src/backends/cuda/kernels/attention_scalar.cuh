@@ -29,7 +29,7 @@ TAUT_DEVICE void attention_scalar(const Problem& p) {
           first + i / width < end ? widen(row_at(first + i / width)[i % width]) : 0;
     }
   };
-  wait_for_previous_kernel();
+  p.link.wait();
   stage(queries, P::kDepth, kBlockRows, P::kDepth, block.first_row, p.queries(),
         [&](int i) { return p.query(block.batch, block.head, i); });
 

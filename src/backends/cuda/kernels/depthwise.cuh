@@ -2,10 +2,9 @@
 // of the result, so that each element it loads serves many taps. Neighbouring threads take
 // neighbouring channels.
 //
-// A Problem gives, as constants: kLanes channels a thread, a patch of kPatchHeight by kPatchWidth,
-// kFilterHeight, kFilterWidth, kStrideY, kStrideX, kDilationY, kDilationX and kThreads. As
-// functions: images, channels, height, width, result_height, result_width, pad_top, pad_left, input
-// and weights; and finish(image, y, x, vector, sums), the epilogue for kLanes channels of a pixel.
+// A Problem gives what build/window.h lists; kLanes channels a thread, a patch of kPatchHeight by
+// kPatchWidth, and kThreads; the functions images, channels, input and weights; and finish(image,
+// y, x, vector, sums), the epilogue for kLanes channels of a pixel.
 #pragma once
 
 #include "functions.cuh"
@@ -26,16 +25,11 @@ TAUT_DEVICE void depthwise(const Problem& p) {
   const Index patches_x = (p.result_width() + P::kPatchWidth - 1) / P::kPatchWidth;
   const Index patches_y = (p.result_height() + P::kPatchHeight - 1) / P::kPatchHeight;
   Index rest = static_cast<Index>(blockIdx.x) * P::kThreads + threadIdx.x;
-  const auto next_digit = [&](Index base) {
-    const Index digit = modulo(rest, base);
-    rest = quotient(rest, base);
-    return digit;
-  };
-  const Index vector = next_digit(vectors);
-  const Index first_x = next_digit(patches_x) * P::kPatchWidth;
-  const Index first_y = next_digit(patches_y) * P::kPatchHeight;
+  const Index vector = take_digit(rest, vectors);
+  const Index first_x = take_digit(rest, patches_x) * P::kPatchWidth;
+  const Index first_y = take_digit(rest, patches_y) * P::kPatchHeight;
   const Index image = rest;
-  wait_for_previous_kernel();
+  p.link.wait();
   if (image >= p.images()) return;
 
   const Index left = first_x * P::kStrideX - p.pad_left();

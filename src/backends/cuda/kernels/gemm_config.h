@@ -3,8 +3,7 @@
 
 namespace taut::gemm {
 
-constexpr int kBlockK = 64;  // 16-bit elements: one row of the 128-byte swizzle
-constexpr int kRowBytes = 2 * kBlockK;
+constexpr int kRowBytes = 128;  // a block of K is one row of the 128-byte swizzle
 constexpr int kSlotRows = 16, kSlotColumns = 64, kSlotBytes = kSlotRows * kRowBytes;
 constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;  // after setmaxnreg
 
@@ -14,8 +13,8 @@ struct Config {
   /// Whether the consumers take whole tiles in turn, so that one's epilogue hides behind the
   /// other's main loop. Otherwise each takes some rows of every tile.
   bool ping_pong = false;
-  bool persistent = false;  ///< Whether a block takes many tiles. It needs slots.
-  int split_k = 1;          ///< Blocks of a cluster that share a tile's sum. It excludes slots.
+  bool persistent = false;  ///< Whether a block takes many tiles.
+  int split_k = 1;          ///< Blocks of a cluster that share a tile's sum. Not with slots.
   /// Staging slots of each consumer warp, for storing by TMA. With none, results are stored from
   /// registers, which is slower but takes any tile_n and any epilogue.
   int slots = 0;

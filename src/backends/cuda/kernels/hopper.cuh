@@ -131,17 +131,25 @@ TAUT_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-TAUT_DEVICE void tma_prefetch_to_l2(const TensorMap& map, int x, int y) {
-  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(x),
-               "r"(y)
+TAUT_DEVICE void tma_prefetch_to_l2(const TensorMap& map, int x, int y, int z) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(x),
+               "r"(y), "r"(z)
                : "memory");
 }
 
-TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int y) {
+TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int y, int z) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
-      "%4}], [%1];" ::"r"(to),
-      "r"(barrier), "l"(&map), "r"(x), "r"(y)
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
+      "%4, %5}], [%1];" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z)
+      : "memory");
+}
+
+TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int y, int z, int w) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
+      "%4, %5, %6}], [%1];" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w)
       : "memory");
 }
 
@@ -156,16 +164,17 @@ TAUT_DEVICE void tma_load_im2col(u32 to, u32 barrier, const TensorMap& map, int 
       : "memory");
 }
 
-/// Each store is its own group. Groups belong to the issuing thread: only it can wait for them.
-TAUT_DEVICE void tma_store(u32 from, const TensorMap& map, int x, int y) {
+TAUT_DEVICE void tma_store(u32 from, const TensorMap& map, int x, int y, int z) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%1, {%2, %3}], [%0]; "
-      "cp.async.bulk.commit_group;" ::"r"(from),
-      "l"(&map), "r"(x), "r"(y)
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%1, {%2, %3, %4}], [%0];" ::"r"(from),
+      "l"(&map), "r"(x), "r"(y), "r"(z)
       : "memory");
 }
 
-/// Waits until all but the newest kPending stores have finished reading shared memory.
+/// Ends a group of stores. Groups belong to the issuing thread: only it can wait for them.
+TAUT_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+/// Waits until all but the newest kPending groups have finished reading shared memory.
 template <int kPending>
 TAUT_DEVICE void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");

@@ -17,16 +17,16 @@ struct OnlineSoftmax {
   float shrink[2];          ///< What the last update asks the earlier sums to be multiplied by.
 
   /// Turns the raw scores of keys `first_key` on into weights, in place. `key_bias` has those keys'
-  /// biases in base 2, if the bias is the same for all queries.
+  /// biases in base 2, if the bias is the same for all queries; without `biased`, they are zeros.
   template <class Block>
   TAUT_DEVICE void update(const P& p, const Block& block, int first_row, int first_key,
-                          const float* key_bias, Scores& scores) {
+                          const float* key_bias, Scores& scores, bool biased = P::kHasBias) {
     const int row = first_row + threadIdx.x % 32 / 4;
     const int pair = threadIdx.x % 4 * 2;
     const float scale = p.scale() * fn::kLog2E;
     // Without a bias the scale waits, and shares one instruction with the shift.
-    const float late_scale = P::kHasBias ? 1 : scale;
-    if constexpr (P::kHasBias) {
+    const float late_scale = biased ? 1 : scale;
+    if (P::kHasBias && biased) {
 #pragma unroll
       for (int i = 0; i < kKeys / 2; ++i) {
         const int column = i / 4 * 8 + pair + i % 2;
@@ -39,7 +39,9 @@ struct OnlineSoftmax {
         scores[i] = fmaf(scores[i], scale, bias);
       }
     }
-    if (first_key + kKeys > block.visible_keys(p, first_row)) {
+    const bool may_be_cut = P::kCausal || p.keys() % kKeys != 0 || p.keys() == 0;
+    if (may_be_cut && first_key + kKeys > block.visible_keys(p, first_row)) {
+      __syncwarp();  // makes this a branch, rather than selects that every block of keys pays for
       const int limit[2] = {block.visible_keys(p, row) - first_key - pair,
                             block.visible_keys(p, row + 8) - first_key - pair};
 #pragma unroll
@@ -50,14 +52,14 @@ struct OnlineSoftmax {
 
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      float most = largest[h];
+      float most = fmaxf(scores[2 * h], scores[2 * h + 1]);
 #pragma unroll
-      for (int i = 2 * h; i < kKeys / 2; i += 4)
+      for (int i = 4 + 2 * h; i < kKeys / 2; i += 4)
         most = fmaxf(most, fmaxf(scores[i], scores[i + 1]));
       most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
-      most = fmaxf(most, __shfl_xor_sync(~0U, most, 2));
-      const float shift = row_shift(most) * late_scale;
-      shrink[h] = fn::fast_exp2(fmaf(largest[h], late_scale, -shift));
+      most = fmaxf(largest[h], fmaxf(most, __shfl_xor_sync(~0U, most, 2)) * late_scale);
+      const float shift = row_shift(most);
+      shrink[h] = fn::fast_exp2(largest[h] - shift);
       largest[h] = most;
       float sum[2] = {total[h] * shrink[h], 0};
 #pragma unroll

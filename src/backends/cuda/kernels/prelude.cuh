@@ -110,54 +110,104 @@ template <> struct Chunk<8> { using Type = uint2; };
 template <> struct Chunk<16> { using Type = uint4; };
 // clang-format on
 
-/// Loads in pieces of kAligned elements, which the address must be aligned to, or gives zeros.
-/// kConstant lets the compiler share and move the load. That is only for weights: it also moves it
-/// across `wait_for_previous_kernel`.
-template <int kCount, int kAligned = kCount, bool kConstant = false, class T>
-TAUT_DEVICE Lanes<Wide<T>, kCount> load(const T* address, bool wanted = true) {
-  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
-  const auto* source = reinterpret_cast<const Piece*>(address);
-  // Only the loads are conditional, so that they become predicates rather than branches.
-  const auto pieces = each<kCount / kAligned>([&](int i) {
-    Piece piece{};
-    if (wanted) piece = kConstant ? __ldg(source + i) : source[i];
-    return piece;
-  });
-  if constexpr (kIsHalf<T> && kAligned > 1) {
+/// Loads a piece that is aligned to its size, or gives zeros. kConstant lets the compiler share and
+/// move the load. That is only for weights: it also moves it across `Link::wait`.
+template <class Piece, bool kConstant = false>
+TAUT_DEVICE Piece load_piece(const void* address, bool wanted = true) {
+  const auto* source = static_cast<const Piece*>(address);
+  Piece piece{};
+  // Only the load is conditional, so that it becomes a predicate rather than a branch.
+  if (wanted) piece = kConstant ? __ldg(source) : *source;
+  return piece;
+}
+
+/// The elements of type T that the bits hold.
+template <class T, class Bits>
+TAUT_DEVICE auto widen_all(const Bits& bits) {
+  constexpr int kCount = sizeof(Bits) / sizeof(T);
+  if constexpr (kIsHalf<T> && alignof(Bits) >= 4) {
     Lanes<u32, kCount / 2> words;
-    memcpy(&words, &pieces, sizeof words);
+    memcpy(&words, &bits, sizeof words);
     return each<kCount>(
         [&](int i) { return i % 2 == 0 ? unpack<T>(words[i / 2]).x : unpack<T>(words[i / 2]).y; });
   } else {
     Lanes<T, kCount> stored;
-    memcpy(&stored, &pieces, sizeof stored);
+    memcpy(&stored, &bits, sizeof stored);
     return each<kCount>([&](int i) { return widen(stored[i]); });
   }
+}
+
+template <class T, class Bits, int kCount>
+TAUT_DEVICE Bits narrow_all(const Lanes<Wide<T>, kCount>& values) {
+  Bits bits;
+  if constexpr (kIsHalf<T> && alignof(Bits) >= 4) {
+    const auto words =
+        each<kCount / 2>([&](int i) { return pack<T>(values[2 * i], values[2 * i + 1]); });
+    memcpy(&bits, &words, sizeof bits);
+  } else {
+    const auto stored = each<kCount>([&](int i) { return narrow<T>(values[i]); });
+    memcpy(&bits, &stored, sizeof bits);
+  }
+  return bits;
+}
+
+/// Loads in pieces of kAligned elements.
+template <int kCount, int kAligned = kCount, bool kConstant = false, class T>
+TAUT_DEVICE Lanes<Wide<T>, kCount> load(const T* address, bool wanted = true) {
+  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
+  return widen_all<T>(each<kCount / kAligned>(
+      [&](int i) { return load_piece<Piece, kConstant>(address + i * kAligned, wanted); }));
 }
 
 template <int kAligned, class T, int kCount>
 TAUT_DEVICE void store(T* address, const Lanes<Wide<T>, kCount>& values) {
   using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
-  Lanes<Piece, kCount / kAligned> pieces;
-  if constexpr (kIsHalf<T> && kAligned > 1) {
-    const auto words =
-        each<kCount / 2>([&](int i) { return pack<T>(values[2 * i], values[2 * i + 1]); });
-    memcpy(&pieces, &words, sizeof pieces);
-  } else {
-    const auto stored = each<kCount>([&](int i) { return narrow<T>(values[i]); });
-    memcpy(&pieces, &stored, sizeof pieces);
-  }
+  const auto pieces = narrow_all<T, Lanes<Piece, kCount / kAligned>>(values);
 #pragma unroll
   for (int i = 0; i < kCount / kAligned; ++i) reinterpret_cast<Piece*>(address)[i] = pieces[i];
 }
 
-/// From Hopper on a kernel may start while the one before it still runs. Every thread calls this
-/// before it touches anything but weights. The next kernel is then free to start in its turn.
-TAUT_DEVICE void wait_for_previous_kernel() {
+/// How a kernel meets its neighbours. From Hopper on, it may start once every block of the one
+/// before it is past `wait`.
+struct Link {
+  /// Whether it needs nothing from the kernels that may still be running when it starts.
+  i64 is_independent;
+  /// Weights that a later kernel will read, and how many of their bytes a block fetches into L2.
+  const u8* ahead;
+  i64 ahead_bytes, ahead_share;
+
+  TAUT_DEVICE void begin() const {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+    const u32 first = blockIdx.x * static_cast<u32>(ahead_share);
+    if (threadIdx.x == blockDim.x - 1 && blockIdx.x < 128 &&
+        first < static_cast<u32>(ahead_bytes)) {
+      asm volatile(
+          "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(ahead + first),
+          "r"(::min(static_cast<u32>(ahead_share), static_cast<u32>(ahead_bytes) - first)));
+    }
 #endif
-}
+  }
+
+  /// Every thread calls this before it touches anything but weights.
+  TAUT_DEVICE void wait() const {
+#if __CUDA_ARCH__ >= 900
+    if (static_cast<u32>(is_independent) == 0) {
+      asm volatile("griddepcontrol.wait;" ::: "memory");
+    } else {
+      asm volatile("fence.acquire.gpu;" ::: "memory");  // L1 may hold what the memory was before
+    }
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+  }
+
+  /// A kernel waits only for the one before it, so none may end before its own predecessor.
+  TAUT_DEVICE void end() const {
+#if __CUDA_ARCH__ >= 900
+    if (static_cast<u32>(is_independent) != 0 && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0)
+      asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  }
+};
 
 /// Where a kernel reports an index out of range.
 struct Fault {
@@ -185,6 +235,14 @@ TAUT_DEVICE i32 modulo(i32 a, i32 b) {
 }
 TAUT_DEVICE i64 modulo(i64 a, i64 b) {
   return static_cast<i64>(static_cast<u64>(a) % static_cast<u64>(b));
+}
+
+/// Removes the last digit from a number that is never negative.
+template <class Index>
+TAUT_DEVICE Index take_digit(Index& number, Index base) {
+  const Index digit = modulo(number, base);
+  number = quotient(number, base);
+  return digit;
 }
 
 template <class Index>

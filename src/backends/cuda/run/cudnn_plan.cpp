@@ -83,7 +83,7 @@ Shape dense_strides(const Shape& shape, const Axes& order) {
 }
 
 Shape channels_last_strides(const Shape& shape) {
-  return dense_strides(shape, concatenated(concatenated({0}, axis_range(2, length(shape))), {1}));
+  return dense_strides(shape, ir::channels_last(length(shape)));
 }
 
 fe::PointwiseMode_t pointwise_mode(ir::Function activation) {
@@ -137,7 +137,8 @@ void describe(Graph& graph, const CudnnConvolutionStep& step, const Bindings& si
 void describe(Graph& graph, const CudnnAttentionStep& step) {
   const loop::Attention& a = step.attention;
   const auto operand = [&](CudnnPlan::Role role, const loop::Operand& place, Dim rows, Dim depth) {
-    const Shape shape = evaluate(Dims{a.batch, a.heads, rows, depth}, {});
+    const Dim heads = role == CudnnPlan::kQuery ? a.heads : a.key_heads;
+    const Shape shape = evaluate(Dims{a.batch, heads, rows, depth}, {});
     Shape strides = evaluate(place.view.strides, {});
     for (int axis = 0; axis < 3; ++axis) {
       if (shape[axis] == 1)

@@ -84,6 +84,7 @@ class OwnLaunch : public Launch {
     });
   }
 
+  bool can_overlap() const override { return blocks_ > 0 && kernel_.gpu_.capability() >= 90; }
   bool is_rebindable() const override { return blocks_ > 0; }
 
   void rebind(CUgraphExec graph, CUgraphNode node, const runtime::Call& call,
@@ -111,7 +112,13 @@ class OwnLaunch : public Launch {
     auto words = transformed(
         step_.buffers, [&](int buffer) { return reinterpret_cast<int64_t>(call.buffers[buffer]); });
     words.insert(words.end(), sizes_.begin(), sizes_.end());
-    words.insert(words.end(), {reinterpret_cast<int64_t>(site.fault), call.tag});
+    constexpr int64_t kMostFetchingBlocks = 128;  // as Link::begin has it
+    const auto ahead = static_cast<int64_t>(call.ahead.size() / 16 * 16);
+    const int64_t share =
+        round_up(ceil_div(ahead, std::min<int64_t>(blocks_, kMostFetchingBlocks)), 1024);
+    words.insert(words.end(),
+                 {reinterpret_cast<int64_t>(site.fault), call.tag, call.is_independent ? 1 : 0,
+                  reinterpret_cast<int64_t>(call.ahead.data()), ahead, share});
     auto maps =
         transformed(maps_, [&](const BoundTensorMap& map) { return map.encode(call.buffers); });
     std::array<void*, 2> arguments{words.data(), maps.data()};

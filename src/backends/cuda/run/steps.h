@@ -5,10 +5,11 @@
 
 namespace taut::cuda {
 
-/// What a TMA descriptor says: 16-bit elements, in boxes 64 wide with the 128-byte swizzle. Axes go
-/// from the innermost out, and the offset and the strides count bytes.
+/// What a TMA descriptor says: boxes 128 bytes wide, in the 128-byte swizzle. Axes go from the
+/// innermost out, and the offset and the strides count bytes.
 struct TensorMapSpec {
-  int buffer = -1;  ///< -1 for a descriptor that the kernel does not use.
+  int buffer = -1;                    ///< -1 for a descriptor that the kernel does not use.
+  DataType type = DataType::float16;  ///< float32 is rounded to tf32 as it is loaded.
   Dim offset = 0;
   Dims sizes = {}, strides = {};
   int box_rows = 0;
@@ -16,11 +17,11 @@ struct TensorMapSpec {
   /// how far the window moves.
   std::vector<int> lower_corner = {}, upper_corner = {}, steps = {};
 
-  TAUT_FIELDS(buffer, offset, sizes, strides, box_rows, lower_corner, upper_corner, steps)
+  TAUT_FIELDS(buffer, type, offset, sizes, strides, box_rows, lower_corner, upper_corner, steps)
 };
 
 /// A kernel of Taut's own. Its first argument is a struct of 8-byte words: the addresses of
-/// `buffers`, the values of `sizes`, and where to report a fault. Any tensor maps are the second.
+/// `buffers`, the values of `sizes`, a Fault and a Link. Any tensor maps are the second.
 struct KernelStep {
   static constexpr std::string_view kKind = "cuda.kernel";
   std::string name;

@@ -1,0 +1,32 @@
+// What the host and attention_hopper.cuh must agree on. Both compilers read it.
+#pragma once
+
+namespace taut::attention {
+
+struct Config {
+  int consumers = 1;  ///< Up to 3 warpgroups, of 64 queries each, that share the keys and values.
+  int block_keys = 128;
+  int depth = 64, value_depth = 64;
+  int query_stages = 2, stages = 3;
+
+  constexpr int rows() const { return 64 * consumers; }
+
+  /// setmaxnreg acts on whole warpgroups, so using it turns the producer warp into one.
+  constexpr bool moves_registers() const { return consumers > 2; }
+  constexpr int threads() const { return 128 * consumers + (moves_registers() ? 128 : 32); }
+  static constexpr int kProducerRegisters = 32, kConsumerRegisters = 160;
+
+  // A tile is made of strips of 64 columns, each in the 128-byte swizzle. Shared memory holds the
+  // queries' tiles, the stages (keys, then values), the stages' biases and flags, and the barriers.
+  static constexpr int strips(int width) { return (width + 63) / 64; }
+  constexpr int query_bytes() const { return strips(depth) * rows() * 128; }
+  constexpr int key_bytes() const { return strips(depth) * block_keys * 128; }
+  constexpr int stage_bytes() const { return key_bytes() + strips(value_depth) * block_keys * 128; }
+  constexpr int stage_offset() const { return query_stages * query_bytes(); }
+  constexpr int bias_offset() const { return stage_offset() + stages * stage_bytes(); }
+  constexpr int bias_bytes() const { return 4 * block_keys + 16; }
+  constexpr int barrier_offset() const { return bias_offset() + stages * bias_bytes(); }
+  constexpr int shared_bytes() const { return barrier_offset() + 16 * (stages + query_stages); }
+};
+
+}  // namespace taut::attention

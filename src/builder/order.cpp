@@ -1,0 +1,43 @@
+#include "builder/order.h"
+
+#include <list>
+
+namespace taut::builder {
+
+void order_tasks(plan::Program& program) {
+  // They bound how much longer results must be kept.
+  constexpr int kFarthest = 24;
+  constexpr std::size_t kWidestWave = 6;
+  constexpr int64_t kLargestResult = 2 << 20;
+
+  std::vector<int> writers_left(program.buffers.size(), 0);
+  for (const plan::Task& task : program.tasks) {
+    for (const int buffer : task.writes) ++writers_left[buffer];
+  }
+  const auto may_move_up = [&](const plan::Task& task) {
+    const auto is_small = [&](int buffer) {
+      return optimum(program.buffers[buffer].type.bytes()) <= kLargestResult;
+    };
+    return std::ranges::all_of(task.reads, [&](int buffer) { return writers_left[buffer] == 0; }) &&
+           std::ranges::all_of(task.writes, is_small);
+  };
+
+  std::list<plan::Task> waiting(std::make_move_iterator(program.tasks.begin()),
+                                std::make_move_iterator(program.tasks.end()));
+  program.tasks.clear();
+  while (!waiting.empty()) {
+    std::list<plan::Task> wave;
+    auto next = waiting.begin();
+    for (int seen = 0; next != waiting.end() && seen < kFarthest && wave.size() < kWidestWave;
+         ++seen) {
+      const auto task = next++;
+      if (seen == 0 || may_move_up(*task)) wave.splice(wave.end(), waiting, task);
+    }
+    for (plan::Task& task : wave) {
+      for (const int buffer : task.writes) --writers_left[buffer];
+      program.tasks.push_back(std::move(task));
+    }
+  }
+}
+
+}  // namespace taut::builder

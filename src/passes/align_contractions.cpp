@@ -1,0 +1,109 @@
+// Tensor cores take sums whose terms come in aligned runs of 8.
+#include "ir/views.h"
+#include "passes/simplify.h"
+
+namespace taut::passes {
+namespace {
+
+constexpr int64_t kChannelMultiple = 8;
+
+/// Pads each spatial axis to `blocks` blocks of `strides` elements, moves the position within a
+/// block into the channels, and rounds those up with zeros.
+Value blocks_to_channels(Value x, const Dims& pad_before, const Dims& blocks,
+                         const Shape& strides) {
+  const int rank = length(blocks);
+  Dims before{0, 0};
+  Dims after{0, 0};
+  Dims split{x.size(0), x.size(1)};
+  Axes order{0, 1};
+  for (int axis = 0; axis < rank; ++axis) {
+    before.push_back(pad_before[axis]);
+    after.push_back(blocks[axis] * strides[axis] - pad_before[axis] - x.size(axis + 2));
+    split.insert(split.end(), {blocks[axis], strides[axis]});
+    order.insert(order.begin() + 2 + axis, 3 + 2 * axis);
+    order.push_back(2 + 2 * axis);
+  }
+  const Value zero = scalar(x, 0);
+  const Dim channels = x.size(1) * product(to_dims(strides));
+  const Value moved = transpose(reshape(pad(x, before, after, zero), split), order);
+  Dims extra(x.rank(), 0);
+  extra[1] = -channels % kChannelMultiple;
+  return pad(reshape(moved, concatenated({x.size(0), channels}, blocks)), Dims(x.rank(), 0), extra,
+             zero);
+}
+
+Value widen_channels(Value value) {
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || conv->groups != 1 || value.operand().size(1).max() >= kChannelMultiple ||
+      !is_float(value.element()) || conv->window.dilations != Shape(conv->window.rank(), 1)) {
+    return {};
+  }
+  const ir::Window& old = conv->window;
+  const Dims none(old.rank(), 0);
+  ir::Window window{{}, old.dilations, old.dilations, none, none};
+  Dims blocks;
+  for (int axis = 0; axis < old.rank(); ++axis) {
+    window.size.push_back(ceil_div(old.size[axis], old.strides[axis]));
+    blocks.push_back(value.size(axis + 2) + window.size[axis] - 1);
+  }
+  return value.graph().add(
+      op::Conv{window}, {blocks_to_channels(value.operand(0), old.pad_before, blocks, old.strides),
+                         blocks_to_channels(value.operand(1), none, window.size, old.strides)});
+}
+
+Value padded(Value x, int axis, Dim amount) {
+  Dims after(x.rank(), 0);
+  after[axis] = amount;
+  return pad(x, Dims(x.rank(), 0), after, scalar(x, 0));
+}
+
+/// For 16-bit operands, whose kernels gain more than the copy costs.
+Value pad_sum(Value value) {
+  constexpr int64_t kLeastWork = 1 << 22;
+  const auto* conv = value.as<op::Conv>();
+  if ((conv != nullptr ? conv->groups != 1 : !ir::is_any<op::Dot>(value)) ||
+      !is_half(value.operand().element()) || !is_constant(value.operand(1)))
+    return {};
+  const Value left = value.operand(0);
+  const Value right = value.operand(1);
+  const int axis = conv != nullptr ? 1 : left.rank() - 1;
+  const Dim extra = -left.size(axis) % kChannelMultiple;
+  if (extra == 0 || (value.type().count() * left.size(axis)).max() < kLeastWork) return {};
+  return rebuild(value, {padded(left, axis, extra),
+                         padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
+}
+
+/// Joins narrow groups into wider ones, whose weights are zeros off the diagonal.
+Value merge_groups(Value value) {
+  constexpr int64_t kWidestGroup = 64;
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || is_depthwise(value) || !is_half(value.operand().element()) ||
+      !is_constant(value.operand(1)))
+    return {};
+  const Value weights = value.operand(1);
+  const int64_t channels = weights.size(1).offset();
+  const int64_t filters = weights.size(0).offset() / conv->groups;
+  int64_t count = std::min(conv->groups, kWidestGroup / std::max<int64_t>({channels, filters, 1}));
+  while (count > 1 && (conv->groups % count != 0 || count * channels % kChannelMultiple != 0))
+    --count;
+  if (count <= 1) return {};
+
+  const Dim taps = product(conv->window.size);
+  const Value split = reshape(weights, {conv->groups / count, count, filters, channels, taps});
+  const Values rows = transformed(axis_range(0, static_cast<int>(count)), [&](int i) {
+    return pad(slice(split, 1, i, 1), {0, 0, 0, i * channels, 0},
+               {0, 0, 0, (count - 1 - i) * channels, 0}, scalar(split, 0));
+  });
+  Dims shape = weights.shape();
+  shape[1] = count * channels;
+  return value.graph().add(op::Conv{conv->window, conv->groups / count},
+                           {value.operand(0), reshape(concat(rows, 1), shape)});
+}
+
+}  // namespace
+
+void align_contractions(Graph& graph) {
+  for (const auto rule : {widen_channels, pad_sum, merge_groups}) rewrite_and_simplify(graph, rule);
+}
+
+}  // namespace taut::passes

@@ -1,0 +1,46 @@
+#include "passes/simplify.h"
+
+namespace taut::passes {
+namespace {
+
+/// A sigmoid, or a clamp that stands for one. Anything else might push the weights out of range.
+bool is_gate(Value x) {
+  x = skip_float_casts(view_base(x));
+  const bool is_scaled =
+      (x.is(Function::multiply) || x.is(Function::divide)) && is_scalar(x.operand(1));
+  if (is_scaled) x = x.operand();
+  return x.is(Function::sigmoid) ||
+         (x.is(Function::min) && is_scalar(x.operand(1)) && x.operand().is(Function::relu));
+}
+
+Value move_gate(Value value) {
+  constexpr int64_t kLeastSaving = 3;
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || !conv->window.is_pointwise() || conv->groups != 1 ||
+      !is_constant(value.operand(1)) || value.operand().uses() != 1)
+    return {};
+  const Dims& shape = value.operand().shape();
+  const Dim pixels = product(sublist(shape, 2, length(shape)));
+  const Dims gate_shape = concatenated({shape[0], shape[1]}, Dims(shape.size() - 2, 1));
+  const Value gated = skip_float_casts(value.operand());
+  const auto parts = match_either(gated, Function::multiply,
+                                  [&](Value x) { return x.shape() == gate_shape && is_gate(x); });
+  if (!parts || gated.uses() != 1 || optimum(pixels) < kLeastSaving * optimum(value.size(1)))
+    return {};
+
+  const DataType type = value.operand().element();
+  const Axes order = ir::channels_last(value.rank());
+  const Value rows =
+      reshape(transpose(cast(parts->first, type), order), {shape[0], pixels, shape[1]});
+  const Value filters = cast(widen(reshape(parts->second, {shape[0], 1, shape[1]})) *
+                                 widen(reshape(value.operand(1), {1, value.size(1), shape[1]})),
+                             type);
+  const Value sums = value.graph().add(op::Dot{}, {rows, transpose_matrices(filters)});
+  return transpose(reshape(sums, permuted(value.shape(), order)), inverse(order));
+}
+
+}  // namespace
+
+void move_gates_to_weights(Graph& graph) { rewrite_and_simplify(graph, move_gate); }
+
+}  // namespace taut::passes
