@@ -35,7 +35,8 @@ struct ShapeRange {
 using Profile = std::map<std::string, ShapeRange>;
 
 struct Progress {
-  std::string_view phase;  ///< "importing", "optimising", "compiling", "tuning" or "packing".
+  /// "importing", "optimising", "compiling", "tuning", "rehearsing" or "packing".
+  std::string_view phase;
   std::int64_t done = 0;
   std::int64_t total = 0;
 };
