@@ -28,4 +28,4 @@ target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal)
 set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_source_files_properties(api/engine.cpp PROPERTIES COMPILE_DEFINITIONS TAUT_VERSION="${PROJECT_VERSION}")
 # Every weight passes through the loops in these, which -O2 does not vectorise.
-set_source_files_properties(base/element.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(base/element.cpp passes/keep_wide.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)

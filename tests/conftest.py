@@ -45,6 +45,14 @@ def taut(tmp_path):
     return Taut(tmp_path)
 
 
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        listing = subprocess.run(
+            [Taut.program, "devices"], capture_output=True, text=True, check=True
+        ).stdout
+        metafunc.parametrize("device", ["cpu", *(["cuda"] if "\ncuda:0" in listing else [])])
+
+
 @pytest.fixture
 def root():
     return ROOT

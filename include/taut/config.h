@@ -22,6 +22,13 @@ enum class Precision : std::uint8_t {
 
 std::string to_string(Precision precision);
 
+/// Sets the precision of some nodes of a 16-bit plan: fp32, or the plan's own where Taut would
+/// otherwise be careful.
+struct PrecisionOverride {
+  std::string nodes;  ///< A name, in which `*` and `?` are wildcards.
+  Precision precision = Precision::fp32;
+};
+
 /// The shapes that one input may take. Kernels are tuned most carefully for `opt`.
 struct ShapeRange {
   Shape min = {};
@@ -62,6 +69,8 @@ struct BuilderConfig {
   /// Called as the build advances, one call at a time but from any thread. Returning false
   /// cancels the build, which then throws `cancelled`.
   std::function<bool(const Progress&)> progress = {};
+  /// Where several name a node, the last counts.
+  std::vector<PrecisionOverride> precision_overrides = {};
 };
 
 }  // namespace taut

@@ -38,10 +38,15 @@ class Context {
   /// The fast way: names the memory of an input or output, which must be on the engine's device,
   /// dense, and aligned to 16 bytes. It stays bound until it is replaced.
   void bind(const std::string& name, const TensorView& view);
-  /// The shape of an output, given the inputs that are bound.
+  /// The shape of an output, given the inputs that are bound. A size that follows from their values
+  /// is -1. Such an output need not be bound.
   Shape output_shape(const std::string& name);
+  /// Where the last run put an output: in the memory that is bound to it, or else in memory that
+  /// lasts until the next run, and may be an input's.
+  TensorView output(const std::string& name);
   /// Starts a run on the stream, which may be one that the caller is capturing. On the CPU the
-  /// run is over when this returns.
+  /// run is over when this returns. A plan with branches, loops or sizes that follow from data
+  /// waits for the device along the way, and cannot be captured.
   void enqueue(Stream stream);
   /// The same, on the context's own stream.
   void enqueue() { enqueue(stream()); }

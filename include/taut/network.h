@@ -18,7 +18,7 @@ namespace taut {
 using Size = std::variant<std::int64_t, std::string>;
 
 using Attribute = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>,
-                               std::vector<double>, Tensor>;
+                               std::vector<double>, Tensor, std::vector<std::string>>;
 using Attributes = std::map<std::string, Attribute>;
 
 enum class Activation { relu, sigmoid, tanh, gelu, gelu_tanh, silu };

@@ -26,6 +26,18 @@ enum class DataType : std::uint8_t {
   bfloat16,
   float32,
   float64,
+  // The narrow types of quantized models, as ONNX defines them. Those of less than a byte are
+  // packed, with the first element in the lowest bits.
+  float8e4m3fn,
+  float8e4m3fnuz,
+  float8e5m2,
+  float8e5m2fnuz,
+  float8e8m0,
+  float4e2m1,
+  int4,
+  uint4,
+  int2,
+  uint2,
 };
 
 /// The enumerator's name, except that `boolean` is "bool".
@@ -124,5 +136,15 @@ class Tensor {
   std::int64_t count_ = 0;
   std::shared_ptr<void> data_;
 };
+
+/// A sequence is passed as two tensors: its elements end to end, under the sequence's name, and
+/// their shapes as the rows of an int64 matrix, under that name with ".shapes" after it.
+struct PackedSequence {
+  Tensor elements, shapes;
+};
+
+/// The tensors must all have this type and this rank.
+PackedSequence pack_sequence(const std::vector<Tensor>& tensors, DataType type, int rank);
+std::vector<Tensor> unpack_sequence(const PackedSequence& packed);
 
 }  // namespace taut

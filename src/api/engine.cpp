@@ -41,6 +41,7 @@ void Context::bind(const std::string& name, const TensorView& view) {
   execution_->bind(name, view);
 }
 Shape Context::output_shape(const std::string& name) { return execution_->output_shape(name); }
+TensorView Context::output(const std::string& name) { return execution_->output(name); }
 void Context::enqueue(Stream stream) { execution_->enqueue(stream); }
 void Context::synchronize() { execution_->synchronize(); }
 Stream Context::stream() const { return execution_->queue().stream(); }

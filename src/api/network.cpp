@@ -178,20 +178,24 @@ std::optional<Value> Network::find(const std::string& name) const {
 }
 
 TensorInfo Network::info(const Value& value) const {
-  return plan::describe(value.name, state_->preview().value(value.name).type());
+  return plan::describe(value.name,
+                        state_->preview().as_outputs({value.name, value.name})[0].value.type());
 }
 
 std::vector<TensorInfo> Network::inputs() const {
   onnx::InputShapes shapes;
-  return transformed(state_->model.inputs, [&](const onnx::Input& input) {
+  return transformed(as_tensors(state_->model.inputs), [&](const onnx::Input& input) {
     return plan::describe(input.name, {input.type, shapes.shape_of(input)});
   });
 }
 
 std::vector<TensorInfo> Network::outputs() const {
-  return transformed(state_->model.outputs, [&](const onnx::Output& output) {
-    return plan::describe(output.name, state_->preview().value(output.value).type());
-  });
+  std::vector<TensorInfo> all;
+  for (const onnx::Output& output : state_->model.outputs) {
+    for (const ir::Output& tensor : state_->preview().as_outputs(output))
+      all.push_back(plan::describe(tensor.name, tensor.value.type()));
+  }
+  return all;
 }
 
 }  // namespace taut

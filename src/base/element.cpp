@@ -12,23 +12,33 @@ namespace {
 
 struct TypeRow {
   std::string_view name, short_name;
-  int bytes;
+  int bits;
 };
 
-constexpr std::array<TypeRow, 13> kTypes{{
-    {"bool", "bool", 1},
-    {"int8", "i8", 1},
-    {"uint8", "u8", 1},
-    {"int16", "i16", 2},
-    {"uint16", "u16", 2},
-    {"int32", "i32", 4},
-    {"uint32", "u32", 4},
-    {"int64", "i64", 8},
-    {"uint64", "u64", 8},
-    {"float16", "f16", 2},
-    {"bfloat16", "bf16", 2},
-    {"float32", "f32", 4},
-    {"float64", "f64", 8},
+constexpr std::array<TypeRow, 23> kTypes{{
+    {"bool", "bool", 8},
+    {"int8", "i8", 8},
+    {"uint8", "u8", 8},
+    {"int16", "i16", 16},
+    {"uint16", "u16", 16},
+    {"int32", "i32", 32},
+    {"uint32", "u32", 32},
+    {"int64", "i64", 64},
+    {"uint64", "u64", 64},
+    {"float16", "f16", 16},
+    {"bfloat16", "bf16", 16},
+    {"float32", "f32", 32},
+    {"float64", "f64", 64},
+    {"float8e4m3fn", "e4m3fn", 8},
+    {"float8e4m3fnuz", "e4m3fnuz", 8},
+    {"float8e5m2", "e5m2", 8},
+    {"float8e5m2fnuz", "e5m2fnuz", 8},
+    {"float8e8m0", "e8m0", 8},
+    {"float4e2m1", "e2m1", 4},
+    {"int4", "i4", 4},
+    {"uint4", "u4", 4},
+    {"int2", "i2", 2},
+    {"uint2", "u2", 2},
 }};
 
 const TypeRow& row(DataType type) {
@@ -58,6 +68,7 @@ void visit_type(DataType type, const Visitor& visit) {
     case DataType::bfloat16: return visit(Bfloat{});
     case DataType::float32: return visit(float{});
     case DataType::float64: return visit(double{});
+    default: fail(ErrorCode::unsupported, "{} must be cast to a wider type first", type);
   }
   // clang-format on
 }
@@ -108,9 +119,12 @@ void convert_elements(const char* from, char* to, std::int64_t count) {
 
 std::string to_string(DataType type) { return std::string(row(type).name); }
 std::string_view short_name(DataType type) { return row(type).short_name; }
-int element_bytes(DataType type) { return row(type).bytes; }
+int element_bits(DataType type) { return row(type).bits; }
+int element_bytes(DataType type) { return (row(type).bits + 7) / 8; }
 
 std::int64_t storage_bytes(DataType type, std::int64_t count) {
+  if (const int each = 8 / element_bits(type); each > 1)
+    return count / each + (count % each != 0 ? 1 : 0);
   std::int64_t bytes = 0;
   if (__builtin_mul_overflow(count, element_bytes(type), &bytes)) {
     fail(ErrorCode::invalid_argument, "{} elements of {} are too many to address", count, type);

@@ -16,11 +16,17 @@ constexpr bool is_half(DataType type) {
 constexpr bool is_float(DataType type) {
   return is_half(type) || type == DataType::float32 || type == DataType::float64;
 }
-constexpr bool is_integer(DataType type) { return !is_float(type) && type != DataType::boolean; }
+/// The types of base/narrow.h, which nothing computes in.
+constexpr bool is_narrow(DataType type) { return type > DataType::float64; }
+constexpr bool is_integer(DataType type) {
+  return !is_float(type) && !is_narrow(type) && type != DataType::boolean;
+}
 
 /// The type that arithmetic on `type` is done in: 16-bit floats are only stored.
 constexpr DataType compute_type(DataType type) { return is_half(type) ? DataType::float32 : type; }
 
+int element_bits(DataType type);
+/// Rounded up.
 int element_bytes(DataType type);
 /// As the text form spells it: "f32", "i64", "bool".
 std::string_view short_name(DataType type);

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/narrow.h"
 #include "base/parallel.h"
 
 namespace taut {
@@ -67,6 +68,7 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 Tensor Tensor::cast(DataType type) const {
   if (type == type_) return *this;
+  if (is_narrow(type) || is_narrow(type_)) return cast_narrow(*this, type);
   Tensor result = uninitialized_tensor(type, shape_);
   parallel_for(count_, 1 << 19, [&](int64_t begin, int64_t end) {
     convert(static_cast<const char*>(data()) + storage_bytes(type_, begin), type_,

@@ -19,30 +19,21 @@ Dim multiplications_in(ir::Value contraction) {
   return contraction.as<ir::op::Attention>()->causal ? all_keys / 2 : all_keys;
 }
 
-}  // namespace
-
-plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weights) {
+void add_segment(plan::Program& program, const ir::Graph& fused, const Tuning& tuning,
+                 WeightTable& weights) {
   using Role = plan::Buffer::Role;
-  plan::Program program;
-  program.guards = fused.guards();
-  program.routines = std::move(tuning.routines);
-
+  plan::Segment segment{length(program.tasks), 0, length(fused.inputs()), {}};
   std::unordered_map<ir::Value, int> buffers;
   const auto buffer_of = [&](ir::Value value, Role role = Role::activation, int index = 0) {
     const auto [entry, is_new] = buffers.emplace(value, length(program.buffers));
     if (is_new) program.buffers.push_back({role, index, value.type()});
     return entry->second;
   };
-  for (const ir::Value input : fused.inputs()) {
-    buffer_of(input, Role::input, length(program.inputs));
-    program.inputs.push_back({input.as<ir::op::Input>()->name, input.type()});
-  }
-  for (const ir::Output& output : fused.outputs()) {
+  for (int i = 0; const ir::Value input : fused.inputs()) buffer_of(input, Role::input, i++);
+  for (int i = 0; const ir::Output& output : fused.outputs()) {
     invariant(!buffers.contains(output.value), "each output has a buffer of its own");
-    buffer_of(output.value, Role::output, length(program.outputs));
-    program.outputs.push_back({output.name, output.value.type()});
+    buffer_of(output.value, Role::output, i++);
   }
-
   for (const auto& node : fused.nodes()) {
     if (!std::holds_alternative<ir::op::Overlay>(node->op)) continue;
     const int whole = buffer_of(node->result());
@@ -54,6 +45,7 @@ plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weigh
       buffer_of(node->result(), Role::weight, weights.number_of(*weight));
     const auto* fusion = std::get_if<ir::op::Fusion>(&node->op);
     if (fusion == nullptr) continue;
+    for (const Dim symbol : symbols_of(*fusion->region)) find_or_add(segment.symbols, symbol);
     program.tasks.push_back({tuning.routine_of_fusion[program.tasks.size()],
                              transformed(node->operands, buffer_of),
                              transformed(axis_range(0, length(node->results)),
@@ -61,7 +53,18 @@ plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weigh
                              operations_of(*fusion), node->origins,
                              multiplications_in(codegen::find_contraction(*fusion))});
   }
-  order_tasks(program);
+  segment.end_task = length(program.tasks);
+  order_tasks(program, segment.first_task);
+  program.segments.push_back(std::move(segment));
+}
+
+}  // namespace
+
+plan::Program assemble(const Split& fused, Tuning tuning, WeightTable& weights) {
+  plan::Program program{
+      fused.inputs, fused.outputs, fused.guards, {}, std::move(tuning.routines), {},
+      {},           fused.script};
+  for (const auto& segment : fused.segments) add_segment(program, *segment, tuning, weights);
   return program;
 }
 

@@ -28,7 +28,7 @@ class WeightTable {
   std::vector<Tensor> weights_;
 };
 
-/// Gives each value of the fused graph a buffer, and each fusion a task.
-plan::Program assemble(const ir::Graph& fused, Tuning tuning, WeightTable& weights);
+/// Gives each value of the fused segments a buffer, and each fusion a task.
+plan::Program assemble(const Split& fused, Tuning tuning, WeightTable& weights);
 
 }  // namespace taut::builder

@@ -1,17 +1,21 @@
 #include "builder/order.h"
 
 #include <list>
+#include <unordered_map>
 
 namespace taut::builder {
 
-void order_tasks(plan::Program& program) {
+void order_tasks(plan::Program& program, int first) {
   // They bound how much longer results must be kept.
   constexpr int kFarthest = 24;
   constexpr std::size_t kWidestWave = 6;
   constexpr int64_t kLargestResult = 2 << 20;
 
-  std::vector<int> writers_left(program.buffers.size(), 0);
-  for (const plan::Task& task : program.tasks) {
+  std::list<plan::Task> waiting(std::make_move_iterator(program.tasks.begin() + first),
+                                std::make_move_iterator(program.tasks.end()));
+  program.tasks.resize(first);
+  std::unordered_map<int, int> writers_left;
+  for (const plan::Task& task : waiting) {
     for (const int buffer : task.writes) ++writers_left[buffer];
   }
   const auto may_move_up = [&](const plan::Task& task) {
@@ -22,9 +26,6 @@ void order_tasks(plan::Program& program) {
            std::ranges::all_of(task.writes, is_small);
   };
 
-  std::list<plan::Task> waiting(std::make_move_iterator(program.tasks.begin()),
-                                std::make_move_iterator(program.tasks.end()));
-  program.tasks.clear();
   while (!waiting.empty()) {
     std::list<plan::Task> wave;
     auto next = waiting.begin();

@@ -24,11 +24,30 @@ std::optional<DataType> half_type(Precision precision) {
 
 void run_pass(const Pass& pass, ir::Graph& graph) {
   const auto start = std::chrono::steady_clock::now();
-  pass.run(graph);
+  for_each_graph(graph, pass.run);
   const std::chrono::duration<double, std::milli> elapsed =
       std::chrono::steady_clock::now() - start;
   log(Severity::verbose, "{}: {} nodes, {:.1f} ms", pass.name, graph.nodes().size(),
       elapsed.count());
+}
+
+void check_overrides(ir::Graph& graph, const BuilderConfig& config) {
+  for (const PrecisionOverride& entry : config.precision_overrides) {
+    if (!half_type(config.precision) ||
+        (entry.precision != Precision::fp32 && entry.precision != config.precision)) {
+      fail(ErrorCode::invalid_argument,
+           "nodes {} cannot be in {} in a plan in {}; a 16-bit plan takes its own type or fp32",
+           quote(entry.nodes), entry.precision, config.precision);
+    }
+    bool matches = false;
+    for_each_graph(graph, [&](const ir::Graph& part) {
+      for (const auto& node : part.nodes())
+        matches = matches || passes::find_override({node.get(), 0}, {entry}) != nullptr;
+    });
+    if (!matches)
+      fail(ErrorCode::invalid_argument, "no node that computes has a name like {}",
+           quote(entry.nodes));
+  }
 }
 
 }  // namespace
@@ -38,10 +57,6 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
   const auto half = half_type(config.precision);
   // Recognition comes before the rewrites that would disturb the patterns.
   const std::vector<Pass> pipeline{
-      {"change_io_type",
-       [&](Graph& g) {
-         if (config.io_type) change_io_type(g, *config.io_type);
-       }},
       {"simplify", simplify},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"simplify", simplify},
@@ -51,12 +66,18 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"fold_scales", fold_scales},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"merge_sibling_matmuls", merge_sibling_matmuls},
+      {"keep_wide",
+       [&](Graph& g) {
+         if (half) keep_wide(g, *half, config.precision_overrides);
+       }},
       {"narrow_contractions",
        [&](Graph& g) {
-         if (half) narrow_contractions(g, *half);
+         if (half) narrow_contractions(g, *half, config.precision_overrides);
        }},
       {"simplify", simplify},
   };
+  check_overrides(graph, config);
+  if (config.io_type) change_io_type(graph, *config.io_type);
   progress.begin("optimising", length(pipeline));
   for (const Pass& pass : pipeline) {
     run_pass(pass, graph);
@@ -117,16 +138,16 @@ void add_target(plan::Contents& contents, Device device, const BuilderConfig& co
       {architecture, backend, contents.precision, config.vendor_libraries, config.hopper_kernels});
 
   // A first build takes the same road as a retargeting, which keeps the portable form complete.
-  const auto fused =
-      specialize(*ir::parse(contents.graph, contents.weights), *target, contents.precision);
+  Split fused = split_into_segments(ir::parse(contents.graph, contents.weights));
+  for (auto& segment : fused.segments) segment = specialize(*segment, *target, contents.precision);
   BuilderConfig effective = config;
   effective.precision = contents.precision;
-  Tuning tuning = tune(*fused, *target, backend != nullptr ? std::optional(device) : std::nullopt,
+  Tuning tuning = tune(fused, *target, backend != nullptr ? std::optional(device) : std::nullopt,
                        effective, progress);
 
   progress.begin("packing", 1);
   WeightTable table(contents.weights);
-  const std::string program = to_bytes(assemble(*fused, std::move(tuning), table));
+  const std::string program = to_bytes(assemble(fused, std::move(tuning), table));
   std::erase_if(contents.targets,
                 [&](const plan::Target& old) { return old.architecture == architecture; });
   contents.targets.push_back(

@@ -10,7 +10,7 @@
 
 namespace taut::builder {
 
-Rehearsal::Rehearsal(const ir::Graph& fused, Tuning tuning, Device device, runtime::Queue& queue)
+Rehearsal::Rehearsal(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue)
     : queue_(queue) {
   WeightTable table;
   plan::Program program = assemble(fused, std::move(tuning), table);
@@ -18,7 +18,7 @@ Rehearsal::Rehearsal(const ir::Graph& fused, Tuning tuning, Device device, runti
 }
 
 runtime::Schedule Rehearsal::prepare(const std::vector<int>& variants) {
-  runtime::Schedule schedule(*executable_, input_shapes_, variants);
+  runtime::Schedule schedule(*executable_, 0, sizes_, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
@@ -57,8 +57,7 @@ std::vector<int> Rehearsal::choose(const Bindings& sizes,
   constexpr double kBurst = 0.6;
   const plan::Program& program = executable_->program();
   const runtime::Backend& backend = executable_->backend();
-  input_shapes_ = transformed(
-      program.inputs, [&](const plan::Port& port) { return evaluate(port.type.shape, sizes); });
+  sizes_ = sizes;
   ports_.clear();
   for (const plan::Port& port : concatenated(program.inputs, program.outputs)) {
     const int64_t bytes = evaluate(port.type.bytes(), sizes);

@@ -10,7 +10,7 @@ namespace taut::builder {
 class Rehearsal {
  public:
   /// The routines of `tuning` hold every variant that is in question.
-  Rehearsal(const ir::Graph& fused, Tuning tuning, Device device, runtime::Queue& queue);
+  Rehearsal(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue);
 
   /// `finalists` has each routine's variants, the favourite first. Returns the one that it chooses.
   std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists);
@@ -22,7 +22,7 @@ class Rehearsal {
 
   std::unique_ptr<runtime::Executable> executable_;
   runtime::Queue& queue_;
-  std::vector<Shape> input_shapes_;
+  Bindings sizes_;
   std::vector<runtime::Memory> ports_;
   runtime::Memory arena_;
   int64_t arena_bytes_ = 0;

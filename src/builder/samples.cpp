@@ -36,23 +36,27 @@ std::vector<Bindings> ladder(const Bindings& optimum, bool upward) {
 
 }  // namespace
 
+Bindings optimum_sizes(const Dims& symbols) {
+  return transformed(symbols, [](Dim symbol) { return std::pair(symbol, Dim(optimum(symbol))); });
+}
+
 Bindings optimum_sizes(const ir::Graph& graph) {
   Dims symbols;
   for (const ir::Value input : graph.inputs()) {
     for (const Dim size : input.shape()) collect_variables(size, symbols);
   }
-  return transformed(symbols, [](Dim symbol) { return std::pair(symbol, Dim(optimum(symbol))); });
+  return optimum_sizes(symbols);
 }
 
-std::vector<Bindings> sample_sizes(const ir::Graph& graph) {
-  const Bindings middle = optimum_sizes(graph);
+std::vector<Bindings> sample_sizes(const Dims& symbols, const std::vector<Guard>& guards) {
+  const Bindings middle = optimum_sizes(symbols);
   std::vector<Bindings> samples = ladder(middle, false);
   std::ranges::reverse(samples);
   samples.push_back(middle);
   samples = concatenated(samples, ladder(middle, true));
   std::erase_if(samples, [&](const Bindings& sizes) {
     return std::ranges::any_of(
-        graph.guards(), [&](const Guard& guard) { return evaluate(guard.zero, sizes) != 0; });
+        guards, [&](const Guard& guard) { return evaluate(guard.zero, sizes) != 0; });
   });
   return samples;
 }

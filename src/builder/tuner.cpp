@@ -19,6 +19,7 @@ namespace {
 /// One fusion at one sample of sizes.
 struct Heat {
   Problem problem;
+  bool is_raced = false;  ///< If not, the first candidate wins.
   std::vector<Candidate> candidates = {};
   std::vector<std::optional<plan::Variant>> made = {};
   std::vector<plan::Variant> finalists = {};  ///< The best first.
@@ -43,21 +44,23 @@ Dim work_of(const ir::Node& fusion) {
 
 class Tuner {
  public:
-  Tuner(const ir::Graph& fused, const Target& target, std::optional<Device> device,
+  Tuner(const Split& fused, const Target& target, std::optional<Device> device,
         const BuilderConfig& config, ProgressReporter& progress)
       : fused_(fused),
         target_(target),
         device_(device),
         progress_(progress),
         cache_(config.timing_cache),
-        samples_(sample_sizes(fused)) {
+        samples_(sample_sizes(input_symbols(), fused.guards)) {
     if (device && !samples_.empty())
       queue_ = runtime::backend_for(*device).create_queue({.threads = config.threads});
-    if (!queue_) samples_ = {optimum_sizes(fused)};
+    if (!queue_) samples_ = {optimum_sizes(input_symbols())};
     setting_ = format("{} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
                       target.fingerprint(), config.precision, config.threads, queue_ != nullptr);
-    for (const auto& node : fused.nodes()) {
-      if (std::holds_alternative<ir::op::Fusion>(node->op)) enter(*node);
+    for (const auto& segment : fused.segments) {
+      for (const auto& node : segment->nodes()) {
+        if (std::holds_alternative<ir::op::Fusion>(node->op)) enter(*node);
+      }
     }
   }
 
@@ -82,6 +85,27 @@ class Tuner {
   }
 
  private:
+  Dims input_symbols() const {
+    Dims symbols;
+    for (const plan::Port& input : fused_.inputs) {
+      for (const Dim size : input.type.shape) collect_variables(size, symbols);
+    }
+    return symbols;
+  }
+
+  /// A branch may be meant for other sizes, at which its kernels would leave their buffers.
+  bool keeps_inner_guards(const Bindings& sample) const {
+    const auto hold = [&](const std::vector<Guard>& guards) {
+      return std::ranges::all_of(guards, [&](const Guard& guard) {
+        return substitute(guard.zero, sample).constant().value_or(0) == 0;
+      });
+    };
+    return std::ranges::all_of(fused_.script.blocks, [&](const plan::Block& block) {
+      return hold(block.guards) &&
+             std::ranges::all_of(block.commands, hold, &plan::Command::guards);
+    });
+  }
+
   void enter(const ir::Node& node) {
     const auto& fusion = std::get<ir::op::Fusion>(node.op);
     const std::vector<bool> is_weight = make_problem(node, {}).is_weight;
@@ -94,11 +118,16 @@ class Tuner {
 
     Contest contest{known->second, &node, setting_ + text};
     const Dim work = work_of(node);
-    for (const Bindings& sizes : samples_) {
+    // Made-up values for sizes that follow from data might break their guards, so they only steer.
+    Dims found = symbols_of(*fusion.region);
+    std::erase_if(found, [&](Dim symbol) { return contains(input_symbols(), symbol); });
+    for (const Bindings& sample : samples_) {
+      const Bindings sizes = concatenated(sample, optimum_sizes(found));
       if (!contest.heats.empty() &&
           evaluate(work, sizes) <= evaluate(work, contest.heats.back().problem.sizes))
         continue;
-      contest.heats.push_back({make_problem(node, sizes)});
+      contest.heats.push_back(
+          {make_problem(node, sizes), queue_ && found.empty() && keeps_inner_guards(sample)});
       contest.key += format(" {}", evaluate(work, sizes));
     }
     const auto cached = cache_.find(contest.key);
@@ -115,7 +144,7 @@ class Tuner {
     parallel_each(length(heats), [&](int64_t i) {
       heats[i]->candidates = target_.offer(heats[i]->problem);
       heats[i]->made.resize(heats[i]->candidates.size());
-      for (std::size_t next = 0; !queue_ && next < heats[i]->made.size(); ++next) {
+      for (std::size_t next = 0; !heats[i]->is_raced && next < heats[i]->made.size(); ++next) {
         if ((heats[i]->made[next] = heats[i]->candidates[next].make())) break;
       }
       progress_.advance();
@@ -124,7 +153,8 @@ class Tuner {
 
     std::vector<std::pair<Heat*, int>> jobs;
     for (Heat* heat : heats) {
-      for (int i = 0; i < length(heat->candidates); ++i) jobs.emplace_back(heat, i);
+      for (int i = 0; heat->is_raced && i < length(heat->candidates); ++i)
+        jobs.emplace_back(heat, i);
     }
     // Neighbours often share a kernel, and would wait for each other's compilation of it.
     std::ranges::stable_sort(jobs, {}, &std::pair<Heat*, int>::second);
@@ -148,7 +178,7 @@ class Tuner {
     }
     heat.made.clear();
     const bool is_empty = evaluate(product(heat.problem.fusion.domain), heat.problem.sizes) == 0;
-    if (!variants.empty() && (!queue_ || is_empty || (variants.size() == 1 && !plain)))
+    if (!variants.empty() && (!heat.is_raced || is_empty || (variants.size() == 1 && !plain)))
       heat.finalists = {variants[0]};
     else if (!variants.empty())
       heat.finalists = permuted(variants, race(runtime::backend_for(*device_), *queue_,
@@ -161,8 +191,9 @@ class Tuner {
   /// Chooses among the finalists of each sample by their time in the whole run.
   void rehearse() {
     const auto is_open = [](const Heat& heat) { return heat.finalists.size() > 1; };
-    if (std::ranges::none_of(
-            contests_, [&](const Contest& c) { return std::ranges::any_of(c.heats, is_open); }))
+    if (!fused_.script.empty() || std::ranges::none_of(contests_, [&](const Contest& c) {
+          return std::ranges::any_of(c.heats, is_open);
+        }))
       return;
     Tuning cast = result_;
     std::unordered_map<const Heat*, std::vector<int>> numbers;
@@ -214,7 +245,7 @@ class Tuner {
     cache_.store(contest.key, routine);
   }
 
-  const ir::Graph& fused_;
+  const Split& fused_;
   const Target& target_;
   std::optional<Device> device_;
   ProgressReporter& progress_;
@@ -239,13 +270,14 @@ std::string operations_of(const ir::op::Fusion& fusion) {
   for (const auto& node : fusion.region->nodes()) {
     const ir::Value value = node->result();
     const bool computes = !node->operands.empty() && !is_view(value) &&
-                          !ir::is_any<ir::op::Cast>(value) && !value.is(ir::Function::copy);
+                          !ir::is_any<ir::op::Cast, ir::op::KeepWide>(value) &&
+                          !value.is(ir::Function::copy);
     if (computes) find_or_add(names, ir::name(node->op));
   }
   return names.empty() ? "copy" : join(names, " ");
 }
 
-Tuning tune(const ir::Graph& fused, const Target& target, std::optional<Device> device,
+Tuning tune(const Split& fused, const Target& target, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress) {
   return Tuner(fused, target, device, config, progress).run();
 }

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "builder/progress.h"
+#include "builder/split.h"
 #include "builder/target.h"
 
 namespace taut::builder {
 
 struct Tuning {
   std::vector<plan::Routine> routines;
-  std::vector<int> routine_of_fusion;  ///< For the graph's fusions, in order.
+  std::vector<int> routine_of_fusion;  ///< For the segments' fusions, in order.
 };
 
 Problem make_problem(const ir::Node& fusion, Bindings sizes);
@@ -17,7 +18,7 @@ std::string operations_of(const ir::op::Fusion& fusion);
 
 /// Finds a routine for each distinct fusion: in the timing cache, or by compiling its candidates on
 /// all cores and racing them on the device. Without a device, the first candidate wins.
-Tuning tune(const ir::Graph& fused, const Target& target, std::optional<Device> device,
+Tuning tune(const Split& fused, const Target& target, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress);
 
 }  // namespace taut::builder

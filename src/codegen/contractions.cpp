@@ -12,13 +12,6 @@ using ir::Value;
 using loop::Instruction;
 using loop::Kind;
 
-int buffer_of(Value operand) {
-  const ir::Values& inputs = operand.graph().inputs();
-  const auto found = std::ranges::find(inputs, view_base(operand));
-  invariant(found != inputs.end(), "a contraction reads its operands from memory");
-  return static_cast<int>(found - inputs.begin());
-}
-
 loop::Operand strided_operand(Value operand, const Dims& shape) {
   const auto view = strides_of(operand, shape);
   invariant(view.has_value(), "layouts leave a contraction's operands strided");

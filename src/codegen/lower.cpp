@@ -178,6 +178,17 @@ class Lowering {
     return cast(pull(value.operand(), element), value.element());
   }
 
+  int lower(const op::Bitcast& /*cast*/, Value value, const Element& element) {
+    return emit({.kind = Kind::bitcast,
+                 .type = value.element(),
+                 .operands = {pull(value.operand(), element)},
+                 .integer = static_cast<int64_t>(value.operand().element())});
+  }
+
+  int lower(const op::KeepWide& /*keep*/, Value value, const Element& element) {
+    return pull(value.operand(), element);
+  }
+
   int lower(const op::Pad& pad, Value value, const Element& element) {
     Element inner = element;
     for (int axis = 0; axis < value.rank(); ++axis) {
@@ -313,6 +324,13 @@ Value find_contraction(const op::Fusion& fusion) {
     if (is_contraction(node->result())) return node->result();
   }
   return {};
+}
+
+int buffer_of(Value operand) {
+  const ir::Values& inputs = operand.graph().inputs();
+  const auto found = std::ranges::find(inputs, view_base(operand));
+  invariant(found != inputs.end(), "an anchor reads its operands from memory");
+  return static_cast<int>(found - inputs.begin());
 }
 
 loop::Program lower(const op::Fusion& fusion) {

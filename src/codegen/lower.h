@@ -9,6 +9,9 @@ namespace taut::codegen {
 /// The region's dot, convolution or attention, or null.
 ir::Value find_contraction(const ir::op::Fusion& fusion);
 
+/// The buffer that an anchor reads `operand` from.
+int buffer_of(ir::Value operand);
+
 /// The whole fusion, with its axes arranged. A dot or a convolution becomes a plain sum, which is
 /// slow but always works. It must not hold attention.
 loop::Program lower(const ir::op::Fusion& fusion);

@@ -56,4 +56,29 @@ inline Value operator-(Value a, double b) { return a - scalar(a, b); }
 inline Value operator*(Value a, double b) { return a * scalar(a, b); }
 inline Value operator/(Value a, double b) { return a / scalar(a, b); }
 
+inline Value operator-(Value x) { return map(Function::negate, {x}); }
+inline Value operator-(double a, Value b) { return scalar(b, a) - b; }
+inline Value operator&(Value a, Value b) { return map(Function::bit_and, {a, b}); }
+inline Value operator|(Value a, Value b) { return map(Function::bit_or, {a, b}); }
+
+inline Value less(Value a, Value b) { return map(Function::less, {a, b}); }
+inline Value less(Value a, double b) { return less(a, scalar(a, b)); }
+inline Value less(double a, Value b) { return less(scalar(b, a), b); }
+inline Value less_equal(Value a, Value b) { return map(Function::less_equal, {a, b}); }
+inline Value equal(Value a, Value b) { return map(Function::equal, {a, b}); }
+inline Value equal(Value a, double b) { return equal(a, scalar(a, b)); }
+inline Value minimum(Value a, Value b) { return map(Function::min, {a, b}); }
+inline Value minimum(Value a, double b) { return minimum(a, scalar(a, b)); }
+inline Value maximum(Value a, Value b) { return map(Function::max, {a, b}); }
+inline Value maximum(Value a, double b) { return maximum(a, scalar(a, b)); }
+inline Value clamp(Value x, double low, double high) { return minimum(maximum(x, low), high); }
+inline Value select(Value condition, Value if_true, double if_false) {
+  return select(condition, if_true, scalar(if_true, if_false));
+}
+inline Value select(Value condition, double if_true, Value if_false) {
+  return select(condition, scalar(if_false, if_true), if_false);
+}
+/// It has the sign of the dividend.
+inline Value remainder(Value a, Value b) { return map(Function::remainder, {a, b}); }
+
 }  // namespace taut::ir

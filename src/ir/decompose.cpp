@@ -18,14 +18,6 @@ Value normalize(Value x, const op::Normalize& attributes) {
   return x * map(Function::rsqrt, {variance + attributes.epsilon});
 }
 
-Value repeat_heads(Value x, Dim heads) {
-  if (x.size(1) == heads) return x;
-  const Dims& s = x.shape();
-  const Value repeated =
-      broadcast_to(reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], heads / s[1], s[2], s[3]});
-  return reshape(repeated, {s[0], heads, s[2], s[3]});
-}
-
 Value attention(Values operands, const op::Attention& attributes) {
   Graph& graph = operands[0].graph();
   for (const int i : {1, 2}) operands[i] = repeat_heads(operands[i], operands[0].size(1));
@@ -46,6 +38,14 @@ Value attention(Values operands, const op::Attention& attributes) {
 }
 
 }  // namespace
+
+Value repeat_heads(Value x, Dim heads) {
+  if (x.size(1) == heads) return x;
+  const Dims& s = x.shape();
+  const Value repeated =
+      broadcast_to(reshape(x, {s[0], s[1], 1, s[2], s[3]}), {s[0], s[1], heads / s[1], s[2], s[3]});
+  return reshape(repeated, {s[0], heads, s[2], s[3]});
+}
 
 Value decompose(Value composite) {
   if (const auto* attributes = composite.as<op::Softmax>()) {

@@ -13,6 +13,7 @@ namespace taut::ir {
 // clang-format off
 enum class Function : std::uint8_t {
   copy, negate, abs, sign, floor, ceil, round, sqrt, rsqrt, exp, log, sin, cos, tanh, erf,
+  asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
   relu, sigmoid, silu, gelu, gelu_tanh, is_nan,
   add, subtract, multiply, divide, remainder, power, min, max,
   equal, less, less_equal, bit_and, bit_or, bit_xor,

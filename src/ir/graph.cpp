@@ -12,8 +12,13 @@ bool is_unused(const Node& node) {
   return std::ranges::all_of(node.results, [](const auto& result) { return result.uses == 0; });
 }
 
+/// Others may need its symbols without using its results.
+bool may_find_sizes(const Node& node) {
+  return std::holds_alternative<op::ReadSizes>(node.op) || !regions_of(node.op).empty();
+}
+
 bool is_removable(const Node& node) {
-  return is_unused(node) && !std::holds_alternative<op::Input>(node.op);
+  return is_unused(node) && !may_find_sizes(node) && !std::holds_alternative<op::Input>(node.op);
 }
 
 /// Counts a use, and brings back whatever was released on its account.
@@ -38,7 +43,7 @@ void release(Node& first, const OnRelease& on_release) {
   while (!pending.empty()) {
     Node& node = *pending.back();
     pending.pop_back();
-    if (node.released || !is_unused(node)) continue;
+    if (node.released || !is_unused(node) || may_find_sizes(node)) continue;
     node.released = true;
     on_release(node);
     for (const Value operand : node.operands) {
@@ -61,6 +66,32 @@ std::vector<Type> types_of(const Values& values) {
 std::string_view name(const Op& operation) {
   if (const auto* map = std::get_if<op::Map>(&operation)) return row(map->function).name;
   return std::visit([](const auto& attributes) { return attributes.kName; }, operation);
+}
+
+bool is_for_host(const Op& operation) {
+  return std::holds_alternative<op::ReadSizes>(operation) ||
+         std::holds_alternative<op::Retype>(operation) ||
+         std::holds_alternative<op::Draw>(operation) || !regions_of(operation).empty();
+}
+
+std::vector<Graph*> regions_of(const Op& operation) {
+  if (const auto* branch = std::get_if<op::If>(&operation))
+    return {branch->then.get(), branch->otherwise.get()};
+  if (const auto* loop = std::get_if<op::Loop>(&operation)) return {loop->body.get()};
+  return {};
+}
+
+Region Graph::make_region() const {
+  auto region = std::make_shared<Graph>();
+  region->origins_ = origins_;
+  region->eager_rule_ = eager_rule_;
+  region->symbol_count_ = symbol_count_;
+  return region;
+}
+
+Dim Graph::fresh_size(SizeRange range) {
+  range.optimum = std::clamp(range.optimum, range.min, range.max);
+  return Dim::symbol(format("{}{}", kFreshPrefix, ++*symbol_count_), range);
 }
 
 void Value::set_order(const Axes& order) const {
@@ -86,7 +117,7 @@ Node& Graph::append(Op operation, Values operands) {
 
 Value Graph::add(Op operation, Values operands) {
   Node& node = append(std::move(operation), std::move(operands));
-  const Value better = eager_rule_ ? eager_rule_(node.result()) : Value();
+  const Value better = eager_rule_ && !is_for_host(node.op) ? eager_rule_(node.result()) : Value();
   if (!better) return node.result();
   retain(better);
   release(node, [](const Node&) {});
@@ -133,7 +164,7 @@ void Graph::rewrite(const Rule& rule) {
   for (std::unique_ptr<Node>& owned : pending) {
     Node& node = *nodes_.emplace_back(std::move(owned));
     for (Value& operand : node.operands) follow_replacement(operand);
-    if (node.results.size() != 1 || is_removable(node)) continue;
+    if (node.results.size() != 1 || is_for_host(node.op) || is_removable(node)) continue;
     origins_ = node.origins;
     const Value replacement = rule(node.result());
     if (!replacement || replacement == node.result()) continue;
@@ -159,10 +190,36 @@ void Graph::remove_unused_nodes() {
   std::erase_if(nodes_, [](const auto& node) { return node->released; });
 }
 
+void Graph::move_inputs_to_front(int count) {
+  const Values moved = sublist(inputs_, length(inputs_) - count, length(inputs_));
+  std::rotate(inputs_.begin(), inputs_.end() - count, inputs_.end());
+  std::ranges::stable_partition(nodes_,
+                                [&](const auto& node) { return contains(moved, node->result()); });
+}
+
 void Graph::remove_inputs(const Values& inputs) {
   for (const Value input : inputs) invariant(input.uses() == 0, "a removed input is unused");
   std::erase_if(inputs_, [&](Value input) { return contains(inputs, input); });
   std::erase_if(nodes_, [&](const auto& node) { return contains(inputs, node->result()); });
+}
+
+void for_each_graph(Graph& graph, const std::function<void(Graph&)>& visit) {
+  visit(graph);
+  for (const auto& node : graph.nodes()) {
+    for (Graph* region : regions_of(node->op)) for_each_graph(*region, visit);
+  }
+}
+
+Dims symbols_of(const Graph& graph) {
+  Dims found;
+  for (const auto& node : graph.nodes()) {
+    std::visit(
+        [&](const auto& attributes) {
+          for_each_size(attributes, [&](Dim size) { collect_variables(size, found); });
+        },
+        node->op);
+  }
+  return found;
 }
 
 void verify(const Graph& graph) {
@@ -185,6 +242,7 @@ void verify(const Graph& graph) {
       uses[node->result(i)] = 0;
     }
     if (const auto* fusion = std::get_if<op::Fusion>(&node->op)) verify(*fusion->region);
+    for (const Graph* region : regions_of(node->op)) verify(*region);
   }
   for (const Output& output : graph.outputs()) count_use(output.value);
   for (const auto& [value, count] : uses) invariant(value.uses() >= count, "all uses are counted");

@@ -95,6 +95,12 @@ class Graph {
   /// Demands that `zero` is 0: now if that can be decided, and otherwise when shapes are bound.
   void require(Dim zero, const std::string& rule);
 
+  /// An empty graph for an `if` or a loop of this one. It has the same origins and eager rule.
+  Region make_region() const;
+  /// A symbol that is new to this graph and all that it is made with.
+  Dim fresh_size(SizeRange range);
+  static constexpr std::string_view kFreshPrefix = "found_";
+
   const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
   const Values& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
@@ -105,12 +111,14 @@ class Graph {
   /// A rule that every node added from now on passes through. Empty for none.
   void set_eager_rule(Rule rule) { eager_rule_ = std::move(rule); }
 
-  /// Offers each input, and each used node with one result, to `rule`, once and in order, with its
-  /// operands already replaced. The nodes that the rule adds come just after it. Unused nodes are
-  /// then dropped.
+  /// Offers each input, and each used node with one result that is not for the host, to `rule`,
+  /// once and in order, with its operands already replaced. The nodes that the rule adds come just
+  /// after it. Unused nodes are then dropped.
   void rewrite(const Rule& rule);
   /// Keeps every input.
   void remove_unused_nodes();
+  /// Makes the last `count` inputs the first.
+  void move_inputs_to_front(int count);
   /// They must be unused.
   void remove_inputs(const Values& inputs);
 
@@ -123,7 +131,26 @@ class Graph {
   std::vector<Guard> guards_;
   std::vector<std::string> origins_;
   Rule eager_rule_;
+  std::shared_ptr<int> symbol_count_ = std::make_shared<int>(0);
 };
+
+/// Visits the graph, and then those of its `if`s and loops at any depth.
+void for_each_graph(Graph& graph, const std::function<void(Graph&)>& visit);
+/// The symbols that its operations mention, leaving out their regions.
+Dims symbols_of(const Graph& graph);
+
+/// Visits each size in an operation's attributes.
+template <class T, class Visitor>
+void for_each_size(T& attribute, const Visitor& visit) {
+  using Plain = std::remove_const_t<T>;
+  if constexpr (std::is_same_v<Plain, Dim>) {
+    visit(attribute);
+  } else if constexpr (std::is_same_v<Plain, Dims>) {
+    for (auto& size : attribute) visit(size);
+  } else if constexpr (HasFields<Plain>) {
+    for_each_field(attribute, [&](auto& member) { for_each_size(member, visit); });
+  }
+}
 
 /// Checks the order of the nodes, their types and their use counts. Throws `internal`.
 void verify(const Graph& graph);

@@ -1,4 +1,6 @@
 // The typing rule of each operation.
+#include <array>
+
 #include "ir/graph.h"
 
 namespace taut::ir {
@@ -113,6 +115,16 @@ Type infer(const op::Cast& cast, const Types& operands) {
   return {cast.element, only(operands).shape};
 }
 
+Type infer(const op::Bitcast& cast, const Types& operands) {
+  expect_valid(element_bits(cast.element) == element_bits(only(operands).element),
+               "{} and {} differ in width", operands[0].element, cast.element);
+  return {cast.element, operands[0].shape};
+}
+
+Type infer(const op::KeepWide& /*keep*/, const Types& operands) {
+  return {only(operands).element, operands[0].shape};
+}
+
 Type infer(const op::Reshape& reshape, const Types& operands) {
   const Type& input = only(operands);
   Type result = shaped(input.element, reshape.shape);
@@ -198,6 +210,33 @@ Type infer(const op::Gather& gather, const Types& operands) {
   return shaped(data.element, concatenated(front, sublist(data.shape, end, data.rank())));
 }
 
+Type infer(const op::Scatter& scatter, const Types& operands) {
+  expect_count(operands, 3, 3);
+  const Type& data = operands[0];
+  const Type& rows = operands[1];
+  expect_same_element(data, operands[2]);
+  expect_valid(data.rank() == 2 && rows.rank() == 1 && rows.element == DataType::int64 &&
+                   operands[2].shape == Dims{rows.shape[0], data.shape[1]} &&
+                   contains(std::array{Function::copy, Function::add, Function::multiply,
+                                       Function::min, Function::max},
+                            scatter.combine),
+               "cannot scatter {} to rows {} of {} by {}", operands[2], rows, data,
+               scatter.combine);
+  return {data.element, data.shape};
+}
+
+Type infer(const op::Prefix& prefix, const Types& operands) {
+  expect_valid(only(operands).rank() == 2 &&
+                   (prefix.reduction == Reduction::sum || prefix.reduction == Reduction::product),
+               "there is no running {} of {}", prefix.reduction, operands[0]);
+  return {operands[0].element, operands[0].shape};
+}
+
+Type infer(const op::Sort& /*sort*/, const Types& operands) {
+  expect_valid(only(operands).rank() == 2, "shape {} is not a matrix's", operands[0].shape);
+  return {DataType::int64, operands[0].shape};
+}
+
 Type infer(const op::Reduce& reduce, const Types& operands) {
   Type result{only(operands).element, operands[0].shape};
   expect_axes(reduce.axes, result.rank());
@@ -265,6 +304,74 @@ Type infer(const op::Attention& /*attention*/, const Types& operands) {
   return {scores.element, {q[0], q[1], q[2], v[3]}};
 }
 
+Type infer(const op::ReadSizes& read, const Types& operands) {
+  const auto is_symbol = [](Dim size) {
+    return size.atom() != nullptr && size.atom()->kind == Atom::Kind::symbol;
+  };
+  Type type{DataType::int64, {length(read.symbols)}};
+  expect_valid(only(operands) == type && std::ranges::all_of(read.symbols, is_symbol),
+               "cannot read sizes {} from {}", read.symbols, operands[0]);
+  return type;
+}
+
+Type infer(const op::Retype& retype, const Types& operands) {
+  expect_valid(only(operands).bytes() == retype.type.bytes(), "{} and {} differ in bytes",
+               operands[0], retype.type);
+  return retype.type;
+}
+
+Type infer(const op::Draw& /*draw*/, const Types& operands) {
+  expect_count(operands, 0, 0);
+  return {DataType::int64, {}};
+}
+
+/// Sizes may differ, since those of the second may be found from the first.
+void expect_alike(const Types& given, const Types& taken) {
+  const auto alike = [](const Type& a, const Type& b) {
+    return a.element == b.element && a.rank() == b.rank();
+  };
+  expect_valid(std::ranges::equal(given, taken, alike), "{} are given where {} are taken", given,
+               taken);
+}
+
+Types input_types(const Graph& region) {
+  return transformed(region.inputs(), [](Value v) { return v.type(); });
+}
+Types output_types(const Graph& region) {
+  return transformed(region.outputs(), [](const Output& o) { return o.value.type(); });
+}
+
+Types infer(const op::If& branch, const Types& operands) {
+  for (const Region& region : {branch.then, branch.otherwise}) {
+    expect_alike(operands, input_types(*region));
+    expect_alike(output_types(*region), branch.results);
+  }
+  return branch.results;
+}
+
+Types infer(const op::Loop& loop, const Types& operands) {
+  expect_alike(operands, input_types(*loop.body));
+  Types given = output_types(*loop.body);
+  if (loop.stops_early) {
+    expect_valid(!given.empty() && given.back() == Type{DataType::boolean},
+                 "a loop's condition must be a bool scalar");
+    given.pop_back();
+  }
+  expect_valid(loop.carried >= 0 && loop.carried <= std::min(length(operands), length(given)),
+               "a loop cannot carry {} values", loop.carried);
+  expect_alike(sublist(given, 0, loop.carried), sublist(operands, 0, loop.carried));
+  for (int i = loop.carried; i < length(given); ++i)
+    given[i].shape.insert(given[i].shape.begin(), loop.trips);
+  expect_alike(given, loop.results);
+  return loop.results;
+}
+
+Types infer(const op::Fusion& fusion, const Types& operands) {
+  expect_valid(operands == input_types(*fusion.region), "a fusion takes {}, but was given {}",
+               input_types(*fusion.region), operands);
+  return output_types(*fusion.region);
+}
+
 Type infer(const op::Overlay& /*overlay*/, const Types& operands) {
   expect_count(operands, 1, 1 << 30);
   expect_valid(is_float(operands[0].element) &&
@@ -284,19 +391,12 @@ Type infer(const Normalization& normalization, const Types& operands) {
 }  // namespace
 
 std::vector<Type> infer_types(const Op& operation, const std::vector<Type>& operands) {
-  return std::visit(
-      [&]<class T>(const T& attributes) -> Types {
-        if constexpr (std::is_same_v<T, op::Fusion>) {
-          const Graph& region = *attributes.region;
-          const Types parameters = transformed(region.inputs(), [](Value v) { return v.type(); });
-          expect_valid(operands == parameters, "a fusion takes {}, but was given {}", parameters,
-                       operands);
-          return transformed(region.outputs(), [](const Output& o) { return o.value.type(); });
-        } else {
-          return {infer(attributes, operands)};
-        }
-      },
-      operation);
+  const bool passes_bytes = std::holds_alternative<op::Retype>(operation);
+  for (const Type& operand : operands)
+    expect_valid(passes_bytes || !is_narrow(operand.element), "it is not defined for {}",
+                 operand.element);
+  return std::visit([&](const auto& attributes) { return Types{infer(attributes, operands)}; },
+                    operation);
 }
 
 }  // namespace taut::ir

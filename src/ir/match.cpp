@@ -39,6 +39,7 @@ std::optional<double> scalar_of(Value value) {
 
 std::optional<Dims> contents_of(Value value) {
   if (const auto* sizes = value.as<op::Sizes>()) return sizes->values;
+  if (value.type().count() == 0 && !is_float(value.element())) return Dims{};
   constexpr int64_t kMostElements = 4096;
   const Tensor* tensor = constant_of(value);
   if (tensor == nullptr || is_float(tensor->type()) || tensor->count() > kMostElements) {

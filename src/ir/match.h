@@ -18,9 +18,13 @@ inline bool is_view(Value value) {
 }
 /// Whether it is a view that shows every element exactly once.
 inline bool is_rearrangement(Value value) { return is_any<op::Reshape, op::Transpose>(value); }
-inline bool is_elementwise(Value value) { return is_any<op::Map, op::Cast>(value); }
+inline bool is_elementwise(Value value) {
+  return is_any<op::Map, op::Cast, op::Bitcast, op::KeepWide>(value);
+}
 /// Attention counts too: like the others, it reads whole operands from memory.
 inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::Attention>(value); }
+/// Whether it has kernels of its own, which take dense operands and no epilogue.
+inline bool is_standalone(Value value) { return is_any<op::Scatter, op::Prefix, op::Sort>(value); }
 inline bool is_constant(Value value) { return is_any<op::Constant>(value); }
 
 /// What a chain of views shows.

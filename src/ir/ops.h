@@ -11,6 +11,8 @@
 namespace taut::ir {
 
 class Graph;
+/// A graph inside an operation. It sees the symbols around it, but values only through its inputs.
+using Region = std::shared_ptr<Graph>;
 
 namespace op {
 
@@ -58,6 +60,20 @@ struct Cast {
   static constexpr std::string_view kName = "cast";
   DataType element = DataType::float32;
   TAUT_FIELDS(element)
+};
+
+/// The same bits as another type of the same width.
+struct Bitcast {
+  static constexpr std::string_view kName = "bitcast";
+  DataType element = DataType::float32;
+  TAUT_FIELDS(element)
+};
+
+/// The operand, which a 16-bit plan must keep in float32.
+struct KeepWide {
+  static constexpr std::string_view kName = "keep_wide";
+  std::string reason;
+  TAUT_FIELDS(reason)
 };
 
 // ---- Views
@@ -114,6 +130,14 @@ struct Gather {
   TAUT_FIELDS(axis)
 };
 
+/// For data [R, W], int64 rows [U] and updates [U, W]: the data, with each update in turn joined to
+/// its row. With `copy` it replaces the row. A row out of range is skipped.
+struct Scatter {
+  static constexpr std::string_view kName = "scatter";
+  Function combine = Function::copy;
+  TAUT_FIELDS(combine)
+};
+
 // ---- Reductions
 
 /// The reduced axes, in ascending order, stay with size 1.
@@ -130,6 +154,21 @@ struct WindowReduce {
   Reduction reduction = Reduction::max;
   Window window;
   TAUT_FIELDS(reduction, window)
+};
+
+/// Along each row of a matrix: the sum or the product of the elements up to this one.
+struct Prefix {
+  static constexpr std::string_view kName = "prefix";
+  Reduction reduction = Reduction::sum;
+  TAUT_FIELDS(reduction)
+};
+
+/// Along each row of a matrix: the int64 positions of its elements in order. Equal ones keep their
+/// order, and NaN is the largest.
+struct Sort {
+  static constexpr std::string_view kName = "sort";
+  bool descending = false;
+  TAUT_FIELDS(descending)
 };
 
 // ---- Contractions. They sum 16-bit floats in float32, and that is their result's type.
@@ -176,6 +215,55 @@ struct Normalize {
   TAUT_FIELDS(axes, epsilon, centered)
 };
 
+// ---- What the host does between kernels. A symbol that first appears in a region's input or in a
+// result takes its value from the tensor that arrives there.
+
+/// Gives each symbol an element of an int64 vector, which is also the result. A value outside the
+/// symbol's range is an error of the run.
+struct ReadSizes {
+  static constexpr std::string_view kName = "read_sizes";
+  Dims symbols;
+  TAUT_FIELDS(symbols)
+};
+
+/// The same bytes as another type. Nothing else takes or gives the narrow types.
+struct Retype {
+  static constexpr std::string_view kName = "retype";
+  Type type;
+  TAUT_FIELDS(type)
+};
+
+/// An int64 scalar that counts how often a context has drawn one, from which random numbers follow.
+struct Draw {
+  static constexpr std::string_view kName = "draw";
+  TAUT_FIELDS()
+};
+
+/// Runs one of the regions on the operands: the first unless the condition is 0.
+struct If {
+  static constexpr std::string_view kName = "if";
+  Dim condition;
+  std::vector<Type> results;
+  Region then, otherwise;
+  TAUT_FIELDS(condition, results, then, otherwise)
+};
+
+/// Runs the body `trips` times. Its first `carried` outputs are the next trip's first inputs, and
+/// in the end the first results. Its other outputs are stacked, but with `stops_early` the last one
+/// is a bool scalar that says whether to go on. Without a trip, a stacked size that the body finds
+/// is 0.
+struct Loop {
+  static constexpr std::string_view kName = "loop";
+  Dim trips;
+  int carried = 0;
+  bool stops_early = false;
+  std::vector<Type> results;
+  Region body;
+  TAUT_FIELDS(trips, carried, stops_early, results, body)
+};
+
+// ---- What only a target has
+
 /// Nodes that run as one kernel, with at most one anchor: a contraction, attention, a window
 /// reduction, or reductions over the same axes. The kernel loops over `domain`, which is the shape
 /// of the anchor's result, or of a reduction's operand. Each step gives the element `indices[k]`
@@ -184,7 +272,7 @@ struct Fusion {
   static constexpr std::string_view kName = "fusion";
   Dims domain;
   std::vector<Dims> indices;
-  std::shared_ptr<const Graph> region;
+  Region region;
   TAUT_FIELDS(domain, indices, region)
 };
 
@@ -197,10 +285,17 @@ struct Overlay {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast,
-                        op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Pad, op::Concat,
-                        op::Gather, op::Reduce, op::WindowReduce, op::Dot, op::Conv, op::Attention,
-                        op::Softmax, op::Normalize, op::Fusion, op::Overlay>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast, op::Bitcast,
+                 op::KeepWide, op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Pad,
+                 op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce, op::Prefix,
+                 op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
+                 op::ReadSizes, op::Retype, op::Draw, op::If, op::Loop, op::Fusion, op::Overlay>;
+
+/// Whether it is done between kernels. Passes leave these alone.
+bool is_for_host(const Op& operation);
+/// Those of an `if` or a loop.
+std::vector<Graph*> regions_of(const Op& operation);
 
 /// For a map, the name of its function.
 std::string_view name(const Op& operation);

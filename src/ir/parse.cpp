@@ -145,12 +145,13 @@ class Parser {
     }
   }
 
-  void read(std::shared_ptr<const Graph>& region) {
-    if (std::exchange(in_region_, true)) in_.fail_here("fusions do not nest");
+  void read(Region& region) {
+    constexpr int kDeepest = 100;
+    if (++depth_ > kDeepest) in_.fail_here("regions nest too deeply");
     in_.expect("{");
     region = body();
     in_.expect("}");
-    in_region_ = false;
+    --depth_;
   }
 
   template <class T>
@@ -176,7 +177,7 @@ class Parser {
 
   Scanner in_;
   const std::vector<Tensor>& weights_;
-  bool in_region_ = false;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -13,11 +13,7 @@ class Printer {
   explicit Printer(const PrintOptions& options) : options_(options) {}
 
   std::string whole(const Graph& graph) {
-    std::string body;
-    for (const Guard& guard : graph.guards()) {
-      body += format("require {} {}\n", field(guard.zero), quote(guard.rule));
-    }
-    body += statements(graph);
+    const std::string body = statements(graph);
     std::string declarations;
     for (const Dim variable : variables_) {
       const Atom& atom = *variable.atom();
@@ -36,6 +32,8 @@ class Printer {
  private:
   std::string statements(const Graph& graph) {
     std::string text;
+    for (const Guard& guard : graph.guards())
+      text += format("{}require {} {}\n", indent_, field(guard.zero), quote(guard.rule));
     for (const auto& node : graph.nodes()) text += indent_ + statement(*node) + "\n";
     text += indent_ + "return";
     for (const Output& output : graph.outputs()) {
@@ -56,7 +54,7 @@ class Printer {
     text += format("= {}", name(node.op));
     for (const Value operand : node.operands) text += " " + names_.at(operand);
     text += attributes(node.op);
-    const bool has_layout = !node.results[0].type.order.empty();
+    const bool has_layout = !node.results.empty() && !node.results[0].type.order.empty();
     const bool is_input = std::holds_alternative<op::Input>(node.op);
     if (!is_input && (has_layout || (options_.types && !node.operands.empty())))
       text += " :" + types;
@@ -96,7 +94,7 @@ class Printer {
     return format("{} {}", type, std::vector<float>(values.begin(), values.end()));
   }
 
-  std::string field(const std::shared_ptr<const Graph>& region) {
+  std::string field(const Region& region) {
     indent_ += "  ";
     const std::string body = statements(*region);
     indent_.resize(indent_.size() - 2);

@@ -81,8 +81,8 @@ int64_t Scanner::integer() { return number<int64_t>(); }
 double Scanner::real() { return number<double>(); }
 
 void Scanner::declare(const std::string& name, SizeRange range) {
-  if (range.min < 0 || range.optimum < range.min || range.max < range.optimum) {
-    fail_here("a size's minimum, optimum and maximum must ascend from 0");
+  if (range.optimum < range.min || range.max < range.optimum) {
+    fail_here("a size's minimum, optimum and maximum must ascend");
   }
   symbols_[name] = Dim::symbol(name, range);
 }

@@ -14,7 +14,10 @@ struct Type {
 
   int rank() const { return length(shape); }
   Dim count() const { return product(shape); }
-  Dim bytes() const { return count() * element_bytes(element); }
+  Dim bytes() const {
+    return element_bits(element) < 8 ? ceil_div(count(), 8 / element_bits(element))
+                                     : count() * element_bytes(element);
+  }
   /// `order`, spelled out even where it is row-major.
   Axes memory_order() const { return order.empty() ? axis_range(0, rank()) : order; }
   /// The element offset of `index` in a buffer of this type.

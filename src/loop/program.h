@@ -27,7 +27,8 @@ struct Instruction {
     load,      ///< 0 unless the conditions hold. Its operands are the lookups that it depends on.
     map,
     cast,
-    reduce,  ///< Over all the reduced axes. A mean has become a sum.
+    bitcast,  ///< From the type numbered `integer`.
+    reduce,   ///< Over all the reduced axes. A mean has become a sum.
     store,
   };
 

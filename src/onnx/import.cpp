@@ -1,6 +1,15 @@
 #include "onnx/import.h"
 
+#include "onnx/scope.h"
+
 namespace taut::onnx {
+
+Import::Import(Scope& scope, const Node& node, Items inputs)
+    : scope_(scope),
+      graph_(scope.graph()),
+      node_(node),
+      inputs_(std::move(inputs)),
+      opset_(scope.opset()) {}
 
 bool Import::wants_output(int position) const {
   return position < output_count() && !node_.outputs[position].empty();
@@ -10,9 +19,28 @@ bool Import::has_input(int position) const {
   return position < length(inputs_) && inputs_[position];
 }
 
-Value Import::input(int position) const {
+const Item& Import::item(int position) const {
   expect_valid(has_input(position), "input {} is missing", position);
   return inputs_[position];
+}
+
+Items Import::items(int first) const {
+  return transformed(axis_range(first, input_count()), [&](int i) { return item(i); });
+}
+
+Value Import::input(int position) const {
+  const Item& found = item(position);
+  expect_valid(!found.is_sequence && !found.present, "input {} must be a tensor",
+               quote(node_.inputs[position]));
+  if (found.narrow) fail(ErrorCode::unsupported, "it does not take {}", *found.narrow);
+  return found.value;
+}
+
+Value Import::input(int position, int rank) const {
+  const Value value = input(position);
+  expect_valid(value.rank() == rank, "input {} has shape {}, but must have {} axes",
+               quote(node_.inputs[position]), value.shape(), rank);
+  return value;
 }
 
 Values Import::inputs() const {
@@ -23,12 +51,14 @@ Dims Import::sizes(int position) const {
   const Value value = input(position);
   expect_valid(!is_float(value.element()), "input {} must hold integers, but is {}",
                quote(node_.inputs[position]), value.element());
-  const auto contents = ir::contents_of(value);
-  if (!contents) {
-    fail(ErrorCode::unsupported, "input {} must follow from shapes and constants, not from data",
-         quote(node_.inputs[position]));
-  }
-  return *contents;
+  return scope_.read(value);
+}
+
+Dim Import::size(int position) const {
+  const Dims all = sizes(position);
+  expect_valid(all.size() == 1, "input {} must hold one number, but holds {}",
+               quote(node_.inputs[position]), all.size());
+  return all[0];
 }
 
 std::vector<int64_t> Import::integers(int position) const {
@@ -41,6 +71,28 @@ std::vector<int64_t> Import::integers(int position) const {
 std::optional<Dims> Import::list(const std::string& name, int position, int64_t since) {
   if (opset_ >= since) return has_input(position) ? std::optional(sizes(position)) : std::nullopt;
   return has_attribute(name) ? std::optional(to_dims(attribute<Shape>(name))) : std::nullopt;
+}
+
+const Subgraph& Import::subgraph(const std::string& name) {
+  expect_valid(node_.graphs.contains(name), "attribute {} is missing", quote(name));
+  return *node_.graphs.at(name);
+}
+
+Items Import::run(const std::string& name, ir::Body* body, const Items& arguments) {
+  Items results = scope_.run_nested(subgraph(name), body, arguments);
+  (body != nullptr ? body->graph() : graph_).set_origins({scope_.origin_of(node_)});
+  return results;
+}
+
+std::string Import::choice(const std::string& name, const std::vector<std::string>& options) {
+  std::string chosen = text(name, options[0]);
+  expect_valid(contains(options, chosen), "{} is {}, not one of {}", name, quote(chosen),
+               join(options, ", "));
+  return chosen;
+}
+
+int Import::axis(const std::string& name, int64_t fallback) {
+  return normalize_axis(integer(name, fallback), item(0).value ? item(0).value.rank() : 0);
 }
 
 void Import::expect_all_attributes_read() const {

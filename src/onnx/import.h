@@ -3,38 +3,60 @@
 
 #include <set>
 
-#include "ir/build.h"
 #include "ir/match.h"
+#include "onnx/item.h"
 #include "onnx/model.h"
 
 namespace taut::onnx {
 
 using ir::Function;
 using ir::Reduction;
-using ir::Value;
-using ir::Values;
+
+class Scope;
 
 /// One node, with its operands already imported.
 class Import {
  public:
-  Import(ir::Graph& graph, const Node& node, Values inputs, int64_t opset)
-      : graph_(graph), node_(node), inputs_(std::move(inputs)), opset_(opset) {}
+  Import(Scope& scope, const Node& node, Items inputs);
 
   ir::Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
+  const std::string& name() const { return node_.name; }
+  int input_count() const { return length(inputs_); }
   int output_count() const { return length(node_.outputs); }
   bool wants_output(int position) const;
 
   bool has_input(int position) const;
+  const Item& item(int position) const;
+  /// Those from `first` on.
+  Items items(int first = 0) const;
+  /// A tensor of a type that is not narrow.
   Value input(int position) const;
+  /// The same, which must have that many axes.
+  Value input(int position, int rank) const;
+  /// Null if it is left out.
+  Value optional_input(int position) const {
+    return has_input(position) ? input(position) : Value();
+  }
   /// All of them. There is at least one.
   Values inputs() const;
-  /// The contents of an integer input that must be known from shapes and constants alone.
+  /// Whether the contents of an integer input follow from data, rather than shapes and constants.
+  bool is_from_data(int position) const {
+    return has_input(position) && !ir::contents_of(input(position));
+  }
+  /// The contents of an integer input. Those that follow from data are read when the plan runs.
   Dims sizes(int position) const;
+  /// The same for an input of one element.
+  Dim size(int position) const;
   /// The same, where they must not vary at all.
   std::vector<int64_t> integers(int position) const;
   /// A list that was attribute `name` before opset `since`, and is an input from then on.
   std::optional<Dims> list(const std::string& name, int position, int64_t since);
+
+  /// The graph that an attribute holds.
+  const Subgraph& subgraph(const std::string& name);
+  /// Imports it into `body`, or into this node's graph if that is null.
+  Items run(const std::string& name, ir::Body* body, const Items& arguments);
 
   bool has_attribute(const std::string& name) const { return node_.attributes.contains(name); }
   /// Marks attributes as read that make no difference here.
@@ -68,6 +90,14 @@ class Import {
     return attribute_or(name, std::move(fallback));
   }
 
+  std::vector<double> reals(const std::string& name) {
+    return attribute_or(name, std::vector<double>{});
+  }
+  /// A text that must be one of these. The first is the default.
+  std::string choice(const std::string& name, const std::vector<std::string>& options);
+  /// An axis of the first input.
+  int axis(const std::string& name, int64_t fallback);
+
   /// Throws if the importer left an attribute unread, so that none is ignored silently.
   void expect_all_attributes_read() const;
 
@@ -77,9 +107,10 @@ class Import {
     return has_attribute(name) ? attribute<T>(name) : fallback;
   }
 
+  Scope& scope_;
   ir::Graph& graph_;
   const Node& node_;
-  Values inputs_;
+  Items inputs_;
   int64_t opset_;
   std::set<std::string> read_;
 };
@@ -90,13 +121,18 @@ int normalize_axis(Dim axis, int rank);
 Axes normalize_axes(const Dims& axes, int rank);
 
 struct Operator {
-  std::string_view name;
-  std::function<Values(Import&)> import;
+  std::string_view name;  ///< After its domain, unless that is ai.onnx.
+  std::function<Items(Import&)> import;
 
-  /// `body` returns one value or several.
+  /// `body` returns one value or item, or several.
   template <class Body>
   Operator(std::string_view type, Body body)
-      : name(type), import([body](Import& op) { return Values{body(op)}; }) {}
+      : name(type), import([body](Import& op) { return as_items(body(op)); }) {}
+
+ private:
+  static Items as_items(const Item& item) { return {item}; }
+  static Items as_items(const Values& values) { return {values.begin(), values.end()}; }
+  static Items as_items(Items items) { return items; }
 };
 
 using Operators = std::vector<Operator>;
@@ -104,11 +140,24 @@ using Operators = std::vector<Operator>;
 // One file a family.
 Operators activation_operators();
 Operators arithmetic_operators();
+Operators attention_operators();
 Operators contraction_operators();
+Operators control_operators();
 Operators indexing_operators();
+Operators loss_operators();
+Operators microsoft_operators();
 Operators normalization_operators();
+Operators ordering_operators();
+Operators quantization_operators();
+Operators random_operators();
+Operators recurrent_operators();
 Operators reduction_operators();
+Operators resize_operators();
+Operators sampling_operators();
+Operators scatter_operators();
+Operators sequence_operators();
 Operators shape_operators();
+Operators signal_operators();
 Operators source_operators();
 Operators window_operators();
 

@@ -2,43 +2,23 @@
 
 #include <unordered_set>
 
-#include "onnx/import.h"
+#include "onnx/narrow_types.h"
+#include "onnx/operator_table.h"
 #include "reference/fold.h"
 
 namespace taut::onnx {
 namespace {
 
-const std::map<std::string_view, Operator>& operator_table() {
-  static const auto table = [] {
-    std::map<std::string_view, Operator> all;
-    for (const auto family : {activation_operators, arithmetic_operators, contraction_operators,
-                              indexing_operators, normalization_operators, reduction_operators,
-                              shape_operators, source_operators, window_operators}) {
-      for (const Operator& entry : family()) all.emplace(entry.name, entry);
-    }
-    return all;
-  }();
-  return table;
-}
-
-/// What is wrong with the node whatever its operands are, or nothing.
-std::string obstacle(const Node& node) {
-  const bool known = node.domain.empty() && operator_table().contains(node.type);
-  return known ? node.problem : "the operator is not supported";
-}
-
 /// Collects what is not supported, so that the user hears of all of it at once.
 class Refusals {
  public:
   explicit Refusals(const Model& model) : lines_(model.unsupported) {
-    for (const Node& node : model.nodes) {
-      if (const std::string reason = obstacle(node); !reason.empty()) add(node, reason);
-    }
+    look_through(model, model);
+    for (const auto& entry : model.functions) look_through(entry.second, model);
   }
 
   void add(const Node& node, const std::string& reason) {
-    const std::string type = node.domain.empty() ? node.type : node.domain + "." + node.type;
-    nodes_[format("{}: {}", type, reason)].push_back(quote(node.name));
+    nodes_[format("{}: {}", node.full_type(), reason)].push_back(quote(node.name));
   }
 
   void throw_if_any() {
@@ -53,6 +33,19 @@ class Refusals {
   }
 
  private:
+  /// For what is wrong whatever the operands are.
+  void look_through(const Subgraph& graph, const Model& model) {
+    for (const Node& node : graph.nodes) {
+      if (find_operator(node.full_type()) == nullptr &&
+          !model.functions.contains(node.full_type())) {
+        add(node, why_unsupported(node));
+      } else if (!node.problem.empty()) {
+        add(node, node.problem);
+      }
+      for (const auto& entry : node.graphs) look_through(*entry.second, model);
+    }
+  }
+
   std::vector<std::string> lines_;
   std::map<std::string, std::vector<std::string>> nodes_;
 };
@@ -68,7 +61,7 @@ Value fold_small(Value value) {
 void expect_supported(const Model& model) { Refusals(model).throw_if_any(); }
 
 Importer::Importer(const Model& model, const std::vector<Profile>& profiles)
-    : model_(model), input_shapes_(model.inputs, profiles) {
+    : model_(model), input_shapes_(as_tensors(model.inputs), profiles) {
   expect_supported(model);
   graph_->set_eager_rule(fold_small);
   for (const Input& input : model.inputs) add(input);
@@ -80,7 +73,8 @@ Importer::Importer(const Model& model, const std::vector<Profile>& profiles)
   };
   for (const Node& node : model.nodes) {
     try {
-      if (std::ranges::none_of(node.inputs, is_missing)) {
+      if (std::ranges::none_of(node.inputs, is_missing) &&
+          (node.graphs.empty() || missing.empty())) {
         add(node);
         continue;
       }
@@ -94,47 +88,33 @@ Importer::Importer(const Model& model, const std::vector<Profile>& profiles)
 }
 
 void Importer::add(const Input& input) {
-  values_[input.name] = with_place(
-      [&] { return "input " + quote(input.name); },
-      [&] {
-        return graph_->add(ir::op::Input{input.name, {input.type, input_shapes_.shape_of(input)}});
-      });
-}
-
-void Importer::add(const Node& node) {
-  with_place([&] { return node; },
+  with_place([&] { return "input " + quote(input.name); },
              [&] {
-               if (const std::string reason = obstacle(node); !reason.empty())
-                 fail(ErrorCode::unsupported, "{}", reason);
-               graph_->set_origins({node.name});
-               const auto operand = [&](const std::string& name) {
-                 return name.empty() ? Value() : value(name);
-               };
-               Import op(*graph_, node, transformed(node.inputs, operand), model_.opset);
-               const Values results = operator_table().at(node.type).import(op);
-               op.expect_all_attributes_read();
-               for (int i = length(results); i < op.output_count(); ++i) {
-                 if (op.wants_output(i))
-                   fail(ErrorCode::unsupported, "output {} is not supported", i);
-               }
-               for (int i = 0; i < op.output_count(); ++i) {
-                 if (op.wants_output(i)) values_[node.outputs[i]] = results[i];
-               }
+               const Values tensors = transformed(as_tensors({input}), [&](const Input& tensor) {
+                 return graph_->add(
+                     ir::op::Input{tensor.name, {tensor.type, input_shapes_.shape_of(tensor)}});
+               });
+               Item item = input.is_sequence ? Item::packed(tensors[0], tensors[1])
+                                             : unpack_input(tensors[0]);
+               if (input.is_optional) item.present = tensors.back();
+               scope_.define(input.name, item);
              });
 }
 
-Value Importer::value(const std::string& name) {
-  if (const auto found = values_.find(name); found != values_.end()) return found->second;
-  const auto weight = model_.constants.find(name);
-  if (weight == model_.constants.end()) {
-    fail(ErrorCode::invalid_argument, "the network has no tensor {}", quote(name));
-  }
-  return values_[name] = ir::constant(*graph_, weight->second);
+std::vector<ir::Output> Importer::as_outputs(const Output& output) {
+  const Item item = pack(*graph_, scope_.find(output.value));
+  std::vector<ir::Output> tensors{{output.name, pack_output(item)}};
+  if (item.shapes) tensors.push_back({output.name + std::string(kShapesSuffix), item.shapes});
+  if (item.present) tensors.push_back({output.name + std::string(kPresentSuffix), item.present});
+  return tensors;
 }
 
 std::unique_ptr<ir::Graph> Importer::finish() {
   expect_valid(!model_.outputs.empty(), "the network has no outputs");
-  for (const Output& output : model_.outputs) graph_->add_output(output.name, value(output.value));
+  for (const Output& output : model_.outputs) {
+    for (const ir::Output& tensor : as_outputs(output))
+      graph_->add_output(tensor.name, tensor.value);
+  }
   graph_->set_eager_rule({});
   graph_->set_origins({});
   graph_->remove_unused_nodes();

@@ -2,9 +2,8 @@
 
 #include <taut/config.h>
 
-#include "ir/graph.h"
 #include "onnx/input_shapes.h"
-#include "onnx/model.h"
+#include "onnx/scope.h"
 
 namespace taut::onnx {
 
@@ -16,8 +15,9 @@ class Importer {
   Importer(const Model& model, const std::vector<Profile>& profiles);
 
   void add(const Input& input);
-  void add(const Node& node);
-  ir::Value value(const std::string& name);
+  void add(const Node& node) { scope_.add(node); }
+  /// The tensors that the value is passed as, if it is an output of that name.
+  std::vector<ir::Output> as_outputs(const Output& output);
 
   /// The graph, with the model's outputs. The importer is then spent.
   std::unique_ptr<ir::Graph> finish();
@@ -26,7 +26,7 @@ class Importer {
   const Model& model_;
   InputShapes input_shapes_;
   std::unique_ptr<ir::Graph> graph_ = std::make_unique<ir::Graph>();
-  std::unordered_map<std::string, ir::Value> values_;
+  Scope scope_{model_, *graph_};
 };
 
 /// Throws one error that lists every operator and type in the model that Taut does not have.

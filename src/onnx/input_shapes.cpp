@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "base/error.h"
+#include "ir/graph.h"
 
 namespace taut::onnx {
 namespace {
@@ -44,7 +44,10 @@ void check_range(const Input& input, const ShapeRange& range) {
 std::string identifier(std::string label) {
   const auto is_other = [](unsigned char c) { return std::isalnum(c) == 0; };
   std::ranges::replace_if(label, is_other, '_');
-  return label.empty() || std::isdigit(label.front()) != 0 ? "_" + label : label;
+  return label.empty() || std::isdigit(label.front()) != 0 ||
+                 label.starts_with(ir::Graph::kFreshPrefix)
+             ? "_" + label
+             : label;
 }
 
 }  // namespace

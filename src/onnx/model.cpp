@@ -8,11 +8,29 @@
 namespace taut::onnx {
 
 std::string to_string(const Node& node) {
-  return format("node {} ({}{})", quote(node.name), node.domain.empty() ? "" : node.domain + ".",
-                node.type);
+  return format("node {} ({})", quote(node.name), node.full_type());
 }
 
-void sort_nodes(Model& model) {
+std::vector<Input> as_tensors(const std::vector<Input>& inputs) {
+  std::vector<Input> tensors;
+  for (const Input& input : inputs) {
+    constexpr int64_t kOpen = -1;
+    tensors.push_back(
+        {input.name, input.type, input.is_sequence ? std::vector<Size>{kOpen} : input.shape});
+    if (input.is_sequence)
+      tensors.push_back({input.name + std::string(kShapesSuffix),
+                         DataType::int64,
+                         {kOpen, input.has_rank ? std::ssize(input.shape) : kOpen}});
+    if (input.is_optional)
+      tensors.push_back({input.name + std::string(kPresentSuffix), DataType::boolean});
+  }
+  return tensors;
+}
+
+namespace {
+
+/// Returns the names that it takes from the graphs around it, if it `is_nested`.
+std::vector<std::string> sort_graph(Subgraph& model, bool is_nested) {
   constexpr int kGiven = -1;
   std::unordered_map<std::string_view, int> producers;
   const auto define = [&](const std::string& name, int producer) {
@@ -25,8 +43,10 @@ void sort_nodes(Model& model) {
   for (int i = 0; i < count; ++i) {
     for (const std::string& name : model.nodes[i].outputs) define(name, i);
   }
+  std::vector<std::string> taken;
   for (const Output& output : model.outputs) {
-    expect_valid(producers.contains(output.value), "nothing computes output {}",
+    if (is_nested && !producers.contains(output.value)) taken.push_back(output.value);
+    expect_valid(is_nested || producers.contains(output.value), "nothing computes output {}",
                  quote(output.name));
   }
 
@@ -34,9 +54,16 @@ void sort_nodes(Model& model) {
   std::vector<std::vector<int>> readers(count);
   std::priority_queue<int, std::vector<int>, std::greater<>> ready;  // keeps a sorted list as it is
   for (int i = 0; i < count; ++i) {
-    for (const std::string& name : model.nodes[i].inputs) {
+    std::vector<std::string> needed = model.nodes[i].inputs;
+    for (const auto& entry : model.nodes[i].graphs)
+      needed = concatenated(needed, sort_graph(*entry.second, true));
+    for (const std::string& name : needed) {
       if (name.empty()) continue;
       const auto found = producers.find(name);
+      if (found == producers.end() && is_nested) {
+        taken.push_back(name);
+        continue;
+      }
       if (found == producers.end()) {
         fail(ErrorCode::invalid_model, "{}: its input {} is not defined", model.nodes[i],
              quote(name));
@@ -62,6 +89,14 @@ void sort_nodes(Model& model) {
       fail(ErrorCode::invalid_model, "{}: it depends on a cycle", model.nodes[i]);
   }
   model.nodes = std::move(sorted);
+  return taken;
+}
+
+}  // namespace
+
+void sort_nodes(Model& model) {
+  sort_graph(model, false);
+  for (auto& entry : model.functions) sort_graph(entry.second, false);
 }
 
 }  // namespace taut::onnx

@@ -14,6 +14,8 @@ namespace taut::onnx {
 constexpr std::int64_t kOldestOpset = 7;
 constexpr std::int64_t kNewestOpset = 27;
 
+struct Subgraph;
+
 struct Node {
   std::string name;
   std::string type;
@@ -23,12 +25,21 @@ struct Node {
   Attributes attributes = {};
   /// Why the reader could not represent an attribute, if so.
   std::string problem = {};
+  /// The attributes that are graphs. One that is a type is a graph with only an input.
+  std::map<std::string, std::shared_ptr<Subgraph>> graphs = {};
+  /// Inside a function: the attributes that stand for the caller's, by name.
+  std::map<std::string, std::string> references = {};
+
+  /// The type, after its domain if it has one.
+  std::string full_type() const { return domain.empty() ? type : domain + "." + type; }
 };
 
 struct Input {
   std::string name;
   DataType type = DataType::float32;
-  std::vector<Size> shape = {};
+  std::vector<Size> shape = {};  ///< For a sequence, that of each element.
+  bool has_rank = true;
+  bool is_sequence = false, is_optional = false;
 };
 
 struct Output {
@@ -36,12 +47,22 @@ struct Output {
   std::string value;
 };
 
-struct Model {
-  std::int64_t opset = 23;
+struct Subgraph {
   std::vector<Input> inputs;
   std::unordered_map<std::string, Tensor> constants;
   std::vector<Node> nodes;
   std::vector<Output> outputs;
+};
+
+/// A function that the model defines.
+struct Definition : Subgraph {
+  std::int64_t opset = 0;
+  Attributes defaults;
+};
+
+struct Model : Subgraph {
+  std::int64_t opset = 23;
+  std::map<std::string, Definition> functions;  ///< By the full type of their callers.
   /// Inputs and weights that Taut cannot represent. They are reported with the nodes that it
   /// cannot.
   std::vector<std::string> unsupported;
@@ -53,6 +74,12 @@ Model read_model(const SharedBytes& bytes, const std::optional<std::string>& fol
 
 /// Orders the nodes so that each follows its operands. Throws on cycles and undefined names.
 void sort_nodes(Model& model);
+
+/// What follows a sequence's or an optional's name in the names of its other tensors.
+constexpr std::string_view kShapesSuffix = ".shapes", kPresentSuffix = ".present";
+
+/// The tensors that the inputs are passed as.
+std::vector<Input> as_tensors(const std::vector<Input>& inputs);
 
 /// Throws `unsupported` for a number that `DataType` has no counterpart of.
 DataType element_type(std::int64_t onnx_number);

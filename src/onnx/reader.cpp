@@ -1,41 +1,17 @@
 // ModelProto and its parts. The field numbers are those of onnx.proto.
+#include <functional>
+#include <utility>
+
 #include "base/error.h"
-#include "base/lists.h"
+#include "base/tensor.h"
+#include "onnx/messages.h"
 #include "onnx/model.h"
 #include "onnx/tensor_reader.h"
 
 namespace taut::onnx {
 namespace {
 
-using Message = protozero::pbf_reader;
-
 bool is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
-
-/// The last field of that number, which is the one that counts.
-std::optional<Message> find_message(Message message, std::uint32_t number) {
-  std::optional<Message> found;
-  while (message.next(number, pbf_wire_type::length_delimited)) found = message.get_message();
-  return found;
-}
-
-std::string find_string(Message message, std::uint32_t number) {
-  std::string found;
-  while (message.next(number, pbf_wire_type::length_delimited)) found = message.get_string();
-  return found;
-}
-
-std::optional<int64_t> find_integer(Message message, std::uint32_t number) {
-  std::optional<int64_t> found;
-  while (message.next(number, pbf_wire_type::varint)) found = message.get_int64();
-  return found;
-}
-
-std::vector<Message> find_all(Message message, std::uint32_t number) {
-  std::vector<Message> found;
-  while (message.next(number, pbf_wire_type::length_delimited))
-    found.push_back(message.get_message());
-  return found;
-}
 
 /// Runs `body`, and returns the message if it fails as unsupported.
 template <class Body>
@@ -49,10 +25,46 @@ std::string unsupported_part(const Body& body) {
   }
 }
 
+// The field of an attribute's value has the number of its kind plus one, but for a sparse tensor.
+enum Kind : std::uint8_t {
+  kFloat = 1,
+  kInt,
+  kString,
+  kTensor,
+  kGraph,
+  kFloats,
+  kInts,
+  kStrings,
+  kSparse = 11,
+  kType = 13
+};
+constexpr std::uint32_t kKindField = 20, kReferenceField = 21, kSparseField = 22;
+
+/// Spelled out in full.
+NamedTensor read_sparse(Message message, TensorReader& tensors) {
+  const NamedTensor values = tensors.read(find_message(message, 1).value_or(Message()));
+  const Tensor places = tensors.read(find_message(message, 2).value_or(Message())).tensor;
+  Shape shape;
+  while (message.next(3)) append_integers(message, shape);
+  Tensor dense(values.tensor.type(), shape);
+  const Shape index = to_integers(places);
+  const Shape strides = places.shape().size() == 1 ? Shape{1} : row_major_strides(shape);
+  expect_valid(
+      element_bits(dense.type()) >= 8 && places.count() == values.tensor.count() * length(strides),
+      "the values and indices of sparse tensor {} do not fit together", quote(values.name));
+  const int bytes = element_bytes(dense.type());
+  for (int64_t i = 0; i < values.tensor.count(); ++i) {
+    const auto position = std::inner_product(strides.begin(), strides.end(),
+                                             index.begin() + i * length(strides), std::uint64_t{0});
+    expect_valid(std::cmp_less(position, dense.count()),
+                 "sparse tensor {} has an index out of range", quote(values.name));
+    std::copy_n(static_cast<const char*>(values.tensor.data()) + i * bytes, bytes,
+                static_cast<char*>(dense.data()) + position * bytes);
+  }
+  return {values.name, dense};
+}
+
 Attribute read_attribute(Message message, TensorReader& tensors) {
-  // The value's field has the number of its kind plus one.
-  enum Kind : std::uint8_t { kFloat = 1, kInt, kString, kTensor, kGraph, kFloats, kInts };
-  constexpr std::uint32_t kKindField = 20;
   const int64_t kind = find_integer(message, kKindField).value_or(0);
   std::vector<double> reals;
   std::vector<int64_t> integers;
@@ -80,95 +92,194 @@ Attribute read_attribute(Message message, TensorReader& tensors) {
     case kTensor: return tensors.read(find_message(message, kTensor + 1).value_or(Message())).tensor;
     case kFloats: return reals;
     case kInts: return integers;
+    case kStrings: return find_strings(message, kStrings + 1);
+    case kSparse: return read_sparse(find_message(message, kSparseField).value_or(Message()), tensors).tensor;
     case 0: fail(ErrorCode::invalid_model, "it has no type");
-    default: fail(ErrorCode::unsupported, "{} are not supported",
-                  kind == kGraph ? "subgraphs" : "values of its kind");
+    default: fail(ErrorCode::unsupported, "values of its kind are not supported");
   }
   // clang-format on
 }
 
-Node read_node(Message message, TensorReader& tensors) {
-  enum Field : std::uint8_t { kInput = 1, kOutput, kName, kType, kAttribute, kDomain = 7 };
-  const auto names = [&](Field field) {
-    return transformed(find_all(message, field),
-                       [](Message text) { return text.data().to_string(); });
+Input read_type(const std::string& name, Message type) {
+  enum Field : std::uint8_t { kTensorType = 1, kSequenceType = 4, kOptionalType = 9 };
+  const auto unwrap = [&](Field field) {
+    const auto wrapper = find_message(type, field);
+    if (wrapper) type = find_message(*wrapper, 1).value_or(Message());
+    return wrapper.has_value();
   };
-  Node node{find_string(message, kName), find_string(message, kType), find_string(message, kDomain),
-            names(kInput), names(kOutput)};
-  if (is_default_domain(node.domain)) node.domain.clear();
-  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
-  with_place([&] { return node; },
-             [&] {
-               node.problem = unsupported_part([&] {
-                 for (const Message attribute : find_all(message, kAttribute)) {
-                   const std::string name = find_string(attribute, 1);
-                   node.attributes[name] =
-                       with_place([&] { return "attribute " + quote(name); },
-                                  [&] { return read_attribute(attribute, tensors); });
-                 }
-               });
-             });
-  return node;
-}
-
-Input read_input(const std::string& name, Message value_info) {
-  const auto tensor = find_message(find_message(value_info, 2).value_or(Message()), 1);
-  if (!tensor) fail(ErrorCode::unsupported, "only tensors are supported");
+  const bool is_optional = unwrap(kOptionalType);
+  const bool is_sequence = unwrap(kSequenceType);
+  const auto tensor = find_message(type, kTensorType);
+  if (!tensor)
+    fail(ErrorCode::unsupported, "only tensors, sequences of them and optionals are supported");
   const auto shape = find_message(*tensor, 2);
-  if (!shape) fail(ErrorCode::unsupported, "its rank must be declared");
-  return {name, element_type(find_integer(*tensor, 1).value_or(0)),
-          transformed(find_all(*shape, 1), [](Message axis) -> Size {
-            const std::string label = find_string(axis, 2);
-            if (!label.empty() && label != "?") return label;
-            return std::max<int64_t>(find_integer(axis, 1).value_or(-1), -1);
-          })};
+  const auto sizes = transformed(find_all(shape.value_or(Message()), 1), [](Message axis) -> Size {
+    const std::string label = find_string(axis, 2);
+    if (!label.empty() && label != "?") return label;
+    return std::max<int64_t>(find_integer(axis, 1).value_or(-1), -1);
+  });
+  return {name,        element_type(find_integer(*tensor, 1).value_or(0)),
+          sizes,       shape.has_value(),
+          is_sequence, is_optional};
 }
 
-void read_graph(Message graph, TensorReader& tensors, Model& model) {
-  enum Field : std::uint8_t { kNode = 1, kInitializer = 5, kInput = 11, kOutput, kSparse = 15 };
-  const auto note_unsupported = [&](const auto& body) {
-    if (std::string problem = unsupported_part(body); !problem.empty()) {
-      model.unsupported.push_back(std::move(problem));
-    }
-  };
-  for (const Message initializer : find_all(graph, kInitializer)) {
-    note_unsupported([&] {
-      NamedTensor named = tensors.read(initializer);
-      model.constants[named.name] = std::move(named.tensor);
-    });
+std::optional<int64_t> find_opset(Message message, std::uint32_t field) {
+  std::optional<int64_t> found;
+  for (const Message opset : find_all(message, field)) {
+    if (is_default_domain(find_string(opset, 1))) found = find_integer(opset, 2).value_or(0);
   }
-  if (find_message(graph, kSparse))
-    model.unsupported.emplace_back("sparse weights are not supported");
-  for (const Message input : find_all(graph, kInput)) {
-    const std::string name = find_string(input, 1);
-    if (model.constants.contains(name)) continue;  // older exporters list the weights as inputs too
-    note_unsupported([&] {
-      model.inputs.push_back(with_place([&] { return "input " + quote(name); },
-                                        [&] { return read_input(name, input); }));
-    });
-  }
-  for (const Message node : find_all(graph, kNode)) model.nodes.push_back(read_node(node, tensors));
-  for (const Message output : find_all(graph, kOutput)) {
-    model.outputs.push_back({find_string(output, 1), find_string(output, 1)});
-  }
+  return found;
 }
+
+class GraphReader {
+ public:
+  GraphReader(TensorReader& tensors, Model& model) : tensors_(tensors), model_(model) {}
+
+  /// The types of a nested graph's inputs follow from what it is given.
+  void read_graph(Message message, Subgraph& graph, int depth) {
+    enum Field : std::uint8_t {
+      kNode = 1,
+      kInitializer = 5,
+      kInput = 11,
+      kOutput,
+      kSparseInitializer = 15
+    };
+    constexpr int kDeepest = 32;
+    expect_valid(depth <= kDeepest, "its graphs nest more than {} deep", kDeepest);
+    for (const Field field : {kInitializer, kSparseInitializer}) {
+      for (const Message initializer : find_all(message, field)) {
+        note_unsupported([&] {
+          NamedTensor named = field == kInitializer ? tensors_.read(initializer)
+                                                    : read_sparse(initializer, tensors_);
+          graph.constants[named.name] = std::move(named.tensor);
+        });
+      }
+    }
+    for (const Message input : find_all(message, kInput)) {
+      const std::string name = find_string(input, 1);
+      if (graph.constants.contains(name))
+        continue;  // older exporters list the weights as inputs too
+      note_unsupported(
+          [&] { graph.inputs.push_back(depth > 0 ? Input{name} : read_input(name, input)); });
+    }
+    for (const Message node : find_all(message, kNode))
+      graph.nodes.push_back(read_node(node, depth));
+    for (const Message output : find_all(message, kOutput))
+      graph.outputs.push_back({find_string(output, 1), find_string(output, 1)});
+  }
+
+  void read_function(Message message) {
+    enum Field : std::uint8_t {
+      kName = 1,
+      kInput = 4,
+      kOutput,
+      kNode = 7,
+      kOpsetImport = 9,
+      kDomain,
+      kDefault,
+      kOverload = 13
+    };
+    Definition& function =
+        model_.functions[name_operator(message, kName, kDomain, kOverload).full_type()] = {};
+    function.opset = find_opset(message, kOpsetImport).value_or(model_.opset);
+    for (const std::string& name : find_strings(message, kInput)) function.inputs.push_back({name});
+    for (const std::string& name : find_strings(message, kOutput))
+      function.outputs.push_back({name, name});
+    for (const Message node : find_all(message, kNode))
+      function.nodes.push_back(read_node(node, 0));
+    for (const Message attribute : find_all(message, kDefault))
+      note_unsupported([&] {
+        function.defaults[find_string(attribute, 1)] = read_attribute(attribute, tensors_);
+      });
+  }
+
+ private:
+  void note_unsupported(const std::function<void()>& body) {
+    if (std::string problem = unsupported_part(body); !problem.empty())
+      model_.unsupported.push_back(std::move(problem));
+  }
+
+  static Input read_input(const std::string& name, Message value_info) {
+    return with_place([&] { return "input " + quote(name); },
+                      [&] {
+                        Input input =
+                            read_type(name, find_message(value_info, 2).value_or(Message()));
+                        if (!input.has_rank && !input.is_sequence)
+                          fail(ErrorCode::unsupported, "its rank must be declared");
+                        return input;
+                      });
+  }
+
+  static Node name_operator(Message message, std::uint32_t type, std::uint32_t domain,
+                            std::uint32_t overload) {
+    Node node{"", find_string(message, type), find_string(message, domain)};
+    if (is_default_domain(node.domain)) node.domain.clear();
+    if (const std::string suffix = find_string(message, overload); !suffix.empty())
+      node.type += ":" + suffix;
+    return node;
+  }
+
+  Node read_node(Message message, int depth) {
+    enum Field : std::uint8_t {
+      kInput = 1,
+      kOutput,
+      kName,
+      kOperator,
+      kAttribute,
+      kDomain = 7,
+      kOverload
+    };
+    Node node = name_operator(message, kOperator, kDomain, kOverload);
+    node.inputs = find_strings(message, kInput);
+    node.outputs = find_strings(message, kOutput);
+    node.name = find_string(message, kName);
+    if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs.front();
+    const auto read_attributes = [&] {
+      for (const Message attribute : find_all(message, kAttribute)) {
+        const std::string name = find_string(attribute, 1);
+        with_place([&] { return "attribute " + quote(name); },
+                   [&] { add_attribute(node, name, attribute, depth); });
+      }
+    };
+    node.problem =
+        with_place([&] { return node; }, [&] { return unsupported_part(read_attributes); });
+    return node;
+  }
+
+  void add_attribute(Node& node, const std::string& name, Message message, int depth) {
+    const int64_t kind = find_integer(message, kKindField).value_or(0);
+    if (const std::string referred = find_string(message, kReferenceField); !referred.empty()) {
+      node.references[name] = referred;
+    } else if (kind == kGraph || kind == kType) {
+      Subgraph& graph = *(node.graphs[name] = std::make_shared<Subgraph>());
+      const Message contents = find_message(message, kind + 1).value_or(Message());
+      kind == kGraph ? read_graph(contents, graph, depth + 1)
+                     : graph.inputs.push_back(read_type(name, contents));
+    } else {
+      node.attributes[name] = read_attribute(message, tensors_);
+    }
+  }
+
+  TensorReader& tensors_;
+  Model& model_;
+};
 
 Model read_message(const SharedBytes& bytes, const std::optional<std::string>& folder) {
-  enum Field : std::uint8_t { kGraph = 7, kOpsetImport = 8 };
+  enum Field : std::uint8_t { kMainGraph = 7, kOpsetImport = 8, kFunction = 25 };
   const Message message(bytes.view.data(), bytes.view.size());
-  const auto graph = find_message(message, kGraph);
+  const auto graph = find_message(message, kMainGraph);
   expect_valid(graph.has_value(), "it is not an ONNX model: it has no graph");
 
   Model model;
-  for (const Message opset : find_all(message, kOpsetImport)) {
-    if (is_default_domain(find_string(opset, 1))) model.opset = find_integer(opset, 2).value_or(0);
-  }
+  model.opset = find_opset(message, kOpsetImport).value_or(model.opset);
   if (model.opset < kOldestOpset || model.opset > kNewestOpset) {
     fail(ErrorCode::unsupported, "it uses opset {}, but Taut reads opsets {} to {}", model.opset,
          kOldestOpset, kNewestOpset);
   }
   TensorReader tensors(bytes, folder);
-  read_graph(*graph, tensors, model);
+  GraphReader reader(tensors, model);
+  reader.read_graph(*graph, model, 0);
+  for (const Message function : find_all(message, kFunction)) reader.read_function(function);
   return model;
 }
 

@@ -9,7 +9,6 @@
 #include "base/error.h"
 #include "base/tensor.h"
 #include "onnx/model.h"
-#include "onnx/tensor_file.h"
 
 namespace taut::onnx {
 namespace {
@@ -38,16 +37,16 @@ constexpr std::array<TypeRow, 27> kTypes{{
     {"complex64"},
     {"complex128"},
     {"bfloat16", DataType::bfloat16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
+    {"float8e4m3fn", DataType::float8e4m3fn},
+    {"float8e4m3fnuz", DataType::float8e4m3fnuz},
+    {"float8e5m2", DataType::float8e5m2},
+    {"float8e5m2fnuz", DataType::float8e5m2fnuz},
+    {"uint4", DataType::uint4},
+    {"int4", DataType::int4},
+    {"float4e2m1", DataType::float4e2m1},
+    {"float8e8m0", DataType::float8e8m0},
+    {"uint2", DataType::uint2},
+    {"int2", DataType::int2},
 }};
 
 enum TensorField : std::uint8_t {
@@ -184,12 +183,14 @@ Tensor TensorReader::assemble(const Fields& fields) {
   }
   const bool real = is_float(type) && !is_half(type);
   const auto count = static_cast<int64_t>(real ? fields.reals.size() : fields.integers.size());
-  expect_valid(count == element_count(fields.shape), "shape {} holds {} elements, but it has {}",
-               shape_text(fields.shape), element_count(fields.shape), count);
+  // Narrow types are listed by the byte.
+  const int64_t wanted = is_narrow(type) ? needed : element_count(fields.shape);
+  expect_valid(count == wanted, "shape {} holds {} elements, but it has {}",
+               shape_text(fields.shape), wanted, count);
   if (real) return Tensor(fields.shape, fields.reals).cast(type);
-  if (!is_half(type)) return Tensor(fields.shape, fields.integers).cast(type);
-  const auto bits =
-      std::make_shared<Tensor>(Tensor(fields.shape, fields.integers).cast(DataType::uint16));
+  if (!is_half(type) && !is_narrow(type)) return Tensor(fields.shape, fields.integers).cast(type);
+  const auto bits = std::make_shared<Tensor>(
+      Tensor({count}, fields.integers).cast(is_half(type) ? DataType::uint16 : DataType::uint8));
   return Tensor::wrap(type, fields.shape, bits->data(), bits);
 }
 
@@ -215,24 +216,7 @@ SharedBytes TensorReader::external_bytes(const std::map<std::string, std::string
   return {file.view.substr(offset, count), file.owner};
 }
 
-std::pair<std::string, Tensor> read_tensor_file(const std::string& path) {
-  const SharedBytes file = map_file(path);
-  return with_place(
-      [&] { return quote(path); },
-      [&] {
-        try {
-          const NamedTensor named =
-              TensorReader(file, std::nullopt).read({file.view.data(), file.view.size()});
-          const Tensor& unaligned = named.tensor;
-          return std::pair(named.name,
-                           transposed(unaligned, axis_range(0, length(unaligned.shape()))));
-        } catch (const protozero::exception&) {
-          fail(ErrorCode::invalid_argument, "it is not an ONNX tensor, or is cut short");
-        }
-      });
-}
-
-void write_tensor_file(const std::string& path, const std::string& name, const Tensor& tensor) {
+std::string encode_tensor(const std::string& name, const Tensor& tensor) {
   std::string bytes;
   protozero::pbf_writer message(bytes);
   for (const int64_t size : tensor.shape()) message.add_int64(kDims, size);
@@ -241,7 +225,7 @@ void write_tensor_file(const std::string& path, const std::string& name, const T
       std::ranges::find(kTypes, std::optional(tensor.type()), &TypeRow::type) - kTypes.begin());
   message.add_string(kName, name);
   message.add_bytes(kRawData, static_cast<const char*>(tensor.data()), tensor.bytes());
-  write_file(path, {bytes});
+  return bytes;
 }
 
 }  // namespace taut::onnx

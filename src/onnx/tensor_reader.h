@@ -30,6 +30,9 @@ struct NamedTensor {
   Tensor tensor;
 };
 
+/// As a TensorProto.
+std::string encode_tensor(const std::string& name, const Tensor& tensor);
+
 /// Reads TensorProto messages that lie inside one file. Raw and external data are not copied.
 class TensorReader {
  public:

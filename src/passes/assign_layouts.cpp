@@ -65,6 +65,12 @@ class Layouts {
 
   Value assign(Value value) {
     if (is_view(value) || value.node().operands.empty()) return {};
+    if (is_standalone(value)) {
+      const Values dense = transformed(value.node().operands, [&](Value x) {
+        return readable(x, is_dense_in(x, row_major(x)), row_major(x));
+      });
+      return dense == value.node().operands ? value : rebuild(value, dense);
+    }
     if (!is_contraction(value)) {
       value.set_order(inherited_order(value));
       return {};

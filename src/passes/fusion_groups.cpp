@@ -21,7 +21,9 @@ std::optional<Axes> reduced_axes(Value value) {
   return std::nullopt;
 }
 
-bool is_anchor(Value value) { return is_contraction(value) || ir::is_any<op::WindowReduce>(value); }
+bool is_anchor(Value value) {
+  return is_contraction(value) || is_standalone(value) || ir::is_any<op::WindowReduce>(value);
+}
 
 bool is_costly(Value value) {
   const auto* mapped = value.as<op::Map>();
@@ -69,14 +71,18 @@ class Grouper {
       return;
     }
     const bool reduces = reduced_axes(value).has_value();
-    const Kind kind = is_contraction(value)   ? Kind::contraction
-                      : is_anchor(value)      ? Kind::window
-                      : hand_out_parts(value) ? Kind::overlay
-                                              : Kind::elementwise;
+    const Kind kind = kind_for(value);
     result_.groups.push_back({kind, reduces ? value.operand().shape() : value.shape()});
     const Dims domain_index = index_variables(result_.groups.back().domain);
     add_member(value, length(result_.groups) - 1, ir::repeated_index(domain_index, value.shape()),
                needs);
+  }
+
+  Kind kind_for(Value value) {
+    if (is_contraction(value)) return Kind::contraction;
+    if (is_standalone(value)) return Kind::standalone;
+    if (is_anchor(value)) return Kind::window;
+    return hand_out_parts(value) ? Kind::overlay : Kind::elementwise;
   }
 
   /// If other groups have all the operands of a concatenation at hand, lets them store it.
@@ -86,8 +92,7 @@ class Grouper {
     for (const Value operand : value.node().operands) {
       const int group = needs_.at(operand).newest_group;
       const auto index = index_at_hand(operand, group);
-      if (!index || result_.groups[group].kind == Kind::overlay ||
-          result_.groups[group].size >= kLargestGroup)
+      if (!index || !result_.groups[group].is_open() || result_.groups[group].size >= kLargestGroup)
         return false;
       parts.emplace_back(group, ConcatPart{value, length(parts), *index});
     }
@@ -114,7 +119,7 @@ class Grouper {
     if (needs.newest_group < 0) return false;
     const FusionGroup& group = result_.groups[needs.newest_group];
     const bool touches_io = needs.reads_input || outputs_.contains(value);
-    if (group.kind == Kind::overlay || group.size + needs.size > kLargestGroup ||
+    if (!group.is_open() || group.size + needs.size > kLargestGroup ||
         (isolates_io_ && touches_io && group.kind == Kind::contraction))
       return false;
     const auto index = is_elementwise(value) ? elementwise_index(value, needs.newest_group)

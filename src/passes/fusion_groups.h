@@ -20,7 +20,14 @@ struct ConcatPart {
 
 struct FusionGroup {
   /// An overlay is a concatenation that needs no kernel.
-  enum class Kind : std::uint8_t { elementwise, reduction, window, contraction, overlay };
+  enum class Kind : std::uint8_t {
+    elementwise,
+    reduction,
+    window,
+    contraction,
+    standalone,
+    overlay
+  };
 
   Kind kind = Kind::elementwise;
   Dims domain;
@@ -28,6 +35,9 @@ struct FusionGroup {
   Values members = {};
   std::vector<ConcatPart> parts = {};
   int size = 0;  ///< In operands, those of inlined nodes too.
+
+  /// Whether other nodes can run in its kernel.
+  bool is_open() const { return kind != Kind::standalone && kind != Kind::overlay; }
 };
 
 struct Membership {

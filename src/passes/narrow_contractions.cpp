@@ -1,6 +1,5 @@
 #include <unordered_set>
 
-#include "base/log.h"
 #include "passes/ranges.h"
 #include "passes/simplify.h"
 
@@ -17,26 +16,27 @@ int narrowable_operands(Value value) {
 }
 
 /// Decided before anything changes, while the ranges still describe the graph.
-std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half) {
+std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half,
+                                          const std::vector<PrecisionOverride>& overrides) {
   const Ranges ranges(graph, half);
   std::unordered_set<Value> safe;
   for (const auto& node : graph.nodes()) {
     const Values operands = sublist(node->operands, 0, narrowable_operands(node->result()));
     if (operands.empty()) continue;
-    if (std::ranges::all_of(operands, [&](Value x) { return ranges.may_narrow_operand(x); })) {
+    const PrecisionOverride* asked = find_override(node->result(), overrides);
+    if (asked != nullptr
+            ? asked->precision != Precision::fp32
+            : std::ranges::all_of(operands, [&](Value x) { return ranges.may_narrow_operand(x); }))
       safe.insert(node->result());
-    } else if (!node->origins.empty()) {
-      log(Severity::info, "node {} stays in float32: {} would not hold its operands",
-          quote(node->origins.front()), half);
-    }
   }
   return safe;
 }
 
 }  // namespace
 
-void narrow_contractions(Graph& graph, DataType half) {
-  const std::unordered_set<Value> safe = find_safe_nodes(graph, half);
+void narrow_contractions(Graph& graph, DataType half,
+                         const std::vector<PrecisionOverride>& overrides) {
+  const std::unordered_set<Value> safe = find_safe_nodes(graph, half, overrides);
   std::unordered_map<Value, Value> narrowed;
   // The cast goes before views and concatenations, where it fuses into the producer.
   const std::function<Value(Value, bool)> narrow = [&](Value x, bool splits) {
@@ -51,7 +51,13 @@ void narrow_contractions(Graph& graph, DataType half) {
     return rebuild_views(x, base, narrowed[base]);
   };
   rewrite_and_simplify(graph, [&](Value value) {
-    if (!safe.contains(value)) return Value();
+    if (!safe.contains(value)) {
+      if (!is_contraction(value) || narrowable_operands(value) == 0 ||
+          find_override(value, overrides) != nullptr)
+        return Value();
+      return graph.add(op::KeepWide{format("{} would not hold its operands", half)},
+                       {rebuild(value, value.node().operands)});
+    }
     Values operands = value.node().operands;
     for (int i = 0; i < narrowable_operands(value); ++i) operands[i] = narrow(operands[i], true);
     return widen(rebuild(value, operands));

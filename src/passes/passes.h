@@ -1,6 +1,8 @@
 // The passes, one file each. builder/pipeline.cpp lists their order.
 #pragma once
 
+#include <taut/config.h>
+
 #include "ir/build.h"
 #include "ir/match.h"
 
@@ -30,8 +32,15 @@ void fold_scales(Graph& graph);
 void merge_sibling_matmuls(Graph& graph);
 /// Gives the floating-point inputs and outputs another type.
 void change_io_type(Graph& graph, DataType type);
+/// Marks the values that an override keeps in float32, and those that the weights let outgrow
+/// `half`.
+void keep_wide(Graph& graph, DataType half, const std::vector<PrecisionOverride>& overrides);
+/// The last that names one of the value's origins, or null.
+const PrecisionOverride* find_override(Value value,
+                                       const std::vector<PrecisionOverride>& overrides);
 /// Gives float32 contractions and embedding tables 16-bit operands, where that is safe.
-void narrow_contractions(Graph& graph, DataType half);
+void narrow_contractions(Graph& graph, DataType half,
+                         const std::vector<PrecisionOverride>& overrides = {});
 
 // ---- Passes for one target
 

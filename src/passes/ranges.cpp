@@ -8,10 +8,47 @@
 namespace taut::passes {
 namespace {
 
-constexpr float kLargestHalf = 65504;
 constexpr float kSmallestUsefulHalf = 1.0F / 8192;  // below it, most of a tensor is subnormal
 
-/// Of the finite elements. Infinities keep their meaning in any type.
+bool maps_any(Value value, std::initializer_list<Function> functions) {
+  return value.as<op::Map>() != nullptr && contains(functions, value.as<op::Map>()->function);
+}
+
+/// Whether the result has a modest range whatever the operands are.
+bool is_bounded(Value value) {
+  return ir::is_any<op::Softmax, op::Normalize, op::Attention>(value) ||
+         maps_any(value, {Function::tanh, Function::sigmoid, Function::erf, Function::sin,
+                          Function::cos, Function::sign});
+}
+
+bool is_statistic(Value value) {
+  if (is_standalone(value) || ir::is_any<op::Bitcast>(value)) return true;
+  if (const auto* reduce = value.as<op::Reduce>()) {
+    return reduce->reduction == Reduction::sum || reduce->reduction == Reduction::product;
+  }
+  if (value.as<op::Cast>() != nullptr) {
+    const DataType source = value.operand().element();
+    return !is_half(source) && element_bytes(source) > 1;
+  }
+  return maps_any(value, {Function::exp, Function::power, Function::rsqrt}) ||
+         (value.is(Function::divide) && !is_constant(value.operand(1))) ||
+         (value.is(Function::multiply) && value.operand(0) == value.operand(1));
+}
+
+bool needs_exact_operands(Value value) {
+  return (value.as<op::Cast>() != nullptr && is_integer(value.element())) ||
+         ir::is_any<op::Bitcast>(value) ||
+         maps_any(value, {Function::sin, Function::cos, Function::floor, Function::ceil,
+                          Function::round, Function::remainder, Function::equal});
+}
+
+/// Such as positions times frequencies: a contraction that is arithmetic rather than a layer.
+bool is_outer_product(Value value) {
+  return value.as<op::Dot>() != nullptr && value.operand().size(-1).max() <= 4;
+}
+
+}  // namespace
+
 float largest_magnitude(const Tensor& tensor) {
   std::atomic<std::int32_t> largest = 0;  // as bits, which order as the magnitudes do
   parallel_for(tensor.count(), 1 << 20, [&](int64_t begin, int64_t end) {
@@ -30,50 +67,13 @@ float largest_magnitude(const Tensor& tensor) {
   return std::bit_cast<float>(largest.load());
 }
 
-bool maps_any(Value value, std::initializer_list<Function> functions) {
-  return value.as<op::Map>() != nullptr && contains(functions, value.as<op::Map>()->function);
-}
-
-/// Whether the result has a modest range whatever the operands are.
-bool is_bounded(Value value) {
-  return ir::is_any<op::Softmax, op::Normalize, op::Attention>(value) ||
-         maps_any(value, {Function::tanh, Function::sigmoid, Function::erf, Function::sin,
-                          Function::cos, Function::sign});
-}
-
-bool is_statistic(Value value) {
-  if (const auto* reduce = value.as<op::Reduce>()) {
-    return reduce->reduction == Reduction::sum || reduce->reduction == Reduction::product;
-  }
-  if (value.as<op::Cast>() != nullptr) {
-    const DataType source = value.operand().element();
-    return !is_half(source) && element_bytes(source) > 1;
-  }
-  return maps_any(value, {Function::exp, Function::power, Function::rsqrt}) ||
-         (value.is(Function::divide) && !is_constant(value.operand(1))) ||
-         (value.is(Function::multiply) && value.operand(0) == value.operand(1));
-}
-
-bool needs_exact_operands(Value value) {
-  return (value.as<op::Cast>() != nullptr && is_integer(value.element())) ||
-         maps_any(value, {Function::sin, Function::cos, Function::floor, Function::ceil,
-                          Function::round, Function::remainder, Function::equal});
-}
-
-/// Such as positions times frequencies: a contraction that is arithmetic rather than a layer.
-bool is_outer_product(Value value) {
-  return value.as<op::Dot>() != nullptr && value.operand().size(-1).max() <= 4;
-}
-
-}  // namespace
-
 Ranges::Ranges(const Graph& graph, DataType half) : half_(half) {
   for (const auto& node : graph.nodes()) spread_forward(node->result());
   for (int i = length(graph.nodes()) - 1; i >= 0; --i) spread_backward(graph.nodes()[i]->result());
 }
 
 bool Ranges::may_narrow_operand(Value value) const {
-  return (hazards(value) & (kOutOfRange | kExact)) == 0;
+  return (hazards(value) & (kOutOfRange | kExact | kKept)) == 0;
 }
 
 int Ranges::hazards(Value value) const {
@@ -92,8 +92,12 @@ void Ranges::spread_forward(Value value) {
     add(value, largest > kLargestHalf ? kOutOfRange
                                       : (largest > 0 && largest < kSmallestUsefulHalf ? kTiny : 0));
   }
+  if (ir::is_any<op::KeepWide>(value)) {
+    for (const Value kept : {value, value.operand()}) add(kept, kKept);
+  }
   if (is_statistic(value)) add(value, kStatistic);
-  const int inherited = is_contraction(value) ? kOutOfRange : kOutOfRange | kStatistic;
+  const int inherited =
+      kOutOfRange | (is_contraction(value) ? 0 : kStatistic) | (is_view(value) ? kKept : 0);
   for (const Value operand : value.node().operands) add(value, hazards(operand) & inherited);
 }
 
@@ -101,8 +105,8 @@ void Ranges::spread_backward(Value value) {
   const bool stops = ir::is_any<op::Softmax, op::Normalize>(value) ||
                      (is_contraction(value) && !is_outer_product(value));
   const bool exact = needs_exact_operands(value) || ((hazards(value) & kExact) != 0 && !stops);
-  const bool read_wide =
-      is_contraction(value) || (is_view(value) && (hazards(value) & kReadWide) != 0);
+  const bool read_wide = is_contraction(value) || is_standalone(value) ||
+                         (is_view(value) && (hazards(value) & kReadWide) != 0);
   for (const Value operand : value.node().operands)
     add(operand, (exact ? kExact : 0) | (read_wide ? kReadWide : 0));
 }

@@ -7,6 +7,11 @@
 
 namespace taut::passes {
 
+constexpr float kLargestHalf = 65504;
+
+/// Of a float32 tensor's finite elements. Infinities keep their meaning in any type.
+float largest_magnitude(const Tensor& tensor);
+
 class Ranges {
  public:
   Ranges(const Graph& graph, DataType half);
@@ -22,6 +27,7 @@ class Ranges {
     kExact = 4,       ///< It feeds an index, a comparison for equality or an angle.
     kTiny = 8,        ///< A constant that would lose most of its digits.
     kReadWide = 16,   ///< A contraction reads it as float32.
+    kKept = 32,       ///< It is marked to stay wide.
   };
 
  private:

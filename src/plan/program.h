@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/type.h"
-#include "shape/guard.h"
+#include "plan/script.h"
 
 namespace taut::plan {
 
@@ -54,7 +53,7 @@ struct Buffer {
   enum class Role : std::uint8_t { input, output, weight, activation };
 
   Role role = Role::activation;
-  int index = 0;  ///< Among the inputs, the outputs or the plan's weights.
+  int index = 0;  ///< Among its segment's inputs or outputs, or the plan's weights.
   ir::Type type;  ///< A weight is brought into its layout when it is loaded.
 
   TAUT_FIELDS(role, index, type)
@@ -70,6 +69,15 @@ struct Task {
   TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications)
 };
 
+/// Tasks that run without the host.
+struct Segment {
+  int first_task = 0, end_task = 0;
+  int input_count = 0;
+  Dims symbols;  ///< All that it depends on.
+
+  TAUT_FIELDS(first_task, end_task, input_count, symbols)
+};
+
 struct Port {
   std::string name;
   ir::Type type;
@@ -83,8 +91,10 @@ struct Program {
   std::vector<Buffer> buffers;
   std::vector<Routine> routines;
   std::vector<Task> tasks;  ///< In the order that they run.
+  std::vector<Segment> segments;
+  Script script;
 
-  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks)
+  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script)
 };
 
 TensorInfo describe(const std::string& name, const ir::Type& type);

@@ -12,16 +12,9 @@ namespace op = ir::op;
 
 ir::Type type_of(const Tensor& tensor) { return {tensor.type(), to_dims(tensor.shape())}; }
 
-/// Replaces every size in an operation's attributes by its number.
-template <class T>
-void bind_sizes(T& attribute, const Bindings& sizes) {
-  if constexpr (std::is_same_v<T, Dim>) {
-    attribute = taut::evaluate(attribute, sizes);
-  } else if constexpr (std::is_same_v<T, Dims>) {
-    for (Dim& size : attribute) bind_sizes(size, sizes);
-  } else if constexpr (HasFields<T>) {
-    for_each_field(attribute, [&](auto& member) { bind_sizes(member, sizes); });
-  }
+Tensor retyped(const Tensor& x, DataType element, const Shape& shape) {
+  const auto owner = std::make_shared<Tensor>(x);
+  return Tensor::wrap(element, shape, owner->data(), owner);
 }
 
 Shape numbers(const Dims& sizes) { return taut::evaluate(sizes, {}); }
@@ -47,6 +40,13 @@ struct Evaluator {
   }
   Tensor operator()(const op::Map& m) const { return map(m.function, x, shape, element); }
   Tensor operator()(const op::Cast& /*cast*/) const { return x[0].cast(element); }
+  Tensor operator()(const op::Bitcast& /*cast*/) const { return retyped(x[0], element, shape); }
+  Tensor operator()(const op::KeepWide& /*keep*/) const { return x[0]; }
+  Tensor operator()(const op::Retype& /*retype*/) const { return retyped(x[0], element, shape); }
+  Tensor operator()(const op::Draw& /*draw*/) const { return {element, shape}; }
+  Tensor operator()(const op::Scatter& s) const { return scatter(s.combine, x[0], x[1], x[2]); }
+  Tensor operator()(const op::Prefix& p) const { return prefix(p.reduction, x[0]); }
+  Tensor operator()(const op::Sort& s) const { return sort(x[0], s.descending); }
   Tensor operator()(const op::Reshape& /*reshape*/) const { return x[0].reshaped(shape); }
   Tensor operator()(const op::Transpose& t) const { return transposed(x[0], t.order); }
   Tensor operator()(const op::Broadcast& /*broadcast*/) const { return broadcast(x[0], shape); }
@@ -81,14 +81,8 @@ struct Evaluator {
 
 void bind_inputs(const ir::Graph& graph, const Tensors& inputs, Bindings& sizes) {
   invariant(inputs.size() == graph.inputs().size(), "each input of a graph has a tensor");
-  for (int i = 0; i < length(inputs); ++i) {
-    const Dims& shape = graph.inputs()[i].shape();
-    for (int axis = 0; axis < length(shape) && axis < length(inputs[i].shape()); ++axis) {
-      const Atom* atom = shape[axis].atom();
-      if (atom != nullptr && atom->is_variable())
-        sizes.emplace_back(shape[axis], inputs[i].shape()[axis]);
-    }
-  }
+  for (int i = 0; i < length(inputs); ++i)
+    bind_shape(sizes, graph.inputs()[i].shape(), inputs[i].shape());
   for (int i = 0; i < length(inputs); ++i) {
     const ir::Type& type = graph.inputs()[i].type();
     if (inputs[i].type() != type.element ||
@@ -97,9 +91,40 @@ void bind_inputs(const ir::Graph& graph, const Tensors& inputs, Bindings& sizes)
            type);
     }
   }
-  for (const Guard& guard : graph.guards()) {
-    if (taut::evaluate(guard.zero, sizes) != 0) fail(ErrorCode::invalid_argument, "{}", guard.rule);
+}
+
+/// Checks those whose sizes are known by now, and keeps the others.
+void check_known(std::vector<Guard>& guards, const Bindings& sizes) {
+  const Dims known = transformed(sizes, [](const auto& size) { return size.first; });
+  const auto ready = std::ranges::stable_partition(
+      guards, [&](const Guard& guard) { return !depends_only_on(guard.zero, known); });
+  check_guards({ready.begin(), ready.end()}, sizes);
+  guards.erase(ready.begin(), ready.end());
+}
+
+Tensors run_loop(const op::Loop& loop, Tensors inputs, const Bindings& sizes) {
+  std::vector<Tensors> stacks(loop.results.size() - loop.carried);
+  bool goes_on = true;
+  for (int64_t trip = 0; goes_on && trip < taut::evaluate(loop.trips, sizes); ++trip) {
+    const Tensors outputs = evaluate(*loop.body, inputs, sizes);
+    std::copy_n(outputs.begin(), loop.carried, inputs.begin());
+    for (int i = 0; i < length(stacks); ++i) {
+      const Tensor& layer = outputs[loop.carried + i];
+      stacks[i].push_back(layer.reshaped(concatenated({1}, layer.shape())));
+    }
+    goes_on = !loop.stops_early || integer_at(outputs.back(), 0) != 0;
   }
+  inputs.resize(loop.carried);
+  for (const Tensors& stack : stacks) {
+    const ir::Type& type = loop.results[inputs.size()];
+    const Dims& layer = loop.body->outputs()[inputs.size()].value.shape();
+    Shape empty{0};
+    for (int axis = 0; stack.empty() && axis < length(layer); ++axis)
+      empty.push_back(layer[axis] == type.shape[axis + 1] ? taut::evaluate(layer[axis], sizes) : 0);
+    inputs.push_back(stack.empty() ? Tensor(type.element, empty)
+                                   : evaluate(op::Concat{0}, stack)[0]);
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -108,8 +133,18 @@ Tensors evaluate(const ir::Op& operation, const Tensors& operands, const Binding
   if (const auto* fusion = std::get_if<op::Fusion>(&operation)) {
     return evaluate(*fusion->region, operands, sizes);
   }
+  if (const auto* branch = std::get_if<op::If>(&operation))
+    return evaluate(
+        taut::evaluate(branch->condition, sizes) != 0 ? *branch->then : *branch->otherwise,
+        operands, sizes);
+  if (const auto* loop = std::get_if<op::Loop>(&operation)) return run_loop(*loop, operands, sizes);
+  if (std::holds_alternative<op::ReadSizes>(operation)) return operands;
   ir::Op bound = operation;
-  std::visit([&](auto& attributes) { bind_sizes(attributes, sizes); }, bound);
+  std::visit(
+      [&](auto& attributes) {
+        ir::for_each_size(attributes, [&](Dim& size) { size = taut::evaluate(size, sizes); });
+      },
+      bound);
   const ir::Type type = ir::infer_types(bound, transformed(operands, type_of))[0];
   return {std::visit(Evaluator{operands, numbers(type.shape), type.element}, bound)};
 }
@@ -125,6 +160,8 @@ Tensors evaluate(const ir::Graph& graph, const Tensors& inputs, Bindings sizes) 
     Live& entry = live.at(value);
     return --entry.uses_left > 0 ? entry.tensor : std::move(entry.tensor);
   };
+  std::vector<Guard> guards = graph.guards();
+  check_known(guards, sizes);
   int next_input = 0;
   for (const auto& node : graph.nodes()) {
     const Tensors results = std::holds_alternative<op::Input>(node->op)
@@ -133,6 +170,12 @@ Tensors evaluate(const ir::Graph& graph, const Tensors& inputs, Bindings sizes) 
     for (int i = 0; i < length(results); ++i) {
       live[node->result(i)] = {results[i], node->result(i).uses()};
     }
+    if (!ir::is_for_host(node->op)) continue;
+    if (const auto* read = std::get_if<op::ReadSizes>(&node->op))
+      bind_found_sizes(sizes, read->symbols, to_integers(results[0]));
+    for (int i = 0; i < length(results); ++i)
+      bind_shape(sizes, node->result(i).shape(), results[i].shape());
+    check_known(guards, sizes);
   }
   return transformed(graph.outputs(), [&](const ir::Output& output) { return use(output.value); });
 }

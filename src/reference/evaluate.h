@@ -11,8 +11,7 @@ using Tensors = std::vector<Tensor>;
 /// `sizes` gives a number to each symbol in the operation.
 Tensors evaluate(const ir::Op& operation, const Tensors& operands, const Bindings& sizes = {});
 
-/// Takes the symbols' values from the inputs' shapes, unless `sizes` has them, and checks the
-/// guards.
+/// Takes the symbols' values from the inputs' shapes and from `sizes`, and checks the guards.
 Tensors evaluate(const ir::Graph& graph, const Tensors& inputs, Bindings sizes = {});
 
 }  // namespace taut::reference

@@ -19,6 +19,10 @@ Tensor pad(const Tensor& x, const Tensor& fill, const Shape& before, const Shape
 Tensor concat(const Tensors& parts, int axis, const Shape& shape);
 Tensor gather(const Tensors& operands, int axis, const Shape& shape);
 
+Tensor scatter(ir::Function combine, const Tensor& data, const Tensor& rows, const Tensor& updates);
+Tensor prefix(ir::Reduction reduction, const Tensor& x);
+Tensor sort(const Tensor& x, bool descending);
+
 Tensor reduce(ir::Reduction reduction, const Tensor& x, const Axes& axes, const Shape& shape);
 Tensor window_reduce(ir::Reduction reduction, const Tensor& x, const FixedWindow& window,
                      const Shape& shape);

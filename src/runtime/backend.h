@@ -70,6 +70,9 @@ class Queue {
   virtual ~Queue() = default;
 
   virtual void run(std::span<const Call> calls, Stream stream) = 0;
+  /// In the stream's order, between any two of host and device memory. With `waits`, it is done
+  /// when this returns.
+  virtual void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) = 0;
   /// The tag of a call that met a bad index since this was last asked, or 0. Wait first.
   virtual int take_fault() = 0;
   /// The milliseconds that the work which `enqueue` puts on `stream()` takes.

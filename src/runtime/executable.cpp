@@ -168,12 +168,7 @@ Bindings Executable::bind_sizes(const std::vector<Shape>& input_shapes) const {
       }
     }
   }
-  for (const Guard& guard : program_.guards) {
-    if (evaluate(guard.zero, sizes) == 0) continue;
-    const auto values = transformed(
-        sizes, [](const auto& size) { return format("{} = {}", size.first, size.second); });
-    fail(ErrorCode::invalid_argument, "{}, where {}", guard.rule, join(values, ", "));
-  }
+  check_guards(program_.guards, sizes);
   return sizes;
 }
 

@@ -8,7 +8,7 @@
 namespace taut::runtime {
 namespace {
 
-constexpr std::size_t kMostSchedules = 64;
+constexpr std::size_t kMostSettings = 64;
 
 bool is_dense(const TensorView& view) {
   if (view.strides.empty() || contains(view.shape, 0)) return true;
@@ -39,7 +39,10 @@ Execution::Execution(std::shared_ptr<const Executable> executable, const Context
       input_count_(length(executable_->program().inputs)),
       shapes_(input_count_ + executable_->program().outputs.size()),
       addresses_(shapes_.size()),
-      staging_(shapes_.size()) {}
+      staging_(shapes_.size()) {
+  if (!executable_->program().script.empty())
+    runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options.cuda_graphs);
+}
 
 Execution::~Execution() {
   try {
@@ -88,41 +91,89 @@ void Execution::bind_port(int number, const TensorView& view) {
   shapes_changed_ = shapes_changed_ || number < input_count_;
 }
 
-Schedule& Execution::schedule() {
-  if (!shapes_changed_) return schedules_.front();
+Execution::Setting& Execution::setting() {
+  if (!shapes_changed_) return settings_.front();
   std::vector<Shape> shapes;
   for (int number = 0; number < input_count_; ++number) {
     if (!shapes_[number]) fail(ErrorCode::invalid_argument, "{} is missing", port_title(number));
     shapes.push_back(*shapes_[number]);
   }
-  const auto known = std::ranges::find(schedules_, shapes, &Schedule::input_shapes);
-  if (known != schedules_.end()) {
-    schedules_.splice(schedules_.begin(), schedules_, known);
+  const auto known = std::ranges::find(settings_, shapes, &Setting::input_shapes);
+  if (known != settings_.end()) {
+    settings_.splice(settings_.begin(), settings_, known);
   } else {
-    schedules_.emplace_front(*executable_, std::move(shapes));
-    if (schedules_.size() > kMostSchedules) schedules_.pop_back();
+    Setting fresh{shapes, executable_->bind_sizes(shapes), {}, {}};
+    for (const plan::Port& output : executable_->program().outputs) {
+      fresh.output_shapes.push_back(transformed(output.type.shape, [&](Dim size) {
+        return substitute(size, fresh.sizes).constant().value_or(-1);
+      }));
+    }
+    if (!runner_) fresh.schedule.emplace(*executable_, 0, fresh.sizes);
+    settings_.push_front(std::move(fresh));
+    if (settings_.size() > kMostSettings) settings_.pop_back();
   }
   shapes_changed_ = false;
-  return schedules_.front();
+  return settings_.front();
 }
 
-Shape Execution::output_shape(const std::string& name) {
+int Execution::output_number(const std::string& name) const {
   const std::vector<plan::Port>& outputs = executable_->program().outputs;
   const auto found = std::ranges::find(outputs, name, &plan::Port::name);
   if (found == outputs.end())
     fail(ErrorCode::invalid_argument, "the plan has no output {}, only {}", quote(name),
          names_of(outputs));
-  return schedule().output_shapes()[found - outputs.begin()];
+  return static_cast<int>(found - outputs.begin());
 }
 
-void Execution::check_outputs(const Schedule& schedule) const {
-  for (int number = input_count_; number < length(shapes_); ++number) {
-    const Shape& needed = schedule.output_shapes()[number - input_count_];
-    if (shapes_[number] == needed) continue;
-    fail(ErrorCode::invalid_argument, "{} has shape {} for these inputs, but is {}",
-         port_title(number), shape_text(needed),
-         shapes_[number] ? "bound as " + shape_text(*shapes_[number]) : "not bound");
+Shape Execution::output_shape(const std::string& name) {
+  const int number = output_number(name);
+  return setting().output_shapes[number];
+}
+
+TensorView Execution::output(const std::string& name) {
+  const int number = input_count_ + output_number(name);
+  const DataType type = port(number).type.element;
+  if (shapes_[number]) return {addresses_[number], type, *shapes_[number], executable_->device()};
+  if (results_.empty())
+    fail(ErrorCode::invalid_argument, "{} is not bound, and no run has made it",
+         port_title(number));
+  const Held& result = results_[number - input_count_];
+  return {result.memory.get(), type, result.shape, executable_->device()};
+}
+
+void Execution::check_output(int number, const Shape& needed) const {
+  if (shapes_[number] == needed) return;
+  fail(ErrorCode::invalid_argument, "{} has shape {} for these inputs, but is {}",
+       port_title(number), shape_text(needed),
+       shapes_[number] ? "bound as " + shape_text(*shapes_[number]) : "not bound");
+}
+
+void Execution::run_script(Stream stream) {
+  if (queue_->is_capturing(stream))
+    fail(ErrorCode::unsupported,
+         "a plan with branches, loops or sizes that follow from data cannot be captured");
+  // The last run's memory is lent again, and that run may have been on another stream.
+  queue_->wait();
+  results_.clear();
+  const auto inputs = transformed(axis_range(0, input_count_), [&](int number) {
+    return Held{Memory(Memory(), addresses_[number]), *shapes_[number]};
+  });
+  try {
+    results_ = runner_->run(inputs, stream);
+  } catch (const Error&) {
+    queue_->follow(stream);
+    synchronize();  // a bad index is the likelier cause, and must not be left for the next run
+    throw;
   }
+  for (int number = input_count_; number < length(shapes_); ++number) {
+    if (!shapes_[number]) continue;
+    const Held& result = results_[number - input_count_];
+    check_output(number, result.shape);
+    queue_->copy(addresses_[number], result.memory.get(),
+                 storage_bytes(port(number).type.element, element_count(result.shape)), stream,
+                 false);
+  }
+  queue_->follow(stream);
 }
 
 void Execution::grow_arena(int64_t bytes) {
@@ -139,8 +190,11 @@ void Execution::grow_arena(int64_t bytes) {
 }
 
 void Execution::enqueue(Stream stream) {
-  Schedule& current = schedule();
-  check_outputs(current);
+  Setting& bound = setting();
+  if (!bound.schedule) return run_script(stream);
+  for (int number = input_count_; number < length(shapes_); ++number)
+    check_output(number, bound.output_shapes[number - input_count_]);
+  Schedule& current = *bound.schedule;
   const bool capturing = queue_->is_capturing(stream);
   if (current.arena_bytes() > arena_.bytes()) grow_arena(current.arena_bytes());
   if (capturing && (captured_arenas_.empty() || captured_arenas_.back().data() != arena_.data()))
@@ -204,20 +258,23 @@ std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorV
 
   const Device device = executable_->device();
   const bool on_host = device.kind == DeviceKind::cpu;
-  std::vector<Tensor> results;
-  for (const Shape& shape : schedule().output_shapes()) {
-    const int number = input_count_ + length(results);
-    Tensor& result = results.emplace_back(uninitialized_tensor(port(number).type.element, shape));
+  std::map<std::string, Tensor> outputs;
+  for (int number = input_count_; !runner_ && number < length(shapes_); ++number) {
+    const Shape shape = setting().output_shapes[number - input_count_];
+    Tensor& result = outputs[port(number).name] =
+        uninitialized_tensor(port(number).type.element, shape);
     bind_port(number, {on_host ? result.data() : staging(number, result.bytes()), result.type(),
                        shape, device});
   }
   enqueue(queue_->stream());
   synchronize();
 
-  std::map<std::string, Tensor> outputs;
-  for (int number = input_count_; Tensor & result : results) {
-    if (!on_host) executable_->backend().copy(result.data(), addresses_[number], result.bytes());
-    outputs[port(number++).name] = std::move(result);
+  for (const plan::Port& made : executable_->program().outputs) {
+    const TensorView view = output(made.name);
+    Tensor& result = outputs[made.name];
+    if (runner_) result = uninitialized_tensor(view.type, view.shape);
+    if (view.data != result.data())
+      executable_->backend().copy(result.data(), view.data, result.bytes());
   }
   return outputs;
 }

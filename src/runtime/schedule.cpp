@@ -9,13 +9,9 @@ namespace taut::runtime {
 
 using Role = plan::Buffer::Role;
 
-Schedule::Schedule(const Executable& executable, std::vector<Shape> input_shapes,
+Schedule::Schedule(const Executable& executable, int segment, const Bindings& sizes,
                    const std::vector<int>& variants)
-    : input_shapes_(std::move(input_shapes)) {
-  const Bindings sizes = executable.bind_sizes(input_shapes_);
-  output_shapes_ = transformed(executable.program().outputs, [&](const plan::Port& port) {
-    return evaluate(port.type.shape, sizes);
-  });
+    : segment_(executable.program().segments[segment]) {
   add_calls(executable, sizes, variants);
   fetch_weights_ahead(executable.program());
 }
@@ -43,7 +39,7 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
     return launch;
   };
 
-  for (int number = 0; number < length(program.tasks); ++number) {
+  for (int number = segment_.first_task; number < segment_.end_task; ++number) {
     const plan::Task& task = program.tasks[number];
     if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
       continue;
@@ -98,7 +94,7 @@ void Schedule::add_references(const Executable& executable, const Kernel& kernel
     } else {
       port_references_.push_back(
           {position, slot,
-           buffer->index + (buffer->role == Role::output ? length(program.inputs) : 0)});
+           buffer->index + (buffer->role == Role::output ? segment_.input_count : 0)});
     }
   }
 }

@@ -4,15 +4,13 @@
 
 namespace taut::runtime {
 
-/// The launches and the memory plan for one set of input shapes.
+/// The launches and the memory plan of one segment, for one set of sizes.
 class Schedule {
  public:
   /// `variants` has one for each routine. Without them, the amount of work chooses.
-  Schedule(const Executable& executable, std::vector<Shape> input_shapes,
+  Schedule(const Executable& executable, int segment, const Bindings& sizes,
            const std::vector<int>& variants = {});
 
-  const std::vector<Shape>& input_shapes() const { return input_shapes_; }
-  const std::vector<Shape>& output_shapes() const { return output_shapes_; }
   int64_t arena_bytes() const { return arena_bytes_; }
   /// A call's tag is its task's number plus one.
   const std::vector<Call>& calls() const { return calls_; }
@@ -39,7 +37,7 @@ class Schedule {
                       const std::vector<int>& buffers);
   void fetch_weights_ahead(const plan::Program& program);
 
-  std::vector<Shape> input_shapes_, output_shapes_;
+  plan::Segment segment_;
   std::vector<std::unique_ptr<Launch>> launches_;
   std::vector<Call> calls_;
   std::vector<Reference> arena_references_;  ///< To offsets.

@@ -121,6 +121,13 @@ bool depends_on(Dim value, Dim variable);
 /// Values for variables.
 using Bindings = std::vector<std::pair<Dim, Dim>>;
 
+/// Gives a variable a value, in place of any that it had.
+void bind_size(Bindings& bindings, Dim variable, int64_t value);
+/// Gives each size of `shape` that is a symbol by itself its value in `actual`.
+void bind_shape(Bindings& bindings, const Dims& shape, const std::vector<int64_t>& actual);
+/// Whether every variable in `value` is one of these.
+bool depends_only_on(Dim value, const Dims& variables);
+
 /// Replaces the bound variables, all at once, and simplifies.
 Dim substitute(Dim value, const Bindings& bindings);
 /// Every variable must be bound to a number.

@@ -67,6 +67,24 @@ bool depends_on(Dim value, Dim variable) {
   return false;
 }
 
+bool depends_only_on(Dim value, const Dims& variables) {
+  Dims found;
+  collect_variables(value, found);
+  return std::ranges::all_of(found, [&](Dim variable) { return contains(variables, variable); });
+}
+
+void bind_size(Bindings& bindings, Dim variable, int64_t value) {
+  const auto found = std::ranges::find(bindings, variable, &Bindings::value_type::first);
+  (found != bindings.end() ? *found : bindings.emplace_back()) = {variable, value};
+}
+
+void bind_shape(Bindings& bindings, const Dims& shape, const std::vector<int64_t>& actual) {
+  for (int axis = 0; axis < std::min(length(shape), length(actual)); ++axis) {
+    if (shape[axis].atom() != nullptr && shape[axis].atom()->is_variable())
+      bind_size(bindings, shape[axis], actual[axis]);
+  }
+}
+
 Dim substitute(Dim value, const Bindings& bindings) {
   Dim total = value.offset();
   for (const Term& term : value.terms()) {

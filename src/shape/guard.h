@@ -15,4 +15,9 @@ struct Guard {
   TAUT_FIELDS(zero, rule)
 };
 
+/// Throws `invalid_argument` for the first that does not hold.
+void check_guards(const std::vector<Guard>& guards, const Bindings& sizes);
+/// Gives the symbols values that a run has found. Throws if one is outside its symbol's range.
+void bind_found_sizes(Bindings& sizes, const Dims& symbols, const std::vector<int64_t>& values);
+
 }  // namespace taut

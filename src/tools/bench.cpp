@@ -41,18 +41,24 @@ void bench(const Options& options) {
       std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan), workload.device);
   runtime::Execution execution(executable, {.threads = options.build.threads});
   const double load_seconds = loading.seconds();
+  const plan::Program& program = executable->program();
+  if (options.profile && !program.script.empty())
+    fail(ErrorCode::unsupported,
+         "--profile does not take a plan with branches, loops or sizes that follow from data");
   const auto buffers = bind_all(execution, workload);
   const std::vector<double> times = measure(execution, workload.device.kind == DeviceKind::cuda);
 
   if (!options.outputs.empty()) {
     NamedTensors outputs;
     for (const TensorInfo& output : workload.plan.outputs()) {
-      Tensor& tensor = outputs[output.name] =
-          uninitialized_tensor(output.type, execution.output_shape(output.name));
-      buffers.at(output.name).download(tensor.data(), tensor.bytes());
+      const TensorView view = execution.output(output.name);
+      Tensor& tensor = outputs[output.name] = uninitialized_tensor(view.type, view.shape);
+      executable->backend().copy(tensor.data(), view.data, tensor.bytes());
     }
     write_outputs(options.outputs, outputs, workload.plan.outputs());
   }
+  const auto& schedule = execution.setting().schedule;
+  const std::size_t launches = schedule ? schedule->calls().size() : program.tasks.size();
   const nlohmann::ordered_json figures{
       {"median_ms", times[kRounds / 2]},
       {"min_ms", times.front()},
@@ -62,8 +68,8 @@ void bench(const Options& options) {
       {"device", to_string(workload.device)},
       {"device_name", query_device(workload.device).name},
       {"precision", to_string(workload.plan.precision())},
-      {"launches", execution.schedule().calls().size()},
-      {"activation_bytes", execution.schedule().arena_bytes()},
+      {"launches", launches},
+      {"activation_bytes", execution.memory_bytes()},
   };
   if (!options.json.empty()) write_file(options.json, {figures.dump(2), "\n"});
 
@@ -71,9 +77,8 @@ void bench(const Options& options) {
   say("{:.4g} ms a run in {} on {} (median of {} rounds, {:.4g} to {:.4g})", times[kRounds / 2],
       workload.plan.precision(), device_title(workload.device), kRounds, times.front(),
       times.back());
-  say("{} launches, {} of activations; built in {:.2f} s, loaded in {:.2f} s",
-      execution.schedule().calls().size(), bytes_text(execution.schedule().arena_bytes()),
-      workload.build_seconds, load_seconds);
+  say("{} launches, {} of activations; built in {:.2f} s, loaded in {:.2f} s", launches,
+      bytes_text(execution.memory_bytes()), workload.build_seconds, load_seconds);
 }
 
 }  // namespace taut::tools

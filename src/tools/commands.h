@@ -10,6 +10,7 @@ struct BuildOptions {
   std::string device = "auto";
   std::string precision;  ///< Empty unless it was given.
   std::string io_precision;
+  std::vector<std::string> node_precisions;
   std::vector<std::string> shapes;
   std::string target;
   std::string timing_cache;
@@ -34,6 +35,7 @@ struct Options {
   std::string json;
   bool profile = false;
   bool graph = false;
+  bool operators = false;
 };
 
 void build(const Options& options);

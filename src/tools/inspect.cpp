@@ -3,6 +3,7 @@
 #include "api/access.h"
 #include "ir/text.h"
 #include "onnx/importer.h"
+#include "onnx/operator_table.h"
 #include "tools/console.h"
 #include "tools/subject.h"
 
@@ -55,19 +56,67 @@ void inspect_model(const Options& options) {
             }));
 }
 
-void say_program(const plan::Program& program) {
-  for (const Guard& guard : program.guards) say("checks   {}", guard.rule);
-  for (int number = 0; number < length(program.tasks); ++number) {
+void say_tasks(const plan::Program& program, const plan::Segment& segment,
+               const std::string& indent) {
+  for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program.tasks[number];
     const auto results =
         transformed(task.writes, [&](int buffer) { return program.buffers[buffer].type; });
     std::vector<std::string> kernels;
     for (const plan::Variant& variant : program.routines[task.routine].variants)
       find_or_add(kernels, variant.name);
-    say("{:5}  {} -> {}", number, task.operations, join(results, " "));
-    say("       by {}", join(kernels, " | "));
-    if (!task.origins.empty()) say("       from {}", join(transformed(task.origins, quote), " "));
+    say("{}{:5}  {} -> {}", indent, number, task.operations, join(results, " "));
+    say("{}       by {}", indent, join(kernels, " | "));
+    if (!task.origins.empty())
+      say("{}       from {}", indent, join(transformed(task.origins, quote), " "));
   }
+}
+
+void say_block(const plan::Program& program, int block, const std::string& indent) {
+  using Kind = plan::Command::Kind;
+  for (const plan::Command& command : program.script.blocks[block].commands) {
+    const std::string origin = quote(command.origin);
+    if (command.kind == Kind::run) say_tasks(program, program.segments[command.parts[0]], indent);
+    if (command.kind == Kind::read_sizes)
+      say("{} wait  for {}, from {}", indent, join(command.sizes, ", "), origin);
+    if (command.kind == Kind::branch)
+      say("{}   if  {} is not 0, from {}", indent, command.sizes[0], origin);
+    if (command.kind == Kind::loop)
+      say("{} loop  {}{} times, from {}", indent, command.stops_early ? "up to " : "",
+          command.sizes[0], origin);
+    for (int i = 0; command.kind != Kind::run && i < length(command.parts); ++i) {
+      if (i > 0) say("{} else", indent);
+      say_block(program, command.parts[i], indent + "    ");
+    }
+  }
+}
+
+void say_program(const plan::Program& program) {
+  for (const Guard& guard : program.guards) say("checks   {}", guard.rule);
+  program.script.empty() ? say_tasks(program, program.segments[0], "")
+                         : say_block(program, length(program.script.blocks) - 1, "");
+}
+
+/// As the table of docs/operators.md.
+void say_operators() {
+  say("| Family | Operators |\n| --- | --- |");
+  for (const onnx::Family& family : onnx::operator_families()) {
+    const auto own_name = [](const onnx::Operator& entry) {
+      return entry.name.substr(entry.name.rfind('.') + 1);
+    };
+    say("| {} | {} |", family.title, join(transformed(family.operators, own_name), ", "));
+  }
+}
+
+void say_what_stays_wide(const plan::Contents& contents) {
+  for_each_graph(*ir::parse(contents.graph, contents.weights), [](const ir::Graph& graph) {
+    for (const auto& node : graph.nodes()) {
+      const auto* kept = std::get_if<ir::op::KeepWide>(&node->op);
+      if (kept != nullptr)
+        say("wide     {}: {}", node->origins.empty() ? "a node" : quote(node->origins.front()),
+            kept->reason);
+    }
+  });
 }
 
 void inspect_plan(const Options& options) {
@@ -85,6 +134,7 @@ void inspect_plan(const Options& options) {
           shape_text(range.opt), shape_text(range.max));
     }
   }
+  say_what_stays_wide(contents);
   for (const plan::Target& target : contents.targets) {
     if (!target.is_current()) {
       say("target   {}: from another release, so it will be built again", target.architecture);
@@ -100,6 +150,9 @@ void inspect_plan(const Options& options) {
 }  // namespace
 
 void inspect(const Options& options) {
+  if (options.operators) return say_operators();
+  if (options.file.empty())
+    fail(ErrorCode::invalid_argument, "inspect needs a model, a plan or --operators");
   is_plan_file(options.file) ? inspect_plan(options) : inspect_model(options);
 }
 

@@ -34,6 +34,11 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
       ->add_option("--shape", build.shapes, "An input's shape, or its range; once for each input")
       ->type_name("NAME=SHAPE|NAME=MIN..OPT..MAX")
       ->allow_extra_args(false);
+  command
+      ->add_option("--node-precision", build.node_precisions,
+                   "In a 16-bit plan, the precision of the nodes with such names")
+      ->type_name("PATTERN=PRECISION")
+      ->allow_extra_args(false);
   command->add_flag("--no-vendor-libraries", build.no_vendor_libraries,
                     "Use no cuBLASLt, cuDNN or oneDNN, so that a GPU plan needs only the driver");
   command->add_flag("--no-hopper-kernels", build.no_hopper_kernels,
@@ -88,6 +93,9 @@ int dispatch(int argc, char** argv) {
   command->add_flag("--profile", options.profile, "Show each step's time beside its floor");
 
   command = add_command(app, "inspect", "Describe a model or a plan", options, inspect);
+  command->get_option("file")->required(false);
+  command->add_flag("--operators", options.operators, "List the ONNX operators that Taut has")
+      ->excludes("file");
   command->add_flag("--graph", options.graph, "Print the graph as text instead");
 
   app.add_subcommand("devices", "List the devices, and what each is fast at")->callback(devices);

@@ -87,8 +87,9 @@ Tensor parse_npy(std::string_view bytes) {
 }
 
 std::string format_npy(const Tensor& tensor) {
-  const Tensor stored =
-      tensor.type() == DataType::bfloat16 ? tensor.cast(DataType::float32) : tensor;
+  const Tensor stored = tensor.type() == DataType::bfloat16 || is_narrow(tensor.type())
+                            ? tensor.cast(DataType::float32)
+                            : tensor;
   std::string header = format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}",
                               type_code(stored.type()), join(stored.shape(), ", "),
                               stored.shape().size() == 1 ? "," : "");

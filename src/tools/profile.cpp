@@ -50,9 +50,9 @@ int64_t bytes_moved(const plan::Program& program, const plan::Task& task, const 
 /// After a run of the bound shapes.
 std::vector<TimedTask> time_tasks(runtime::Execution& execution) {
   const plan::Program& program = execution.executable().program();
-  const Bindings sizes = execution.executable().bind_sizes(execution.schedule().input_shapes());
+  const Bindings& sizes = execution.setting().sizes;
   std::map<int, std::vector<runtime::Call>> calls_by_task;
-  for (const runtime::Call& call : execution.schedule().calls())
+  for (const runtime::Call& call : execution.setting().schedule->calls())
     calls_by_task[call.tag - 1].push_back({call.launch, call.buffers, call.workspace, call.tag});
   return transformed(calls_by_task, [&](const auto& entry) {
     const plan::Task& task = program.tasks[entry.first];
@@ -130,15 +130,16 @@ std::map<std::string, DeviceBuffer> bind_all(runtime::Execution& execution,
   for (const auto& [name, tensor] : workload.inputs)
     bind(name, tensor.type(), tensor.shape()).upload(tensor.data(), tensor.bytes());
   for (const TensorInfo& output : workload.plan.outputs()) {
-    if (!buffers.contains(output.name))
-      bind(output.name, output.type, execution.output_shape(output.name));
+    const Shape shape = execution.output_shape(output.name);
+    if (!buffers.contains(output.name) && !contains(shape, -1))
+      bind(output.name, output.type, shape);
   }
   return buffers;
 }
 
 void print_profile(const Workload& workload, runtime::Execution& execution, BuilderConfig config) {
   const plan::Program& program = execution.executable().program();
-  const Bindings sizes = execution.executable().bind_sizes(execution.schedule().input_shapes());
+  const Bindings& sizes = execution.setting().sizes;
   const std::vector<TimedTask> tasks = time_tasks(execution);
   config.precision = workload.plan.precision();
   config.io_type.reset();

@@ -6,7 +6,8 @@
 namespace taut::tools {
 namespace {
 
-std::string first_values(const Tensor& tensor) {
+std::string first_values(const Tensor& output) {
+  const Tensor tensor = is_narrow(output.type()) ? output.cast(DataType::float32) : output;
   constexpr int64_t kShown = 6;
   std::string text;
   for (int64_t i = 0; i < std::min(tensor.count(), kShown); ++i) {

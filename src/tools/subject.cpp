@@ -71,6 +71,7 @@ void expect_same_options(const Plan& plan, const BuildOptions& options,
     return is_float(port.type) && config.io_type && port.type != config.io_type;
   };
   if ((!options.precision.empty() && config.precision != plan.precision()) ||
+      !config.precision_overrides.empty() ||
       std::ranges::any_of(concatenated(plan.inputs(), plan.outputs()), is_other_float)) {
     fail(ErrorCode::invalid_argument,
          "the plan was built in {}, and its types cannot change; build again from the model",
@@ -90,6 +91,14 @@ BuilderConfig make_config(const BuildOptions& options) {
   if (!options.no_timing_cache)
     config.timing_cache =
         options.timing_cache.empty() ? default_timing_cache() : options.timing_cache;
+  for (const std::string& argument : options.node_precisions) {
+    const std::size_t equals = argument.rfind('=');
+    if (equals == std::string::npos)
+      fail(ErrorCode::invalid_argument, "--node-precision {} must look like '/encoder/*=fp32'",
+           quote(argument));
+    config.precision_overrides.push_back(
+        {argument.substr(0, equals), parse_precision(argument.substr(equals + 1))});
+  }
   Profile& profile = config.profiles.emplace_back();
   for (const std::string& argument : options.shapes) {
     const auto range = parse_range(argument);

@@ -18,18 +18,6 @@ bool has_input(const std::vector<TensorInfo>& wanted, const std::string& name) {
   return std::ranges::count(wanted, name, &TensorInfo::name) > 0;
 }
 
-/// A tensor goes to the input that it names, or else to the one at its position.
-NamedTensors read_folder(const fs::path& folder, const std::vector<TensorInfo>& wanted) {
-  NamedTensors inputs;
-  for (int i = 0; i < length(wanted); ++i) {
-    const fs::path path = folder / format("input_{}.pb", i);
-    if (!fs::exists(path)) continue;
-    const auto [name, tensor] = onnx::read_tensor_file(path);
-    inputs[has_input(wanted, name) ? name : wanted[i].name] = tensor;
-  }
-  return inputs;
-}
-
 /// Other arrays, such as expected outputs, are passed over. A lone array needs no name.
 NamedTensors read_archive(const std::string& path, const std::vector<TensorInfo>& wanted) {
   NamedTensors inputs;
@@ -68,8 +56,9 @@ NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorIn
   if (options.bundle.empty() && options.single.empty()) return inputs;
   std::error_code ignored;
   if (!options.bundle.empty())
-    inputs = fs::is_directory(options.bundle, ignored) ? read_folder(options.bundle, wanted)
-                                                       : read_archive(options.bundle, wanted);
+    inputs = fs::is_directory(options.bundle, ignored)
+                 ? onnx::read_input_folder(options.bundle, wanted)
+                 : read_archive(options.bundle, wanted);
   for (const std::string& argument : options.single) read_single(argument, wanted, inputs);
   for (const TensorInfo& input : wanted) {
     if (inputs.contains(input.name)) continue;
@@ -82,6 +71,7 @@ NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorIn
 void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted) {
   for (const TensorInfo& input : wanted) {
     Tensor& tensor = inputs.at(input.name);
+    if (is_narrow(input.type)) tensor = tensor.cast(input.type);  // NumPy has no such types
     if (tensor.type() == input.type || is_float(tensor.type()) != is_float(input.type)) continue;
     const Tensor converted = tensor.cast(input.type);
     if (!is_float(input.type) && to_reals(converted) != to_reals(tensor)) {
@@ -111,9 +101,7 @@ void write_outputs(const std::string& path, const NamedTensors& outputs,
   std::error_code problem;
   fs::create_directories(path, problem);
   if (problem) fail(ErrorCode::io, "cannot make the folder {}: {}", quote(path), problem.message());
-  for (int i = 0; i < length(order); ++i)
-    onnx::write_tensor_file(fs::path(path) / format("output_{}.pb", i), order[i].name,
-                            outputs.at(order[i].name));
+  onnx::write_output_folder(path, order, outputs);
 }
 
 }  // namespace taut::tools

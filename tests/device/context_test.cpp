@@ -47,6 +47,28 @@ class Contexts : public testing::TestWithParam<Device> {
   Tensor weights_ = random_tensor(DataType::float32, {kWidth, kWidth}, 2);
 };
 
+TEST_P(Contexts, HoldOutputsWhoseShapesFollowFromData) {
+  Network network;
+  network.mark_output(
+      network.add_operator("NonZero", {network.add_input("x", DataType::int64, {4})})[0], "y");
+  Context context = Engine(Builder(GetParam()).build(network), GetParam()).create_context();
+  DeviceBuffer in(GetParam(), 32);
+  context.bind("x", {in.data(), DataType::int64, {4}, GetParam()});
+  EXPECT_EQ(context.output_shape("y"), (Shape{1, -1}));
+  EXPECT_THAT([&] { context.output("y"); },
+              fails_with(ErrorCode::invalid_argument, "no run has made it"));
+  for (const auto& [given, count] :
+       {std::pair(Shape{0, 7, 0, 9}, 2), {{0, 0, 0, 0}, 0}, {{1, 1, 1, 1}, 4}}) {
+    in.upload(given.data(), 32);
+    context.enqueue();
+    context.synchronize();
+    EXPECT_EQ(context.output("y").shape, (Shape{1, count}));
+  }
+  const DeviceBuffer out(GetParam(), 16);
+  context.bind("y", {out.data(), DataType::int64, {1, 2}, GetParam()});
+  EXPECT_THAT([&] { context.enqueue(); }, fails_with(ErrorCode::invalid_argument, "has shape 1x4"));
+}
+
 TEST_P(Contexts, FollowNewAddressesAndShapesThroughReplays) {
   Context context = engine().create_context();  // which outlives its engine
   std::vector<DeviceBuffer> kept;               // so that no address comes back

@@ -5,6 +5,35 @@ namespace taut::tests {
 std::vector<Case> loop_cases() {
   const std::vector<Precision> exact{Precision::fp32};
   return {
+      {"sorts",
+       R"(
+        size n 0 70 5000
+        %x = input "x" f32[3,n]  %i = input "i" i8[n,5]  %r = round %x  %l = log %x  %h = cast %x f16
+        %a = sort %r false  %b = sort %l true  %c = sort %i true  %d = sort %h false
+        return "a" %a "b" %b "c" %c "d" %d)",
+       {Precision::fp32}},
+      {"long_sort",
+       R"(
+        %x = input "x" i64[2,70001]  %y = sort %x false  return "y" %y)",
+       {Precision::fp32}},
+      {"running_totals", R"(
+        size n 0 300 5000
+        %x = input "x" f32[3,n]  %i = input "i" i32[n,7]  %e = abs %x  %a = prefix %e sum  %b = prefix %i product
+        return "a" %a "b" %b)"},
+      {"scatters",
+       R"(
+        size u 0 40 3000
+        %x = input "x" f32[9,5]  %f = input "f" f32[u]  %v = input "v" f32[u,5]  %three = constant f32[] [3]
+        %s = multiply %f %three  %i = cast %s i64  %e = abs %v
+        %a = scatter %x %i %v copy  %b = scatter %x %i %e add  %c = scatter %x %i %v max
+        return "a" %a "b" %b "c" %c)",
+       {Precision::fp32}},
+      {"bitcasts_and_inverse_functions",
+       R"(
+        %x = input "x" f32[5,24]  %h = input "h" f16[24]  %b = bitcast %x i32  %u = bitcast %h u16  %t = tanh %x
+        %s = asin %t  %c = cosh %s  %y = atan %x  %z = asinh %y
+        return "b" %b "u" %u "c" %c "z" %z)",
+       {Precision::fp32}},
       {"float_functions", R"(
         %x = input "x" f32[3,37]  %y = input "y" f32[3,37]  %k = constant f32[] [6]
         %w = multiply %x %k  %p = abs %w

@@ -52,5 +52,25 @@ TEST(Tensor, MistakesAreNamed) {
               fails_with(ErrorCode::invalid_argument, "holds float32, not int32"));
 }
 
+TEST(NarrowTypes, ArePackedAndRoundToTheNearest) {
+  const Tensor nibbles = Tensor({3}, std::vector{-8.0, 2.9, 40.0}).cast(DataType::int4);
+  EXPECT_EQ(nibbles.bytes(), 2);
+  EXPECT_EQ(*static_cast<const std::uint8_t*>(nibbles.data()), 0x28);
+  EXPECT_EQ(to_reals(nibbles.cast(DataType::int8)), (std::vector{-8.0, 2.0, 7.0}));
+  const Tensor bytes =
+      Tensor({4}, std::vector{17.0, 19.0, -1e9, 0x1p-9}).cast(DataType::float8e4m3fn);
+  EXPECT_EQ(to_reals(bytes.cast(DataType::float32)), (std::vector{16.0, 20.0, -448.0, 0x1p-9}));
+}
+
+TEST(Sequences, ComeBackAsTheyWerePacked) {
+  const std::vector tensors{random_tensor(DataType::int16, {2, 3}, 1),
+                            Tensor(DataType::int16, {0, 5})};
+  PackedSequence packed = pack_sequence(tensors, DataType::int16, 2);
+  EXPECT_TRUE(std::ranges::equal(unpack_sequence(packed), tensors, identical));
+  packed.shapes.values<int64_t>()[2] = 1;
+  EXPECT_THAT([&] { unpack_sequence(packed); },
+              fails_with(ErrorCode::invalid_argument, "do not describe"));
+}
+
 }  // namespace
 }  // namespace taut::tests

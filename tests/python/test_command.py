@@ -101,11 +101,11 @@ def test_external_data_must_stay_in_the_folder(taut):
 
 
 def test_one_message_lists_every_unsupported_node(taut):
-    body = "a = Det(x)  b = Det(a)  c = my.Thing(b)  d = Relu(c)  y = Hardmax(d)"
+    body = "a = Cbrt(x)  b = Cbrt(a)  c = my.Thing(b)  d = Relu(c)  y = StringSplit(d)"
     onnx.save(make_model(body), taut.folder / "m.onnx")
     assert taut.refusal("build", "m.onnx", "-o", "plan").splitlines()[1:] == [
-        '  Det: the operator is not supported (nodes "a", "b")',
-        '  Hardmax: the operator is not supported (node "y")',
+        '  Cbrt: the operator is not supported (nodes "a", "b")',
+        '  StringSplit: strings are not supported (node "y")',
         '  my.Thing: the operator is not supported (node "c")',
     ]
 

@@ -78,11 +78,21 @@ Value clip(Import& op) {
 
 Values dropout(Import& op) {
   op.ignore({"ratio", "seed"});
-  if (op.has_input(2) && op.integers(2) != Shape{0})
+  if (op.has_input(2) && scalar_of(op.input(2)) != 0.0)
     fail(ErrorCode::unsupported, "training mode is not supported");
   const Value x = op.input(0);
   const Value kept = cast(scalar(x, 1), op.opset() < 10 ? x.element() : DataType::boolean);
   return {x, broadcast_to(kept, x.shape())};
+}
+
+Value shrink(Import& op) {
+  const Value x =
+      cast(op.input(0), is_float(op.input(0).element()) ? compute_type(op.input(0).element())
+                                                        : DataType::float64);
+  const double limit = op.real("lambd", 0.5);
+  const double bias = op.real("bias", 0);
+  return cast(select(less(x, -limit), x + bias, select(less(limit, x), x - bias, 0)),
+              op.input(0).element());
 }
 
 }  // namespace
@@ -100,6 +110,7 @@ Operators activation_operators() {
       {"Mish", widened(mish)},
       {"PRelu", prelu},
       {"Selu", widened(selu)},
+      {"Shrink", shrink},
       {"Softplus", widened([](Import&, Value x) { return softplus(x); })},
       {"Softsign", widened(softsign)},
       {"Swish", widened(swish)},

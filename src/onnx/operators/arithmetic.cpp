@@ -1,4 +1,4 @@
-// Arithmetic, comparisons, logic and casts.
+// Arithmetic, comparisons and logic.
 #include <limits>
 
 #include "onnx/import.h"
@@ -71,9 +71,11 @@ Value bitwise_not(Import& op) {
   return map(Function::bit_xor, {op.input(0), scalar(op.input(0), 0) - 1});
 }
 
-Value cast_to(Import& op, DataType type) {
-  op.ignore({"saturate", "round_mode"});  // they concern 8-bit floats only
-  return cast(op.input(0), type);
+/// A shift by the width or more gives 0, as the power then wraps to it.
+Value bit_shift(Import& op) {
+  const Value factor = map(Function::power, {scalar(op.input(1), 2), op.input(1)});
+  return op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? op.input(0) * factor
+                                                             : op.input(0) / factor;
 }
 
 }  // namespace
@@ -81,16 +83,22 @@ Value cast_to(Import& op, DataType type) {
 Operators arithmetic_operators() {
   return {
       {"Abs", unary(Function::abs)},
+      {"Acos", unary(Function::acos)},
+      {"Acosh", unary(Function::acosh)},
       {"Add", binary(Function::add)},
       {"And", binary(Function::bit_and)},
+      {"Asin", unary(Function::asin)},
+      {"Asinh", unary(Function::asinh)},
+      {"Atan", unary(Function::atan)},
+      {"Atanh", unary(Function::atanh)},
+      {"BitShift", bit_shift},
       {"BitwiseAnd", binary(Function::bit_and)},
       {"BitwiseNot", bitwise_not},
       {"BitwiseOr", binary(Function::bit_or)},
       {"BitwiseXor", binary(Function::bit_xor)},
-      {"Cast", [](Import& op) { return cast_to(op, element_type(op.attribute<int64_t>("to"))); }},
-      {"CastLike", [](Import& op) { return cast_to(op, op.input(1).element()); }},
       {"Ceil", unary(Function::ceil)},
       {"Cos", unary(Function::cos)},
+      {"Cosh", unary(Function::cosh)},
       {"Div", binary(Function::divide)},
       {"Equal", binary(Function::equal)},
       {"Erf", unary(Function::erf)},
@@ -118,6 +126,7 @@ Operators arithmetic_operators() {
       {"Sigmoid", unary(Function::sigmoid)},
       {"Sign", unary(Function::sign)},
       {"Sin", unary(Function::sin)},
+      {"Sinh", unary(Function::sinh)},
       {"Sqrt", unary(Function::sqrt)},
       {"Sub", binary(Function::subtract)},
       {"Sum", variadic(Function::add)},

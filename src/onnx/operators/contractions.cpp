@@ -1,3 +1,4 @@
+#include "onnx/einsum.h"
 #include "onnx/import.h"
 
 namespace taut::onnx {
@@ -17,10 +18,43 @@ Value gemm(Import& op) {
   return scaled + (beta == 1 ? op.input(2) : op.input(2) * beta);
 }
 
+/// Gaussian elimination that takes the largest pivot. Rows stay where they are, so the sign comes
+/// from how many of those that are left lie above it.
+Value determinant(Import& op) {
+  const Value given = op.input(0);
+  expect_valid(given.rank() >= 2, "shape {} holds no matrices", given.shape());
+  const Dim n = given.size(-2);
+  const Dims batch = sublist(given.shape(), 0, given.rank() - 2);
+  const Value matrices = reshape(widen(with_size(given, -1, n, "the matrices must be square")),
+                                 {product(batch), n, n});
+  const Values initial{filled(op.graph(), matrices.element(), 1, {product(batch), 1, 1}), matrices,
+                       filled(op.graph(), DataType::boolean, 1, {product(batch), n, 1})};
+  const Values last =
+      add_loop(op.graph(), n, initial, [&](ir::Body& body, Value k, const Values& state) {
+        const Value a = state[1];
+        const Value is_left = state[2];
+        const Value rows = iota(body.graph(), n, 1, 3);
+        const Value column = gather(a, 2, {reshape(k, {1})});
+        const Value best =
+            find_extreme(Reduction::max, select(is_left, map(Function::abs, {column}), -1), 1);
+        const Value pivot = take_along(column, 1, best);
+        const Value passed = sum(cast(is_left & less(rows, best), DataType::int64), {1});
+        const Value factor = select(equal(pivot, 0), 0, column / pivot);
+        return ir::Trip{
+            {state[0] * select(equal(remainder(passed, scalar(passed, 2)), 0), pivot, -pivot),
+             a - factor * take_along(a, 1, broadcast_to(best, {a.size(0), 1, n})),
+             is_left & logical_not(equal(rows, best))}};
+      });
+  return cast(reshape(last[0], batch), given.element());
+}
+
 }  // namespace
 
 Operators contraction_operators() {
   return {
+      {"Det", determinant},
+      {"Einsum",
+       [](Import& op) { return einsum(op.attribute<std::string>("equation"), op.inputs()); }},
       {"Gemm", gemm},
       {"MatMul", [](Import& op) { return matmul(op.input(0), op.input(1)); }},
   };

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "onnx/import.h"
+#include "onnx/run_time_axes.h"
 
 namespace taut::onnx {
 namespace {
@@ -18,7 +19,46 @@ Dim clamp_position(Dim position, Dim size, Dim low, Dim high) {
   return min(max(position + is_negative * size, low), high);
 }
 
+/// As a gather, since a view's steps are constant.
+Value slice_from_data(Import& op) {
+  Value x = op.input(0);
+  ir::Graph& graph = op.graph();
+  constexpr double kFarthest = 0x1p60;
+  const bool names_all = op.is_from_data(3);
+  Axes axes = axis_range(
+      0,
+      names_all ? x.rank() : static_cast<int>(op.input(1).type().count().constant().value_or(0)));
+  if (op.has_input(3) && !names_all) axes = normalize_axes(op.sizes(3), x.rank());
+  expect_valid(
+      length(axes) <= x.rank() && (names_all || op.input(1).type().count() == length(axes)),
+      "its starts do not fit its axes");
+  const auto setting = [&](int position, double otherwise) {
+    const Value fallback = filled(graph, DataType::int64, otherwise, {length(axes)});
+    if (!op.has_input(position)) return fallback;
+    const Value given =
+        clamp(flattened(cast(op.input(position), DataType::int64)), -kFarthest, kFarthest);
+    return names_all ? spread_over_axes(given, op.input(3), fallback, x.rank()) : given;
+  };
+  const Value size = size_list(graph, permuted(x.shape(), axes));
+  const Value step = setting(4, 1);
+  const Value backward = cast(less(step, 0), DataType::int64);
+  const auto clamped = [&](Value position, Value lowest) {
+    return minimum(maximum(select(less(position, 0), position + size, position), lowest),
+                   size - backward);
+  };
+  const Value start = clamped(setting(1, 0), scalar(size, 0));
+  const Value reach =
+      (clamped(setting(2, kFarthest), -backward) - start) * map(Function::sign, {step});
+  const Value stride = map(Function::abs, {step});
+  const Dims counts = read_sizes_within((maximum(reach, 0) + stride - 1) / stride, x);
+  for (int i = 0; i < length(axes); ++i)
+    x = gather(x, axes[i], {iota(graph, counts[i]) * pick(step, 0, i) + pick(start, 0, i)});
+  return x;
+}
+
 Value slice_operator(Import& op) {
+  if (std::ranges::any_of(axis_range(1, 5), [&](int i) { return op.is_from_data(i); }))
+    return slice_from_data(op);
   const Value x = op.input(0);
   const Dims starts = op.list("starts", 1, 10).value_or(Dims{});
   const Dims ends = op.list("ends", 2, 10).value_or(Dims{});
@@ -71,29 +111,42 @@ Value concat_operator(Import& op) {
 /// Pads one axis with its own elements.
 Value pad_from_inside(Value x, int axis, Dim before, Dim after, const std::string& mode) {
   const Dim size = x.size(axis);
-  const auto number = [&](Dim value) { return sizes(x.graph(), {value}, {}); };
-  const auto wrapped = [&](Value i, Dim period) {
-    return map(Function::remainder,
-               {map(Function::remainder, {i, number(period)}) + number(period), number(period)});
-  };
+  const auto number = [&](Dim value) { return ir::number(x.graph(), value); };
   Value index = iota(x.graph(), before + size + after) - number(before);
   if (mode == "edge") {
     index = map(Function::min, {map(Function::relu, {index}), number(size - 1)});
   } else if (mode == "wrap") {
-    index = wrapped(index, size);
+    index = wrapped(index, number(size));
   } else {
     expect_valid(mode == "reflect", "mode {} is not a way to pad", quote(mode));
     index = number(size - 1) -
-            map(Function::abs, {wrapped(index, max(2 * size - 2, 1)) - number(size - 1)});
+            map(Function::abs, {wrapped(index, number(max(2 * size - 2, 1))) - number(size - 1)});
   }
   return gather(x, axis, {index});
 }
 
+Dims pads_from_data(Import& op) {
+  constexpr int64_t kWidest = int64_t{1} << 31;
+  Value pads = op.input(1);
+  if (op.is_from_data(3)) {
+    const Value sides = reshape(pads, {2, op.input(3).type().count()});
+    pads = concat(transformed(Axes{0, 1},
+                              [&](int side) {
+                                return spread_over_axes(pick(sides, 0, side), op.input(3),
+                                                        scalar(pads, 0), op.input(0).rank());
+                              }),
+                  0);
+  }
+  return read_sizes(pads, {-kWidest, 1, kWidest});
+}
+
 Value pad_operator(Import& op) {
   Value x = op.input(0);
-  const Dims pads = op.list("pads", 1, 11).value_or(Dims{});
-  const Axes axes =
-      op.has_input(3) ? normalize_axes(op.sizes(3), x.rank()) : axis_range(0, x.rank());
+  const Dims pads = op.is_from_data(1) || op.is_from_data(3)
+                        ? pads_from_data(op)
+                        : op.list("pads", 1, 11).value_or(Dims{});
+  const Axes axes = op.has_input(3) && !op.is_from_data(3) ? normalize_axes(op.sizes(3), x.rank())
+                                                           : axis_range(0, x.rank());
   expect_valid(pads.size() == 2 * axes.size(), "pads {} do not fit {} axes", pads, axes.size());
   Dims before(x.rank(), 0);
   Dims after(x.rank(), 0);
@@ -101,6 +154,9 @@ Value pad_operator(Import& op) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[i + axes.size()];
   }
+  for (const int axis : axes)
+    op.graph().require(min(before[axis] + x.size(axis) + after[axis], 0),
+                       format("pads {} crop more than shape {} has", pads, x.shape()));
   const Value fill = op.has_input(2) ? reshape(op.input(2), {}) : scalar(x, op.real("value", 0));
   const std::string mode = op.text("mode", "constant");
   if (mode == "constant") return pad(x, before, after, fill);
@@ -117,15 +173,7 @@ Value gather_operator(Import& op) {
 }
 
 Value gather_elements(Import& op) {
-  const Value data = op.input(0);
-  const Value chosen = op.input(1);
-  const int axis = normalize_axis(op.integer("axis", 0), data.rank());
-  expect_valid(chosen.rank() == data.rank(), "indices {} and data {} differ in rank",
-               chosen.shape(), data.shape());
-  return gather(data, 0, transformed(axis_range(0, data.rank()), [&](int other) {
-                  return other == axis ? chosen
-                                       : iota(op.graph(), chosen.size(other), other, data.rank());
-                }));
+  return take_along(op.input(0), op.axis("axis", 0), op.input(1));
 }
 
 Value gather_nd(Import& op) {
@@ -156,15 +204,42 @@ Value trilu(Import& op) {
   return select(map(Function::less_equal, ordered), x, scalar(x, 0));
 }
 
+Value center_crop_pad(Import& op) {
+  Value x = op.input(0);
+  const Dims sizes = op.sizes(1);
+  const Axes axes = op.has_attribute("axes")
+                        ? normalize_axes(to_dims(op.attribute<Shape>("axes")), x.rank())
+                        : axis_range(0, x.rank());
+  expect_valid(sizes.size() == axes.size(), "shape {} does not fit {} axes", sizes, axes.size());
+  for (int i = 0; i < length(axes); ++i) {
+    const Dim growth = sizes[i] - x.size(axes[i]);
+    const Dim before = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    x = pad_axis(x, axes[i], before, growth - before);
+  }
+  return x;
+}
+
+Value reverse_sequence(Import& op) {
+  const Value x = op.input(0);
+  const int time = op.axis("time_axis", 0);
+  const Value lengths = along_axis(op.input(1), op.axis("batch_axis", 1), x.rank());
+  const Value position = iota(op.graph(), x.size(time), time, x.rank());
+  return take_along(
+      x, time,
+      broadcast_to(select(less(position, lengths), lengths - 1 - position, position), x.shape()));
+}
+
 }  // namespace
 
 Operators indexing_operators() {
   return {
+      {"CenterCropPad", center_crop_pad},
       {"Concat", concat_operator},
       {"Gather", gather_operator},
       {"GatherElements", gather_elements},
       {"GatherND", gather_nd},
       {"Pad", pad_operator},
+      {"ReverseSequence", reverse_sequence},
       {"Slice", slice_operator},
       {"Split", split},
       {"Trilu", trilu},

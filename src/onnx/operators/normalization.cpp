@@ -17,12 +17,8 @@ Value softmax(Import& op) {
   return op.graph().add(ir::op::Softmax{softmax_axes(op)}, {op.input(0)});
 }
 
-Value log_softmax(Import& op) {
-  const Axes axes = softmax_axes(op);
-  const Value x = widen(op.input(0));
-  const Value shifted = x - reduce(Reduction::max, x, axes);
-  const Value total = reduce(Reduction::sum, map(Function::exp, {shifted}), axes);
-  return cast(shifted - map(Function::log, {total}), op.input(0).element());
+Value log_softmax_operator(Import& op) {
+  return cast(log_softmax(widen(op.input(0)), softmax_axes(op)), op.input(0).element());
 }
 
 Value normalize(Import& op, Value x, const Axes& axes, bool centered = true) {
@@ -33,7 +29,8 @@ Value normalize(Import& op, Value x, const Axes& axes, bool centered = true) {
 /// Input `position`, which has one element a channel, in the type of `x` and lined up with it.
 Value per_channel(Import& op, int position, Value x) {
   expect_valid(x.rank() >= 2, "shape {} has no channels", x.shape());
-  return along_axis(cast(op.input(position), x.element()), 1, x.rank());
+  const Value given = cast(op.input(position), x.element());
+  return given.rank() > 1 && given.rank() == x.rank() - 1 ? given : along_axis(given, 1, x.rank());
 }
 
 Value scale_and_shift_channels(Import& op, Value x) {
@@ -42,9 +39,8 @@ Value scale_and_shift_channels(Import& op, Value x) {
 
 Value batch_normalization(Import& op) {
   op.ignore({"momentum"});
-  if (op.flag("training_mode") || !op.flag("spatial", true)) {
-    fail(ErrorCode::unsupported, "only inference with one statistic a channel is supported");
-  }
+  if (op.flag("training_mode")) fail(ErrorCode::unsupported, "training is not supported");
+  op.ignore({"spatial"});  // the shapes of the statistics tell it
   const Value x = widen(op.input(0));
   const Value variance = per_channel(op, 4, x) + op.real("epsilon", 1e-5F);
   const Value scale = per_channel(op, 1, x) / map(Function::sqrt, {variance});
@@ -103,17 +99,56 @@ Value lp_normalization(Import& op) {
   return cast(select(map(Function::equal, {norm, zero}), zero, x / norm), op.input(0).element());
 }
 
+Value hardmax(Import& op) {
+  const Axes axes = softmax_axes(op);
+  Dims shape = op.input(0).shape();
+  shape[axes[0]] = product(permuted(shape, axes));
+  shape.erase(shape.begin() + axes[0] + 1, shape.begin() + axes.back() + 1);
+  const Value x = reshape(op.input(0), shape);
+  const Value is_first = equal(iota(op.graph(), shape[axes[0]], axes[0], x.rank()),
+                               find_extreme(Reduction::max, x, axes[0]));
+  return reshape(cast(is_first, x.element()), op.input(0).shape());
+}
+
+Value local_response_normalization(Import& op) {
+  const Value x = widen(op.input(0));
+  const auto size = op.attribute<int64_t>("size");
+  expect_valid(x.rank() >= 2 && size > 0, "a window of {} channels does not fit shape {}", size,
+               x.shape());
+  const Value squares =
+      reshape(x * x, {x.size(0), 1, x.size(1), product(sublist(x.shape(), 2, x.rank()))});
+  const ir::Window window{{size, 1}, {1, 1}, {1, 1}, {(size - 1) / 2, 0}, {size / 2, 0}};
+  const Value sums =
+      reshape(op.graph().add(ir::op::WindowReduce{Reduction::sum, window}, {squares}), x.shape());
+  const Value base =
+      sums * (op.real("alpha", 1e-4F) / static_cast<double>(size)) + op.real("bias", 1);
+  return cast(x / map(Function::power, {base, scalar(x, op.real("beta", 0.75))}),
+              op.input(0).element());
+}
+
+Value mean_variance_normalization(Import& op) {
+  const Value x = widen(op.input(0));
+  const Axes axes = normalize_axes(to_dims(op.integers("axes", {0, 2, 3})), x.rank());
+  const Value centered = x - reduce(Reduction::mean, x, axes);
+  const Value deviation = map(Function::sqrt, {reduce(Reduction::mean, centered * centered, axes)});
+  return cast(centered / (deviation + 1e-9), op.input(0).element());
+}
+
 }  // namespace
 
 Operators normalization_operators() {
   return {
       {"BatchNormalization", batch_normalization},
       {"GroupNormalization", group_normalization},
+      {"Hardmax", hardmax},
       {"InstanceNormalization", instance_normalization},
+      {"LRN", local_response_normalization},
       {"LayerNormalization", layer_normalization},
-      {"LogSoftmax", log_softmax},
+      {"LogSoftmax", log_softmax_operator},
       {"LpNormalization", lp_normalization},
+      {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", rms_normalization},
       {"Softmax", softmax},
   };
 }

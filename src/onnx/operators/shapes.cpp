@@ -1,12 +1,37 @@
 // Operators that rearrange or repeat elements.
 #include "onnx/import.h"
+#include "onnx/run_time_axes.h"
 
 namespace taut::onnx {
 namespace {
 
+/// The shape, with its 0s and its -1 worked out when the plan runs.
+Dims shape_from_data(Value x, Value given, bool zero_is_literal) {
+  ir::Graph& graph = x.graph();
+  Dims old = x.shape();
+  old.resize(given.size(0).constant().value_or(0), 0);
+  const Value sizes = zero_is_literal || old.empty()
+                          ? given
+                          : select(equal(given, 0), size_list(graph, old), given);
+  const Value inferred = number(graph, x.type().count()) /
+                         reduce(Reduction::product, map(Function::abs, {sizes}), {0});
+  Dims shape = read_sizes(select(equal(sizes, -1), inferred, sizes));
+  // Those that are known stay so.
+  int64_t position = 0;
+  for (const Value part : ir::is_any<ir::op::Concat>(given) ? given.node().operands : Values{}) {
+    const Dims known = contents_of(part).value_or(Dims{});
+    for (int i = 0; i < length(known); ++i) {
+      if (known[i] != 0 && known[i].min() >= 0) shape[position + i] = known[i];
+    }
+    position += part.size(0).offset();
+  }
+  return shape;
+}
+
 Value reshape_operator(Import& op) {
   const Value x = op.input(0);
   const bool zero_is_literal = op.flag("allowzero");
+  if (op.is_from_data(1)) return reshape(x, shape_from_data(x, op.input(1, 1), zero_is_literal));
   const Dims given = op.sizes(1);
   Dims shape = given;
   for (int axis = 0; axis < length(shape); ++axis) {
@@ -35,7 +60,8 @@ Value flatten(Import& op) {
 }
 
 Value squeeze(Import& op) {
-  Value x = op.input(0);
+  const Value x = op.input(0);
+  if (op.is_from_data(1)) return squeeze_at_run_time(x, op.input(1));
   const auto given = op.list("axes", 1, 13);
   const Axes axes = normalize_axes(given.value_or(Dims{}), x.rank());
   Dims shape;
@@ -57,6 +83,7 @@ Value squeeze(Import& op) {
 
 Value unsqueeze(Import& op) {
   const Value x = op.input(0);
+  if (op.is_from_data(1)) return unsqueeze_at_run_time(x, op.input(1));
   const auto given = op.list("axes", 1, 13);
   expect_valid(given.has_value(), "axes are missing");
   Axes axes = normalize_axes(*given, x.rank() + length(*given));
@@ -129,7 +156,7 @@ Operators shape_operators() {
       {"DepthToSpace", depth_to_space},
       {"Expand", expand},
       {"Flatten", flatten},
-      {"Identity", [](Import& op) { return op.input(0); }},
+      {"Identity", [](Import& op) { return op.item(0); }},
       {"Reshape", reshape_operator},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},

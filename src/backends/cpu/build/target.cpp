@@ -4,6 +4,7 @@
 #include "backends/cpu/run/cpu.h"
 #include "base/tensor.h"
 #include "codegen/contractions.h"
+#include "codegen/standalone.h"
 
 namespace taut::cpu {
 namespace {
@@ -29,6 +30,16 @@ plan::Step loop_step(loop::Program program) {
     reorder_axes(program, order);
   }
   return plan::make_step(LoopStep{std::move(program)});
+}
+
+plan::Variant variant_of(const loop::Sort& sort) {
+  return {"sort", {plan::make_step(SortStep{sort})}};
+}
+plan::Variant variant_of(const loop::Prefix& prefix) {
+  return {"prefix", {plan::make_step(PrefixStep{prefix})}};
+}
+plan::Variant variant_of(const loop::Scatter& scatter) {
+  return {"scatter", {plan::make_step(ScatterStep{scatter})}};
 }
 
 Candidate with_tail(const std::string& name, const plan::Step& head, const SplitEpilogue& split) {
@@ -86,6 +97,8 @@ class CpuTarget : public builder::Target {
   }
 
   Candidates offer(const Problem& problem) const override {
+    if (const auto standalone = codegen::as_standalone(problem.fusion))
+      return {ready(std::visit([](const auto& kind) { return variant_of(kind); }, *standalone))};
     const ir::Value contraction = codegen::find_contraction(problem.fusion);
     if (!contraction || contraction.element() != DataType::float32) return {interpreted(problem)};
     if (const auto attention = codegen::as_attention(contraction)) {

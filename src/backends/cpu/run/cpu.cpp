@@ -50,6 +50,10 @@ class Queue : public runtime::Queue {
       static_cast<const Launch*>(call.launch)->run(call, {threads_, &fault_});
   }
 
+  void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/, bool /*waits*/) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+
   int take_fault() override { return fault_.exchange(0); }
 
   double time(const std::function<void()>& enqueue) override {
@@ -83,6 +87,9 @@ class Cpu : public runtime::Backend {
       return load_step(from_bytes<ConvolutionStep>(step.payload));
     if (step.kind == AttentionStep::kKind)
       return load_step(from_bytes<AttentionStep>(step.payload));
+    if (step.kind == SortStep::kKind) return load_step(from_bytes<SortStep>(step.payload));
+    if (step.kind == PrefixStep::kKind) return load_step(from_bytes<PrefixStep>(step.payload));
+    if (step.kind == ScatterStep::kKind) return load_step(from_bytes<ScatterStep>(step.payload));
     if (step.kind != OnednnStep::kKind)
       fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
     const auto chosen = from_bytes<OnednnStep>(step.payload);

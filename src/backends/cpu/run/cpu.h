@@ -45,6 +45,10 @@ std::unique_ptr<runtime::Kernel> load_step(LoopStep step);
 std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
+// These share one.
+std::unique_ptr<runtime::Kernel> load_step(SortStep step);
+std::unique_ptr<runtime::Kernel> load_step(PrefixStep step);
+std::unique_ptr<runtime::Kernel> load_step(ScatterStep step);
 
 /// What the module "cpu_onednn" exports, as taut_open_onednn.
 struct Onednn {

@@ -127,8 +127,9 @@ void Interpreter::execute(int instruction, int64_t count) {
       map(instruction, points);
       break;
     case Kind::cast:
+    case Kind::bitcast:
       convert(results_[code.operands[0]], program_.operations[code.operands[0]].held_as, spare_,
-              code.type, points);
+              code.kind == Kind::cast ? code.type : static_cast<DataType>(code.integer), points);
       convert(spare_, code.type, result, operation.held_as, points);
       break;
     case Kind::reduce:

@@ -3,6 +3,7 @@
 
 #include "loop/contractions.h"
 #include "loop/program.h"
+#include "loop/standalone.h"
 #include "plan/program.h"
 
 namespace taut::cpu {
@@ -12,6 +13,18 @@ struct LoopStep {
   loop::Program program;
 
   TAUT_FIELDS(program)
+};
+
+struct SortStep : loop::Sort {
+  static constexpr std::string_view kKind = "cpu.sort";
+};
+
+struct PrefixStep : loop::Prefix {
+  static constexpr std::string_view kKind = "cpu.prefix";
+};
+
+struct ScatterStep : loop::Scatter {
+  static constexpr std::string_view kKind = "cpu.scatter";
 };
 
 // The contractions compute in float32, which their results, biases and residuals are too.

@@ -43,6 +43,7 @@ Candidates offer_loops(const Job& job);
 plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head,
                         const codegen::SplitEpilogue& split);
 
+Candidates offer_standalone(const Job& job);
 Candidates offer_gemm(const Job& job);
 /// With rivals that are made for wide problems, it takes only narrow ones.
 Candidates offer_gemm_mma(const Job& job, bool has_rivals);

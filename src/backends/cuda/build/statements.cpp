@@ -121,6 +121,9 @@ std::string Statements::value_of(const Instruction& instruction) {
       return format("fn::{}({})", instruction.function, operands());
     case Kind::cast:
       return format("fn::cast<{}>({})", short_name(instruction.type), operands());
+    case Kind::bitcast:
+      return format("fn::bitcast<{}, {}>({})", short_name(instruction.type),
+                    short_name(static_cast<DataType>(instruction.integer)), operands());
     default:
       fail(ErrorCode::internal, "internal error: the instruction is not an expression");
   }

@@ -68,6 +68,7 @@ class CudaTarget : public builder::Target {
   Candidates offer(const builder::Problem& problem) const override {
     const Job job{machine_, problem};
     const ir::Value contraction = job.contraction();
+    if (Candidates own = offer_standalone(job); !own.empty()) return own;
     if (!contraction) return offer_loops(job);
 
     if (ir::is_any<ir::op::Attention>(contraction))

@@ -56,6 +56,14 @@ TAUT_DEVICE Wide<To> cast(From x) {
   }
 }
 
+template <class To, class From>
+TAUT_DEVICE Wide<To> bitcast(Wide<From> x) {
+  const From stored = narrow<From>(x);
+  To result;
+  memcpy(&result, &stored, sizeof result);
+  return widen(result);
+}
+
 // clang-format off
 template <class T> TAUT_DEVICE T negate(T x) { return -wrapping(x); }
 template <class T> TAUT_DEVICE T abs(T x) { return x <= T{0} ? 0 - wrapping(x) : wrapping(x); }
@@ -71,6 +79,14 @@ template <class T> TAUT_DEVICE T sin(T x) { return ::sin(x); }
 template <class T> TAUT_DEVICE T cos(T x) { return ::cos(x); }
 template <class T> TAUT_DEVICE T tanh(T x) { return ::tanh(x); }
 template <class T> TAUT_DEVICE T erf(T x) { return ::erf(x); }
+template <class T> TAUT_DEVICE T asin(T x) { return ::asin(x); }
+template <class T> TAUT_DEVICE T acos(T x) { return ::acos(x); }
+template <class T> TAUT_DEVICE T atan(T x) { return ::atan(x); }
+template <class T> TAUT_DEVICE T sinh(T x) { return ::sinh(x); }
+template <class T> TAUT_DEVICE T cosh(T x) { return ::cosh(x); }
+template <class T> TAUT_DEVICE T asinh(T x) { return ::asinh(x); }
+template <class T> TAUT_DEVICE T acosh(T x) { return ::acosh(x); }
+template <class T> TAUT_DEVICE T atanh(T x) { return ::atanh(x); }
 template <class T> TAUT_DEVICE bool is_nan(T x) { return x != x; }
 template <class T> TAUT_DEVICE T add(T a, T b) { return wrapping(a) + wrapping(b); }
 template <class T> TAUT_DEVICE T subtract(T a, T b) { return wrapping(a) - wrapping(b); }

@@ -102,6 +102,13 @@ class Queue : public runtime::Queue {
                                    LaunchSite{capture_stream_.get(), fault(), &cudnn_});
   }
 
+  void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) override {
+    if (bytes == 0) return;
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuMemcpyAsync, device_address(to), device_address(from), bytes, native(stream));
+    if (waits) TAUT_CU(cuStreamSynchronize, native(stream));
+  }
+
   int take_fault() override { return std::exchange(*fault(), 0); }
   Stream stream() const override { return {stream_.get()}; }
 

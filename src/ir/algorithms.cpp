@@ -1,0 +1,128 @@
+#include "ir/algorithms.h"
+
+#include "base/tensor.h"
+#include "ir/control.h"
+
+namespace taut::ir {
+namespace {
+
+/// Applies an operation on the rows of a matrix along any axis.
+Value along_rows(const Op& operation, Value x, int axis) {
+  const Value moved = move_axis(x, axis, x.rank() - 1);
+  const Value rows =
+      reshape(moved, {product(sublist(moved.shape(), 0, x.rank() - 1)), x.size(axis)});
+  return move_axis(reshape(x.graph().add(operation, {rows}), moved.shape()), x.rank() - 1, axis);
+}
+
+}  // namespace
+
+Value filled(Graph& graph, DataType element, double value, const Dims& shape) {
+  return broadcast_to(constant(graph, scalar_tensor(element, value)), shape);
+}
+
+Value with_axis(Value x, int axis) {
+  Dims shape = x.shape();
+  shape.insert(shape.begin() + (axis < 0 ? axis + x.rank() + 1 : axis), 1);
+  return reshape(x, shape);
+}
+
+Value without_axis(Value x, int axis) {
+  Dims shape = x.shape();
+  shape.erase(shape.begin() + (axis < 0 ? axis + x.rank() : axis));
+  return reshape(x, shape);
+}
+
+Value move_axis(Value x, int from, int to) {
+  Axes order = axis_range(0, x.rank());
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+Value flip(Value x, int axis) {
+  op::Slice slice{Dims(x.rank(), 0), Shape(x.rank(), 1), x.shape()};
+  slice.starts[axis] = x.size(axis) - 1;
+  slice.steps[axis] = -1;
+  return x.graph().add(std::move(slice), {x});
+}
+
+Value pad_axis(Value x, int axis, Dim before, Dim after, double fill) {
+  Dims starts(x.rank(), 0);
+  Dims ends = starts;
+  starts[axis] = before;
+  ends[axis] = after;
+  return pad(x, starts, ends, scalar(x, fill));
+}
+
+Value log_softmax(Value x, const Axes& axes) {
+  const Value shifted = x - reduce(Reduction::max, x, axes);
+  return shifted - map(Function::log, {sum(map(Function::exp, {shifted}), axes)});
+}
+
+Value checked_index(Value index, Dim size) { return gather(iota(index.graph(), size), 0, {index}); }
+
+Value wrapped(Value x, Value period) { return remainder(remainder(x, period) + period, period); }
+
+Value take_along(Value x, int axis, Value positions) {
+  expect_valid(positions.rank() == x.rank(), "indices {} and data {} differ in rank",
+               positions.shape(), x.shape());
+  return gather(x, 0, transformed(axis_range(0, x.rank()), [&](int other) {
+                  return other == axis ? positions
+                                       : iota(x.graph(), positions.size(other), other, x.rank());
+                }));
+}
+
+Value argsort(Value x, int axis, bool descending) {
+  return along_rows(op::Sort{descending}, x, axis);
+}
+
+Value running(Reduction reduction, Value x, int axis) {
+  return cast(along_rows(op::Prefix{reduction}, widen(x), axis), x.element());
+}
+
+Value find_extreme(Reduction reduction, Value x, int axis, bool last) {
+  Value found = equal(x, reduce(reduction, x, {axis}));
+  if (is_float(x.element())) found = found | map(Function::is_nan, {x});
+  const Value elsewhere = number(x.graph(), last ? Dim(0) : x.size(axis));
+  const Value positions = select(found, iota(x.graph(), x.size(axis), axis, x.rank()), elsewhere);
+  return reduce(last ? Reduction::max : Reduction::min, positions, {axis});
+}
+
+Value true_positions(Value flags) {
+  Graph& graph = flags.graph();
+  const Dim count = flags.type().count();
+  const Value ones = flattened(cast(flags, DataType::int64));
+  const Dim found = read_size(sum(ones, {0}), {0, (optimum(count) + 3) / 4, count.max()});
+  // Those that are false go to a row that does not exist.
+  const Value rows = select(flattened(flags), running(Reduction::sum, ones, 0) - 1, -1);
+  return flattened(graph.add(op::Scatter{}, {filled(graph, DataType::int64, 0, {found, 1}), rows,
+                                             iota(graph, count, 0, 2)}));
+}
+
+Value scatter(Function combine, Value data, const Values& indices, Value updates) {
+  const Dims leading = sublist(data.shape(), 0, length(indices));
+  const Dim width = product(sublist(data.shape(), length(indices), data.rank()));
+  const Value rows = flattened(flat_position(indices, leading));
+  const Values operands{reshape(data, {product(leading), width}), rows,
+                        reshape(updates, {rows.size(0), width})};
+  return reshape(data.graph().add(op::Scatter{combine}, operands), data.shape());
+}
+
+Value flat_position(const Values& index, const Dims& shape) {
+  Value position = index.at(0);
+  for (int axis = 1; axis < length(index); ++axis)
+    position = position * number(position.graph(), shape[axis]) + index[axis];
+  return position;
+}
+
+Values coordinates(Value position, const Dims& shape) {
+  Values index(shape.size());
+  for (int axis = length(shape) - 1; axis >= 0; --axis) {
+    const Value size = number(position.graph(), shape[axis]);
+    index[axis] = axis == 0 ? position : remainder(position, size);
+    position = position / size;
+  }
+  return index;
+}
+
+}  // namespace taut::ir

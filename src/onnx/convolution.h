@@ -1,0 +1,15 @@
+// What the operators with a moving window share.
+#pragma once
+
+#include "onnx/import.h"
+
+namespace taut::onnx {
+
+/// From the attributes strides, dilations, pads and auto_pad, for an input of that shape.
+ir::Window read_window(Import& op, const Dims& input, const Dims& size);
+/// The window of these weights, checked against kernel_shape.
+Dims filter_size(Import& op, Value weights);
+/// Conv's sums, without a bias.
+Value convolve(Import& op, Value x, Value weights);
+
+}  // namespace taut::onnx

@@ -1,0 +1,48 @@
+// Finding the fields of a protobuf message by number.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <protozero/pbf_reader.hpp>
+
+#include "base/lists.h"
+
+namespace taut::onnx {
+
+using Message = protozero::pbf_reader;
+using protozero::pbf_wire_type;
+
+/// The last field of that number, which is the one that counts.
+inline std::optional<Message> find_message(Message message, std::uint32_t number) {
+  std::optional<Message> found;
+  while (message.next(number, pbf_wire_type::length_delimited)) found = message.get_message();
+  return found;
+}
+
+inline std::string find_string(Message message, std::uint32_t number) {
+  std::string found;
+  while (message.next(number, pbf_wire_type::length_delimited)) found = message.get_string();
+  return found;
+}
+
+inline std::optional<int64_t> find_integer(Message message, std::uint32_t number) {
+  std::optional<int64_t> found;
+  while (message.next(number, pbf_wire_type::varint)) found = message.get_int64();
+  return found;
+}
+
+inline std::vector<Message> find_all(Message message, std::uint32_t number) {
+  std::vector<Message> found;
+  while (message.next(number, pbf_wire_type::length_delimited))
+    found.push_back(message.get_message());
+  return found;
+}
+
+inline std::vector<std::string> find_strings(Message message, std::uint32_t number) {
+  return transformed(find_all(message, number),
+                     [](Message text) { return text.data().to_string(); });
+}
+
+}  // namespace taut::onnx

@@ -1,0 +1,157 @@
+// Operators that sort or select, most of them with results whose sizes follow from the data.
+#include <limits>
+
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+Values top_k(Import& op) {
+  const Value x = op.input(0);
+  const int axis = op.axis("axis", -1);
+  const Dim k = op.opset() < 10 ? op.attribute<int64_t>("k") : op.size(1);
+  op.ignore({"sorted"});  // they always are
+  op.graph().require(max(k - x.size(axis), 0) - min(k, 0),
+                     format("k is {}, but the axis has {} elements", k, x.size(axis)));
+  const Value positions = slice(argsort(x, axis, op.flag("largest", true)), axis, 0, k);
+  return {take_along(x, axis, positions), positions};
+}
+
+Value non_zero(Import& op) {
+  const Value x = op.input(0);
+  const Value found = with_axis(true_positions(cast(x, DataType::boolean)), 0);
+  return x.rank() == 0 ? slice(found, 0, 0, 0) : concat(coordinates(found, x.shape()), 0);
+}
+
+Value compress(Import& op) {
+  const Value x = op.has_attribute("axis") ? op.input(0) : flattened(op.input(0));
+  const int axis = op.has_attribute("axis") ? op.axis("axis", 0) : 0;
+  const Value flags = op.input(1, 1);
+  return gather(x, axis, {true_positions(slice(flags, 0, 0, min(flags.size(0), x.size(axis))))});
+}
+
+/// The order of a matrix's rows: by stable sorts on each column, from the last to the first.
+Value order_rows(Value rows) {
+  if (rows.size(1) == 1) return argsort(flattened(rows), 0);
+  return add_loop(rows.graph(), rows.size(1), {iota(rows.graph(), rows.size(0))},
+                  [&](ir::Body& body, Value i, const Values& order) {
+                    const Value keys =
+                        gather(body.capture(rows), 0,
+                               {order[0], number(body.graph(), rows.size(1) - 1) - i});
+                    return ir::Trip{{gather(order[0], 0, {argsort(keys, 0)})}};
+                  })[0];
+}
+
+Values unique(Import& op) {
+  ir::Graph& graph = op.graph();
+  const Value x = op.has_attribute("axis") ? op.input(0) : flattened(op.input(0));
+  const int axis = op.has_attribute("axis") ? op.axis("axis", 0) : 0;
+  const Dim count = x.size(axis);
+  const Value moved = move_axis(x, axis, 0);
+  const Value rows = reshape(moved, {count, product(sublist(moved.shape(), 1, x.rank()))});
+  const Value order = order_rows(rows);
+  const Value position = iota(graph, count);
+  const Value same = equal(gather(rows, 0, {order}),
+                           gather(rows, 0, {gather(order, 0, {maximum(position - 1, 0)})}));
+  const Value is_new =
+      equal(position, 0) | logical_not(flattened(reduce(Reduction::min, same, {1})));
+  const Value starts = true_positions(is_new);
+
+  Value firsts = gather(order, 0, {starts});
+  Value counts =
+      slice(concat({starts, size_list(graph, {count})}, 0), 0, 1, starts.size(0)) - starts;
+  Value groups =
+      gather(running(Reduction::sum, cast(is_new, DataType::int64), 0) - 1, 0, {argsort(order, 0)});
+  if (!op.flag("sorted", true)) {
+    const Value as_met = argsort(firsts, 0);
+    firsts = gather(firsts, 0, {as_met});
+    counts = gather(counts, 0, {as_met});
+    groups = gather(argsort(as_met, 0), 0, {groups});
+  }
+  return {gather(x, axis, {firsts}), firsts, groups, counts};
+}
+
+/// The low and the high edges of boxes [..., 4], along one of their two axes.
+Values edges(Value boxes, int axis, bool by_centers) {
+  const Value a = pick(boxes, boxes.rank() - 1, axis);
+  const Value b = pick(boxes, boxes.rank() - 1, axis + 2);
+  return by_centers ? Values{a - b / 2, a + b / 2} : Values{minimum(a, b), maximum(a, b)};
+}
+
+/// `sides` has the four edges and the area. How far the overlap of box i with each box j passes the
+/// limit.
+Value excess_overlap(const Values& sides, Value limit) {
+  const auto own = [&](int i) { return with_axis(sides[i], -1); };
+  const auto other = [&](int i) { return with_axis(sides[i], -2); };
+  const auto shared = [&](int low) {
+    return maximum(minimum(own(low + 1), other(low + 1)) - maximum(own(low), other(low)), 0);
+  };
+  const Value common = shared(0) * shared(2);
+  return maximum(common / maximum(own(4) + other(4) - common, 1e-30) - limit, 0);
+}
+
+/// A box stays if none that stays and scores higher overlaps it. Applying that rule to all boxes at
+/// once settles at the greedy result, after as many rounds as the longest chain of overlaps.
+Value surviving(const Values& sides, Value eligible, Value limit) {
+  const Dim count = eligible.size(2);
+  return add_loop(
+      eligible.graph(), count, {eligible},
+      [&](ir::Body& body, Value /*round*/, const Values& stays) {
+        const auto rank_along = [&](int axis) {
+          return cast(iota(body.graph(), count, axis, 4), DataType::float32);
+        };
+        const Value excess = excess_overlap(
+            transformed(sides, [&](Value x) { return body.capture(x); }), body.capture(limit));
+        const Value pressure = reduce(
+            Reduction::max, excess * with_axis(stays[0], 2) * (rank_along(2) - rank_along(3)), {3});
+        const Value next = select(less(0, without_axis(pressure, 3)), 0, body.capture(eligible));
+        return ir::Trip{
+            {next}, {}, reduce(Reduction::max, logical_not(equal(next, stays[0])), {0, 1, 2})};
+      })[0];
+}
+
+Value non_max_suppression(Import& op) {
+  ir::Graph& graph = op.graph();
+  const Value scores = op.input(1, 3);
+  const auto setting = [&](int position, DataType type) {
+    return op.has_input(position) ? reshape(op.input(position), {}) : filled(graph, type, 0);
+  };
+  const auto is_eligible = [&](Value x) {
+    return op.has_input(4) ? less(setting(4, x.element()), x) : equal(x, x);
+  };
+
+  Value order = argsort(
+      select(is_eligible(scores), scores, -std::numeric_limits<double>::infinity()), 2, true);
+  if (op.has_input(4)) {
+    const Value most =
+        reduce(Reduction::max, sum(cast(is_eligible(scores), DataType::int64), {2}), {0, 1});
+    order = gather(order, 2,
+                   {iota(graph, read_size(maximum(most, 0), {0, 256, scores.size(2).max()}))});
+  }
+  const Value boxes = gather(op.input(0, 3), 0, {iota(graph, scores.size(0), 0, 3), order});
+  const bool by_centers = op.flag("center_point_box");
+  Values sides = concatenated(edges(boxes, 0, by_centers), edges(boxes, 1, by_centers));
+  sides.push_back((sides[1] - sides[0]) * (sides[3] - sides[2]));
+
+  const Value eligible = cast(is_eligible(take_along(scores, 2, order)), DataType::float32);
+  const Value stays =
+      cast(surviving(sides, eligible, setting(3, DataType::float32)), DataType::boolean);
+  const Value chosen =
+      true_positions(stays & less_equal(running(Reduction::sum, cast(stays, DataType::int64), 2),
+                                        setting(2, DataType::int64)));
+  Values place = coordinates(with_axis(chosen, 1), order.shape());
+  place[2] = gather(order, 0, place);
+  return concat(place, 1);
+}
+
+}  // namespace
+
+Operators ordering_operators() {
+  return {
+      {"Compress", compress}, {"NonMaxSuppression", non_max_suppression},
+      {"NonZero", non_zero},  {"TopK", top_k},
+      {"Unique", unique},
+  };
+}
+
+}  // namespace taut::onnx

@@ -1,0 +1,64 @@
+#include "onnx/import.h"
+
+namespace taut::onnx {
+namespace {
+
+Function combiner_of(Import& op) {
+  static const std::map<std::string, Function> functions{{"none", Function::copy},
+                                                         {"add", Function::add},
+                                                         {"mul", Function::multiply},
+                                                         {"min", Function::min},
+                                                         {"max", Function::max}};
+  return functions.at(op.choice("reduction", {"none", "add", "mul", "min", "max"}));
+}
+
+Value scatter_elements(Import& op) {
+  const Value data = op.input(0);
+  const Value chosen = op.input(1, data.rank());
+  const int axis = op.axis("axis", 0);
+  const Values index = transformed(axis_range(0, data.rank()), [&](int other) {
+    return checked_index(
+        other == axis ? chosen : iota(op.graph(), chosen.size(other), other, data.rank()),
+        data.size(other));
+  });
+  return scatter(combiner_of(op), data, index, op.input(2));
+}
+
+Value scatter_nd(Import& op) {
+  const Value data = op.input(0);
+  const Value tuples = op.input(1);
+  const int64_t depth = tuples.rank() > 0 ? tuples.size(-1).constant().value_or(0) : 0;
+  expect_valid(depth > 0 && depth <= data.rank(), "indices {} do not fit data {}", tuples.shape(),
+               data.shape());
+  const Values index = transformed(axis_range(0, static_cast<int>(depth)), [&](int axis) {
+    return checked_index(pick(tuples, tuples.rank() - 1, axis), data.size(axis));
+  });
+  return scatter(combiner_of(op), data, index, op.input(2));
+}
+
+/// Each position of the cache looks up whether it is written, so this is one kernel.
+Value tensor_scatter(Import& op) {
+  const Value cache = op.input(0);
+  const Value update = op.input(1, cache.rank());
+  const int axis = op.axis("axis", -2);
+  Value offset = iota(op.graph(), cache.size(axis), axis, cache.rank());
+  if (op.has_input(2)) offset = offset - along_axis(op.input(2), 0, cache.rank());
+  if (op.choice("mode", {"linear", "circular"}) == "circular")
+    offset = wrapped(offset, number(op.graph(), cache.size(axis)));
+  const Value source = maximum(minimum(offset, number(op.graph(), update.size(axis) - 1)), 0);
+  return select(equal(source, offset),
+                take_along(update, axis, broadcast_to(source, cache.shape())), cache);
+}
+
+}  // namespace
+
+Operators scatter_operators() {
+  return {
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", scatter_nd},
+      {"TensorScatter", tensor_scatter},
+  };
+}
+
+}  // namespace taut::onnx

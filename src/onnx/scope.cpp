@@ -1,0 +1,113 @@
+#include "onnx/scope.h"
+
+#include "onnx/narrow_types.h"
+#include "onnx/operator_table.h"
+
+namespace taut::onnx {
+
+Scope::Scope(const Scope& outer, const Subgraph& source, ir::Graph& graph)
+    : model_(outer.model_),
+      source_(source),
+      graph_(graph),
+      opset_(outer.opset_),
+      callers_attributes_(outer.callers_attributes_),
+      prefix_(outer.prefix_),
+      depth_(outer.depth_ + 1) {}
+
+Item Scope::find(const std::string& name) {
+  if (const auto found = items_.find(name); found != items_.end()) return found->second;
+  if (const auto weight = source_.constants.find(name); weight != source_.constants.end())
+    return items_[name] = constant_item(graph_, weight->second);
+  if (outer_ == nullptr)
+    fail(ErrorCode::invalid_argument, "the network has no tensor {}", quote(name));
+  return body_ != nullptr ? capture(*body_, outer_->find(name)) : outer_->find(name);
+}
+
+Dims Scope::read(Value sizes) {
+  if (!read_.contains(sizes)) read_[sizes] = read_sizes(sizes);
+  return read_[sizes];
+}
+
+void Scope::add(const Node& node) {
+  with_place([&] { return node; },
+             [&] {
+               graph_.set_origins({origin_of(node)});
+               Items inputs = transformed(node.inputs, [&](const std::string& name) {
+                 return name.empty() ? Item() : find(name);
+               });
+               const Items results = node.references.empty()
+                                         ? import(node, std::move(inputs))
+                                         : import(with_callers_attributes(node), std::move(inputs));
+               for (int i = 0; i < length(node.outputs); ++i) {
+                 if (node.outputs[i].empty()) continue;
+                 if (i >= length(results) || !results[i])
+                   fail(ErrorCode::unsupported, "output {} is not supported", i);
+                 define(node.outputs[i], results[i]);
+               }
+             });
+}
+
+Items Scope::import(const Node& node, Items inputs) {
+  const std::string type = node.full_type();
+  if (model_.functions.contains(type)) return call(model_.functions.at(type), node, inputs);
+  const Operator* found = find_operator(type);
+  if (found == nullptr || !node.problem.empty())
+    fail(ErrorCode::unsupported, "{}", found == nullptr ? why_unsupported(node) : node.problem);
+
+  const auto narrow =
+      !inputs.empty() && only_moves_elements(type) ? inputs[0].narrow : std::nullopt;
+  for (Item& input : inputs) {
+    if (input.narrow == narrow) input.narrow.reset();
+  }
+  Import op(*this, node, std::move(inputs));
+  Items results = found->import(op);
+  op.expect_all_attributes_read();
+  for (Item& result : results) {
+    if (narrow) result.narrow = narrow;
+  }
+  return results;
+}
+
+Node Scope::with_callers_attributes(Node node) const {
+  expect_valid(callers_attributes_ != nullptr,
+               "it refers to a function's attribute, but is in no function");
+  for (const auto& [name, referred] : node.references) {
+    if (callers_attributes_->contains(referred))
+      node.attributes[name] = callers_attributes_->at(referred);
+  }
+  return node;
+}
+
+Items Scope::call(const Definition& function, const Node& node, const Items& arguments) const {
+  constexpr int kDeepest = 64;
+  expect_valid(depth_ < kDeepest, "functions call each other more than {} deep, or in a circle",
+               kDeepest);
+  if (!node.graphs.empty()) fail(ErrorCode::unsupported, "a function cannot be given a graph");
+  Attributes attributes = node.attributes;
+  attributes.insert(function.defaults.begin(), function.defaults.end());
+  Scope inner(*this, function, graph_);
+  inner.opset_ = function.opset;
+  inner.callers_attributes_ = &attributes;
+  inner.prefix_ = origin_of(node) + "/";
+  Items padded = arguments;  // the last ones may be left out
+  padded.resize(std::max(arguments.size(), function.inputs.size()));
+  return inner.run(padded);
+}
+
+Items Scope::run_nested(const Subgraph& source, ir::Body* body, const Items& arguments) {
+  Scope inner(*this, source, body != nullptr ? body->graph() : graph_);
+  inner.outer_ = this;
+  inner.body_ = body;
+  return inner.run(arguments);
+}
+
+Items Scope::run(const Items& arguments) {
+  expect_valid(arguments.size() == source_.inputs.size(),
+               "its graph takes {} inputs, but is given {}", source_.inputs.size(),
+               arguments.size());
+  for (int i = 0; i < length(arguments); ++i) define(source_.inputs[i].name, arguments[i]);
+  for (const Node& node : source_.nodes) add(node);
+  return transformed(source_.outputs, [&](const Output& output) { return find(output.value); });
+}
+
+}  // namespace taut::onnx
