@@ -26,10 +26,10 @@ class BlockMaker {
 
   /// Takes those that can be checked by now.
   std::vector<Guard> take_guards() {
-    const auto ready = std::ranges::stable_partition(
-        guards_, [&](const Guard& guard) { return !depends_only_on(guard.zero, known_); });
-    std::vector<Guard> taken(ready.begin(), ready.end());
-    guards_.erase(ready.begin(), ready.end());
+    const auto is_ready = [&](const Guard& guard) { return depends_only_on(guard.zero, known_); };
+    std::vector<Guard> taken;
+    std::ranges::copy_if(guards_, std::back_inserter(taken), is_ready);
+    std::erase_if(guards_, is_ready);
     return taken;
   }
 
@@ -131,9 +131,10 @@ class BlockMaker {
 
   void note_last_reads() {
     std::unordered_set<int> needed(block_.outputs.begin(), block_.outputs.end());
-    for (auto command = block_.commands.rbegin(); command != block_.commands.rend(); ++command) {
-      for (const int used : concatenated(command->reads, command->writes)) {
-        if (needed.insert(used).second) command->last_reads.push_back(used);
+    for (int i = length(block_.commands) - 1; i >= 0; --i) {
+      Command& command = block_.commands[i];
+      for (const int used : concatenated(command.reads, command.writes)) {
+        if (needed.insert(used).second) command.last_reads.push_back(used);
       }
     }
   }

@@ -193,8 +193,8 @@ void Graph::remove_unused_nodes() {
 void Graph::move_inputs_to_front(int count) {
   const Values moved = sublist(inputs_, length(inputs_) - count, length(inputs_));
   std::rotate(inputs_.begin(), inputs_.end() - count, inputs_.end());
-  std::ranges::stable_partition(nodes_,
-                                [&](const auto& node) { return contains(moved, node->result()); });
+  std::stable_partition(nodes_.begin(), nodes_.end(),
+                        [&](const auto& node) { return contains(moved, node->result()); });
 }
 
 void Graph::remove_inputs(const Values& inputs) {

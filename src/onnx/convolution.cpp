@@ -24,7 +24,9 @@ ir::Window read_window(Import& op, const Dims& shape, const Dims& size) {
     if (mode == "SAME_UPPER" || mode == "SAME_LOWER") {
       const Dim input = shape[axis + 2];
       const int64_t stride = window.strides[axis];
-      const Dim total = max((ceil_div(input, stride) - 1) * stride + window.span(axis) - input, 0);
+      const Dim needed = (ceil_div(input, stride) - 1) * stride + window.span(axis) - input;
+      // Without the maximum, the result's size simplifies to the input's over the stride.
+      const Dim total = window.span(axis).min() >= stride ? needed : max(needed, 0);
       before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       after = total - before;
     } else {

@@ -6,7 +6,7 @@
 namespace taut::onnx {
 
 /// From the attributes strides, dilations, pads and auto_pad, for an input of that shape.
-ir::Window read_window(Import& op, const Dims& input, const Dims& size);
+ir::Window read_window(Import& op, const Dims& shape, const Dims& size);
 /// The window of these weights, checked against kernel_shape.
 Dims filter_size(Import& op, Value weights);
 /// Conv's sums, without a bias.

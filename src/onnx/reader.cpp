@@ -54,8 +54,9 @@ NamedTensor read_sparse(Message message, TensorReader& tensors) {
       "the values and indices of sparse tensor {} do not fit together", quote(values.name));
   const int bytes = element_bytes(dense.type());
   for (int64_t i = 0; i < values.tensor.count(); ++i) {
-    const auto position = std::inner_product(strides.begin(), strides.end(),
-                                             index.begin() + i * length(strides), std::uint64_t{0});
+    std::uint64_t position = 0;  // unsigned, so that a wild index wraps
+    for (int axis = 0; axis < length(strides); ++axis)
+      position += static_cast<std::uint64_t>(strides[axis]) * index[i * length(strides) + axis];
     expect_valid(std::cmp_less(position, dense.count()),
                  "sparse tensor {} has an index out of range", quote(values.name));
     std::copy_n(static_cast<const char*>(values.tensor.data()) + i * bytes, bytes,

@@ -48,4 +48,12 @@ auto meaning(ir::Function function) {
   }
 }
 
+/// The tensor's elements as T.
+template <class T>
+std::vector<T> widened(const Tensor& tensor) {
+  std::vector<T> values(tensor.count());
+  convert(tensor.data(), tensor.type(), values.data(), data_type_of<T>(), tensor.count());
+  return values;
+}
+
 }  // namespace taut::reference

@@ -4,22 +4,12 @@
 #include "reference/kernels.h"
 
 namespace taut::reference {
-namespace {
-
-template <class T>
-std::vector<T> values_as(const Tensor& tensor) {
-  std::vector<T> values(tensor.count());
-  convert(tensor.data(), tensor.type(), values.data(), data_type_of<T>(), tensor.count());
-  return values;
-}
-
-}  // namespace
 
 Tensor scatter(ir::Function combine, const Tensor& data, const Tensor& rows,
                const Tensor& updates) {
   return with_wide_type(data.type(), [&]<class T>(T) {
-    std::vector<T> result = values_as<T>(data);
-    const std::vector<T> given = values_as<T>(updates);
+    std::vector<T> result = widened<T>(data);
+    const std::vector<T> given = widened<T>(updates);
     const int64_t width = data.shape()[1];
     for (int64_t i = 0; i < updates.count(); ++i) {
       const int64_t row = integer_at(rows, i / width);
@@ -33,7 +23,7 @@ Tensor scatter(ir::Function combine, const Tensor& data, const Tensor& rows,
 
 Tensor prefix(ir::Reduction reduction, const Tensor& x) {
   return with_wide_type(x.type(), [&]<class T>(T) {
-    std::vector<T> values = values_as<T>(x);
+    std::vector<T> values = widened<T>(x);
     for (int64_t i = 0; i < x.count(); ++i) {
       if (i % x.shape()[1] > 0)
         values[i] = meaning<T>(combiner(reduction))(values[i - 1], values[i]);
@@ -44,7 +34,7 @@ Tensor prefix(ir::Reduction reduction, const Tensor& x) {
 
 Tensor sort(const Tensor& x, bool descending) {
   return with_wide_type(x.type(), [&]<class T>(T) {
-    const std::vector<T> values = values_as<T>(x);
+    const std::vector<T> values = widened<T>(x);
     const int64_t width = x.shape()[1];
     std::vector<int64_t> order(x.count());
     for (int64_t first = 0; first < x.count(); first += width) {

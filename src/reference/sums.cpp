@@ -8,13 +8,6 @@ namespace {
 using ir::Function;
 using ir::Reduction;
 
-template <class T>
-std::vector<T> widened(const Tensor& tensor) {
-  std::vector<T> values(tensor.count());
-  convert(tensor.data(), tensor.type(), values.data(), data_type_of<T>(), tensor.count());
-  return values;
-}
-
 /// A tensor whose element at flat position i is `element(i)`.
 template <class T, class Element>
 Tensor tabulate(const Shape& shape, DataType type, const Element& element) {

@@ -1,11 +1,11 @@
 """What ONNX's node tests leave out, against ONNX Runtime. A name in a shape is a run-time size."""
 
 import numpy as np
+import onnx.parser
 import onnxruntime
 import pytest
 
 import onnx
-import onnx.parser
 
 HEADER = '<ir_version: 10, opset_import: ["": {}, "com.microsoft": 1, "local": 1]>'
 RANDOM = np.random.default_rng(0)
@@ -40,12 +40,14 @@ CASES = {
           m = ReduceSum<keepdims=0>(a)  d = Less(m, limit)  low = Less(m, one)
           b = If<then_branch = t() => (float[?] p) { p = Concat<axis=0>(a, x) },
                  else_branch = e() => (float[?] q) { q = Add(a, a) }>(low) }>(trips, yes, x)""",
-        {"x[n]": [abs(real(2)) / 9, abs(real(3)), real(1)], "trips[]": [np.array(t) for t in (30, 2, 0)]},
+        {"x[n]": [abs(real(2)) / 9, abs(real(3)), real(1)],
+         "trips[]": [np.array(t) for t in (30, 2, 0)]},
         "y s",
         limit=np.float32(9), one=np.float32(1), yes=np.array(True),
     ),
     "shapes_from_values": case(
-        "r = Reshape(x, shape)  t = Slice(r, first, end, axis, step)  y = ReduceMax<keepdims=0>(t, axis)",
+        """r = Reshape(x, shape)  t = Slice(r, first, end, axis, step)
+        y = ReduceMax<keepdims=0>(t, axis)""",
         {
             "x[n,6]": [real(4, 6), real(5, 6)],
             "shape[3]": [whole(0, -1, 2), whole(-1, 5, 3)],
@@ -60,7 +62,8 @@ CASES = {
         """a = SplitToSequence<axis=1>(x, parts)  b = SequenceErase(a, at)  e = SequenceAt(a, at)
         c = SequenceInsert(b, e, zero)  y = ConcatFromSequence<axis=1>(c)
         d = SplitToSequence<keepdims=0>(x)  z = ConcatFromSequence<axis=-1, new_axis=1>(d)""",
-        {"x[n,m]": [real(2, 7), real(3, 2)], "parts[k]": [whole(1, 4, 2), whole(2)], "at[]": [np.array(-2), np.array(0)]},
+        {"x[n,m]": [real(2, 7), real(3, 2)], "parts[k]": [whole(1, 4, 2), whole(2)],
+         "at[]": [np.array(-2), np.array(0)]},
         "y z",
         zero=np.array(0),
     ),
@@ -72,33 +75,40 @@ CASES = {
     ),
     "suppression": case(
         "y = NonMaxSuppression(boxes, scores, most, overlap, least)",
-        {"boxes[2,n,4]": [real(2, 300, 4), real(2, 4, 4)], "scores[2,3,n]": [real(2, 3, 300), real(2, 3, 4) - 9]},
+        {"boxes[2,n,4]": [real(2, 300, 4), real(2, 4, 4)],
+         "scores[2,3,n]": [real(2, 3, 300), real(2, 3, 4) - 9]},
         most=whole(40), overlap=np.float32([0.2]), least=np.float32([-0.5]),
     ),
     "lstm": case(
-        """y, h, c = LSTM<hidden_size=4, direction="bidirectional", clip=1.5>(x, w, r, b, lengths, , , p)""",
+        """y, h, c = LSTM<hidden_size=4, direction="bidirectional", clip=1.5>(
+          x, w, r, b, lengths, , , p)""",
         {"x[t,3,6]": [real(5, 3, 6), real(9, 3, 6)], "lengths[3]": [LENGTHS] * 2},
         "y h c",
         w=real(2, 16, 6), r=real(2, 16, 4), b=real(2, 32), p=real(2, 12),
     ),
     "gru_and_rnn": case(
-        """y, h = GRU<hidden_size=4, direction="reverse", linear_before_reset=1>(x, w, r, b, lengths)
+        """y, h = GRU<hidden_size=4, direction="reverse", linear_before_reset=1>(
+          x, w, r, b, lengths)
         z = RNN<hidden_size=4, activations=["LeakyRelu"], activation_alpha=[0.3]>(x, v, u)""",
         {"x[t,3,6]": [real(7, 3, 6)], "lengths[3]": [LENGTHS]},
         "y h z",
         w=real(1, 12, 6), r=real(1, 12, 4), b=real(1, 24), v=real(1, 4, 6), u=real(1, 4, 4),
     ),
     "images_of_any_size": case(
-        """a = Resize<mode="linear">(x, , scales)  b = Resize<mode="cubic", antialias=1>(x, , , sizes)
-        y = ConvTranspose<group=2, strides=[3,2], dilations=[1,2], pads=[1,0,2,1], output_padding=[1,0]>(x, w, bias)
+        """a = Resize<mode="linear">(x, , scales)
+        b = Resize<mode="cubic", antialias=1>(x, , , sizes)
+        y = ConvTranspose<group=2, strides=[3,2], dilations=[1,2], pads=[1,0,2,1],
+          output_padding=[1,0]>(x, w, bias)
         p, i = MaxPool<kernel_shape=[3,2], strides=[2,2], pads=[1,0,1,1]>(x)""",
         {"x[1,4,h,w]": [real(1, 4, 9, 14), real(1, 4, 21, 6)]},
         "a b y p i",
-        scales=np.float32([1, 1, 2, 1.5]), sizes=whole(1, 4, 5, 4), w=real(4, 3, 4, 3), bias=real(6),
+        scales=np.float32([1, 1, 2, 1.5]), sizes=whole(1, 4, 5, 4),
+        w=real(4, 3, 4, 3), bias=real(6),
     ),
     "regions": case(
         """y = RoiAlign<output_height=3, output_width=2, spatial_scale=0.5>(x, rois, images)
-        both = Concat<axis=1>(column, rois)  z = MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, both)""",
+        both = Concat<axis=1>(column, rois)
+        z = MaxRoiPool<pooled_shape=[2,3], spatial_scale=0.5>(x, both)""",
         {
             "x[2,3,9,8]": [real(2, 3, 9, 8)],
             "rois[n,4]": [np.float32([[0, 1, 15, 17], [3, 3, 4, 6], [-5, 8, 30, 12]])],
@@ -108,13 +118,15 @@ CASES = {
         "y z",
     ),
     "einsum": case(
-        """y = Einsum<equation="...ij,jk,...kl->...li">(a, b, c)  z = Einsum<equation="bii,ij">(c, b)""",
+        """y = Einsum<equation="...ij,jk,...kl->...li">(a, b, c)
+        z = Einsum<equation="bii,ij">(c, b)""",
         {"a[n,2,4]": [real(3, 2, 4)], "c[n,4,4]": [real(3, 4, 4)]},
         "y z",
         b=real(4, 4),
     ),
     "microsoft_encoder": case(
-        """e, lengths = com.microsoft.EmbedLayerNormalization(ids, kinds, words, places, segments, g, b, mask)
+        """e, lengths = com.microsoft.EmbedLayerNormalization(
+          ids, kinds, words, places, segments, g, b, mask)
         a = com.microsoft.Attention<num_heads=2>(e, w, wb, lengths)
         s, , , total = com.microsoft.SkipLayerNormalization(a, e, g, b, b)
         f = com.microsoft.FusedMatMul<alpha=0.2, transB=1>(s, v)  h = com.microsoft.BiasGelu(f, b)
@@ -123,11 +135,14 @@ CASES = {
         m = com.microsoft.MultiHeadAttention<num_heads=2>(l, s, e, wb, mask)
         y = SimplifiedLayerNormalization(m, g)""",
         {name + "[n,s]": [np.int32(rows)] for name, rows in
-         {"ids": [[3, 1, 4], [1, 5, 9]], "kinds": [[0, 0, 1], [0, 1, 1]], "mask": [[1, 1, 1], [1, 1, 0]]}.items()},
-        words=real(10, 16), places=real(8, 16), segments=real(2, 16), g=real(16), b=real(16), w=real(16, 48) / 4, wb=real(48), v=real(16, 16),
+         {"ids": [[3, 1, 4], [1, 5, 9]], "kinds": [[0, 0, 1], [0, 1, 1]],
+          "mask": [[1, 1, 1], [1, 1, 0]]}.items()},
+        words=real(10, 16), places=real(8, 16), segments=real(2, 16), g=real(16), b=real(16),
+        w=real(16, 48) / 4, wb=real(48), v=real(16, 16),
     ),
     "microsoft_decoder": case(
-        """y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, do_rotary=1, local_window_size=3>(
+        """y, k2, v2 = com.microsoft.GroupQueryAttention<
+          num_heads=4, kv_num_heads=2, do_rotary=1, local_window_size=3>(
           q, k, k, past, past, last, total, cos, sin)
         z = com.microsoft.RotaryEmbedding<interleaved=1>(q, start, cos, sin)
         u, both = com.microsoft.Attention<num_heads=2, unidirectional=1>(k, w, b)""",
@@ -187,7 +202,8 @@ def test_long_fourier_transforms_agree_with_numpy(taut, device, declared, length
 
 
 def test_random_numbers_follow_their_distributions(taut, device):
-    body = """u = RandomUniform<shape=[40000], low=2.0, high=4.0>()  n = RandomNormalLike<mean=1.0, scale=3.0>(u)
+    body = """u = RandomUniform<shape=[40000], low=2.0, high=4.0>()
+    n = RandomNormalLike<mean=1.0, scale=3.0>(u)
     m = Multinomial<sample_size=40000>(x)  b = Bernoulli(p)"""
     inputs = {"x[1,2]": [np.log(np.float32([[1, 3]]))], "p[n]": [np.full(40000, 0.1, np.float32)]}
     onnx.save(make_model(body, inputs, "unmb"), taut.folder / "model.onnx")
@@ -215,8 +231,8 @@ def test_a_bad_value_for_a_shape_is_an_error_of_the_run(taut, device):
 
 
 def test_fp16_keeps_a_growing_residual_stream_wide(taut, device):
-    body = """a = LayerNormalization(x, g)  h = MatMul(a, w)  r = Relu(h)  [out] o = MatMul(r, v)  s = Add(x, o)
-    y = LayerNormalization(s, g)"""
+    body = """a = LayerNormalization(x, g)  h = MatMul(a, w)  r = Relu(h)
+    [out] o = MatMul(r, v)  s = Add(x, o)  y = LayerNormalization(s, g)"""
     weights = {"g": np.ones(64, np.float32), "w": real(64, 64) * 30, "v": real(64, 64) * 100}
     x = real(9, 64)
     onnx.save(make_model(body, {"x[9,64]": [x]}, "y", weights=weights), taut.folder / "model.onnx")

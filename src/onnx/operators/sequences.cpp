@@ -50,7 +50,7 @@ Value element_at(ir::Graph& graph, const Item& sequence, Value position) {
                  shape);
 }
 
-Item appended(Item sequence, Value x) {
+Item appended(const Item& sequence, Value x) {
   if (sequence.is_list())
     return Item::sequence(sequence.element(), concatenated(sequence.list, {x}));
   if (sequence.shapes.size(1) != x.rank())

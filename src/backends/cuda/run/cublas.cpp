@@ -209,6 +209,8 @@ class CublasKernel : public runtime::Kernel {
   /// would hit the first run in each variant's range, so it is run once now, on junk.
   void warm_up() const override {
     if (step_.tuned_sizes.empty()) return;
+    // cuBLASLt fails to launch an empty matmul, which no schedule would start.
+    if (evaluate(product(step_.matmul.sizes.result()), step_.tuned_sizes) == 0) return;
     const SetupScope scope(gpu_.context());
     const CublasLaunch launch(gpu_, step_, step_.tuned_sizes);
     const int64_t span = round_up(launch.largest_span(), runtime::kBufferAlignment);
