@@ -34,6 +34,13 @@ TAUT_DEVICE T combine_lanes(const Lanes<T, kCount>& values, Combine combine) {
   return total;
 }
 
+/// One array for all of a kernel's reductions. With one each, they could outgrow shared memory.
+template <class T, int kThreads>
+TAUT_DEVICE T* partial_totals() {
+  __shared__ T totals[kThreads];
+  return totals;
+}
+
 /// Gives each of kSize threads, kStride apart in a block of kThreads, the total of their values.
 /// All three are powers of two. Every thread of the block must call it.
 template <int kSize, int kStride, int kThreads, class T, class Combine>
@@ -45,7 +52,7 @@ TAUT_DEVICE T combine_team(T value, Combine combine) {
   }
   if constexpr (kSize > 1 && kSpan > 32) {
     constexpr int kStep = kStride > 32 ? kStride : 32;
-    __shared__ T partial[kThreads];
+    T* const partial = partial_totals<T, kThreads>();
     __syncthreads();  // an earlier call may still be reading
     partial[threadIdx.x] = value;
     __syncthreads();
