@@ -11,18 +11,19 @@ VISION = {"resnet": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}
 EXPORTERS = ("dynamo", "torchscript")
 
 
-def first_output(model, names):
+def wrap(model, call):
+    """A module whose inputs and outputs are those of `call(model, ...)`."""
     import torch
 
-    class FirstOutput(torch.nn.Module):
+    class Wrapped(torch.nn.Module):
         def __init__(self):
             super().__init__()
             self.model = model
 
         def forward(self, *inputs):
-            return self.model(**dict(zip(names, inputs, strict=True)))[0]
+            return call(self.model, *inputs)
 
-    return FirstOutput().eval()
+    return Wrapped().eval()
 
 
 def load(name):
@@ -55,7 +56,7 @@ def export(name, exporter, folder):
     else:
         options = {"dynamo": False, "dynamic_axes": dict.fromkeys(inputs, axes)}
     path.parent.mkdir(parents=True, exist_ok=True)
-    module = first_output(model, list(inputs))
+    module = wrap(model, lambda m, *values: m(**dict(zip(inputs, values, strict=True)))[0])
     names = {"input_names": list(inputs), "output_names": ["output"]}
     torch.onnx.export(module, tuple(inputs.values()), path, verbose=False, **names, **options)
     return path

@@ -6,19 +6,7 @@ axes in which they differ are left open.
 
 from pathlib import Path
 
-
-def wrap(model, call):
-    import torch
-
-    class Wrapped(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model = model
-
-        def forward(self, *inputs):
-            return call(self.model, *inputs)
-
-    return Wrapped().eval()
+from checkpoints import wrap
 
 
 def pretrained(kind, name, **options):
