@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api/access.h"
+#include "base/tensor.h"
 #include "builder/pipeline.h"
 #include "device/devices.h"
 #include "ir/algorithms.h"
@@ -109,6 +110,18 @@ class RandomGraph {
   Values values_;
 };
 
+/// Such as the sum of a row less its sorted self: zero but for rounding, which has no digits to
+/// compare.
+bool is_cancelled(const Tensor& tensor) {
+  return std::ranges::all_of(to_reals(tensor), [](double x) { return std::abs(x) < 1e-6; });
+}
+
+testing::AssertionResult agrees(const Tensor& got, const Tensor& want) {
+  if (got.shape() == want.shape() && is_cancelled(got) && is_cancelled(want))
+    return testing::AssertionSuccess();
+  return is_close(got, want, 1e-3);
+}
+
 void check_graph(unsigned seed, Device device) {
   RandomGraph original(seed);
   SCOPED_TRACE(format("seed {}:\n{}", seed, print(original.graph())));
@@ -126,8 +139,8 @@ void check_graph(unsigned seed, Device device) {
     });
     const auto wanted = reference::evaluate(original.graph(), inputs);
     const auto got = context.run({{"a", inputs[0]}, {"b", inputs[1]}});
-    EXPECT_TRUE(is_close(got.at("last"), wanted[0], 1e-3));
-    EXPECT_TRUE(is_close(got.at("other"), wanted[1], 1e-3));
+    EXPECT_TRUE(agrees(got.at("last"), wanted[0]));
+    EXPECT_TRUE(agrees(got.at("other"), wanted[1]));
   }
 }
 

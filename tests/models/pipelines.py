@@ -4,15 +4,22 @@ A function returns the module, and two sets of inputs: the example, and one of o
 axes in which they differ are left open.
 """
 
+import os
 from pathlib import Path
 
 from checkpoints import wrap
 
 
 def pretrained(kind, name, **options):
+    """With TAUT_TEST_CONFIGS, a folder of NAME/config.json, the weights are seeded instead."""
     import transformers
 
-    return getattr(transformers, kind).from_pretrained(name, **options)
+    maker = getattr(transformers, kind)
+    if "TAUT_TEST_CONFIGS" not in os.environ:
+        return maker.from_pretrained(name, **options)
+    folder = Path(os.environ["TAUT_TEST_CONFIGS"]) / name
+    config = transformers.AutoConfig.from_pretrained(folder, **options)
+    return getattr(maker, "from_config", maker)(config).eval()
 
 
 def floats(*shapes):
@@ -141,18 +148,8 @@ def deeplab():
     return wrap(model, lambda m, x: m(x)["out"]), floats((2, 3, 96, 128), (1, 3, 131, 75))
 
 
-PIPELINES = [
-    deeplab,
-    detr,
-    dinov2,
-    faster_rcnn,
-    gpt2,
-    mask_rcnn,
-    t5,
-    wav2vec2,
-    whisper_decoder,
-    whisper_encoder,
-]
+DETECTORS = [faster_rcnn, mask_rcnn]
+PIPELINES = [deeplab, detr, dinov2, gpt2, t5, wav2vec2, whisper_decoder, whisper_encoder]
 
 
 def export(pipeline, folder):

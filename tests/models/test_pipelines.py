@@ -1,5 +1,6 @@
 """Larger pipelines against ONNX Runtime, each from one plan with unbounded sizes."""
 
+import os
 import re
 import subprocess
 import sys
@@ -7,28 +8,52 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
-from pipelines import PIPELINES, export, flan_t5, gpt2
+from pipelines import DETECTORS, PIPELINES, export, flan_t5, gpt2
 
 
-def largest_error(taut, request, pipeline, *options):
+def results(taut, request, pipeline, *options):
+    """For each set of inputs: Taut's outputs, and ONNX Runtime's."""
     model, runs = export(pipeline, request.config.getoption("--model-folder") or taut.folder)
     taut("build", model, "-o", "plan", *options)
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    errors = []
     for inputs in runs:
         got = taut.run("plan", inputs, *options)
-        for output, want in zip(session.get_outputs(), session.run(None, inputs), strict=True):
-            assert got[output.name].shape == want.shape
-            assert want.size > 0
-            errors.append(np.linalg.norm(got[output.name] - want) / np.linalg.norm(want))
+        yield [got[output.name] for output in session.get_outputs()], session.run(None, inputs)
     (taut.folder / "plan").unlink()
-    print(pipeline.__name__, f"{np.max(errors):.1e}")
+
+
+def largest_error(taut, request, pipeline, *options):
+    errors = []
+    for ours, theirs in results(taut, request, pipeline, *options):
+        for got, want in zip(ours, theirs, strict=True):
+            assert got.shape == want.shape
+            assert want.size > 0
+            errors.append(np.linalg.norm(got - want) / np.linalg.norm(want))
+    print(pipeline.__name__, *options, f"{np.max(errors):.1e}")
     return np.max(errors)
 
 
-@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize("pipeline", PIPELINES + DETECTORS)
 def test_pipeline(taut, request, device, pipeline):
     assert largest_error(taut, request, pipeline, f"--device={device}") < 1e-4
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_pipeline_in_fp16(taut, request, device, pipeline):
+    assert largest_error(taut, request, pipeline, f"--device={device}", "--precision=fp16") < 1e-2
+
+
+@pytest.mark.parametrize("pipeline", DETECTORS)
+def test_detector_in_fp16(taut, request, device, pipeline):
+    """Rounding reorders close scores, so each detection is looked for among all of Taut's."""
+    found = []
+    for ours, theirs in results(taut, request, pipeline, f"--device={device}", "--precision=fp16"):
+        boxes, labels, scores = ours[:3]
+        for box, label, score in zip(*theirs[:3], strict=True):
+            near = (np.abs(boxes - box).max(1) < 0.5) & (np.abs(scores - score) < 5e-3)
+            found.append(np.any(near & (labels == label)))
+    print(pipeline.__name__, device, f"{sum(found)} of {len(found)} detections")
+    assert np.mean(found) >= 0.9
 
 
 def test_residuals_beyond_fp16_need_no_help(taut, request, device):
@@ -52,15 +77,17 @@ def test_gpt2_generates_through_its_cache(taut, request, device):
     want = list(generate(lambda feed: session.run(names, feed)))
     got = generate(lambda feed: map(taut.run("plan", feed, f"--device={device}").get, names))
     assert list(got) == want
-    assert len(set(want)) > 5
+    assert len(set(want)) > 5 or "TAUT_TEST_CONFIGS" in os.environ
     (taut.folder / "plan").unlink()
 
 
-def test_a_keras_network_needs_no_transposes(taut, root, device):
-    model = taut.folder / "model.onnx"
-    subprocess.run([sys.executable, root / "tests/models/keras_cnn.py", model], check=True)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("fp16", 5e-3)])
+def test_a_keras_network_needs_no_transposes(taut, request, device, precision, tolerance):
+    model = (request.config.getoption("--model-folder") or taut.folder) / "keras_cnn.onnx"
+    if not model.exists():
+        subprocess.run([sys.executable, request.path.with_name("keras_cnn.py"), model], check=True)
     assert "Transpose 20" in taut("inspect", model).stdout
-    taut("build", model, "-o", "plan", f"--device={device}")
+    taut("build", model, "-o", "plan", f"--device={device}", f"--precision={precision}")
     steps = re.findall(r"^ +\d+  (.*) ->", taut("inspect", "plan").stdout, re.MULTILINE)
     assert "conv relu" in steps
     assert "copy" not in steps
@@ -69,4 +96,4 @@ def test_a_keras_network_needs_no_transposes(taut, root, device):
         inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
         (got,) = taut.run("plan", inputs, f"--device={device}").values()
         (want,) = session.run(None, inputs)
-        assert np.linalg.norm(got - want) < 1e-4 * np.linalg.norm(want)
+        assert np.linalg.norm(got - want) < tolerance * np.linalg.norm(want)
