@@ -19,13 +19,14 @@ target_compile_features(taut_runtime PUBLIC cxx_std_20)
 target_link_libraries(taut_runtime PRIVATE taut_internal)
 set_target_properties(taut_runtime PROPERTIES EXPORT_NAME runtime)
 
-taut_sources(builder_sources ir reference onnx onnx/operators passes codegen builder api)
+taut_sources(builder_sources ir reference onnx onnx/operators passes codegen builder calibration api)
 list(REMOVE_ITEM builder_sources ${runtime_extras})
 add_library(taut SHARED ${builder_sources})
 target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})
-target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal)
+target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal nlohmann_json::nlohmann_json)
 
 set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_source_files_properties(api/engine.cpp PROPERTIES COMPILE_DEFINITIONS TAUT_VERSION="${PROJECT_VERSION}")
 # Every weight passes through the loops in these, which -O2 does not vectorise.
-set_source_files_properties(base/element.cpp passes/keep_wide.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(base/element.cpp calibration/insert.cpp calibration/observe.cpp
+  passes/keep_wide.cpp passes/quantized.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)

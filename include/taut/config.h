@@ -18,12 +18,16 @@ enum class Precision : std::uint8_t {
   tf32,  ///< Contractions may round their operands to 10 bits of mantissa.
   fp16,  ///< Weights and stored activations take 16 bits; sums and other arithmetic stay fp32.
   bf16,
+  /// Matmuls and convolutions with weights take 8-bit operands, and the rest is as in fp16. These
+  /// need a `Calibration`, unless the network is quantized already.
+  int8,
+  fp8,
 };
 
 std::string to_string(Precision precision);
 
 /// Sets the precision of some nodes of a 16-bit plan: fp32, or the plan's own where Taut would
-/// otherwise be careful.
+/// otherwise be careful. In an 8-bit plan, fp32 and fp16 keep them from being quantized.
 struct PrecisionOverride {
   std::string nodes;  ///< A name, in which `*` and `?` are wildcards.
   Precision precision = Precision::fp32;
@@ -41,8 +45,36 @@ struct ShapeRange {
 /// An optimisation profile: ranges by input name. A dynamic size that it leaves out is unbounded.
 using Profile = std::map<std::string, ShapeRange>;
 
+/// How much of an activation's range its 8 bits span.
+enum class CalibrationMethod : std::uint8_t {
+  max,         ///< All that was seen.
+  percentile,  ///< All but the largest values.
+  entropy,     ///< What loses the least information. In fp8 that is all of it.
+};
+
+std::string to_string(CalibrationMethod method);
+
+/// Where an 8-bit plan learns the ranges of its activations.
+struct Calibration {
+  using Batch = std::map<std::string, Tensor>;
+
+  /// Gives typical inputs by name, and at last nothing. Their elements are kept until the build
+  /// ends, and must not change. A batch may have any number of rows.
+  std::function<std::optional<Batch>()> next_batch = {};
+  CalibrationMethod method = CalibrationMethod::max;
+  double percentile = 99.99;
+  /// Whether an int8 matmul evens out the ranges of its input's channels, by scaling its weights.
+  bool smoothing = true;
+  /// A file. With data it is written, and without data it is read in their place.
+  std::string cache = {};
+  /// Keeps the most sensitive layers in 16 bits, as few as hold each output's relative L2 error
+  /// under this on a quarter of the data, which is not calibrated on.
+  std::optional<double> max_error = {};
+};
+
 struct Progress {
-  /// "importing", "optimising", "compiling", "tuning", "rehearsing" or "packing".
+  /// "importing", "optimising", "calibrating", "measuring", "compiling", "tuning", "rehearsing" or
+  /// "packing".
   std::string_view phase;
   std::int64_t done = 0;
   std::int64_t total = 0;
@@ -71,6 +103,10 @@ struct BuilderConfig {
   std::function<bool(const Progress&)> progress = {};
   /// Where several name a node, the last counts.
   std::vector<PrecisionOverride> precision_overrides = {};
+  Calibration calibration = {};
+  /// `int8` or `int4`: packs the weights of matmuls and embedding tables, and leaves the
+  /// activations as they are. It needs no data.
+  std::optional<DataType> weight_type = {};
 };
 
 }  // namespace taut

@@ -1,6 +1,6 @@
 #include <taut/runtime.h>
 
-#include "api/access.h"
+#include "plan/access.h"
 #include "runtime/execution.h"
 
 namespace taut {

@@ -1,4 +1,4 @@
-#include "api/access.h"
+#include "plan/access.h"
 
 namespace taut {
 

@@ -50,6 +50,7 @@ const TypeRow& row(DataType type) {
 enum class Boolean : std::uint8_t {};
 enum class Half : std::uint16_t {};
 enum class Bfloat : std::uint16_t {};
+enum class Float8 : std::uint8_t {};
 
 template <class Visitor>
 void visit_type(DataType type, const Visitor& visit) {
@@ -68,6 +69,7 @@ void visit_type(DataType type, const Visitor& visit) {
     case DataType::bfloat16: return visit(Bfloat{});
     case DataType::float32: return visit(float{});
     case DataType::float64: return visit(double{});
+    case kFloat8: return visit(Float8{});
     default: fail(ErrorCode::unsupported, "{} must be cast to a wider type first", type);
   }
   // clang-format on
@@ -80,6 +82,7 @@ T number(T value) {
 int number(Boolean value) { return static_cast<int>(value != Boolean{}); }
 float number(Half value) { return half_to_float(static_cast<std::uint16_t>(value)); }
 float number(Bfloat value) { return bfloat_to_float(static_cast<std::uint16_t>(value)); }
+float number(Float8 value) { return float8_to_float(static_cast<std::uint8_t>(value)); }
 
 template <class Wide>
 Wide truncate(double value) {
@@ -97,6 +100,8 @@ To element(From value) {
     return static_cast<Half>(float_to_half(static_cast<float>(value)));
   } else if constexpr (std::is_same_v<To, Bfloat>) {
     return static_cast<Bfloat>(float_to_bfloat(static_cast<float>(value)));
+  } else if constexpr (std::is_same_v<To, Float8>) {
+    return static_cast<Float8>(float_to_float8(static_cast<float>(value)));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Wide = std::conditional_t<std::is_same_v<To, std::uint64_t>, To, std::int64_t>;
     return static_cast<To>(truncate<Wide>(value));
@@ -137,6 +142,20 @@ std::optional<DataType> parse_data_type(std::string_view name) {
     if (name == kTypes[i].name || name == kTypes[i].short_name) return static_cast<DataType>(i);
   }
   return std::nullopt;
+}
+
+void saturate(const float* from, void* to, DataType type, std::int64_t count) {
+  if (type == kFloat8) return convert(from, DataType::float32, to, type, count);
+  // Adding it leaves the rounded integer in the low bits. The floats near it order as their bits
+  // do, and so the clamp needs no branch.
+  constexpr float kMagic = 0x1.8p23F;
+  constexpr auto kZero = std::bit_cast<std::int32_t>(kMagic);
+  const std::int32_t lowest = kZero - (type == DataType::int8 ? 128 : 0);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<std::int32_t>(from[i] + kMagic);
+    const std::int32_t is_number = (bits & 0x7fffffff) > 0x7f800000 ? 0 : -1;
+    static_cast<std::uint8_t*>(to)[i] = std::min(std::max(bits, lowest), lowest + 255) & is_number;
+  }
 }
 
 void convert(const void* from, DataType from_type, void* to, DataType to_type, std::int64_t count) {

@@ -3,6 +3,7 @@
 
 #include <taut/tensor.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -13,17 +14,34 @@ namespace taut {
 constexpr bool is_half(DataType type) {
   return type == DataType::float16 || type == DataType::bfloat16;
 }
+/// The 8-bit float that tensor cores multiply.
+constexpr DataType kFloat8 = DataType::float8e4m3fn;
+constexpr bool is_short_float(DataType type) { return is_half(type) || type == kFloat8; }
 constexpr bool is_float(DataType type) {
-  return is_half(type) || type == DataType::float32 || type == DataType::float64;
+  return is_short_float(type) || type == DataType::float32 || type == DataType::float64;
 }
-/// The types of base/narrow.h, which nothing computes in.
+/// The floats that hold values as they are, with no scale.
+constexpr bool is_real(DataType type) { return is_float(type) && type != kFloat8; }
+/// The types of base/narrow.h. Apart from kFloat8, they are only ever handled as codes.
 constexpr bool is_narrow(DataType type) { return type > DataType::float64; }
+constexpr bool is_only_stored(DataType type) { return is_narrow(type) && type != kFloat8; }
+constexpr bool is_byte_integer(DataType type) {
+  return type == DataType::int8 || type == DataType::uint8;
+}
+/// The types of quantized activations.
+constexpr bool is_quantized(DataType type) { return is_byte_integer(type) || type == kFloat8; }
 constexpr bool is_integer(DataType type) {
   return !is_float(type) && !is_narrow(type) && type != DataType::boolean;
 }
 
-/// The type that arithmetic on `type` is done in: 16-bit floats are only stored.
-constexpr DataType compute_type(DataType type) { return is_half(type) ? DataType::float32 : type; }
+/// The type that arithmetic on `type` is done in.
+constexpr DataType compute_type(DataType type) {
+  return is_short_float(type) ? DataType::float32 : type;
+}
+/// The type that a contraction sums its products in.
+constexpr DataType sum_type(DataType type) {
+  return is_byte_integer(type) ? DataType::int32 : compute_type(type);
+}
 
 int element_bits(DataType type);
 /// Rounded up.
@@ -66,6 +84,29 @@ inline std::uint16_t float_to_bfloat(float value) {
   const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
   return (is_nan ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16;
 }
+
+inline float float8_to_float(std::uint8_t code) {
+  const std::uint32_t magnitude = code & 0x7fU;
+  const auto subnormal = std::bit_cast<std::uint32_t>(static_cast<float>(code & 7) * 0x1p-9F);
+  const std::uint32_t normal = magnitude == 0x7f ? 0x7fc00000U : (magnitude << 20) + 0x3c000000U;
+  const std::uint32_t small = magnitude < 8 ? ~0U : 0U;
+  return std::bit_cast<float>((subnormal & small) | (normal & ~small) | (code & 0x80U) << 24);
+}
+
+/// What is too large gives the largest, 448.
+inline std::uint8_t float_to_float8(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  const auto given = static_cast<std::int32_t>(bits & 0x7fffffffU);
+  const std::int32_t magnitude = std::min(given, 0x43e00000);
+  const auto subnormal = std::bit_cast<std::int32_t>(std::bit_cast<float>(magnitude) + 0x1p14F);
+  const std::int32_t normal = (magnitude - 0x3c000000 + 0x7ffff + (magnitude >> 20 & 1)) >> 20;
+  const std::int32_t small = magnitude < 0x3c800000 ? -1 : 0;
+  const std::int32_t code = ((subnormal - 0x46800000) & small) | (normal & ~small);
+  return static_cast<std::uint8_t>(code | (given > 0x7f800000 ? 0x7f : 0) | (bits >> 24 & 0x80));
+}
+
+/// Rounds to the nearest int8, uint8 or kFloat8, or the even one of two. As an integer, NaN is 0.
+void saturate(const float* from, void* to, DataType type, std::int64_t count);
 
 /// Converts `count` elements, which need not be aligned. Floats are truncated to integers through
 /// a saturating 64-bit value, with NaN as 0; integers wrap.

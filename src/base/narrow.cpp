@@ -88,9 +88,9 @@ Tensor pack_codes(const Tensor& codes, DataType type) {
 }
 
 Tensor cast_narrow(const Tensor& tensor, DataType type) {
-  const Tensor table = code_values(is_narrow(tensor.type()) ? tensor.type() : type);
+  const Tensor table = code_values(is_only_stored(tensor.type()) ? tensor.type() : type);
   const std::span<const float> values = table.values<float>();
-  if (is_narrow(tensor.type())) {
+  if (is_only_stored(tensor.type())) {
     const Tensor codes = unpack_codes(tensor);
     const auto decoded =
         transformed(codes.values<std::uint8_t>(), [&](std::uint8_t code) { return values[code]; });

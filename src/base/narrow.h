@@ -24,7 +24,7 @@ Tensor code_values(DataType type);
 Tensor unpack_codes(const Tensor& tensor);
 Tensor pack_codes(const Tensor& codes, DataType type);
 
-/// `Tensor::cast`, where either type is narrow.
+/// `Tensor::cast`, where either type is only stored.
 Tensor cast_narrow(const Tensor& tensor, DataType type);
 
 }  // namespace taut

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <array>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 
@@ -68,7 +70,7 @@ Tensor Tensor::reshaped(Shape shape) const {
 
 Tensor Tensor::cast(DataType type) const {
   if (type == type_) return *this;
-  if (is_narrow(type) || is_narrow(type_)) return cast_narrow(*this, type);
+  if (is_only_stored(type) || is_only_stored(type_)) return cast_narrow(*this, type);
   Tensor result = uninitialized_tensor(type, shape_);
   parallel_for(count_, 1 << 19, [&](int64_t begin, int64_t end) {
     convert(static_cast<const char*>(data()) + storage_bytes(type_, begin), type_,
@@ -124,6 +126,18 @@ std::vector<int64_t> to_integers(const Tensor& tensor) {
   std::vector<int64_t> values(tensor.count());
   read_elements(tensor, 0, tensor.count(), values.data());
   return values;
+}
+
+bool is_finite(const Tensor& tensor) {
+  std::array<double, 1024> values;
+  for (int64_t first = 0; first < tensor.count(); first += length(values)) {
+    const int64_t count = std::min<int64_t>(length(values), tensor.count() - first);
+    read_elements(tensor, first, count, values.data());
+    if (!std::all_of(values.begin(), values.begin() + count,
+                     [](double x) { return std::isfinite(x); }))
+      return false;
+  }
+  return true;
 }
 
 bool identical(const Tensor& a, const Tensor& b) {

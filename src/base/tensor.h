@@ -23,6 +23,9 @@ int64_t integer_at(const Tensor& tensor, int64_t index);
 std::vector<double> to_reals(const Tensor& tensor);
 std::vector<int64_t> to_integers(const Tensor& tensor);
 
+/// Whether no element is infinite or NaN.
+bool is_finite(const Tensor& tensor);
+
 /// Whether the types, shapes and bytes are the same.
 bool identical(const Tensor& a, const Tensor& b);
 

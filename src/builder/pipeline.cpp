@@ -17,11 +17,6 @@ struct Pass {
   std::function<void(ir::Graph&)> run;
 };
 
-std::optional<DataType> half_type(Precision precision) {
-  if (precision == Precision::fp16) return DataType::float16;
-  return precision == Precision::bf16 ? std::optional(DataType::bfloat16) : std::nullopt;
-}
-
 void run_pass(const Pass& pass, ir::Graph& graph) {
   const auto start = std::chrono::steady_clock::now();
   for_each_graph(graph, pass.run);
@@ -33,10 +28,13 @@ void run_pass(const Pass& pass, ir::Graph& graph) {
 
 void check_overrides(ir::Graph& graph, const BuilderConfig& config) {
   for (const PrecisionOverride& entry : config.precision_overrides) {
-    if (!half_type(config.precision) ||
-        (entry.precision != Precision::fp32 && entry.precision != config.precision)) {
+    const bool is_own = entry.precision == config.precision ||
+                        (is_8_bit(config.precision) && entry.precision == Precision::fp16);
+    if (!(half_type(config.precision) || config.weight_type) ||
+        (entry.precision != Precision::fp32 && !is_own)) {
       fail(ErrorCode::invalid_argument,
-           "nodes {} cannot be in {} in a plan in {}; a 16-bit plan takes its own type or fp32",
+           "nodes {} cannot be in {} in a plan in {}; a 16-bit plan takes its own type or fp32, "
+           "and an 8-bit one fp16 too",
            quote(entry.nodes), entry.precision, config.precision);
     }
     bool matches = false;
@@ -52,7 +50,27 @@ void check_overrides(ir::Graph& graph, const BuilderConfig& config) {
 
 }  // namespace
 
-void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress) {
+void narrow(ir::Graph& graph, const BuilderConfig& config) {
+  using namespace passes;
+  const auto half = half_type(config.precision);
+  const std::vector<Pass> pipeline{
+      {"pack_weights",
+       [&](Graph& g) {
+         if (config.weight_type) pack_weights(g, *config.weight_type, config.precision_overrides);
+       }},
+      {"keep_weights_packed", keep_weights_packed},
+      {"narrow_contractions",
+       [&](Graph& g) {
+         if (half) narrow_contractions(g, *half, config.precision_overrides);
+       }},
+      {"simplify", simplify},
+  };
+  for (const Pass& pass : pipeline) run_pass(pass, graph);
+  verify(graph);
+}
+
+void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress,
+              const std::function<void(ir::Graph&)>& calibrate) {
   using namespace passes;
   const auto half = half_type(config.precision);
   // Recognition comes before the rewrites that would disturb the patterns.
@@ -70,11 +88,6 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
        [&](Graph& g) {
          if (half) keep_wide(g, *half, config.precision_overrides);
        }},
-      {"narrow_contractions",
-       [&](Graph& g) {
-         if (half) narrow_contractions(g, *half, config.precision_overrides);
-       }},
-      {"simplify", simplify},
   };
   check_overrides(graph, config);
   if (config.io_type) change_io_type(graph, *config.io_type);
@@ -83,12 +96,14 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
     run_pass(pass, graph);
     progress.advance();
   }
-  verify(graph);
+  if (calibrate) calibrate(graph);
+  narrow(graph, config);
 }
 
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision) {
   using namespace passes;
   const std::vector<Pass> pipeline{
+      {"lower_quantization", [&](Graph& g) { lower_quantization(g, target.multiplies_float8()); }},
       {"decompose_attention",
        [&](Graph& g) {
          decompose_attention(g, [&](Value v) { return target.fuses_attention(v); });
@@ -130,7 +145,7 @@ plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config
 }
 
 void add_target(plan::Contents& contents, Device device, const BuilderConfig& config,
-                ProgressReporter& progress) {
+                ProgressReporter& progress, bool tunes) {
   const runtime::Backend* backend = config.target.empty() ? &runtime::backend_for(device) : nullptr;
   std::string architecture = backend != nullptr ? backend->info().architecture : config.target;
   if (architecture == "sm_90a") architecture.pop_back();
@@ -142,8 +157,9 @@ void add_target(plan::Contents& contents, Device device, const BuilderConfig& co
   for (auto& segment : fused.segments) segment = specialize(*segment, *target, contents.precision);
   BuilderConfig effective = config;
   effective.precision = contents.precision;
-  Tuning tuning = tune(fused, *target, backend != nullptr ? std::optional(device) : std::nullopt,
-                       effective, progress);
+  Tuning tuning =
+      tune(fused, *target, backend != nullptr && tunes ? std::optional(device) : std::nullopt,
+           effective, progress);
 
   progress.begin("packing", 1);
   WeightTable table(contents.weights);

@@ -8,6 +8,16 @@
 
 namespace taut::builder {
 
+/// The type of stored values, in the plans that have one of 16 bits.
+inline std::optional<DataType> half_type(Precision precision) {
+  if (precision == Precision::fp32 || precision == Precision::tf32) return std::nullopt;
+  return precision == Precision::bf16 ? DataType::bfloat16 : DataType::float16;
+}
+
+inline bool is_8_bit(Precision precision) {
+  return precision == Precision::int8 || precision == Precision::fp8;
+}
+
 /// A fusion to find code for.
 struct Problem {
   const ir::op::Fusion& fusion;
@@ -40,6 +50,7 @@ class Target {
 
   virtual passes::LayoutOptions layout_options() const = 0;
   virtual bool has_tensor_cores() const = 0;
+  virtual bool multiplies_float8() const = 0;
   virtual bool fuses_attention(ir::Value attention) const = 0;
 
   /// At least one candidate, with the one that is likely to be fastest first. Each is valid for all

@@ -11,9 +11,10 @@ using runtime::offset_by;
 
 Tensor trial_pattern(DataType type, int seed) {
   constexpr int64_t kLength = 16381;  // a prime, so that no stride sees one value throughout
-  if (!is_float(type)) return {type, {kLength}};
+  if (!is_float(type) && !is_quantized(type)) return {type, {kLength}};  // they may be indices
+  const float limit = is_float(type) ? 1 : 128;
   std::minstd_rand engine(seed + 1);
-  std::uniform_real_distribution<float> uniform(-1, 1);
+  std::uniform_real_distribution<float> uniform(-limit, limit);
   std::vector<float> values(kLength);
   std::ranges::generate(values, [&] { return uniform(engine); });
   return Tensor({kLength}, values).cast(type);
@@ -105,8 +106,10 @@ std::vector<Tensor> Trial::results_of(const Entrant& entrant, runtime::Queue& qu
                                       int64_t most_elements) {
   const std::vector<Buffer> results = sublist(buffers_, operand_count_, length(buffers_));
   for (const Buffer& result : results) {
-    const Tensor poison = scalar_tensor(
-        result.type, is_float(result.type) ? std::numeric_limits<double>::quiet_NaN() : 77);
+    // Where it can be one, it is what stands in the parts of an overlay that others write.
+    const Tensor poison =
+        scalar_tensor(result.type, is_float(result.type) ? std::numeric_limits<double>::quiet_NaN()
+                                                         : (is_quantized(result.type) ? 0 : 77));
     fill(result, gather_strided(poison.data(), result.type, {1 << 16}, {0}));
   }
   queue.run(entrant.calls(1), queue.stream());

@@ -29,13 +29,15 @@ class EpilogueMatcher {
     const auto is_wide_store = [&](const Instruction& i) {
       return i.kind == Kind::store && i.type != operand_type;
     };
-    head_.type = ability.narrows && std::ranges::none_of(program_.code, is_wide_store)
+    head_.type = ability.narrows && !is_quantized(operand_type) &&
+                         std::ranges::none_of(program_.code, is_wide_store)
                      ? operand_type
                      : contraction_.element();
     current_ = static_cast<int>(std::ranges::find(program_.code, Kind::anchor, &Instruction::kind) -
                                 program_.code.begin());
     for (auto next = users(); next.size() == 1 && absorb(program_.code[next[0]]); next = users())
       current_ = next[0];
+    if (ability.quantizes) absorb_quantization();
   }
 
   SplitEpilogue split(int first_scratch) {
@@ -68,6 +70,26 @@ class EpilogueMatcher {
       if (contains(program_.code[i].operands, current_)) found.push_back(i);
     }
     return found;
+  }
+
+  /// Where all that is left is to multiply by one number, and to store that as codes.
+  void absorb_quantization() {
+    const std::vector<Instruction>& code = program_.code;
+    const Instruction& store = code.back();
+    if (std::ranges::count(code, Kind::store, &Instruction::kind) != 1 ||
+        store.position != dense_position(contraction_))
+      return;
+    const Instruction& stored = code[store.operands[0]];
+    if (store.type != kFloat8 && stored.kind != Kind::saturate) return;
+    const Instruction& steps = store.type == kFloat8 ? stored : code[stored.operands[0]];
+    if (steps.function != Function::multiply || steps.operands[0] != current_) return;
+    const Instruction& factor = code[steps.operands[1]];
+    if (factor.kind != Kind::load || factor.type != DataType::float32 || factor.position != 0 ||
+        !factor.conditions.empty())
+      return;
+    head_.type = store.type;
+    head_.factor = factor.buffer;
+    current_ = store.operands[0];
   }
 
   bool absorb(const Instruction& next) {
@@ -152,6 +174,19 @@ std::optional<loop::Attention> as_attention(Value contraction) {
                          attention->scale, attention->causal};
 }
 
+std::optional<loop::PackedWeights> as_packed_weights(Value contraction) {
+  const Value weights = find_packed_weights(contraction);
+  if (!weights) return std::nullopt;
+  const op::Unpack& unpack = *weights.as<op::Unpack>();
+  const auto part = [&](int i) -> loop::PackedWeights::Part {
+    if (i == length(weights.node().operands)) return {};
+    return {buffer_of(weights.operand(i)), weights.operand(i).element()};
+  };
+  return loop::PackedWeights{
+      unpack.bits, weights.size(0).offset(),        unpack.length, unpack.block, part(0), part(1),
+      part(2),     unpack.middle_code(part(0).type)};
+}
+
 Dim dense_position(Value contraction) {
   return ir::Type{contraction.element(), contraction.shape(), result_order(contraction)}.offset(
       index_variables(contraction.shape()));
@@ -162,8 +197,9 @@ Dim column_position(Value contraction) {
 }
 
 SplitEpilogue split_epilogue(const op::Fusion& fusion, const EpilogueAbility& ability) {
+  const int taken = length(fusion.region->inputs()) + length(fusion.region->outputs());
   return EpilogueMatcher(fusion, ability)
-      .split(length(fusion.region->inputs()) + length(fusion.region->outputs()));
+      .split(taken + (find_packed_weights(find_contraction(fusion)) ? 1 : 0));
 }
 
 std::string to_string(const SplitEpilogue& split) {

@@ -10,6 +10,7 @@ namespace taut::codegen {
 std::optional<loop::Matmul> as_matmul(ir::Value contraction);
 std::optional<loop::Convolution> as_convolution(ir::Value contraction);
 std::optional<loop::Attention> as_attention(ir::Value contraction);
+std::optional<loop::PackedWeights> as_packed_weights(ir::Value contraction);
 
 /// Gives a convolution over one axis a height of 1.
 loop::Convolution over_two_axes(loop::Convolution conv);
@@ -21,13 +22,15 @@ struct EpilogueAbility {
   std::vector<ir::Function> activations = {};
   /// Whether it can give 16-bit results, from operands of that type.
   bool narrows = true;
+  bool quantizes = false;
 };
 
 /// An epilogue as the part that a library does, and a kernel of our own for the rest.
 struct SplitEpilogue {
   loop::SimpleEpilogue head;
   std::optional<loop::Program> tail;
-  Dims scratch_bytes;  ///< Of the buffer between the two, if they need one.
+  /// Of the buffer between the two, if they need one. With packed weights it is the second.
+  Dims scratch_bytes;
 };
 
 SplitEpilogue split_epilogue(const ir::op::Fusion& fusion, const EpilogueAbility& ability);

@@ -36,26 +36,24 @@ struct Element {
 
 class Lowering {
  public:
-  Lowering(const op::Fusion& fusion, bool stops_at_contraction)
-      : region_(*fusion.region),
-        domain_index_(index_variables(fusion.domain)),
+  Lowering(const ir::Graph& region, const Dims& domain, bool stops_at_contraction)
+      : region_(region),
+        domain_index_(index_variables(domain)),
         stops_at_contraction_(stops_at_contraction) {
-    program_.axes = transformed(fusion.domain, [](Dim extent) { return loop::Axis{extent}; });
-    for (int i = 0; i < length(region_.outputs()); ++i) {
-      const Value result = region_.outputs()[i].value;
-      int stored = pull(result, {fusion.indices[i]});
-      if (rounds_to(stored, result.element()))
-        stored = program_.code[stored].operands[0];  // the store rounds too
-      emit({Kind::store,
-            result.element(),
-            {stored},
-            length(region_.inputs()) + i,
-            result.type().offset(fusion.indices[i])});
-    }
-    remove_dead_code(program_);
+    program_.axes = transformed(domain, [](Dim extent) { return loop::Axis{extent}; });
   }
 
-  loop::Program take() { return std::move(program_); }
+  void store(Value result, const Dims& index, int buffer) {
+    int stored = pull(result, {index});
+    if (rounds_to(stored, result.element()))
+      stored = program_.code[stored].operands[0];  // the store rounds too
+    emit({Kind::store, result.element(), {stored}, buffer, result.type().offset(index)});
+  }
+
+  loop::Program take() {
+    remove_dead_code(program_);
+    return std::move(program_);
+  }
 
  private:
   int emit(Instruction instruction) {
@@ -70,7 +68,7 @@ class Lowering {
 
   bool rounds_to(int number, DataType type) const {
     const Instruction& cast = program_.code[number];
-    return cast.kind == Kind::cast && cast.type == type && is_half(type) &&
+    return cast.kind == Kind::cast && cast.type == type && is_short_float(type) &&
            register_type(cast.operands[0]) == DataType::float32;
   }
 
@@ -82,8 +80,8 @@ class Lowering {
   }
 
   int cast(int operand, DataType type) {
-    const bool changes_nothing =
-        type == register_type(operand) || (is_half(type) && program_.code[operand].type == type);
+    const bool changes_nothing = type == register_type(operand) ||
+                                 (is_short_float(type) && program_.code[operand].type == type);
     return changes_nothing ? operand : emit({Kind::cast, type, {operand}});
   }
 
@@ -176,6 +174,30 @@ class Lowering {
 
   int lower(const op::Cast& /*cast*/, Value value, const Element& element) {
     return cast(pull(value.operand(), element), value.element());
+  }
+
+  int lower(const op::Saturate& /*saturate*/, Value value, const Element& element) {
+    return emit({Kind::saturate, value.element(), {pull(value.operand(), element)}});
+  }
+
+  int lower(const op::Unpack& unpack, Value value, const Element& element) {
+    const auto number = [&](DataType type, int x) { return constant(scalar_tensor(type, x)); };
+    const auto part = [&](int operand, int64_t each) {
+      return pull(value.operand(operand), element.at({element.index[0], element.index[1] / each}));
+    };
+    const auto real = [&](int x) { return cast(x, DataType::float32); };
+    int code = part(0, 8 / unpack.bits);
+    if (unpack.bits == 4) {
+      Element odd = element;
+      odd.conditions.push_back(element.index[1] % 2 - 1);
+      code = choose(element, odd, map(Function::divide, {code, number(DataType::uint8, 16)}),
+                    map(Function::bit_and, {code, number(DataType::uint8, 15)}));
+    }
+    const int zero = value.node().operands.size() == 3
+                         ? real(part(2, unpack.block))
+                         : number(DataType::float32, unpack.middle_code(value.operand().element()));
+    const int steps = map(Function::subtract, {real(code), zero});
+    return cast(map(Function::multiply, {steps, real(part(1, unpack.block))}), value.element());
   }
 
   int lower(const op::Bitcast& /*cast*/, Value value, const Element& element) {
@@ -277,6 +299,16 @@ class Lowering {
                   product(pool.window.size));
   }
 
+  int sum_products(Value contraction, int left, int right) {
+    // Floats are faster, and hold so many products of bytes exactly.
+    constexpr int64_t kMostExactTerms = 256;
+    const bool fits_float = is_byte_integer(contraction.operand().element()) &&
+                            program_.count(true).max() <= kMostExactTerms;
+    const DataType type = fits_float ? DataType::float32 : contraction.element();
+    const int products = map(Function::multiply, {cast(left, type), cast(right, type)});
+    return cast(reduce(Reduction::sum, products, 0), contraction.element());
+  }
+
   int lower(const op::Conv& conv, Value value, const Element& /*element*/) {
     const Value weights = value.operand(1);
     const Dims summed = summed_axes(sublist(weights.shape(), 1, weights.rank()));
@@ -285,10 +317,8 @@ class Lowering {
     const Element source =
         under_window(value.operand(), conv.window, channel, sublist(summed, 1, length(summed)));
     const int input = choose({}, source, pull(value.operand(), source),
-                             constant(scalar_tensor(value.element(), 0)));
-    return reduce(Reduction::sum,
-                  map(Function::multiply, {input, pull(weights, {concatenated({filter}, summed)})}),
-                  0);
+                             constant(scalar_tensor(value.operand().element(), 0)));
+    return sum_products(value, input, pull(weights, {concatenated({filter}, summed)}));
   }
 
   int lower(const op::Dot& /*dot*/, Value value, const Element& /*element*/) {
@@ -297,10 +327,8 @@ class Lowering {
     left.back() = k;
     const Dims right = concatenated(sublist(domain_index_, 0, value.operand(1).rank() - 2),
                                     {k, domain_index_.back()});
-    return reduce(
-        Reduction::sum,
-        map(Function::multiply, {pull(value.operand(0), {left}), pull(value.operand(1), {right})}),
-        0);
+    const int first = pull(value.operand(0), {left});
+    return sum_products(value, first, pull(value.operand(1), {right}));
   }
 
   template <class Other>
@@ -317,6 +345,14 @@ class Lowering {
   std::vector<std::pair<Dim, int>> lookups_;
 };
 
+loop::Program lower_results(const op::Fusion& fusion, bool stops_at_contraction) {
+  const ir::Graph& region = *fusion.region;
+  Lowering lowering(region, fusion.domain, stops_at_contraction);
+  for (int i = 0; i < length(region.outputs()); ++i)
+    lowering.store(region.outputs()[i].value, fusion.indices[i], length(region.inputs()) + i);
+  return lowering.take();
+}
+
 }  // namespace
 
 Value find_contraction(const op::Fusion& fusion) {
@@ -328,17 +364,27 @@ Value find_contraction(const op::Fusion& fusion) {
 
 int buffer_of(Value operand) {
   const ir::Values& inputs = operand.graph().inputs();
+  if (ir::is_any<op::Unpack>(view_base(operand)))
+    return length(inputs) + length(operand.graph().outputs());
   const auto found = std::ranges::find(inputs, view_base(operand));
   invariant(found != inputs.end(), "an anchor reads its operands from memory");
   return static_cast<int>(found - inputs.begin());
 }
 
 loop::Program lower(const op::Fusion& fusion) {
-  loop::Program program = Lowering(fusion, false).take();
+  loop::Program program = lower_results(fusion, false);
   arrange_axes(program);
   return program;
 }
 
-loop::Program lower_epilogue(const op::Fusion& fusion) { return Lowering(fusion, true).take(); }
+loop::Program lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, true); }
+
+loop::Program lower_unpacking(Value weights) {
+  Lowering lowering(weights.graph(), weights.shape(), false);
+  lowering.store(weights, index_variables(weights.shape()), buffer_of(weights));
+  loop::Program program = lowering.take();
+  arrange_axes(program);
+  return program;
+}
 
 }  // namespace taut::codegen

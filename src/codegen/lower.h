@@ -9,7 +9,8 @@ namespace taut::codegen {
 /// The region's dot, convolution or attention, or null.
 ir::Value find_contraction(const ir::op::Fusion& fusion);
 
-/// The buffer that an anchor reads `operand` from.
+/// The buffer that an anchor reads `operand` from. For packed weights that is the first scratch
+/// buffer, which `lower_unpacking` fills.
 int buffer_of(ir::Value operand);
 
 /// The whole fusion, with its axes arranged. A dot or a convolution becomes a plain sum, which is
@@ -18,5 +19,8 @@ loop::Program lower(const ir::op::Fusion& fusion);
 
 /// What follows the contraction. Its axes are those of the contraction's result, in logical order.
 loop::Program lower_epilogue(const ir::op::Fusion& fusion);
+
+/// Of a dot's packed weights, for the kernels that cannot read them as they are.
+loop::Program lower_unpacking(ir::Value weights);
 
 }  // namespace taut::codegen

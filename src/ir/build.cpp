@@ -9,7 +9,8 @@ Dims padded_shape(const Dims& shape, int rank) {
   return concatenated(Dims(rank - shape.size(), 1), shape);
 }
 
-/// Brings operands to the form that `map` and `gather` take: only a constant 1 is implicit.
+}  // namespace
+
 Values align(Values operands) {
   Dims shape;
   for (const Value x : operands) shape = broadcast_shapes(x.graph(), shape, x.shape());
@@ -23,8 +24,6 @@ Values align(Values operands) {
   }
   return operands;
 }
-
-}  // namespace
 
 Value constant(Graph& graph, Tensor tensor) { return graph.add(op::Constant{std::move(tensor)}); }
 
@@ -166,7 +165,9 @@ Value reduce(Reduction reduction, Value x, Axes axes) {
   return axes.empty() ? x : x.graph().add(op::Reduce{reduction, std::move(axes)}, {x});
 }
 
-Value matmul(Value left, Value right) {
+namespace {
+
+Value matmul_as(Value left, Value right, DataType element) {
   expect_valid(left.rank() > 0 && right.rank() > 0, "a scalar is not a matrix");
   const std::string rule =
       format("cannot multiply matrices of shapes {} and {}", left.shape(), right.shape());
@@ -183,7 +184,14 @@ Value matmul(Value left, Value right) {
 
   if (left.rank() > 1) shape.push_back(a.size(-2));
   if (right.rank() > 1) shape.push_back(b.size(-1));
-  return reshape(cast(a.graph().add(op::Dot{}, {a, b}), a.element()), shape);
+  return reshape(cast(a.graph().add(op::Dot{}, {a, b}), element), shape);
+}
+
+}  // namespace
+
+Value matmul(Value left, Value right) { return matmul_as(left, right, left.element()); }
+Value matmul_sums(Value left, Value right) {
+  return matmul_as(left, right, sum_type(left.element()));
 }
 
 Value rebuild(Value value, Values operands) {

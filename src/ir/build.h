@@ -14,6 +14,8 @@ Value sizes(Graph& graph, const Dims& values, Shape shape, DataType element = Da
 /// 0, 1, 2, ... along `axis` of a tensor of `rank` axes whose other sizes are 1.
 Value iota(Graph& graph, Dim count, int axis = 0, int rank = 1);
 
+/// Brings operands to the form that `map` and `gather` take: only a constant 1 is implicit.
+Values align(Values operands);
 Value map(Function function, Values operands);
 Value cast(Value x, DataType element);
 /// Casts 16-bit floats to float32.
@@ -41,6 +43,8 @@ Value gather(Value data, int axis, Values indices);
 Value reduce(Reduction reduction, Value x, Axes axes);
 /// NumPy's matmul, with the operands' element type.
 Value matmul(Value left, Value right);
+/// The same, with the type of the sums.
+Value matmul_sums(Value left, Value right);
 
 /// The operation that gave `value`, on other operands.
 Value rebuild(Value value, Values operands);

@@ -2,7 +2,9 @@
 
 #include <limits>
 
-#include "ir/build.h"
+#include "ir/algorithms.h"
+#include "ir/match.h"
+#include "ir/quantization.h"
 
 namespace taut::ir {
 namespace {
@@ -37,6 +39,37 @@ Value attention(Values operands, const op::Attention& attributes) {
   return graph.add(op::Dot{}, {cast(weights, operands[2].element()), operands[2]});
 }
 
+Value quantized(const Values& x, DataType element) {
+  Value steps = x[0] / x[1];
+  if (scalar_of(x[2]) != 0.0)
+    steps = (element == kFloat8 ? steps : map(Function::round, {steps})) + x[2];
+  return saturate(steps, element);
+}
+
+Value dequantized(const Values& x) {
+  Value steps = cast(x[0], DataType::float32);
+  if (scalar_of(x[2]) != 0.0) steps = steps - x[2];
+  return steps * x[1];
+}
+
+Value unpacked(const Values& x, const op::Unpack& attributes) {
+  Value codes = x[0];
+  if (attributes.bits == 4) {
+    const Value halves =
+        concat({with_axis(codes & scalar(codes, 15), 2), with_axis(codes / 16, 2)}, 2);
+    codes = slice(reshape(halves, {codes.size(0), 2 * codes.size(1)}), 1, 0, attributes.length);
+  }
+  const Value blocks =
+      iota(codes.graph(), attributes.length) / static_cast<double>(attributes.block);
+  const auto spread = [&](Value given) {
+    return gather(cast(given, DataType::float32), 1, {blocks});
+  };
+  const Value steps = cast(codes, DataType::float32);
+  const Value zero =
+      x.size() == 3 ? spread(x[2]) : scalar(steps, attributes.middle_code(codes.element()));
+  return cast((steps - zero) * spread(x[1]), attributes.element);
+}
+
 }  // namespace
 
 Value repeat_heads(Value x, Dim heads) {
@@ -57,10 +90,15 @@ Value decompose(Value composite) {
   if (const auto* attributes = composite.as<op::Attention>()) {
     return attention(composite.node().operands, *attributes);
   }
+  const Values& x = composite.node().operands;
+  if (is_any<op::Quantize>(composite))
+    return broadcast_to(quantized(x, composite.element()), composite.shape());
+  if (is_any<op::Dequantize>(composite)) return broadcast_to(dequantized(x), composite.shape());
+  if (const auto* attributes = composite.as<op::Unpack>()) return unpacked(x, *attributes);
   if (composite.as<op::Overlay>() != nullptr) {
-    const Values& parts = composite.node().operands;
-    return std::accumulate(parts.begin() + 1, parts.end(), parts[0], [](Value whole, Value part) {
-      return select(map(Function::is_nan, {whole}), part, whole);
+    return std::accumulate(x.begin() + 1, x.end(), x[0], [](Value whole, Value part) {
+      return is_float(whole.element()) ? select(map(Function::is_nan, {whole}), part, whole)
+                                       : whole + part;
     });
   }
   return {};

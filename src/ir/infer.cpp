@@ -30,6 +30,10 @@ void expect_axes(const Axes& axes, int rank) {
                "axes {} are not distinct axes of a tensor of rank {}", axes, rank);
 }
 
+void expect_multipliable(const Type& a, const Type& b) {
+  if (!is_byte_integer(a.element) || !is_byte_integer(b.element)) expect_same_element(a, b);
+}
+
 Type shaped(DataType element, Dims shape) {
   for (const Dim size : shape) expect_valid(size.max() >= 0, "shape {} has a negative size", shape);
   Type type{element, std::move(shape)};
@@ -113,6 +117,12 @@ Type infer(const op::Map& map, const Types& operands) {
 
 Type infer(const op::Cast& cast, const Types& operands) {
   return {cast.element, only(operands).shape};
+}
+
+Type infer(const op::Saturate& saturate, const Types& operands) {
+  expect_valid(only(operands).element == DataType::float32 && is_byte_integer(saturate.element),
+               "cannot saturate {} to {}", operands[0].element, saturate.element);
+  return {saturate.element, operands[0].shape};
 }
 
 Type infer(const op::Bitcast& cast, const Types& operands) {
@@ -254,7 +264,7 @@ Type infer(const op::Dot& /*dot*/, const Types& operands) {
   expect_count(operands, 2, 2);
   const Type& left = operands[0];
   const Type& right = operands[1];
-  expect_same_element(left, right);
+  expect_multipliable(left, right);
   const int rank = right.rank();
   const bool batched = rank > 2 && left.rank() == rank &&
                        sublist(left.shape, 0, rank - 2) == sublist(right.shape, 0, rank - 2);
@@ -263,14 +273,14 @@ Type infer(const op::Dot& /*dot*/, const Types& operands) {
       "cannot multiply matrices of shapes {} and {}", left.shape, right.shape);
   Dims shape = left.shape;
   shape.back() = right.shape.back();
-  return shaped(compute_type(left.element), shape);
+  return shaped(sum_type(left.element), shape);
 }
 
 Type infer(const op::Conv& conv, const Types& operands) {
   expect_count(operands, 2, 2);
   const Type& input = operands[0];
   const Type& weights = operands[1];
-  expect_same_element(input, weights);
+  expect_multipliable(input, weights);
   expect_valid(input.rank() >= 3 && weights.rank() == input.rank() &&
                    sublist(weights.shape, 2, weights.rank()) == conv.window.size,
                "weights of shape {} do not fit input shape {} and window size {}", weights.shape,
@@ -280,7 +290,7 @@ Type infer(const op::Conv& conv, const Types& operands) {
   expect_valid(weights.shape[1] * conv.groups == input.shape[1],
                "weights have {} input channels, but the input has {}",
                weights.shape[1] * conv.groups, input.shape[1]);
-  return shaped(compute_type(input.element), window_result(conv.window, input, weights.shape[0]));
+  return shaped(sum_type(input.element), window_result(conv.window, input, weights.shape[0]));
 }
 
 Type infer(const op::Attention& /*attention*/, const Types& operands) {
@@ -302,6 +312,41 @@ Type infer(const op::Attention& /*attention*/, const Types& operands) {
                  scores.shape);
   }
   return {scores.element, {q[0], q[1], q[2], v[3]}};
+}
+
+/// Of a quantize or a dequantize.
+Dims scaled_shape(const Types& operands, DataType real, DataType codes) {
+  expect_valid(is_quantized(codes) && real == DataType::float32 && operands[1].element == real &&
+                   operands[2].element == real,
+               "it is not defined between {} and {}, with a scale of {} and a zero point of {}",
+               real, codes, operands[1].element, operands[2].element);
+  return common_shape(operands);
+}
+
+Type infer(const op::Quantize& quantize, const Types& operands) {
+  expect_count(operands, 3, 3);
+  return {quantize.element, scaled_shape(operands, operands[0].element, quantize.element)};
+}
+
+Type infer(const op::Dequantize& /*dequantize*/, const Types& operands) {
+  expect_count(operands, 3, 3);
+  return {DataType::float32, scaled_shape(operands, DataType::float32, operands[0].element)};
+}
+
+Type infer(const op::Unpack& unpack, const Types& operands) {
+  expect_count(operands, 2, 3);
+  const Type& codes = operands[0];
+  expect_valid(codes.rank() == 2 && codes.shape[0].is_constant() && unpack.length >= 0 &&
+                   unpack.block > 0 && compute_type(unpack.element) == DataType::float32 &&
+                   (unpack.bits == 8 ? is_quantized(codes.element)
+                                     : unpack.bits == 4 && codes.element == DataType::uint8) &&
+                   codes.shape[1] == ceil_div(unpack.length, 8 / unpack.bits),
+               "{} does not hold rows of {} codes of {} bits", codes, unpack.length, unpack.bits);
+  const Dims blocks{codes.shape[0], ceil_div(unpack.length, unpack.block)};
+  expect_valid(operands[1].shape == blocks && operands.back().shape == blocks,
+               "scales and zero points must have shape {}, but have {} and {}", blocks,
+               operands[1].shape, operands.back().shape);
+  return shaped(unpack.element, {codes.shape[0], unpack.length});
 }
 
 Type infer(const op::ReadSizes& read, const Types& operands) {
@@ -374,9 +419,8 @@ Types infer(const op::Fusion& fusion, const Types& operands) {
 
 Type infer(const op::Overlay& /*overlay*/, const Types& operands) {
   expect_count(operands, 1, 1 << 30);
-  expect_valid(is_float(operands[0].element) &&
-                   std::ranges::count(operands, operands[0]) == length(operands),
-               "the parts must have one floating-point type, but are {}", operands);
+  expect_valid(std::ranges::count(operands, operands[0]) == length(operands),
+               "the parts must have one type, but are {}", operands);
   return operands[0];
 }
 
@@ -393,7 +437,7 @@ Type infer(const Normalization& normalization, const Types& operands) {
 std::vector<Type> infer_types(const Op& operation, const std::vector<Type>& operands) {
   const bool passes_bytes = std::holds_alternative<op::Retype>(operation);
   for (const Type& operand : operands)
-    expect_valid(passes_bytes || !is_narrow(operand.element), "it is not defined for {}",
+    expect_valid(passes_bytes || !is_only_stored(operand.element), "it is not defined for {}",
                  operand.element);
   return std::visit([&](const auto& attributes) { return Types{infer(attributes, operands)}; },
                     operation);

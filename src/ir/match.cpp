@@ -9,11 +9,16 @@ Value view_base(Value value) {
   return value;
 }
 
+Value find_packed_weights(Value dot) {
+  const Value right = is_any<op::Dot>(dot) ? dot.operand(1) : Value();
+  const bool is_packed = is_any<op::Transpose>(right) && is_any<op::Unpack>(right.operand()) &&
+                         right.as<op::Transpose>()->order == Axes{1, 0};
+  return is_packed ? right.operand() : Value();
+}
+
 Value skip_float_casts(Value value) {
-  while (is_any<op::Cast>(value) && is_float(value.element()) &&
-         is_float(value.operand().element())) {
+  while (is_any<op::Cast>(value) && is_real(value.element()) && is_real(value.operand().element()))
     value = value.operand();
-  }
   return value;
 }
 

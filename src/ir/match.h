@@ -19,7 +19,8 @@ inline bool is_view(Value value) {
 /// Whether it is a view that shows every element exactly once.
 inline bool is_rearrangement(Value value) { return is_any<op::Reshape, op::Transpose>(value); }
 inline bool is_elementwise(Value value) {
-  return is_any<op::Map, op::Cast, op::Bitcast, op::KeepWide>(value);
+  return is_any<op::Map, op::Cast, op::Saturate, op::Bitcast, op::KeepWide, op::Quantize,
+                op::Dequantize>(value);
 }
 /// Attention counts too: like the others, it reads whole operands from memory.
 inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::Attention>(value); }
@@ -27,10 +28,13 @@ inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::A
 inline bool is_standalone(Value value) { return is_any<op::Scatter, op::Prefix, op::Sort>(value); }
 inline bool is_constant(Value value) { return is_any<op::Constant>(value); }
 
+/// The unpack node whose rows are the columns of a dot's right operand, or null.
+Value find_packed_weights(Value dot);
+
 /// What a chain of views shows.
 Value view_base(Value value);
 
-/// Looks through casts between floating-point types.
+/// Looks through casts between floating-point types of 16 bits or more.
 Value skip_float_casts(Value value);
 
 /// For each value that exactly one operand refers to, and no output: the result of that node.

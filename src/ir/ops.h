@@ -62,6 +62,14 @@ struct Cast {
   TAUT_FIELDS(element)
 };
 
+/// From float32 to the nearest int8 or uint8, or the even one of two. NaN gives 0. A cast to
+/// float8e4m3fn saturates by itself.
+struct Saturate {
+  static constexpr std::string_view kName = "saturate";
+  DataType element = DataType::int8;
+  TAUT_FIELDS(element)
+};
+
 /// The same bits as another type of the same width.
 struct Bitcast {
   static constexpr std::string_view kName = "bitcast";
@@ -171,7 +179,8 @@ struct Sort {
   TAUT_FIELDS(descending)
 };
 
-// ---- Contractions. They sum 16-bit floats in float32, and that is their result's type.
+// ---- Contractions. They sum shorter floats in float32 and 8-bit integers in int32, and that is
+// their result's type. Those integers may differ in sign.
 
 /// [batch..., M, K] times [batch..., K, N], or [rows..., K] times [K, N].
 struct Dot {
@@ -215,6 +224,34 @@ struct Normalize {
   TAUT_FIELDS(axes, epsilon, centered)
 };
 
+/// x / scale, rounded, plus the zero point, saturated to int8, uint8 or float8e4m3fn. All three
+/// operands are float32, and repeat as a map's do.
+struct Quantize {
+  static constexpr std::string_view kName = "quantize";
+  DataType element = DataType::int8;
+  TAUT_FIELDS(element)
+};
+
+/// (codes - zero point) * scale, for codes of those types, and the float32 scale and zero point.
+struct Dequantize {
+  static constexpr std::string_view kName = "dequantize";
+  TAUT_FIELDS()
+};
+
+/// The weights [rows, length] that packed codes stand for: (code - zero point) * scale, computed in
+/// float32. The codes are [rows, bytes]: int8, uint8 or float8e4m3fn, or with 4 bits two to a
+/// uint8, the first in its low half. Each `block` of a row has a scale and, if there is a third
+/// operand, a zero point. Without one it is the middle code.
+struct Unpack {
+  static constexpr std::string_view kName = "unpack";
+  DataType element = DataType::float32;
+  int bits = 8;
+  int64_t length = 0, block = 1;
+
+  int middle_code(DataType codes) const { return codes == DataType::uint8 ? 1 << (bits - 1) : 0; }
+  TAUT_FIELDS(element, bits, length, block)
+};
+
 // ---- What the host does between kernels. A symbol that first appears in a region's input or in a
 // result takes its value from the tensor that arrives there.
 
@@ -226,7 +263,7 @@ struct ReadSizes {
   TAUT_FIELDS(symbols)
 };
 
-/// The same bytes as another type. Nothing else takes or gives the narrow types.
+/// The same bytes as another type. Nothing else takes or gives the types that are only stored.
 struct Retype {
   static constexpr std::string_view kName = "retype";
   Type type;
@@ -278,6 +315,7 @@ struct Fusion {
 
 /// One buffer, of which several fusions each write a part. A part stands as a value of the whole
 /// shape, padded with NaN, and each element is taken from the operand that has a number there.
+/// Integer parts are padded with zeros, and added.
 struct Overlay {
   static constexpr std::string_view kName = "overlay";
   TAUT_FIELDS()
@@ -286,11 +324,12 @@ struct Overlay {
 }  // namespace op
 
 using Op =
-    std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast, op::Bitcast,
-                 op::KeepWide, op::Reshape, op::Transpose, op::Broadcast, op::Slice, op::Pad,
-                 op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce, op::Prefix,
-                 op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
-                 op::ReadSizes, op::Retype, op::Draw, op::If, op::Loop, op::Fusion, op::Overlay>;
+    std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast, op::Saturate,
+                 op::Bitcast, op::KeepWide, op::Reshape, op::Transpose, op::Broadcast, op::Slice,
+                 op::Pad, op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce,
+                 op::Prefix, op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
+                 op::Quantize, op::Dequantize, op::Unpack, op::ReadSizes, op::Retype, op::Draw,
+                 op::If, op::Loop, op::Fusion, op::Overlay>;
 
 /// Whether it is done between kernels. Passes leave these alone.
 bool is_for_host(const Op& operation);

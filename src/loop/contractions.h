@@ -23,17 +23,37 @@ struct SimpleEpilogue {
   int bias = -1;
   int residual = -1;
   ir::Function activation = ir::Function::copy;
+  int factor = -1;  ///< For a result of codes: a float32 scalar that makes steps of it.
 
-  TAUT_FIELDS(result, type, bias, residual, activation)
+  TAUT_FIELDS(result, type, bias, residual, activation, factor)
 };
 
 /// The strides are those of [batch, M, K] and [batch, K, N].
 struct Matmul {
-  DataType type = DataType::float32;
+  DataType type = DataType::float32;  ///< The left operand's. Only a sign may differ on the right.
   ir::DotSizes sizes;
   Operand left, right;
 
   TAUT_FIELDS(type, sizes, left, right)
+};
+
+/// The operands of an unpack node, which are dense.
+struct PackedWeights {
+  struct Part {
+    int buffer = -1;
+    DataType type = DataType::uint8;
+
+    TAUT_FIELDS(buffer, type)
+  };
+
+  int bits = 8;
+  int64_t rows = 0, length = 0, block = 1;
+  Part codes, scales, zeros;
+  int middle_code = 0;  ///< Stands for zeros that are absent.
+
+  int64_t row_bytes() const { return ceil_div(length, 8 / bits); }
+  int64_t row_blocks() const { return ceil_div(length, block); }
+  TAUT_FIELDS(bits, rows, length, block, codes, scales, zeros, middle_code)
 };
 
 /// All three tensors are dense, with their channels innermost. Depthwise weights have their filters

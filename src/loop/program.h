@@ -15,8 +15,8 @@ struct Axis {
   TAUT_FIELDS(extent, reduced)
 };
 
-/// An instruction's result is named by its position in the code. Registers never hold 16-bit
-/// floats: those are widened by loads, and rounded by stores and casts.
+/// An instruction's result is named by its position in the code. Registers never hold shorter
+/// floats than float32: those are widened by loads, and rounded by stores and casts.
 struct Instruction {
   enum class Kind : std::uint8_t {
     anchor,    ///< The element that a contraction computed for this point.
@@ -27,6 +27,7 @@ struct Instruction {
     load,      ///< 0 unless the conditions hold. Its operands are the lookups that it depends on.
     map,
     cast,
+    saturate,
     bitcast,  ///< From the type numbered `integer`.
     reduce,   ///< Over all the reduced axes. A mean has become a sum.
     store,

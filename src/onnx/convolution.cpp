@@ -50,13 +50,18 @@ Dims filter_size(Import& op, Value weights) {
   return size;
 }
 
-Value convolve(Import& op, Value x, Value weights) {
-  const ir::op::Conv attributes{read_window(op, x.shape(), filter_size(op, weights)),
-                                op.integer("group", 1)};
+ir::op::Conv read_conv(Import& op, Value& x, Value weights) {
+  ir::op::Conv attributes{read_window(op, x.shape(), filter_size(op, weights)),
+                          op.integer("group", 1)};
   const Dim channels = weights.size(1) * attributes.groups;
   x = with_size(
       x, 1, channels,
       format("weights have {} input channels, but the input has {}", channels, x.size(1)));
+  return attributes;
+}
+
+Value convolve(Import& op, Value x, Value weights) {
+  const ir::op::Conv attributes = read_conv(op, x, weights);
   return op.graph().add(attributes, {x, weights});
 }
 

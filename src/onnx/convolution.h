@@ -9,6 +9,8 @@ namespace taut::onnx {
 ir::Window read_window(Import& op, const Dims& shape, const Dims& size);
 /// The window of these weights, checked against kernel_shape.
 Dims filter_size(Import& op, Value weights);
+/// Conv's attributes. It guards that `x` has the channels that the weights take.
+ir::op::Conv read_conv(Import& op, Value& x, Value weights);
 /// Conv's sums, without a bias.
 Value convolve(Import& op, Value x, Value weights);
 

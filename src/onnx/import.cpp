@@ -1,5 +1,6 @@
 #include "onnx/import.h"
 
+#include "onnx/operator_table.h"
 #include "onnx/scope.h"
 
 namespace taut::onnx {
@@ -81,6 +82,13 @@ const Subgraph& Import::subgraph(const std::string& name) {
 Items Import::run(const std::string& name, ir::Body* body, const Items& arguments) {
   Items results = scope_.run_nested(subgraph(name), body, arguments);
   (body != nullptr ? body->graph() : graph_).set_origins({scope_.origin_of(node_)});
+  return results;
+}
+
+Items Import::import_as(const std::string& type, Items inputs) {
+  Import other(scope_, node_, std::move(inputs));
+  Items results = find_operator(type)->import(other);
+  read_.merge(other.read_);
   return results;
 }
 

@@ -58,6 +58,9 @@ class Import {
   /// Imports it into `body`, or into this node's graph if that is null.
   Items run(const std::string& name, ir::Body* body, const Items& arguments);
 
+  /// Imports the node, with its attributes, as an operator of another type on other inputs.
+  Items import_as(const std::string& type, Items inputs);
+
   bool has_attribute(const std::string& name) const { return node_.attributes.contains(name); }
   /// Marks attributes as read that make no difference here.
   void ignore(std::initializer_list<const char*> names) {
@@ -149,6 +152,8 @@ Operators microsoft_operators();
 Operators normalization_operators();
 Operators ordering_operators();
 Operators quantization_operators();
+Operators quantized_layer_operators();
+Operators microsoft_quantized_operators();
 Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();

@@ -15,6 +15,7 @@ const std::vector<Family>& operator_families() {
       {"Losses", loss_operators()},
       {"Normalisation", normalization_operators()},
       {"Ordering and selection", ordering_operators()},
+      {"Quantized layers", quantized_layer_operators()},
       {"Random numbers", random_operators()},
       {"Recurrent layers", recurrent_operators()},
       {"Reductions", reduction_operators()},
@@ -26,6 +27,7 @@ const std::vector<Family>& operator_families() {
       {"Signals", signal_operators()},
       {"Sources", source_operators()},
       {"com.microsoft", microsoft_operators()},
+      {"com.microsoft, quantized", microsoft_quantized_operators()},
   };
   return families;
 }

@@ -181,7 +181,7 @@ Tensor TensorReader::assemble(const Fields& fields) {
                  shape_text(fields.shape), type, needed, bytes.view.size());
     return Tensor::wrap(type, fields.shape, const_cast<char*>(bytes.view.data()), bytes.owner);
   }
-  const bool real = is_float(type) && !is_half(type);
+  const bool real = type == DataType::float32 || type == DataType::float64;
   const auto count = static_cast<int64_t>(real ? fields.reals.size() : fields.integers.size());
   // Narrow types are listed by the byte.
   const int64_t wanted = is_narrow(type) ? needed : element_count(fields.shape);

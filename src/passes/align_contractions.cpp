@@ -1,11 +1,16 @@
-// Tensor cores take sums whose terms come in aligned runs of 8.
+// Tensor cores take sums whose terms come in aligned runs of 8, or of 16 bytes.
 #include "ir/views.h"
 #include "passes/simplify.h"
 
 namespace taut::passes {
 namespace {
 
-constexpr int64_t kChannelMultiple = 8;
+int64_t channel_multiple(Value operand) { return is_quantized(operand.element()) ? 16 : 8; }
+
+/// Whether its kernels gain more than a copy costs.
+bool is_short(Value operand) {
+  return is_half(operand.element()) || is_quantized(operand.element());
+}
 
 /// Pads each spatial axis to `blocks` blocks of `strides` elements, moves the position within a
 /// block into the channels, and rounds those up with zeros.
@@ -27,15 +32,17 @@ Value blocks_to_channels(Value x, const Dims& pad_before, const Dims& blocks,
   const Dim channels = x.size(1) * product(to_dims(strides));
   const Value moved = transpose(reshape(pad(x, before, after, zero), split), order);
   Dims extra(x.rank(), 0);
-  extra[1] = -channels % kChannelMultiple;
+  extra[1] = -channels % channel_multiple(x);
   return pad(reshape(moved, concatenated({x.size(0), channels}, blocks)), Dims(x.rank(), 0), extra,
              zero);
 }
 
 Value widen_channels(Value value) {
   const auto* conv = value.as<op::Conv>();
-  if (conv == nullptr || conv->groups != 1 || value.operand().size(1).max() >= kChannelMultiple ||
-      !is_float(value.element()) || conv->window.dilations != Shape(conv->window.rank(), 1)) {
+  if (conv == nullptr || conv->groups != 1 ||
+      value.operand().size(1).max() >= channel_multiple(value.operand()) ||
+      !(is_float(value.element()) || is_short(value.operand())) ||
+      conv->window.dilations != Shape(conv->window.rank(), 1)) {
     return {};
   }
   const ir::Window& old = conv->window;
@@ -57,17 +64,16 @@ Value padded(Value x, int axis, Dim amount) {
   return pad(x, Dims(x.rank(), 0), after, scalar(x, 0));
 }
 
-/// For 16-bit operands, whose kernels gain more than the copy costs.
 Value pad_sum(Value value) {
   constexpr int64_t kLeastWork = 1 << 22;
   const auto* conv = value.as<op::Conv>();
   if ((conv != nullptr ? conv->groups != 1 : !ir::is_any<op::Dot>(value)) ||
-      !is_half(value.operand().element()) || !is_constant(value.operand(1)))
+      !is_short(value.operand()) || !is_constant(value.operand(1)))
     return {};
   const Value left = value.operand(0);
   const Value right = value.operand(1);
   const int axis = conv != nullptr ? 1 : left.rank() - 1;
-  const Dim extra = -left.size(axis) % kChannelMultiple;
+  const Dim extra = -left.size(axis) % channel_multiple(left);
   if (extra == 0 || (value.type().count() * left.size(axis)).max() < kLeastWork) return {};
   return rebuild(value, {padded(left, axis, extra),
                          padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
@@ -77,14 +83,15 @@ Value pad_sum(Value value) {
 Value merge_groups(Value value) {
   constexpr int64_t kWidestGroup = 64;
   const auto* conv = value.as<op::Conv>();
-  if (conv == nullptr || is_depthwise(value) || !is_half(value.operand().element()) ||
+  if (conv == nullptr || is_depthwise(value) || !is_short(value.operand()) ||
       !is_constant(value.operand(1)))
     return {};
   const Value weights = value.operand(1);
   const int64_t channels = weights.size(1).offset();
   const int64_t filters = weights.size(0).offset() / conv->groups;
   int64_t count = std::min(conv->groups, kWidestGroup / std::max<int64_t>({channels, filters, 1}));
-  while (count > 1 && (conv->groups % count != 0 || count * channels % kChannelMultiple != 0))
+  while (count > 1 &&
+         (conv->groups % count != 0 || count * channels % channel_multiple(weights) != 0))
     --count;
   if (count <= 1) return {};
 

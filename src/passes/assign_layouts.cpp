@@ -37,15 +37,15 @@ Axes order_in_memory(Value value) {
   return order;
 }
 
-/// Rows or columns are contiguous, and the others do not overlap.
-bool is_matrix(Value value, const Dims& shape) {
+/// Rows or columns are contiguous, and the others do not overlap. `contiguous` may say which axis.
+bool is_matrix(Value value, const Dims& shape, int contiguous) {
   const auto view = strides_of(value, shape);
   if (!view || view->strides[0].min() < 0) return false;
   const auto lies = [&](int inner, int outer) {
     return (shape[inner] == 1 || view->strides[inner] == 1) &&
            (shape[outer] == 1 || always_at_most(shape[inner], view->strides[outer]));
   };
-  return lies(2, 1) || lies(1, 2);
+  return (contiguous != 1 && lies(2, 1)) || (contiguous != 2 && lies(1, 2));
 }
 
 /// Each head's vector is contiguous, and as well aligned as it would be in a dense tensor.
@@ -65,7 +65,7 @@ class Layouts {
 
   Value assign(Value value) {
     if (is_view(value) || value.node().operands.empty()) return {};
-    if (is_standalone(value)) {
+    if (is_standalone(value) || ir::is_any<op::Unpack>(value)) {
       const Values dense = transformed(value.node().operands, [&](Value x) {
         return readable(x, is_dense_in(x, row_major(x)), row_major(x));
       });
@@ -104,10 +104,14 @@ class Layouts {
     const Value left = dot.operand(0);
     const Value right = dot.operand(1);
     Axes right_order = row_major(right);
+    // Tensor cores cannot transpose bytes.
+    const bool sums_rows = options_.transposes_weights && is_quantized(left.element());
     const bool transposed = options_.transposes_weights && is_constant(right);
-    if (transposed) std::swap(right_order[right.rank() - 1], right_order[right.rank() - 2]);
-    return {readable(left, is_matrix(left, sizes.left()), row_major(left)),
-            readable(right, !transposed && is_matrix(right, sizes.right()), right_order)};
+    if (transposed || sums_rows)
+      std::swap(right_order[right.rank() - 1], right_order[right.rank() - 2]);
+    const bool fits = !transposed && is_matrix(right, sizes.right(), sums_rows ? 1 : 0);
+    return {readable(left, is_matrix(left, sizes.left(), sums_rows ? 2 : 0), row_major(left)),
+            find_packed_weights(dot) ? right : readable(right, fits, right_order)};
   }
 
   Values conv_operands(Value conv) {
@@ -131,7 +135,8 @@ class Layouts {
   /// The value itself if it `fits` and lies in memory that a contraction may read; else a copy.
   Value readable(Value value, bool fits, const Axes& order) {
     const Value base = view_base(value);
-    const bool computed_inline = ir::is_any<op::Iota, op::Sizes>(base) || is_scalar(base);
+    const bool computed_inline =
+        ir::is_any<op::Iota, op::Sizes, op::Unpack>(base) || is_scalar(base);
     if (fits && !computed_inline && !(options_.isolates_io && ir::is_any<op::Input>(base)))
       return value;
     Value& copy = copies_[value][order];

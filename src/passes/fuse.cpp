@@ -4,6 +4,7 @@
 
 #include "ir/decompose.h"
 #include "passes/fusion_groups.h"
+#include "passes/quantized.h"
 #include "passes/ranges.h"
 
 namespace taut::passes {
@@ -17,6 +18,7 @@ class Outliner {
     if (half) ranges_.emplace(graph, *half);
     for (const ir::Output& output : graph.outputs()) outputs_.insert(output.value);
     find_stored_values();
+    find_scales();
   }
 
   std::unique_ptr<Graph> run() {
@@ -59,9 +61,32 @@ class Outliner {
     }
   }
 
+  /// Each layer has scales of its own. Read from memory, they let layers share a kernel.
+  void find_scales() {
+    const auto add = [&](Value x) {
+      if (is_constant(x) && scalar_of(x).value_or(0) != 0) scales_.insert(x);
+    };
+    for (const auto& node : source_.nodes()) {
+      Value value = node->result();
+      if (ir::is_any<op::Quantize, op::Dequantize>(value)) {
+        add(value.operand(1));
+        add(value.operand(2));
+      } else if (makes_codes(value)) {
+        for (const Function function : {Function::add, Function::multiply}) {
+          if (!value.operand().is(function)) continue;
+          value = value.operand();
+          add(value.operand(1));
+        }
+      } else if (value.is(Function::multiply) && is_unscaled_sum(value.operand())) {
+        add(value.operand(1));
+      }
+    }
+  }
+
   DataType storage_type(Value value) const {
     const bool narrow = half_ && value.element() == DataType::float32 &&
-                        !outputs_.contains(value) && ranges_->may_narrow_storage(value);
+                        !outputs_.contains(value) && !scales_.contains(value) &&
+                        ranges_->may_narrow_storage(value);
     return narrow ? *half_ : value.element();
   }
 
@@ -77,7 +102,8 @@ class Outliner {
   bool is_in_memory(Value value, int group) const {
     const auto member = groups_.members.find(value);
     if (member != groups_.members.end()) return member->second.group != group;
-    return ir::is_any<op::Input>(value) || (is_constant(value) && !is_scalar(value));
+    return ir::is_any<op::Input>(value) || (is_constant(value) && !is_scalar(value)) ||
+           scales_.contains(value);
   }
 
   /// One cast serves both a contraction that reads `value` and the store of it.
@@ -104,7 +130,8 @@ class Outliner {
           ir::is_any<op::Cast>(value) && value.type().order == value.operand().type().order;
       copy = narrows ? cast_once(region, operands[0], value.element())
                      : region.graph->add(value.node().op, operands);
-      if (ir::is_any<op::Softmax, op::Normalize>(copy)) copy = decompose(copy);
+      if (ir::is_any<op::Softmax, op::Normalize, op::Quantize, op::Dequantize>(copy))
+        copy = decompose(copy);
     }
     return region.clones[value] = copy;
   }
@@ -121,8 +148,8 @@ class Outliner {
     }
     const Value own =
         cast_once(region, clone(region, whole.operand(part.operand)), storage_type(whole));
-    const Value padded = region.graph->add(
-        op::Pad{before, after}, {own, scalar(own, std::numeric_limits<double>::quiet_NaN())});
+    const double nothing = is_float(own.element()) ? std::numeric_limits<double>::quiet_NaN() : 0;
+    const Value padded = region.graph->add(op::Pad{before, after}, {own, scalar(own, nothing)});
     padded.set_order(whole.type().order);
     region.graph->add_output("", padded);
     Dims index = part.index;
@@ -165,7 +192,7 @@ class Outliner {
   FusionGroups groups_;
   std::optional<DataType> half_;
   std::optional<Ranges> ranges_;
-  std::unordered_set<Value> outputs_, stored_;
+  std::unordered_set<Value> outputs_, stored_, scales_;
   std::unique_ptr<Graph> fused_ = std::make_unique<Graph>();
   std::unordered_map<Value, Value> outer_;
   std::unordered_map<Value, Values> parts_;  ///< Of each concatenation that is stored in place.

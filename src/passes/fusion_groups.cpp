@@ -61,7 +61,8 @@ class Grouper {
       needs = {std::max(needs.newest_group, more.newest_group), needs.size + more.size,
                needs.reads_input || more.reads_input, needs.costly || more.costly};
     }
-    if (is_view(value) || value.node().operands.empty()) {
+    if (is_view(value) || value.node().operands.empty() || ir::is_any<op::Unpack>(value) ||
+        (is_needed_later(value, needs) && may_inline(value, needs))) {
       needs_[value] = needs;
       return;
     }
@@ -78,6 +79,27 @@ class Grouper {
                needs);
   }
 
+  /// Whether it dequantizes for a user that will run in a later group. Only codes pass between
+  /// them.
+  bool is_needed_later(Value value, const Needs& needs) const {
+    const Value user = ir::is_any<op::Dequantize>(value) ? sole_user(value) : Value();
+    if (!is_elementwise(user)) return static_cast<bool>(user);
+    return std::ranges::any_of(user.node().operands, [&](Value other) {
+      while (!needs_.contains(other) && !other.node().operands.empty()) other = other.operand();
+      return needs_.contains(other) && needs_.at(other).newest_group > needs.newest_group;
+    });
+  }
+
+  /// Beyond any views. Null if there are several.
+  Value sole_user(Value value) const {
+    do {
+      const auto found = sole_users_.find(value);
+      if (found == sole_users_.end()) return {};
+      value = found->second;
+    } while (is_view(value));
+    return value;
+  }
+
   Kind kind_for(Value value) {
     if (is_contraction(value)) return Kind::contraction;
     if (is_standalone(value)) return Kind::standalone;
@@ -87,7 +109,9 @@ class Grouper {
 
   /// If other groups have all the operands of a concatenation at hand, lets them store it.
   bool hand_out_parts(Value value) {
-    if (!ir::is_any<op::Concat>(value) || !is_float(value.element())) return false;
+    if (!ir::is_any<op::Concat>(value) ||
+        !(is_float(value.element()) || is_quantized(value.element())))
+      return false;
     std::vector<std::pair<int, ConcatPart>> parts;
     for (const Value operand : value.node().operands) {
       const int group = needs_.at(operand).newest_group;
@@ -183,12 +207,8 @@ class Grouper {
 
   bool may_inline(Value value, const Needs& needs) const {
     if (is_anchor(value) || reduced_axes(value) || needs.size > kLargestInlined) return false;
-    Value user = value;
-    do {
-      const auto found = sole_users_.find(user);
-      if (found == sole_users_.end()) return false;
-      user = found->second;
-    } while (is_view(user));
+    const Value user = sole_user(value);
+    if (!user || ir::is_any<op::Unpack>(user)) return false;
     const Value pulled = reduced_axes(user) ? user.operand() : user;
     const bool repeated = optimum(pulled.type().count()) > 2 * optimum(value.type().count());
     return !is_anchor(user) && !(repeated && needs.costly);

@@ -38,19 +38,28 @@ void keep_wide(Graph& graph, DataType half, const std::vector<PrecisionOverride>
 /// The last that names one of the value's origins, or null.
 const PrecisionOverride* find_override(Value value,
                                        const std::vector<PrecisionOverride>& overrides);
+/// Packs the weights of matmuls into int8 or int4, and embedding tables into int8.
+void pack_weights(Graph& graph, DataType type,
+                  const std::vector<PrecisionOverride>& overrides = {});
+/// Where only a matmul's weights are quantized, makes them packed weights.
+void keep_weights_packed(Graph& graph);
 /// Gives float32 contractions and embedding tables 16-bit operands, where that is safe.
 void narrow_contractions(Graph& graph, DataType half,
                          const std::vector<PrecisionOverride>& overrides = {});
 
 // ---- Passes for one target
 
+/// Makes contractions of dequantized operands multiply the codes. Quantize nodes move back through
+/// pools and concatenations, and their scales go into the constants before them.
+void lower_quantization(Graph& graph, bool has_float8);
 /// Spells out the attention that `keep` declines.
 void decompose_attention(Graph& graph, const std::function<bool(Value)>& keep);
 /// Where a pointwise convolution follows a scale for each image and channel, as in
 /// squeeze-and-excite, scales the weights rather than the far larger image.
 void move_gates_to_weights(Graph& graph);
-/// Gives contractions a multiple of 8 channels, which is what tensor cores take. Narrow groups are
-/// joined. Over very few channels, such as an image's, a stride becomes channels.
+/// Gives contractions a multiple of 8 channels, or 16 of a byte each, which is what tensor cores
+/// take. Narrow groups are joined. Over very few channels, such as an image's, a stride becomes
+/// channels.
 void align_contractions(Graph& graph);
 
 struct LayoutOptions {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/parallel.h"
+#include "passes/quantized.h"
 
 namespace taut::passes {
 namespace {
@@ -40,6 +41,16 @@ bool needs_exact_operands(Value value) {
          ir::is_any<op::Bitcast>(value) ||
          maps_any(value, {Function::sin, Function::cos, Function::floor, Function::ceil,
                           Function::round, Function::remainder, Function::equal});
+}
+
+bool scales_sums(Value value) {
+  return value.is(Function::multiply) && is_unscaled_sum(value.operand());
+}
+
+/// Whether its other operands are the scale, the zero point or the bias of codes.
+bool has_quantization_parameters(Value value) {
+  return ir::is_any<op::Quantize, op::Dequantize, op::Unpack>(value) || scales_sums(value) ||
+         (value.is(Function::add) && is_constant(value.operand(1)) && scales_sums(value.operand()));
 }
 
 /// Such as positions times frequencies: a contraction that is arithmetic rather than a layer.
@@ -86,6 +97,10 @@ void Ranges::add(Value value, int hazards) {
 }
 
 void Ranges::spread_forward(Value value) {
+  if (has_quantization_parameters(value)) {
+    for (const Value parameter : sublist(value.node().operands, 1, length(value.node().operands)))
+      add(parameter, kKept);
+  }
   if (value.element() != DataType::float32 || is_bounded(value)) return;
   if (const Tensor* tensor = constant_of(value); tensor != nullptr && half_ == DataType::float16) {
     const float largest = largest_magnitude(*tensor);
@@ -95,7 +110,8 @@ void Ranges::spread_forward(Value value) {
   if (ir::is_any<op::KeepWide>(value)) {
     for (const Value kept : {value, value.operand()}) add(kept, kKept);
   }
-  if (is_statistic(value)) add(value, kStatistic);
+  if (scales_sums(value)) return;
+  if (is_statistic(value) || is_unscaled_sum(value)) add(value, kStatistic);
   const int inherited =
       kOutOfRange | (is_contraction(value) ? 0 : kStatistic) | (is_view(value) ? kKept : 0);
   for (const Value operand : value.node().operands) add(value, hazards(operand) & inherited);

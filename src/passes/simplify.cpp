@@ -44,7 +44,7 @@ Value fold_constant(Value value) { return reference::fold_constant(value); }
 Value simplify_value(Value value) {
   for (const auto rule :
        {fold_empty, compress_uniform_integers, sink_broadcasts, simplify_view, fold_constant,
-        reference::fold_sizes, simplify_arithmetic, split_wide_concat}) {
+        reference::fold_sizes, simplify_arithmetic, simplify_quantization, split_wide_concat}) {
     if (const Value simpler = rule(value)) return simpler;
   }
   return {};

@@ -32,6 +32,7 @@ struct Contents {
   std::string graph;
   std::vector<Tensor> weights;
   std::vector<Target> targets;
+  std::vector<std::string> notes = {};  ///< What calibration decided, for people to read.
 };
 
 /// Verifies every checksum. The weights point into `file`.

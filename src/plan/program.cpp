@@ -11,9 +11,22 @@ std::string to_string(Precision precision) {
     case Precision::tf32: return "tf32";
     case Precision::fp16: return "fp16";
     case Precision::bf16: return "bf16";
+    case Precision::int8: return "int8";
+    case Precision::fp8: return "fp8";
   }
   // clang-format on
   fail(ErrorCode::invalid_argument, "{} is not a precision", static_cast<int>(precision));
+}
+
+std::string to_string(CalibrationMethod method) {
+  // clang-format off
+  switch (method) {
+    case CalibrationMethod::max: return "max";
+    case CalibrationMethod::percentile: return "percentile";
+    case CalibrationMethod::entropy: return "entropy";
+  }
+  // clang-format on
+  fail(ErrorCode::invalid_argument, "{} is not a calibration method", static_cast<int>(method));
 }
 
 TensorInfo plan::describe(const std::string& name, const ir::Type& type) {

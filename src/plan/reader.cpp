@@ -59,7 +59,7 @@ class Reader {
   Contents read() {
     const schema::Header& header = verified_header();
     const auto weight = [this](const schema::Weight* stored) { return read_weight(*stored); };
-    expect_whole(header.precision() <= static_cast<int>(Precision::bf16),
+    expect_whole(header.precision() <= static_cast<int>(Precision::fp8),
                  "its precision is unknown");
     Contents contents{.producer = header.producer()->str(),
                       .precision = static_cast<Precision>(header.precision()),
@@ -73,6 +73,8 @@ class Reader {
                                       std::string(section(*target->program())),
                                       read_list(target->weights(), weight)};
                       })};
+    if (header.notes() != nullptr)
+      contents.notes = read_list(header.notes(), [](const auto* note) { return note->str(); });
     parallel_each(length(unchecked_), [&](int64_t i) {
       expect_whole(hash_bytes(unchecked_[i].first) == unchecked_[i].second,
                    "a checksum does not match");

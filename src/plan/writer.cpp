@@ -27,9 +27,11 @@ class Writer {
                                       [&](const Profile& profile) { return add_profile(profile); });
     const auto inputs = add_ports(contents.inputs);
     const auto outputs = add_ports(contents.outputs);
+    const auto notes = transformed(
+        contents.notes, [&](const std::string& note) { return header_.CreateString(note); });
     header_.Finish(schema::CreateHeaderDirect(
         header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
-        &profiles, &inputs, &outputs, &graph, &weights, &targets));
+        &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes));
   }
 
   std::vector<std::string_view> pieces() {

@@ -40,6 +40,12 @@ struct Evaluator {
   }
   Tensor operator()(const op::Map& m) const { return map(m.function, x, shape, element); }
   Tensor operator()(const op::Cast& /*cast*/) const { return x[0].cast(element); }
+  Tensor operator()(const op::Saturate& /*saturate*/) const {
+    const std::vector<float> values = widened<float>(x[0]);
+    Tensor result = uninitialized_tensor(element, shape);
+    saturate(values.data(), result.data(), element, result.count());
+    return result;
+  }
   Tensor operator()(const op::Bitcast& /*cast*/) const { return retyped(x[0], element, shape); }
   Tensor operator()(const op::KeepWide& /*keep*/) const { return x[0]; }
   Tensor operator()(const op::Retype& /*retype*/) const { return retyped(x[0], element, shape); }

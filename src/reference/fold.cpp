@@ -23,6 +23,13 @@ bool has_symbolic_attribute(Value value) {
   return value.as<op::Sizes>() != nullptr;
 }
 
+/// Quantized weights stay so. Vectors, such as biases, are not worth it.
+bool expands_weights(Value value) {
+  const auto is_long = [](Dim size) { return size != 1; };
+  return ir::is_any<op::Unpack>(value) ||
+         (ir::is_any<op::Dequantize>(value) && std::ranges::count_if(value.shape(), is_long) > 1);
+}
+
 /// 1 where a <= b and 0 elsewhere, which the simplifier decides if it can.
 Dim at_most(Dim a, Dim b) { return min(max(b - a + 1, 0), 1); }
 
@@ -119,7 +126,8 @@ std::optional<Dims> result_sizes(Value value, const Numbered& numbered, const Sh
 Value fold_constant(Value value, int64_t most_elements) {
   const auto count = value.type().count().constant();
   if (!count || !to_constants(value.shape()) || *count > most_elements ||
-      ir::is_any<op::Input, op::Constant, op::Fusion>(value) || has_symbolic_attribute(value)) {
+      ir::is_any<op::Input, op::Constant, op::Fusion>(value) || has_symbolic_attribute(value) ||
+      expands_weights(value)) {
     return {};
   }
   // A broadcast stays a view, so that what it repeats is stored once.

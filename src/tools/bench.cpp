@@ -1,8 +1,8 @@
 // Latency with the inputs already on the device: the median of rounds of back-to-back runs.
 #include <nlohmann/json.hpp>
 
-#include "api/access.h"
 #include "base/tensor.h"
+#include "plan/access.h"
 #include "tools/console.h"
 #include "tools/profile.h"
 #include "tools/subject.h"

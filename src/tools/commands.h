@@ -1,15 +1,27 @@
 // The sub-commands of `taut`, one file each, and their options as they were typed.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace taut::tools {
 
+struct CalibrationOptions {
+  std::string data;
+  std::string method;
+  std::optional<double> percentile;
+  bool no_smoothing = false;
+  std::string cache;
+  std::optional<double> max_error;
+};
+
 struct BuildOptions {
   std::string device = "auto";
   std::string precision;  ///< Empty unless it was given.
   std::string io_precision;
+  std::string weights;
+  CalibrationOptions calibration;
   std::vector<std::string> node_precisions;
   std::vector<std::string> shapes;
   std::string target;

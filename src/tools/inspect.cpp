@@ -1,9 +1,9 @@
 #include <filesystem>
 
-#include "api/access.h"
 #include "ir/text.h"
 #include "onnx/importer.h"
 #include "onnx/operator_table.h"
+#include "plan/access.h"
 #include "tools/console.h"
 #include "tools/subject.h"
 
@@ -134,6 +134,7 @@ void inspect_plan(const Options& options) {
           shape_text(range.opt), shape_text(range.max));
     }
   }
+  for (const std::string& note : contents.notes) say("note     {}", note);
   say_what_stays_wide(contents);
   for (const plan::Target& target : contents.targets) {
     if (!target.is_current()) {

@@ -25,9 +25,33 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Opti
   return command;
 }
 
+void add_quantization_options(CLI::App* command, BuildOptions& build) {
+  CalibrationOptions& calibration = build.calibration;
+  command
+      ->add_option("--calibrate", calibration.data,
+                   "For int8 and fp8: typical inputs, as .npz files")
+      ->type_name("DIR|FILE.npz");
+  command->add_option("--calibration-method", calibration.method,
+                      "max (the default), percentile or entropy");
+  command->add_option("--calibration-percentile", calibration.percentile,
+                      "What the percentile method keeps (default: 99.99)");
+  command->add_flag("--no-smoothing", calibration.no_smoothing,
+                    "Give the channels of an int8 matmul's input one scale");
+  command
+      ->add_option("--calibration-cache", calibration.cache,
+                   "Written with --calibrate, and read without it")
+      ->type_name("FILE");
+  command->add_option("--max-error", calibration.max_error,
+                      "Keep enough layers in fp16 to hold the outputs' relative error under this");
+  command->add_option("--weights", build.weights,
+                      "int8 or int4: pack only the weights, with no data");
+}
+
 void add_build_options(CLI::App* command, BuildOptions& build) {
   command->add_option("--device", build.device, "auto (the default), cpu, cuda or cuda:N");
-  command->add_option("--precision", build.precision, "fp32 (the default), tf32, fp16 or bf16");
+  command->add_option("--precision", build.precision,
+                      "fp32 (the default), tf32, fp16, bf16, int8 or fp8");
+  add_quantization_options(command, build);
   command->add_option("--io-precision", build.io_precision,
                       "The type of floating-point inputs and outputs: fp16, bf16 or fp32");
   command
@@ -36,7 +60,7 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
       ->allow_extra_args(false);
   command
       ->add_option("--node-precision", build.node_precisions,
-                   "In a 16-bit plan, the precision of the nodes with such names")
+                   "In a plan of 16 or 8 bits, the precision of the nodes with such names")
       ->type_name("PATTERN=PRECISION")
       ->allow_extra_args(false);
   command->add_flag("--no-vendor-libraries", build.no_vendor_libraries,

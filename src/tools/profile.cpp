@@ -1,7 +1,7 @@
 #include "tools/profile.h"
 
-#include "api/access.h"
 #include "base/tensor.h"
+#include "plan/access.h"
 #include "tools/console.h"
 #include "tools/tensor_files.h"
 

@@ -3,9 +3,10 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "api/access.h"
 #include "base/log.h"
+#include "plan/access.h"
 #include "runtime/executable.h"
+#include "tools/calibration_files.h"
 #include "tools/console.h"
 #include "tools/tensor_files.h"
 
@@ -13,12 +14,12 @@ namespace taut::tools {
 namespace {
 
 Precision parse_precision(const std::string& text) {
-  for (const Precision precision :
-       {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16}) {
+  for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::fp16,
+                                    Precision::bf16, Precision::int8, Precision::fp8}) {
     if (text == to_string(precision)) return precision;
   }
-  fail(ErrorCode::invalid_argument, "precision {} is not available; use fp32, tf32, fp16 or bf16",
-       quote(text));
+  fail(ErrorCode::invalid_argument,
+       "precision {} is not available; use fp32, tf32, fp16, bf16, int8 or fp8", quote(text));
 }
 
 DataType parse_io_type(const std::string& text) {
@@ -27,6 +28,12 @@ DataType parse_io_type(const std::string& text) {
   if (text != "fp32")
     fail(ErrorCode::invalid_argument, "--io-precision is {}; use fp16, bf16 or fp32", quote(text));
   return DataType::float32;
+}
+
+DataType parse_weight_type(const std::string& text) {
+  if (text != "int8" && text != "int4")
+    fail(ErrorCode::invalid_argument, "--weights is {}; use int8 or int4", quote(text));
+  return text == "int8" ? DataType::int8 : DataType::int4;
 }
 
 std::optional<Shape> parse_shape(std::string_view text) {
@@ -68,10 +75,12 @@ std::string default_timing_cache() {
 void expect_same_options(const Plan& plan, const BuildOptions& options,
                          const BuilderConfig& config) {
   const auto is_other_float = [&](const TensorInfo& port) {
-    return is_float(port.type) && config.io_type && port.type != config.io_type;
+    return is_real(port.type) && config.io_type && port.type != config.io_type;
   };
   if ((!options.precision.empty() && config.precision != plan.precision()) ||
-      !config.precision_overrides.empty() ||
+      !config.precision_overrides.empty() || config.weight_type ||
+      !options.calibration.data.empty() || !config.calibration.cache.empty() ||
+      config.calibration.max_error ||
       std::ranges::any_of(concatenated(plan.inputs(), plan.outputs()), is_other_float)) {
     fail(ErrorCode::invalid_argument,
          "the plan was built in {}, and its types cannot change; build again from the model",
@@ -88,6 +97,8 @@ BuilderConfig make_config(const BuildOptions& options) {
                        .threads = options.threads};
   if (!options.precision.empty()) config.precision = parse_precision(options.precision);
   if (!options.io_precision.empty()) config.io_type = parse_io_type(options.io_precision);
+  if (!options.weights.empty()) config.weight_type = parse_weight_type(options.weights);
+  config.calibration = make_calibration(options.calibration);
   if (!options.no_timing_cache)
     config.timing_cache =
         options.timing_cache.empty() ? default_timing_cache() : options.timing_cache;
@@ -137,8 +148,15 @@ Plan Subject::plan(const NamedTensors& examples) const {
     return true;
   };
   if (network_) {
+    std::vector<NamedTensors> batches;
+    if (!options_.calibration.data.empty()) {
+      batches = read_batches(options_.calibration.data, network_->inputs());
+      config.calibration.next_batch = [&batches, next = 0]() mutable {
+        return next < length(batches) ? std::optional(batches[next++]) : std::nullopt;
+      };
+    }
     for (const auto& [name, tensor] : examples)
-      config.profiles[0].emplace(name, ShapeRange::fixed(tensor.shape()));
+      config.profiles[0].emplace(name, range_with(tensor.shape(), batches, name));
     if (config.profiles[0].empty()) config.profiles.clear();
     return Builder(device_).build(*network_, config);
   }

@@ -68,7 +68,7 @@ NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorIn
   return inputs;
 }
 
-void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted) {
+void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted, Severity note) {
   for (const TensorInfo& input : wanted) {
     Tensor& tensor = inputs.at(input.name);
     if (is_narrow(input.type)) tensor = tensor.cast(input.type);  // NumPy has no such types
@@ -79,8 +79,7 @@ void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted)
            "input {} is {}, and has a value that does not fit the plan's {}", quote(input.name),
            tensor.type(), input.type);
     }
-    log(Severity::info, "input {} is converted from {} to {}", quote(input.name), tensor.type(),
-        input.type);
+    log(note, "input {} is converted from {} to {}", quote(input.name), tensor.type(), input.type);
     tensor = converted;
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <taut/config.h>
+#include <taut/logger.h>
 
 #include "tools/arrays.h"
 #include "tools/commands.h"
@@ -12,7 +13,8 @@ namespace taut::tools {
 NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted);
 
 /// Converts between floating-point types, and between integer types where every value fits.
-void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted);
+void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted,
+                    Severity note = Severity::info);
 
 /// Normal floats, and integers of 0 or 1, which suit both indices and masks.
 Tensor random_tensor(DataType type, const Shape& shape, unsigned seed);

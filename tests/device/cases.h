@@ -11,6 +11,7 @@ struct Case {
   std::string name;
   std::string graph;  ///< For `parse_graph`. Each size is run at its minimum, optimum and maximum.
   std::vector<Precision> precisions = {Precision::fp32, Precision::fp16};
+  std::optional<DataType> weight_type = {};
 };
 
 inline std::ostream& operator<<(std::ostream& stream, const Case& shown) {
@@ -20,5 +21,7 @@ inline std::ostream& operator<<(std::ostream& stream, const Case& shown) {
 std::vector<Case> loop_cases();
 std::vector<Case> contraction_cases();
 std::vector<Case> attention_cases();
+/// Each has one output, "y".
+std::vector<Case> quantized_cases();
 
 }  // namespace taut::tests

@@ -1,19 +1,56 @@
 #include "device/harness.h"
 
+#include <utility>
+
 #include "base/parallel.h"
 #include "builder/pipeline.h"
 #include "builder/samples.h"
 #include "builder/tuner.h"
+#include "calibration/calibrate.h"
+#include "device/devices.h"
 
 namespace taut::tests {
 
-std::vector<Trialled> all_cases() {
+std::vector<Trialled> in_each_precision(const std::vector<Case>& cases) {
   std::vector<Trialled> all;
-  for (const Case& graph :
-       concatenated(concatenated(loop_cases(), contraction_cases()), attention_cases())) {
+  for (const Case& graph : cases) {
     for (const Precision precision : graph.precisions) all.push_back({graph, precision});
   }
   return all;
+}
+
+std::vector<Trialled> plain_cases() {
+  return in_each_precision(
+      concatenated(concatenated(loop_cases(), contraction_cases()), attention_cases()));
+}
+
+std::vector<Trialled> all_cases() {
+  return concatenated(plain_cases(), in_each_precision(quantized_cases()));
+}
+
+std::string trial_name(const testing::TestParamInfo<std::tuple<Device, Trialled>>& test) {
+  return device_name(std::get<0>(test.param)) + "_" + case_name(std::get<1>(test.param));
+}
+
+Tensor random_input(ir::Value input, const Bindings& sizes) {
+  const unsigned seed =
+      std::ranges::find(input.graph().inputs(), input) - input.graph().inputs().begin();
+  return random_tensor(input.element(), evaluate(input.shape(), sizes), seed);
+}
+
+std::unique_ptr<ir::Graph> optimized_graph(const Trialled& trialled) {
+  auto graph = parse_graph(trialled.graph.graph);
+  BuilderConfig config{.precision = trialled.precision, .weight_type = trialled.graph.weight_type};
+  std::optional<Calibration::Batch> batch = Calibration::Batch();
+  for (const ir::Value input : graph->inputs())
+    (*batch)[input.as<ir::op::Input>()->name] = random_input(input, builder::optimum_sizes(*graph));
+  config.calibration.next_batch = [&] { return std::exchange(batch, std::nullopt); };
+  builder::ProgressReporter progress({});
+  builder::optimize(*graph, config, progress, [&](ir::Graph& ready) {
+    if (builder::is_8_bit(config.precision))
+      calibration::calibrate(ready, Device::cpu(), config, progress);
+  });
+  return graph;
 }
 
 std::string case_name(const Trialled& trialled) {
@@ -32,9 +69,7 @@ std::vector<Bindings> corner_sizes(const ir::Graph& graph) {
 
 CompiledCase compile_every_candidate(const Trialled& trialled,
                                      const builder::TargetOptions& options) {
-  const auto graph = parse_graph(trialled.graph.graph);
-  builder::ProgressReporter progress({});
-  builder::optimize(*graph, {.precision = trialled.precision}, progress);
+  const auto graph = optimized_graph(trialled);
   const auto target = open_target(options);
   CompiledCase compiled{specialize(*graph, *target, trialled.precision), {}};
 

@@ -17,7 +17,16 @@ inline std::ostream& operator<<(std::ostream& stream, const Trialled& shown) {
 }
 
 /// Every case, in each of its precisions.
+std::vector<Trialled> in_each_precision(const std::vector<Case>& cases);
+std::vector<Trialled> plain_cases();
+/// Quantized ones too.
 std::vector<Trialled> all_cases();
+std::string trial_name(const testing::TestParamInfo<std::tuple<Device, Trialled>>& test);
+
+Tensor random_input(ir::Value input, const Bindings& sizes);
+/// In 8 bits, it is calibrated on the random inputs of its optimum sizes.
+std::unique_ptr<ir::Graph> optimized_graph(const Trialled& trialled);
+
 std::string case_name(const Trialled& trialled);
 
 /// The symbols of the graph at their minimum, optimum and maximum, without repeats.

@@ -1,13 +1,14 @@
 // Every candidate, not only the one that would win, against the reference evaluator.
 #include <unordered_map>
 
-#include "api/access.h"
 #include "base/tensor.h"
 #include "builder/pipeline.h"
 #include "builder/trial.h"
 #include "builder/tuner.h"
 #include "device/devices.h"
 #include "device/harness.h"
+#include "passes/quantized.h"
+#include "plan/access.h"
 #include "reference/evaluate.h"
 
 namespace taut::tests {
@@ -23,10 +24,29 @@ Tensor in_memory_order(const Tensor& tensor, const ir::Type& type) {
   return transposed(tensor, type.memory_order()).reshaped({tensor.count()});
 }
 
-Tensor random_input(ir::Value input, const Bindings& sizes) {
-  const unsigned seed =
-      std::ranges::find(input.graph().inputs(), input) - input.graph().inputs().begin();
-  return random_tensor(input.element(), evaluate(input.shape(), sizes), seed);
+/// Where sums differ by rounding, a few of them fall on the other side of a step.
+testing::AssertionResult is_within_a_step(const Tensor& got, const Tensor& want, double tolerance) {
+  const std::vector<double> a = to_reals(got);
+  const std::vector<double> b = to_reals(want);
+  const bool is_float8 = want.type() == kFloat8;
+  double typical = 0;
+  for (const double x : b)
+    typical += std::isnan(x) ? 0 : std::abs(x) / static_cast<double>(b.size());
+  int64_t differing = 0;
+  for (std::size_t i = 0; i < b.size(); ++i) {
+    if (std::isnan(a[i]) && std::isnan(b[i])) continue;
+    const double step = is_float8 ? std::abs(b[i]) / 8 + tolerance * typical : 1;
+    if (!(std::abs(a[i] - b[i]) <= step))
+      return testing::AssertionFailure() << format("element {} is {}, want {}", i, a[i], b[i]);
+    differing += a[i] != b[i] ? 1 : 0;
+  }
+  if (differing <= 1 + want.count() / 20) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << format("{} of {} elements differ", differing, want.count());
+}
+
+bool rounds_to_codes(const ir::op::Fusion& fusion) {
+  return std::ranges::any_of(fusion.region->nodes(),
+                             [](const auto& node) { return passes::makes_codes(node->result()); });
 }
 
 class Kernels : public testing::TestWithParam<std::tuple<Device, Trialled>> {
@@ -53,8 +73,11 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, Trialled>> {
       const std::vector<Tensor> got = trial.results_of(trial.enter(variant), *queue);
       for (int i = 0; i < length(results); ++i) {
         const ir::Type& type = fusion.node->results[i].type;
-        EXPECT_TRUE(is_close(got[i], in_memory_order(results[i], type),
-                             tolerance_for(case_.precision, type.element)))
+        const auto compare = is_quantized(type.element) && rounds_to_codes(problem.fusion)
+                                 ? is_within_a_step
+                                 : is_close;
+        EXPECT_TRUE(compare(got[i], in_memory_order(results[i], type),
+                            tolerance_for(case_.precision, type.element)))
             << "result " << i;
       }
       EXPECT_EQ(queue->take_fault(), 0);
@@ -83,7 +106,9 @@ TEST_P(Kernels, EveryCandidateMatchesTheReference) {
   }
 }
 
-TEST_P(Kernels, ThePlanMatchesTheUnoptimisedGraph) {
+class Plans : public Kernels {};
+
+TEST_P(Plans, MatchTheUnoptimisedGraph) {
   const LogCapture warnings(Severity::warning);
   const BuilderConfig config{.precision = case_.precision};
   builder::ProgressReporter progress({});
@@ -115,11 +140,14 @@ TEST_P(Kernels, ThePlanMatchesTheUnoptimisedGraph) {
   EXPECT_EQ(warnings.text(), "");
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    On, Kernels, testing::Combine(testing::ValuesIn(devices()), testing::ValuesIn(all_cases())),
-    [](const auto& test) {
-      return device_name(std::get<0>(test.param)) + "_" + case_name(std::get<1>(test.param));
-    });
+INSTANTIATE_TEST_SUITE_P(On, Kernels,
+                         testing::Combine(testing::ValuesIn(devices()),
+                                          testing::ValuesIn(all_cases())),
+                         trial_name);
+INSTANTIATE_TEST_SUITE_P(On, Plans,
+                         testing::Combine(testing::ValuesIn(devices()),
+                                          testing::ValuesIn(plain_cases())),
+                         trial_name);
 
 }  // namespace
 }  // namespace taut::tests

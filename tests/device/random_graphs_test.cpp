@@ -3,13 +3,13 @@
 #include <cstdlib>
 #include <random>
 
-#include "api/access.h"
 #include "base/tensor.h"
 #include "builder/pipeline.h"
 #include "device/devices.h"
 #include "ir/algorithms.h"
 #include "ir/control.h"
 #include "ir/text.h"
+#include "plan/access.h"
 #include "reference/evaluate.h"
 
 namespace taut::tests {

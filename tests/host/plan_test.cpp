@@ -1,7 +1,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "api/access.h"
+#include "plan/access.h"
 #include "support/support.h"
 
 namespace taut::tests {

@@ -1,8 +1,9 @@
 """A tensor of more than 2^31 elements, which takes 13 GB on the CPU."""
 
 import numpy as np
-import onnx
 import onnx.parser
+
+import onnx
 
 GRAPH = """
 <ir_version: 10, opset_import: ["" : 21]>

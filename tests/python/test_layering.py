@@ -4,7 +4,7 @@ import re
 
 ORDER = [
     "base", "shape", "ir", "reference", "loop", "plan", "runtime", "onnx", "passes", "codegen",
-    "builder", "backends", "api", "tools",
+    "builder", "calibration", "backends", "api", "tools",
 ]  # fmt: skip
 
 

@@ -78,6 +78,27 @@ OnednnStep as_onednn_convolution(const loop::Convolution& conv, ir::Value weight
           {}};
 }
 
+bool has_kernel(ir::Value contraction) {
+  return contraction.element() == DataType::float32 ||
+         contraction.operand(1).element() == DataType::int8;
+}
+
+/// The first scratch buffer stays empty, since the weights are unpacked a few columns at a time.
+Candidate packed_matmul(const Problem& problem, const loop::PackedWeights& weights) {
+  SplitEpilogue split = codegen::split_epilogue(problem.fusion, {.narrows = false});
+  split.scratch_bytes.insert(split.scratch_bytes.begin(), 0);
+  const PackedMatmulStep step{*codegen::as_matmul(codegen::find_contraction(problem.fusion)),
+                              weights, split.head.result};
+  return with_tail("packed matmul", plan::make_step(step), split);
+}
+
+/// oneDNN's integer sums pass through float32, which only matters if they are not scaled.
+bool needs_exact_sums(const Problem& problem) {
+  return std::ranges::any_of(problem.fusion.region->outputs(), [](const ir::Output& output) {
+    return is_integer(output.value.element()) && !is_quantized(output.value.element());
+  });
+}
+
 class CpuTarget : public builder::Target {
  public:
   explicit CpuTarget(const builder::TargetOptions& options)
@@ -92,6 +113,7 @@ class CpuTarget : public builder::Target {
 
   passes::LayoutOptions layout_options() const override { return {}; }
   bool has_tensor_cores() const override { return false; }
+  bool multiplies_float8() const override { return true; }  // as floats
   bool fuses_attention(ir::Value attention) const override {
     return attention.element() == DataType::float32;
   }
@@ -100,14 +122,18 @@ class CpuTarget : public builder::Target {
     if (const auto standalone = codegen::as_standalone(problem.fusion))
       return {ready(std::visit([](const auto& kind) { return variant_of(kind); }, *standalone))};
     const ir::Value contraction = codegen::find_contraction(problem.fusion);
-    if (!contraction || contraction.element() != DataType::float32) return {interpreted(problem)};
+    if (!contraction || !has_kernel(contraction)) return {interpreted(problem)};
+    if (const auto weights = codegen::as_packed_weights(contraction))
+      return {packed_matmul(problem, *weights)};
     if (const auto attention = codegen::as_attention(contraction)) {
       const SplitEpilogue split = codegen::split_epilogue(problem.fusion, {.narrows = false});
       return {with_tail("attention", plan::make_step(AttentionStep{*attention, split.head.result}),
                         split)};
     }
-    const SplitEpilogue split =
-        codegen::split_epilogue(problem.fusion, {true, true, {ir::Function::relu}, false});
+    const SplitEpilogue split = codegen::split_epilogue(
+        problem.fusion, is_float(contraction.element())
+                            ? codegen::EpilogueAbility{true, true, {ir::Function::relu}, false}
+                            : codegen::EpilogueAbility{.narrows = false});
     if (const auto conv = codegen::as_convolution(contraction))
       return offer_convolution(problem, *conv, split);
     return offer_matmul(problem, *codegen::as_matmul(contraction), split);
@@ -127,7 +153,7 @@ class CpuTarget : public builder::Target {
     const plan::Step own = plan::make_step(MatmulStep{matmul, split.head, packs});
     Candidates all{with_tail("matmul", own, split)};
     if (const auto step = as_onednn_convolution(matmul); step && packs)
-      add_onednn(*step, own, split, all);
+      add_onednn(problem, *step, own, split, all);
     return all;
   }
 
@@ -140,16 +166,18 @@ class CpuTarget : public builder::Target {
     Candidates all{with_tail("convolution", own, split)};
     // A depthwise one fills only one column of each panel.
     if (is_depthwise(contraction)) all = {interpreted(problem)};
-    if (packs) add_onednn(as_onednn_convolution(conv, contraction.operand(1)), own, split, all);
+    if (packs)
+      add_onednn(problem, as_onednn_convolution(conv, contraction.operand(1)), own, split, all);
     return all;
   }
 
-  void add_onednn(OnednnStep step, const plan::Step& fallback, const SplitEpilogue& split,
-                  Candidates& all) const {
+  void add_onednn(const Problem& problem, OnednnStep step, const plan::Step& fallback,
+                  const SplitEpilogue& split, Candidates& all) const {
     const auto sizes =
         to_constants(concatenated(step.convolution.input_shape, step.convolution.result_shape));
+    const DataType type = step.convolution.type;
     if (onednn_ == nullptr || !sizes || contains(*sizes, 0) ||
-        step.convolution.type != DataType::float32)
+        (is_byte_integer(type) ? needs_exact_sums(problem) : type != DataType::float32))
       return;
     step.epilogue = split.head;
     step.fallback = fallback;

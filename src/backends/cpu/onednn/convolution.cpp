@@ -1,5 +1,8 @@
 // Convolutions through oneDNN 2.6 or 3. It is a module of its own, so that the CPU back end loads
 // where oneDNN is missing.
+//
+// Without VNNI, oneDNN adds each pair of 8-bit products in 16 bits, which saturate. There the
+// weights are split into two parts of 7 bits, and a second pass adds what the first left out.
 #include <omp.h>
 
 #include <oneapi/dnnl/dnnl.hpp>
@@ -12,7 +15,16 @@ namespace {
 
 using Layout = dnnl::memory::desc;
 using Description = dnnl::convolution_forward::primitive_desc;
-constexpr auto kFloat = dnnl::memory::data_type::f32;
+using Element = dnnl::memory::data_type;
+
+Element element_of(DataType type) {
+  if (is_byte_integer(type)) return type == DataType::int8 ? Element::s8 : Element::u8;
+  return type == DataType::int32 ? Element::s32 : Element::f32;
+}
+
+Element weight_element(const OnednnStep& step) {
+  return is_byte_integer(step.convolution.type) ? Element::s8 : Element::f32;
+}
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
@@ -41,9 +53,9 @@ class ThreadCount {
   int previous_ = omp_get_max_threads();
 };
 
-Layout channels_last(const Dims& shape) {
+Layout channels_last(const Dims& shape, DataType type) {
   using Tag = dnnl::memory::format_tag;
-  return {evaluate(shape, {}), kFloat,
+  return {evaluate(shape, {}), element_of(type),
           shape.size() == 3 ? Tag::nwc : (shape.size() == 4 ? Tag::nhwc : Tag::ndhwc)};
 }
 
@@ -57,16 +69,16 @@ Layout stored_weights(const OnednnStep& step) {
     strides.insert(strides.begin(), shape[0] * strides[0]);
     shape.insert(shape.begin(), conv.groups);
   }
-  return {shape, kFloat, strides};
+  return {shape, weight_element(step), strides};
 }
 
-Description describe(const OnednnStep& step, const Layout& weights) {
+Description describe(const OnednnStep& step, const Layout& weights, bool adds = false) {
   const loop::Convolution& conv = step.convolution;
-  const Layout input = channels_last(conv.input_shape);
-  const Layout result = channels_last(conv.result_shape);
-  const Layout bias = step.epilogue.bias >= 0
-                          ? Layout({conv.filters().offset()}, kFloat, dnnl::memory::format_tag::x)
-                          : Layout();
+  const Layout input = channels_last(conv.input_shape, conv.type);
+  const Layout result = channels_last(conv.result_shape, step.epilogue.type);
+  const Layout bias = step.epilogue.bias >= 0 ? Layout({conv.filters().offset()}, Element::f32,
+                                                       dnnl::memory::format_tag::x)
+                                              : Layout();
   const Shape gaps =
       transformed(conv.window.dilations, [](int64_t dilation) { return dilation - 1; });
   const Shape before = evaluate(conv.window.pad_before, {});
@@ -75,7 +87,7 @@ Description describe(const OnednnStep& step, const Layout& weights) {
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
   dnnl::post_ops epilogue;
-  if (step.epilogue.residual >= 0) epilogue.append_sum();
+  if (adds || step.epilogue.residual >= 0) epilogue.append_sum();
   const bool relu = step.epilogue.activation == ir::Function::relu;
 #if DNNL_VERSION_MAJOR >= 3
   if (relu) epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
@@ -96,9 +108,15 @@ Description describe(const OnednnStep& step, const Layout& weights) {
 #endif
 }
 
+/// Split weights are the two parts, and then a byte that says whether the second holds anything.
+int64_t part_bytes(const Layout& weights) {
+  return round_up(static_cast<int64_t>(weights.get_size()), runtime::kBufferAlignment);
+}
+
 class OnednnLaunch : public Launch {
  public:
-  OnednnLaunch(const OnednnStep& step, const Layout& weights) : step_(step), weights_(weights) {}
+  OnednnLaunch(const OnednnStep& step, const Layout& weights, bool is_split)
+      : step_(step), weights_(weights), is_split_(is_split) {}
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const loop::SimpleEpilogue& epilogue = step_.epilogue;
@@ -115,6 +133,11 @@ class OnednnLaunch : public Launch {
         arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
       primitive_.execute(stream_, arguments_);
       stream_.wait();
+      char* const rest = static_cast<char*>(call.buffers[step_.convolution.weights]);
+      if (!is_split_ || rest[2 * part_bytes(weights_)] == 0) return;
+      arguments_[DNNL_ARG_WEIGHTS].set_data_handle(rest + part_bytes(weights_));
+      second_pass_.execute(stream_, arguments_);
+      stream_.wait();
     });
   }
 
@@ -122,13 +145,20 @@ class OnednnLaunch : public Launch {
   /// On the first run, since a primitive is made for the number of threads.
   void create() const {
     const Description description = describe(step_, weights_);
+    Layout scratch = description.scratchpad_desc();
+    if (is_split_) {
+      const Description adding = describe(step_, weights_, true);
+      if (adding.scratchpad_desc().get_size() > scratch.get_size())
+        scratch = adding.scratchpad_desc();
+      second_pass_ = dnnl::convolution_forward(adding);
+    }
     const auto unbound = [](const Layout& layout) {
       return dnnl::memory(layout, engine(), DNNL_MEMORY_NONE);
     };
     arguments_ = {{DNNL_ARG_SRC, unbound(description.src_desc())},
                   {DNNL_ARG_WEIGHTS, unbound(weights_)},
                   {DNNL_ARG_DST, unbound(description.dst_desc())},
-                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(description.scratchpad_desc(), engine())}};
+                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(scratch, engine())}};
     if (step_.epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS] = unbound(description.bias_desc());
     stream_ = dnnl::stream(engine());
     primitive_ = dnnl::convolution_forward(description);
@@ -136,8 +166,9 @@ class OnednnLaunch : public Launch {
 
   const OnednnStep& step_;
   Layout weights_;
+  bool is_split_;
   // A launch belongs to one context, and so to one thread at a time.
-  mutable dnnl::convolution_forward primitive_;
+  mutable dnnl::convolution_forward primitive_, second_pass_;
   mutable dnnl::stream stream_;
   mutable std::unordered_map<int, dnnl::memory> arguments_;
 };
@@ -150,33 +181,57 @@ class OnednnKernel : public runtime::Kernel {
 #else
     const Shape shape = stored_.dims();
 #endif
-    const Description description = describe(step_, {shape, kFloat, dnnl::memory::format_tag::any});
-    if (std::string_view(description.impl_info_str()).starts_with("ref"))
+    const Description description =
+        describe(step_, {shape, weight_element(step_), dnnl::memory::format_tag::any});
+    const std::string code = description.impl_info_str();
+    if (code.starts_with("ref"))
       fail(ErrorCode::unsupported, "oneDNN has only its reference code for it");
     packed_ = description.weights_desc();
+    const auto names = [&](const char* part) { return code.find(part) != std::string::npos; };
+    is_split_ = is_byte_integer(step_.convolution.type) && !names("vnni") && !names("amx");
+    if (is_split_ && step_.convolution.type == DataType::int8)
+      fail(ErrorCode::unsupported, "oneDNN would halve the weights");
+    if (is_split_) describe(step_, packed_, true);
   }
 
   std::unique_ptr<runtime::Launch> prepare(const Bindings& /*sizes*/) const override {
-    return std::make_unique<OnednnLaunch>(step_, packed_);
+    return std::make_unique<OnednnLaunch>(step_, packed_, is_split_);
   }
   std::optional<int> packed_buffer() const override { return step_.convolution.weights; }
 
   runtime::Memory pack(const void* contents) const override {
-    runtime::Memory memory = allocate_host(static_cast<int64_t>(packed_.get_size()));
-    const ThreadCount threads(1);  // weights are packed side by side
-    translating_errors([&] {
-      dnnl::memory from(stored_, engine(), const_cast<void*>(contents));
-      dnnl::memory to(packed_, engine(), memory.get());
-      dnnl::stream stream(engine());
-      dnnl::reorder(from, to).execute(stream, from, to);
-      stream.wait();
-    });
+    const int64_t each = part_bytes(packed_);
+    runtime::Memory memory = allocate_host(is_split_ ? 2 * each + 1 : each);
+    char* const first = static_cast<char*>(memory.get());
+    if (!is_split_) {
+      reorder(contents, first);
+      return memory;
+    }
+    const std::span weights(static_cast<const std::int8_t*>(contents), stored_.get_size());
+    const auto clamped = [](std::int8_t w) { return std::clamp<std::int8_t>(w, -64, 64); };
+    const auto rest =
+        transformed(weights, [&](std::int8_t w) -> std::int8_t { return w - clamped(w); });
+    reorder(transformed(weights, clamped).data(), first);
+    reorder(rest.data(), first + each);
+    first[2 * each] = std::ranges::count(rest, 0) == std::ssize(rest) ? 0 : 1;
     return memory;
   }
 
  private:
+  void reorder(const void* contents, void* packed) const {
+    const ThreadCount threads(1);  // weights are packed side by side
+    translating_errors([&] {
+      dnnl::memory from(stored_, engine(), const_cast<void*>(contents));
+      dnnl::memory to(packed_, engine(), packed);
+      dnnl::stream stream(engine());
+      dnnl::reorder(from, to).execute(stream, from, to);
+      stream.wait();
+    });
+  }
+
   OnednnStep step_;
   Layout stored_, packed_;
+  bool is_split_ = false;
 };
 
 std::unique_ptr<runtime::Kernel> load(const OnednnStep& step) {

@@ -10,6 +10,19 @@ DataType register_type(DataType type) {
   return is_float(type) ? compute_type(type) : (type == DataType::uint64 ? type : DataType::int64);
 }
 
+/// Integers that are only converted or stored need not be widened on the way.
+std::vector<bool> find_passing_integers(const loop::Program& program) {
+  std::vector<bool> passes = transformed(program.code, [](const loop::Instruction& code) {
+    return is_integer(code.type) &&
+           (code.kind == Kind::load || code.kind == Kind::saturate || code.kind == Kind::cast);
+  });
+  for (const loop::Instruction& code : program.code) {
+    if (code.kind == Kind::cast || code.kind == Kind::store) continue;
+    for (const int operand : code.operands) passes[operand] = false;
+  }
+  return passes;
+}
+
 }  // namespace
 
 BoundProgram::BoundProgram(loop::Program program, const Bindings& sizes)
@@ -26,8 +39,10 @@ BoundProgram::BoundProgram(loop::Program program, const Bindings& sizes)
                                 : number - loop::kFirstLookupVariable + length(extents));
   };
 
+  const std::vector<bool> passes = find_passing_integers(program);
   for (const loop::Instruction& code : program.code) {
-    Operation operation{code, register_type(code.type)};
+    Operation operation{code, passes[operations.size()] ? code.type : register_type(code.type)};
+    if (code.kind == Kind::store) operation.held_as = operations[code.operands[0]].held_as;
     const auto any_operand = [&](const auto& test) {
       return std::ranges::any_of(code.operands, [&](int i) { return test(operations[i]); });
     };

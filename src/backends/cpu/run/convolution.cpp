@@ -1,6 +1,5 @@
 // A convolution is a product for each group, whose rows are pixels and whose runs are taps.
-#include <array>
-
+#include "backends/cpu/run/geometry.h"
 #include "backends/cpu/run/product.h"
 #include "backends/cpu/run/simd.h"
 #include "base/tensor.h"
@@ -32,46 +31,6 @@ struct Filters {
       pack_panels(source + group * (depthwise ? 1 : count * depth), depth, count,
                   depthwise ? groups : 1, depth,
                   static_cast<float*>(packed) + group * packed_each());
-    }
-  }
-};
-
-/// A window over three axes. One over fewer has sizes of 1 in front.
-struct Geometry {
-  using Triple = std::array<int64_t, 3>;
-  Triple input, result, size, strides, dilations, pad_before;
-
-  Geometry(const loop::Convolution& conv, const Bindings& sizes)
-      : input(last_three(evaluate(conv.input_shape, sizes), conv, 1)),
-        result(last_three(evaluate(conv.result_shape, sizes), conv, 1)),
-        size(last_three(evaluate(conv.window.size, sizes), conv, 1)),
-        strides(last_three(conv.window.strides, conv, 1)),
-        dilations(last_three(conv.window.dilations, conv, 1)),
-        pad_before(last_three(evaluate(conv.window.pad_before, sizes), conv, 0)) {}
-
-  static Triple last_three(const Shape& list, const loop::Convolution& conv, int64_t filler) {
-    Triple triple{filler, filler, filler};
-    std::copy_backward(list.end() - conv.window.rank(), list.end(), triple.end());
-    return triple;
-  }
-
-  /// Calls `visit` for each tap of a result pixel, with the input pixel under it or -1 for padding.
-  template <class Visitor>
-  void for_each_tap(int64_t pixel, const Visitor& visit) const {
-    Triple corner;
-    for (int axis = 2; axis >= 0; --axis) {
-      corner[axis] = pixel % result[axis] * strides[axis] - pad_before[axis];
-      pixel /= result[axis];
-    }
-    const auto step = [&](int64_t outer, int axis, int64_t tap) {
-      const int64_t at = corner[axis] + tap * dilations[axis];
-      return outer < 0 || at < 0 || at >= input[axis] ? -1 : outer * input[axis] + at;
-    };
-    for (int64_t z = 0; z < size[0]; ++z) {
-      for (int64_t y = 0; y < size[1]; ++y) {
-        const int64_t line = step(step(pixel, 0, z), 1, y);
-        for (int64_t x = 0; x < size[2]; ++x) visit(step(line, 2, x));
-      }
     }
   }
 };
@@ -145,6 +104,7 @@ class ConvolutionKernel : public SimpleKernel<ConvolutionStep, ConvolutionLaunch
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step) {
+  if (is_byte_integer(step.convolution.type)) return load_integer_step(std::move(step));
   return std::make_unique<ConvolutionKernel>(std::move(step));
 }
 

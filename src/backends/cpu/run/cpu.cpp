@@ -85,6 +85,8 @@ class Cpu : public runtime::Backend {
     if (step.kind == MatmulStep::kKind) return load_step(from_bytes<MatmulStep>(step.payload));
     if (step.kind == ConvolutionStep::kKind)
       return load_step(from_bytes<ConvolutionStep>(step.payload));
+    if (step.kind == PackedMatmulStep::kKind)
+      return load_step(from_bytes<PackedMatmulStep>(step.payload));
     if (step.kind == AttentionStep::kKind)
       return load_step(from_bytes<AttentionStep>(step.payload));
     if (step.kind == SortStep::kKind) return load_step(from_bytes<SortStep>(step.payload));

@@ -45,7 +45,11 @@ std::unique_ptr<runtime::Kernel> load_step(LoopStep step);
 std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
+std::unique_ptr<runtime::Kernel> load_step(PackedMatmulStep step);
 // These share one.
+std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
+std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);
+// And these.
 std::unique_ptr<runtime::Kernel> load_step(SortStep step);
 std::unique_ptr<runtime::Kernel> load_step(PrefixStep step);
 std::unique_ptr<runtime::Kernel> load_step(ScatterStep step);

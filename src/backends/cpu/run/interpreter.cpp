@@ -127,10 +127,9 @@ void Interpreter::execute(int instruction, int64_t count) {
       map(instruction, points);
       break;
     case Kind::cast:
+    case Kind::saturate:
     case Kind::bitcast:
-      convert(results_[code.operands[0]], program_.operations[code.operands[0]].held_as, spare_,
-              code.kind == Kind::cast ? code.type : static_cast<DataType>(code.integer), points);
-      convert(spare_, code.type, result, operation.held_as, points);
+      change_type(instruction, points);
       break;
     case Kind::reduce:
       return apply(combiner(code.reduction), operation, operation.simd, result,
@@ -141,6 +140,20 @@ void Interpreter::execute(int instruction, int64_t count) {
       fail(ErrorCode::invalid_plan, "a loop has no contraction to read");
   }
   spread(instruction, count);
+}
+
+void Interpreter::change_type(int instruction, int64_t count) {
+  const Operation& operation = program_.operations[instruction];
+  const loop::Instruction& code = operation.code;
+  const void* source = results_[code.operands[0]];
+  void* const target = code.type == operation.held_as ? tile(instruction) : spare_;
+  if (code.kind == Kind::saturate) {
+    saturate(static_cast<const float*>(source), target, code.type, count);
+  } else {
+    convert(source, program_.operations[code.operands[0]].held_as, target,
+            code.kind == Kind::cast ? code.type : static_cast<DataType>(code.integer), count);
+  }
+  if (target == spare_) convert(spare_, code.type, tile(instruction), operation.held_as, count);
 }
 
 void Interpreter::apply(Function function, const Operation& operand, simd::Map simd, const void* a,
@@ -154,7 +167,19 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),
                                        count);
-  apply_scalar<int64_t>(meaning.integer, a, b, static_cast<int64_t*>(result), count);
+  const auto inlined = [&](const auto& body) {
+    const auto* first = static_cast<const int64_t*>(a);
+    std::transform(first, first + count, static_cast<const int64_t*>(b),
+                   static_cast<int64_t*>(result), body);
+  };
+  // Pools of codes and corrections for zero points spend their time in these.
+  if (function == Function::max)
+    return inlined([](int64_t x, int64_t y) { return std::max(x, y); });
+  if (function == Function::subtract) {
+    inlined([](std::uint64_t x, std::uint64_t y) { return static_cast<int64_t>(x - y); });
+  } else {
+    apply_scalar<int64_t>(meaning.integer, a, b, static_cast<int64_t*>(result), count);
+  }
   if (operand.code.type == DataType::int64) return;
   convert(result, DataType::int64, spare_, operand.code.type,
           count);  // wraps as the narrow type would

@@ -12,8 +12,9 @@ constexpr int64_t kTileLength = 256;
 /// An instruction with its sizes bound, and what can be decided about it ahead of the run.
 struct Operation {
   loop::Instruction code;
-  DataType held_as = DataType::float32;  ///< float32, float64, int64 or uint64.
-  bool is_vector = false;                ///< Whether it differs along the innermost axis.
+  /// float32, float64, int64 or uint64; or its own type, for an integer that nothing computes with.
+  DataType held_as = DataType::float32;
+  bool is_vector = false;     ///< Whether it differs along the innermost axis.
   bool is_spread = false;     ///< If not: whether a user needs it repeated over the tile.
   bool is_invariant = false;  ///< Whether it is the same at every point.
   /// Whether the position and the conditions move by fixed steps along the innermost axis.
@@ -60,6 +61,7 @@ class Interpreter {
   void spread(int instruction, int64_t count);
   void apply(ir::Function function, const Operation& operand, simd::Map simd, const void* a,
              const void* b, void* result, int64_t count);
+  void change_type(int instruction, int64_t count);
   void map(int instruction, int64_t count);
   void load(int instruction, int64_t count);
   void store(const Operation& operation, int64_t count);

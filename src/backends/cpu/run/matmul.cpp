@@ -104,6 +104,7 @@ class MatmulKernel : public SimpleKernel<MatmulStep, MatmulLaunch> {
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> load_step(MatmulStep step) {
+  if (is_byte_integer(step.matmul.type)) return load_integer_step(std::move(step));
   return std::make_unique<MatmulKernel>(std::move(step));
 }
 

@@ -37,4 +37,24 @@ struct Tile {
 
 void multiply_tile(const Tile& tile);
 
+/// result = left * panel, exactly, for kTileRows rows and one panel.
+struct IntegerTile {
+  const std::int16_t* left;  ///< [kTileRows, 2 * pairs]
+  std::int64_t pairs;
+  const std::int8_t* panel;  ///< [pairs, integer_panel_width(), 2]
+  std::int32_t* result;
+  std::int64_t stride;
+  int rows, columns;  ///< Those that are stored.
+};
+
+int integer_panel_width();
+void multiply_integer_tile(const IntegerTile& tile);
+
+/// Gives each half of the bytes a byte of its own, the low one first.
+void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count);
+/// result = (codes - zero) * scale, with a zero point and a scale for each block.
+void dequantize_row(const void* codes, DataType type, std::int64_t count, std::int64_t block,
+                    const float* scales, const float* zeros, float* result);
+float inner_product(const float* a, const float* b, std::int64_t count);
+
 }  // namespace taut::cpu::simd

@@ -27,7 +27,8 @@ struct ScatterStep : loop::Scatter {
   static constexpr std::string_view kKind = "cpu.scatter";
 };
 
-// The contractions compute in float32, which their results, biases and residuals are too.
+// The contractions compute in float32, which their results, biases and residuals are too. Those of
+// 8-bit integers have int8 on the right, give int32, and take no epilogue.
 
 struct MatmulStep {
   static constexpr std::string_view kKind = "cpu.matmul";
@@ -47,6 +48,16 @@ struct ConvolutionStep {
   TAUT_FIELDS(convolution, epilogue, packs_weights)
 };
 
+/// It takes no epilogue.
+struct PackedMatmulStep {
+  static constexpr std::string_view kKind = "cpu.packed_matmul";
+  loop::Matmul matmul;
+  loop::PackedWeights weights;
+  int result = 0;
+
+  TAUT_FIELDS(matmul, weights, result)
+};
+
 struct AttentionStep {
   static constexpr std::string_view kKind = "cpu.attention";
   loop::Attention attention;
@@ -55,7 +66,8 @@ struct AttentionStep {
   TAUT_FIELDS(attention, result)
 };
 
-/// A convolution with fixed sizes and constant float32 weights. A matmul is one with a single tap.
+/// A convolution with fixed sizes and constant weights of float32 or int8. A matmul is one with a
+/// single tap.
 struct OnednnStep {
   static constexpr std::string_view kKind = "cpu.onednn";
   loop::Convolution convolution;

@@ -86,7 +86,7 @@ bool has_attention_kernel(ir::Value attention) {
 Candidates offer_attention(const Job& job) {
   const auto attention = codegen::as_attention(job.contraction());
   if (!attention) return {};
-  const Setting setting{*attention, codegen::split_epilogue(job.fusion(), {})};
+  const Setting setting{*attention, codegen::split_epilogue(job.fusion(), {.quantizes = true})};
   Candidates candidates;
   if (is_half(attention->type) && setting.depth() % 8 == 0 && setting.value_depth() % 8 == 0) {
     candidates = transformed(tilings_for(job, setting), [&](const Tiling& tiling) {

@@ -32,6 +32,10 @@ Source AttentionSetting::describe(const Job& job, const std::string& header) con
   source.line("TAUT_DEVICE float scale() const {{ return {}; }}",
               float_literal(static_cast<float>(a.scale)));
 
+  source.line(
+      "TAUT_DEVICE float result_factor() const {{ return {}; }}",
+      split.head.factor >= 0 ? "*" + source.input(split.head.factor, DataType::float32) : "1");
+
   const auto rows = [&](std::string_view name, const std::string& buffer, const ir::Strided& view,
                         const std::string& head = "head") {
     source.line("TAUT_DEVICE auto {}(Index batch, Index head, Index row) const {{ return {}; }}",

@@ -38,7 +38,7 @@ void write_epilogue(Source& source, const Job& job, const loop::Convolution& con
                return std::pair(epilogue.variable(axis), place[axis]);
              }));
   source.line(
-      "TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector, const Lanes<float, "
+      "TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector, const Lanes<Sum, "
       "kLanes>& sums) const {{");
   Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
   source.line("}}");
@@ -46,6 +46,7 @@ void write_epilogue(Source& source, const Job& job, const loop::Convolution& con
 
 plan::Variant make(const Job& job, const loop::Convolution& conv, const Patch& patch) {
   Source source(job, "depthwise.cuh");
+  source.line("using Sum = {};", short_name(sum_type(conv.type)));
   source.constant("kLanes", patch.lanes);
   source.constant("kPatchHeight", patch.height);
   source.constant("kPatchWidth", patch.width);
@@ -55,7 +56,7 @@ plan::Variant make(const Job& job, const loop::Convolution& conv, const Patch& p
   source.line("TAUT_DEVICE auto input() const {{ return {}; }}",
               source.input(conv.input, conv.type));
   source.line("TAUT_DEVICE auto weights() const {{ return {}; }}",
-              source.input(conv.weights, conv.type));
+              source.input(conv.weights, job.contraction().operand(1).element()));
   write_epilogue(source, job, conv, patch.lanes);
   const KernelStep launch{.name = "taut_depthwise",
                           .blocks = ceil_div(thread_count(conv, patch), kThreads),
@@ -102,7 +103,7 @@ std::vector<Patch> shortlist(const Job& job, const loop::Convolution& conv) {
 Candidates offer_depthwise(const Job& job) {
   const auto found = codegen::as_convolution(job.contraction());
   if (!found || !is_depthwise(job.contraction()) || found->window.rank() > 2 ||
-      compute_type(found->type) != DataType::float32)
+      (compute_type(found->type) != DataType::float32 && !is_quantized(found->type)))
     return {};
   const loop::Convolution conv = codegen::over_two_axes(*found);
   const Dim taps = product(conv.window.size);

@@ -18,7 +18,7 @@ std::vector<Config> all_forms(const GemmShape& shape) {
         if (shape.blocks_k % split != 0 || tile_n % (8 * split) != 0 ||
             (split > 1 && shape.blocks_k / split < 3) || (shape.transposed_w && tile_n % 64 != 0))
           continue;
-        const bool staged = shape.can_be_staged && split == 1 && tile_n % gemm::kSlotColumns == 0;
+        const bool staged = shape.staged_bytes > 0 && split == 1 && tile_n % 64 == 0;
         forms.push_back({.tile_m = tile_m,
                          .tile_n = tile_n,
                          .consumers = tile_m / 64,
@@ -31,7 +31,7 @@ std::vector<Config> all_forms(const GemmShape& shape) {
     // A residual needs four slots to be fetched far enough ahead.
     const int slots = shape.has_residual && consumers < 3 ? 4 : 2;
     const Config form{
-        tile_m, tile_n, consumers, ping_pong, true, 1, shape.can_be_staged ? slots : 0};
+        tile_m, tile_n, consumers, ping_pong, true, 1, shape.staged_bytes > 0 ? slots : 0};
     // Storing from registers takes more of them.
     if (form.slots > 0 || form.accumulators() <= (consumers < 3 ? 128 : 32)) forms.push_back(form);
   };
@@ -39,6 +39,10 @@ std::vector<Config> all_forms(const GemmShape& shape) {
   for (const int tile_n : {128, 192, 256}) add_persistent(64, tile_n, 2, true);
   for (const int tile_n : {192, 256}) add_persistent(128, tile_n, 2, false);
   for (const int tile_n : {64, 128}) add_persistent(192, tile_n, 3, false);
+  for (Config& form : forms) {
+    form.row_bytes = shape.row_bytes;
+    if (form.slots > 0) form.stored_bytes = shape.staged_bytes;
+  }
   return forms;
 }
 

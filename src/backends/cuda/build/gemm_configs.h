@@ -13,7 +13,8 @@ struct GemmShape {
   std::int64_t matrices = 1, m = 0, n = 0;
   int blocks_k = 0;
   bool transposed_w = false;
-  bool can_be_staged = false;  ///< Whether there is a 16-bit result with contiguous rows.
+  int row_bytes = 128;
+  int staged_bytes = 0;  ///< Of a result's elements, if it can go through slots.
   bool has_residual = false;
 };
 

@@ -1,7 +1,5 @@
 #include "backends/cuda/build/gemm_maps.h"
 
-#include "backends/cuda/kernels/gemm_config.h"
-
 namespace taut::cuda {
 namespace {
 
@@ -23,8 +21,7 @@ bool fits_im2col(const loop::Convolution& conv, int axis) {
 void merge_filter_row(GemmOperands& operands) {
   ir::Window& window = operands.image->window;
   if (window.pad_before[1] != 0 || window.pad_after[1] != 0 || window.dilations[1] != 1 ||
-      operands.groups > 1 ||
-      operands.channels * element_bytes(operands.type) % gemm::kRowBytes == 0)
+      operands.groups > 1 || operands.channels * element_bytes(operands.type) % 128 == 0)
     return;
   operands.channels *= window.size[1].offset();
   operands.taps /= window.size[1].offset();
@@ -42,7 +39,7 @@ std::optional<GemmOperands> for_tma(GemmOperands operands) {
 }
 
 TensorMapSpec matrices_map(const Matrices& matrices, DataType type, Dim count, Dim rows,
-                           Dim columns, int box_rows) {
+                           Dim columns, int box_rows, int box_bytes) {
   const int64_t bytes = element_bytes(type);
   const bool is_one = count == 1 || matrices.stride == 0;
   if (matrices.transposed) std::swap(rows, columns);
@@ -51,13 +48,14 @@ TensorMapSpec matrices_map(const Matrices& matrices, DataType type, Dim count, D
           bytes * matrices.offset,
           {columns, rows, is_one ? 1 : count},
           {bytes * matrices.pitch, bytes * (is_one ? matrices.pitch : matrices.stride)},
-          matrices.transposed ? 64 : box_rows};
+          matrices.transposed ? 64 : box_rows,
+          box_bytes};
 }
 
 TensorMapSpec map_of_a(const GemmOperands& operands, int tile_rows) {
   if (!operands.image)
     return matrices_map(operands.a, operands.type, operands.batch, operands.m, operands.channels,
-                        tile_rows);
+                        tile_rows, operands.row_bytes());
   loop::Convolution conv = *operands.image;
   const Dims& shape = conv.input_shape;
   const Dim pixel = element_bytes(conv.type) * conv.channels();
@@ -69,7 +67,8 @@ TensorMapSpec map_of_a(const GemmOperands& operands, int tile_rows) {
                     0,
                     {operands.groups * operands.channels, shape[3] + cropped, shape[2], shape[0]},
                     {pixel, pixel * shape[3], pixel * shape[3] * shape[2]},
-                    tile_rows};
+                    tile_rows,
+                    operands.row_bytes()};
   for (const int axis : {1, 0}) {
     const auto [lower, upper] = corners(conv.window, axis);
     map.lower_corner.push_back(static_cast<int>(lower.offset()));
@@ -83,7 +82,8 @@ TensorMapSpec map_of_w(const GemmOperands& operands, int tile_rows) {
   Matrices w = operands.w;
   if (operands.image) w.stride = operands.channels;
   return matrices_map(w, operands.type, operands.batch * operands.taps,
-                      operands.groups * operands.n, operands.channels, tile_rows);
+                      operands.groups * operands.n, operands.channels, tile_rows,
+                      operands.row_bytes());
 }
 
 }  // namespace taut::cuda

@@ -10,7 +10,7 @@ std::optional<GemmOperands> for_tma(GemmOperands operands);
 
 /// For `count` matrices, in boxes of `box_rows` rows.
 TensorMapSpec matrices_map(const Matrices& matrices, DataType type, Dim count, Dim rows,
-                           Dim columns, int box_rows);
+                           Dim columns, int box_rows, int box_bytes);
 TensorMapSpec map_of_a(const GemmOperands& operands, int tile_rows);
 TensorMapSpec map_of_w(const GemmOperands& operands, int tile_rows);
 

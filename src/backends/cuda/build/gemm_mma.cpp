@@ -31,12 +31,13 @@ plan::Variant make(const Job& job, const GemmOperands& operands, WarpTile tile) 
   } else {
     operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
   }
-  operands.w.write(source, "w", source.input(operands.w.buffer, operands.type));
+  operands.w.write(source, "w",
+                   source.input(operands.w.buffer, operands.contraction.operand(1).element()));
 
   loop::Program epilogue = codegen::lower_epilogue(job.fusion());
   operands.place(epilogue, source, lanes);
   source.line(
-      "TAUT_DEVICE void finish(Index matrix, Index row, Index vector, const Lanes<float, kLanes>& "
+      "TAUT_DEVICE void finish(Index matrix, Index row, Index vector, const Lanes<Sum, kLanes>& "
       "sums) const {{");
   Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
   source.line("}}");
@@ -66,10 +67,11 @@ std::vector<WarpTile> shortlist(const Job& job, const GemmOperands& operands, bo
 
 Candidates offer_gemm_mma(const Job& job, bool has_rivals) {
   const auto operands = as_gemm(job.contraction());
-  if (!operands || !is_half(operands->type) || operands->a.transposed || operands->w.transposed)
+  if (!operands || operands->type == DataType::float32 || operands->a.transposed ||
+      operands->w.transposed)
     return {};
   // Wider ones need shared memory to reach the rate of the tensor cores.
-  const int64_t k = operands->taps * operands->channels;
+  const int64_t k = operands->taps * operands->channels * element_bytes(operands->type) / 2;
   const bool is_narrow = k <= 128 || (operands->n <= 48 && k <= 320);
   if (has_rivals && !is_narrow) return {};
   return transformed(shortlist(job, *operands, is_narrow), [&](WarpTile tile) {

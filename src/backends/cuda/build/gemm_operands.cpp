@@ -67,6 +67,7 @@ void Matrices::write(Source& source, std::string_view name, const std::string& a
 
 void GemmOperands::write(Source& source) const {
   source.line("using Element = {};", short_name(type));
+  source.line("using Sum = {};", short_name(sum_type(type)));
   source.constant("kN", n);
   source.constant("kTaps", taps);
   source.constant("kChannels", channels);
@@ -118,7 +119,9 @@ std::optional<Matrices> GemmOperands::as_matrices(const loop::Instruction& acces
 }
 
 std::optional<GemmOperands> as_gemm(ir::Value contraction) {
-  if (compute_type(contraction.operand().element()) != DataType::float32) return std::nullopt;
+  if (contraction.element() != DataType::float32 &&
+      contraction.operand(1).element() != DataType::int8)
+    return std::nullopt;
   if (const auto matmul = codegen::as_matmul(contraction)) return from_matmul(contraction, *matmul);
   const auto conv = codegen::as_convolution(contraction);
   return conv && conv->window.rank() <= 2

@@ -28,7 +28,10 @@ struct GemmOperands {
   Matrices a, w;
   std::optional<loop::Convolution> image = {};  ///< Over two axes. It stands for `a`.
 
-  /// Writes Element, kN, kTaps, kChannels, kGroups, kIsBatch, kConstantW, kIsImage (with the
+  /// Of one block of K in gemm.cuh. Few channels of bytes would leave half of a long one empty.
+  int row_bytes() const { return is_quantized(type) && channels <= 64 ? 64 : 128; }
+
+  /// Writes Element, Sum, kN, kTaps, kChannels, kGroups, kIsBatch, kConstantW, kIsImage (with the
   /// window), batch and m.
   void write(Source& source) const;
 
@@ -39,7 +42,8 @@ struct GemmOperands {
   std::optional<Matrices> as_matrices(const loop::Instruction& access) const;
 };
 
-/// Nothing unless N and K are constant, and the operands are floats with aligned rows.
+/// Nothing unless N and K are constant, and the operands have aligned rows, and are floats or
+/// bytes. Of bytes, W is signed.
 std::optional<GemmOperands> as_gemm(ir::Value contraction);
 
 }  // namespace taut::cuda

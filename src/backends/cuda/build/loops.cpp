@@ -25,6 +25,11 @@ int choose_lanes(const loop::Program& program) {
         element_bytes(instruction.type) <= 2)
       lanes = 8;
   }
+  const auto moves_more_than_codes = [](const loop::Instruction& instruction) {
+    return (instruction.kind == Kind::load || instruction.kind == Kind::store) &&
+           !is_quantized(instruction.type);
+  };
+  if (std::ranges::none_of(program.code, moves_more_than_codes)) lanes = 16;
   for (const loop::Instruction& instruction : program.code) {
     if (instruction.kind == Kind::reduce && element_bytes(instruction.type) == 8) lanes = 4;
   }
@@ -87,12 +92,14 @@ Candidates offer_loops(const Job& job) {
   });
 }
 
+plan::Step loop_step(const Job& job, const loop::Program& program) {
+  return plan::make_step(make_loop_kernel(job, program, shapes_for(job, program).front()));
+}
+
 plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head,
                         const codegen::SplitEpilogue& split) {
   plan::Variant variant{name + to_string(split), {std::move(head)}, split.scratch_bytes};
-  if (split.tail)
-    variant.steps.push_back(
-        plan::make_step(make_loop_kernel(job, *split.tail, shapes_for(job, *split.tail).front())));
+  if (split.tail) variant.steps.push_back(loop_step(job, *split.tail));
   return variant;
 }
 

@@ -20,7 +20,7 @@ struct Machine {
   bool uses_hopper_kernels = false;
   Compiler compiler;
 
-  bool is_16_bit() const { return precision == Precision::fp16 || precision == Precision::bf16; }
+  bool is_16_bit() const { return builder::half_type(precision).has_value(); }
   /// For one block.
   int shared_memory_limit() const { return (capability == 90 ? 227 : 99) * 1024; }
 };
@@ -39,6 +39,8 @@ struct Job {
 
 /// Kernels generated from the loop form alone. They take anything but attention.
 Candidates offer_loops(const Job& job);
+/// In the shape that is likely to be fastest.
+plan::Step loop_step(const Job& job, const loop::Program& program);
 /// `head`, followed by the split's tail if it has one.
 plan::Variant with_tail(const Job& job, const std::string& name, plan::Step head,
                         const codegen::SplitEpilogue& split);
@@ -47,6 +49,9 @@ Candidates offer_standalone(const Job& job);
 Candidates offer_gemm(const Job& job);
 /// With rivals that are made for wide problems, it takes only narrow ones.
 Candidates offer_gemm_mma(const Job& job, bool has_rivals);
+Candidates offer_packed_matmul(const Job& job);
+/// The candidate, after a kernel that unpacks the dot's weights into a scratch buffer.
+Candidate after_unpacking(const Job& job, const Candidate& candidate);
 Candidates offer_depthwise(const Job& job);
 bool has_attention_kernel(ir::Value attention);
 Candidates offer_attention(const Job& job);

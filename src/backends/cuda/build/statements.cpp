@@ -10,6 +10,11 @@ int lanes_dividing(Dim extent, int most) {
   return most;
 }
 
+int stored_value(const loop::Program& program, const Instruction& store) {
+  const Instruction& value = program.code[store.operands[0]];
+  return value.kind == Kind::saturate ? value.operands[0] : store.operands[0];
+}
+
 std::string literal(const Instruction& constant) {
   if (constant.type == DataType::float32) return float_literal(static_cast<float>(constant.real));
   if (constant.type == DataType::float64)
@@ -85,7 +90,7 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
 
 std::string Statements::store(const Instruction& instruction, bool is_vector) {
   const std::string buffer = source_.output(instruction.buffer, instruction.type);
-  const std::string value = lane_of(instruction.operands[0]);
+  const std::string value = lane_of(stored_value(program_, instruction));
   if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt) {
     return format("store<{}>({} + {}, {});", *piece, buffer,
                   source_.expression(instruction.position - lane_), per_lane(value));
@@ -121,6 +126,8 @@ std::string Statements::value_of(const Instruction& instruction) {
       return format("fn::{}({})", instruction.function, operands());
     case Kind::cast:
       return format("fn::cast<{}>({})", short_name(instruction.type), operands());
+    case Kind::saturate:
+      return format("narrow<{}>({})", short_name(instruction.type), operands());
     case Kind::bitcast:
       return format("fn::bitcast<{}, {}>({})", short_name(instruction.type),
                     short_name(static_cast<DataType>(instruction.integer)), operands());

@@ -56,6 +56,9 @@ class Statements {
   std::vector<std::string> names_;
 };
 
+/// The instruction whose result a store takes. A store saturates by itself, two lanes at a time.
+int stored_value(const loop::Program& program, const loop::Instruction& store);
+
 /// An instruction's constant, as C++.
 std::string literal(const loop::Instruction& constant);
 

@@ -61,6 +61,7 @@ class CudaTarget : public builder::Target {
     return {.transposes_weights = true, .isolates_io = true};
   }
   bool has_tensor_cores() const override { return true; }
+  bool multiplies_float8() const override { return machine_.capability >= 89; }
   bool fuses_attention(ir::Value attention) const override {
     return has_attention_kernel(attention);
   }
@@ -74,20 +75,38 @@ class CudaTarget : public builder::Target {
     if (ir::is_any<ir::op::Attention>(contraction))
       return concatenated(offer_attention(job), cudnn_ != 0 ? offer_cudnn(job) : Candidates{});
 
-    Candidates all = concatenated(offer_gemm(job), offer_depthwise(job));
-    // A convolution that is a matmul gains only its epilogue from cuDNN, which compiles that
-    // slowly.
-    const bool needs_cudnn = all.empty() || !codegen::as_matmul(contraction);
-    if (cublas_ != 0) all = concatenated(all, offer_cublas(job));
-    if (cudnn_ != 0 && needs_cudnn) all = concatenated(all, offer_cudnn(job));
-    all = concatenated(all, offer_gemm_mma(job, !all.empty()));
     const Candidates loops = offer_loops(job);
+    Candidates all = find_packed_weights(contraction) ? offer_packed(job) : offer_dense(job);
     if (has_few_rows(job)) all = concatenated(all, loops);
     all.push_back({loops.front().make, true});
     return all;
   }
 
  private:
+  Candidates offer_dense(const Job& job) const {
+    Candidates all = concatenated(offer_gemm(job), offer_depthwise(job));
+    // A convolution that is a matmul gains only its epilogue from cuDNN, which compiles that
+    // slowly.
+    const bool needs_cudnn = all.empty() || !codegen::as_matmul(job.contraction());
+    // The libraries leave an 8-bit epilogue to a second kernel, so they are no sure rivals.
+    const bool is_unrivalled = all.empty() && is_quantized(job.contraction().operand().element());
+    if (cublas_ != 0) all = concatenated(all, offer_cublas(job));
+    if (cudnn_ != 0 && needs_cudnn) all = concatenated(all, offer_cudnn(job));
+    return concatenated(all, offer_gemm_mma(job, !all.empty() && !is_unrivalled));
+  }
+
+  /// With many rows the weights are worth unpacking once, for a kernel that is made for those.
+  Candidates offer_packed(const Job& job) const {
+    constexpr int64_t kManyRows = 64;
+    Candidates packed = offer_packed_matmul(job);
+    const int64_t rows = job.sampled(dot_sizes(job.contraction()).m);
+    if (packed.empty() ? has_few_rows(job) : rows <= kManyRows) return packed;
+    return concatenated(
+        transformed(offer_dense(job),
+                    [&](const Candidate& dense) { return after_unpacking(job, dense); }),
+        packed);
+  }
+
   Machine machine_;
   int64_t cublas_, cudnn_;
 };

@@ -1,6 +1,6 @@
 // cuBLASLt and cuDNN as candidates: with as much of the epilogue as they take, and with less, since
 // an epilogue rules out some of their kernels. Without a GPU, their heuristics choose at load time.
-#include "backends/cuda/build/offers.h"
+#include "backends/cuda/build/gemm_operands.h"
 #include "backends/cuda/run/cublas.h"
 #include "backends/cuda/run/cudnn_plan.h"
 #include "base/log.h"
@@ -11,7 +11,15 @@ namespace {
 using codegen::SplitEpilogue;
 using ir::Function;
 
-bool is_library_type(DataType type) { return compute_type(type) == DataType::float32; }
+bool is_library_type(DataType type) { return is_half(type) || type == DataType::float32; }
+
+/// It takes no unsigned ones, and only whole runs of 16.
+bool cublas_takes_codes(ir::Value contraction) {
+  const auto operands = as_gemm(contraction);
+  return operands && operands->n % 16 == 0 &&
+         (operands->type == DataType::int8 || (operands->type == kFloat8 && operands->batch == 1));
+}
+
 bool may_use_tf32(const Job& job, DataType type) {
   return type == DataType::float32 && job.machine.precision == Precision::tf32;
 }
@@ -93,14 +101,18 @@ Candidates offer_fused_attention(const Job& job, const loop::Attention& attentio
 
 Candidates offer_cublas(const Job& job) {
   const auto matmul = codegen::as_matmul(job.contraction());
-  if (!matmul || !is_library_type(matmul->type) || matmul->sizes.k.min() <= 0) return {};
+  if (!matmul || !(is_library_type(matmul->type) || cublas_takes_codes(job.contraction())) ||
+      matmul->sizes.k.min() <= 0)
+    return {};
   // Its GELU is the tanh form, which is within 16-bit rounding of the erf form.
   codegen::EpilogueAbility fused{true, true, {Function::relu}};
   if (is_half(matmul->type))
     fused.activations = {Function::relu, Function::gelu_tanh, Function::gelu};
 
   Candidates all;
-  for (const SplitEpilogue& split : splits_for(job, {fused, {true, true}})) {
+  for (const SplitEpilogue& split : is_quantized(matmul->type)
+                                        ? splits_for(job, {codegen::EpilogueAbility{}})
+                                        : splits_for(job, {fused, {true, true}})) {
     CublasStep step{*matmul,
                     split.head,
                     may_use_tf32(job, matmul->type),
@@ -108,9 +120,9 @@ Candidates offer_cublas(const Job& job) {
                     job.is_static() ? Bindings{} : job.problem.sizes};
     const bool asks =
         job.machine.gpu != nullptr && job.sampled(product(matmul->sizes.result())) > 0;
-    const auto hints =
-        asks ? cublas_algorithms(*job.machine.gpu, step, job.problem.sizes, all.empty() ? 8 : 4)
-             : std::vector<LibraryHint>(1);
+    const auto hints = asks ? cublas_algorithms(*job.machine.gpu, step, job.problem.sizes,
+                                                all.empty() && !is_quantized(matmul->type) ? 8 : 4)
+                            : std::vector<LibraryHint>(1);
     for (int rank = 0; rank < length(hints); ++rank) {
       step.hint = hints[rank];
       const std::string name =

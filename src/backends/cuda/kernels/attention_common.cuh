@@ -1,9 +1,9 @@
 // What the attention kernels share. They work in base 2: scores are multiplied by log2(e).
 //
 // A Problem gives the types Element, Result and Index; the constants kDepth, kValueDepth, kCausal,
-// kHasBias, kBiasIsPerKey and kThreads; the functions batch, heads, queries, keys and scale; the
-// rows query, key, value and result, each of (batch, head, position), where a head is the query's;
-// key_head(head); and bias(batch, head, query, key).
+// kHasBias, kBiasIsPerKey and kThreads; the functions batch, heads, queries, keys, scale and
+// result_factor; the rows query, key, value and result, each of (batch, head, position), where a
+// head is the query's; key_head(head); and bias(batch, head, query, key).
 #pragma once
 
 #include "functions.cuh"

@@ -85,8 +85,8 @@ TAUT_DEVICE void attention_scalar(const Problem& p) {
 
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
-    const float scale = row_scale(
-        combine_team<32, 1, P::kThreads>(total[r], [](float a, float b) { return a + b; }));
+    const float scale = p.result_factor() * row_scale(combine_team<32, 1, P::kThreads>(
+                                                total[r], [](float a, float b) { return a + b; }));
     const int row = block.first_row + warp_row + r;
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) {

@@ -2,9 +2,9 @@
 // of the result, so that each element it loads serves many taps. Neighbouring threads take
 // neighbouring channels.
 //
-// A Problem gives what build/window.h lists; kLanes channels a thread, a patch of kPatchHeight by
-// kPatchWidth, and kThreads; the functions images, channels, input and weights; and finish(image,
-// y, x, vector, sums), the epilogue for kLanes channels of a pixel.
+// A Problem gives what build/window.h lists; the type Sum; kLanes channels a thread, a patch of
+// kPatchHeight by kPatchWidth, and kThreads; the functions images, channels, input and weights; and
+// finish(image, y, x, vector, sums), the epilogue for kLanes channels of a pixel.
 #pragma once
 
 #include "functions.cuh"
@@ -15,7 +15,7 @@ template <class Problem>
 TAUT_DEVICE void depthwise(const Problem& p) {
   using P = Problem;
   using Index = typename P::Index;
-  using Vector = Lanes<float, P::kLanes>;
+  using Sum = typename P::Sum;
   constexpr int kSpanY =
       (P::kPatchHeight - 1) * P::kStrideY + (P::kFilterHeight - 1) * P::kDilationY + 1;
   constexpr int kSpanX =
@@ -34,7 +34,7 @@ TAUT_DEVICE void depthwise(const Problem& p) {
 
   const Index left = first_x * P::kStrideX - p.pad_left();
   const auto* weights = p.weights() + vector * P::kLanes;
-  Vector sums[P::kPatchHeight][P::kPatchWidth] = {};
+  Lanes<Sum, P::kLanes> sums[P::kPatchHeight][P::kPatchWidth] = {};
 #pragma unroll
   for (int dy = 0; dy < kSpanY; ++dy) {
     const Index y = first_y * P::kStrideY - p.pad_top() + dy;
@@ -52,13 +52,13 @@ TAUT_DEVICE void depthwise(const Problem& p) {
         continue;
 #pragma unroll
       for (int tap = 0; tap < P::kFilterWidth; ++tap) {
-        const Vector weight = load<P::kLanes>(
+        const auto weight = load<P::kLanes>(
             weights + (reach / P::kDilationY * P::kFilterWidth + tap) * p.channels());
 #pragma unroll
         for (int x = 0; x < P::kPatchWidth; ++x) {
-          const Vector& pixel = pixels[x * P::kStrideX + tap * P::kDilationX];
+          const auto& pixel = pixels[x * P::kStrideX + tap * P::kDilationX];
           sums[row][x] =
-              each<P::kLanes>([&](int i) { return fmaf(pixel[i], weight[i], sums[row][x][i]); });
+              each<P::kLanes>([&](int i) -> Sum { return pixel[i] * weight[i] + sums[row][x][i]; });
         }
       }
     }

@@ -47,8 +47,15 @@ TAUT_DEVICE bool is_minus_one(T x) {
 
 template <class To, class From>
 TAUT_DEVICE Wide<To> cast(From x) {
-  if constexpr (kIsHalf<To>) {
+  if constexpr (kIsHalf<To> || kSame<To, e4m3fn>) {
     return widen(narrow<To>(static_cast<float>(x)));
+  } else if constexpr (kSame<To, f32> && kSame<From, i8>) {
+    // A plain cast would convert from 8 bits, which takes four times as long.
+    return __int_as_float(0x4b400000 + x) - 0x1.8p23F;
+  } else if constexpr (kSame<To, f32> && kSame<From, u8>) {
+    float real;
+    asm("cvt.rn.f32.s32 %0, %1;" : "=f"(real) : "r"(int{x}));
+    return real;
   } else if constexpr (kIsFloat<From> && !kIsFloat<To> && !kSame<To, bool> && !kSame<To, u64>) {
     return x != x ? 0 : static_cast<To>(static_cast<i64>(x));
   } else {

@@ -1,13 +1,13 @@
-// result[M, N] = epilogue(A[M, K] * W[N, K]^T) for Hopper, on 16-bit or tf32 operands with float32
-// sums, for each matrix of a batch or each group of a convolution. A is a matrix, or a
+// result[M, N] = epilogue(A[M, K] * W[N, K]^T) for Hopper, on tf32, 16-bit or 8-bit operands,
+// for each matrix of a batch or each group of a convolution. A is a matrix, or a
 // channels-last image that TMA gathers a convolution's rows from.
 //
 // A Problem gives what build/gemm_operands.h lists, and kConfig, kBlocksK and kBandTiles. Its
-// epilogue is finish(matrix, row, pair, inside, sums, bias, residual), for two adjacent columns, or
-// for one where kN is odd. The kernel itself moves what matters most, where the problem has it in
-// the type Stored: kHasBias, a weight for each column; kHasResidual, an input with contiguous rows;
-// and kHasResult and kHasCopy, such outputs, which both get what `finish` returns. Any other load
-// or store is in `finish`.
+// epilogue is finish(matrix, row, pair, inside, sums, weights, residual), for two adjacent columns,
+// or for one where kN is odd. The kernel itself moves what matters most: kVectors, such as a bias,
+// that have a weight of the type Vector for each column; kHasResult and kHasCopy, outputs of the
+// type Stored with contiguous rows, which both get what `finish` returns; and kHasResidual, such an
+// input, whose type Residual is as wide. Any other load or store is in `finish`.
 #pragma once
 
 #include "gemm_output.cuh"
@@ -34,7 +34,7 @@ TAUT_DEVICE void consume(Output output) {
     // Taking turns is needed for correctness too: a parity tells only two laps apart, so a consumer
     // that ran ahead would take the other's stages for its own.
     if constexpr (c.ping_pong) barrier_wait(shared.turn(me.consumer), turn_parity);
-    Sums<c> sums;
+    typename Output::Sums sums;
     multiply(s, shared, me, ring, sums, [&] {
       if (c.ping_pong && me.lane == 0) barrier_arrive(shared.turn(me.consumer ^ 1));
     });

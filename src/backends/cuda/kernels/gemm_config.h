@@ -3,8 +3,7 @@
 
 namespace taut::gemm {
 
-constexpr int kRowBytes = 128;  // a block of K is one row of the 128-byte swizzle
-constexpr int kSlotRows = 16, kSlotColumns = 64, kSlotBytes = kSlotRows * kRowBytes;
+constexpr int kSlotRows = 16;
 constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;  // after setmaxnreg
 
 struct Config {
@@ -19,6 +18,8 @@ struct Config {
   /// registers, which is slower but takes any tile_n and any epilogue.
   int slots = 0;
   int stages = 2;
+  int row_bytes = 128;   ///< A block of K is one row of a swizzle, of 128 or 64 bytes.
+  int stored_bytes = 2;  ///< Of an element in a slot.
 
   constexpr bool operator==(const Config&) const = default;
 
@@ -27,16 +28,20 @@ struct Config {
   constexpr int row_blocks() const { return tile_m / (16 * warps_per_tile()); }  // of 64 rows
   constexpr int accumulators() const { return row_blocks() * tile_n / 2; }
 
+  constexpr int slot_columns() const { return stored_bytes == 1 && tile_n % 128 == 0 ? 128 : 64; }
+  constexpr int slot_row_bytes() const { return slot_columns() * stored_bytes; }
+  constexpr int slot_bytes() const { return kSlotRows * slot_row_bytes(); }
+
   /// setmaxnreg acts on whole warpgroups, so using it turns the producer warp into one.
   constexpr bool moves_registers() const { return consumers == 2 && accumulators() > 64; }
   constexpr int threads() const { return 128 * consumers + (moves_registers() ? 128 : 32); }
 
   // Shared memory holds the stages (A, then W), the slots or the partial sums, and the barriers.
-  constexpr int stage_bytes() const { return (tile_m + tile_n) * kRowBytes; }
+  constexpr int stage_bytes() const { return (tile_m + tile_n) * row_bytes; }
   constexpr int partial_bytes() const { return split_k > 1 ? tile_m * tile_n * 4 : 0; }
   constexpr int scratch_offset() const { return stages * stage_bytes(); }
   constexpr int barrier_offset() const {
-    return scratch_offset() + consumer_warps() * slots * kSlotBytes + partial_bytes();
+    return scratch_offset() + consumer_warps() * slots * slot_bytes() + partial_bytes();
   }
   constexpr int barriers() const { return 2 * stages + 3 + consumer_warps() * slots; }
   constexpr int shared_bytes() const { return barrier_offset() + 8 * barriers(); }

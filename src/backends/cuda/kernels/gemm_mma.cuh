@@ -1,4 +1,4 @@
-// result[M, N] = epilogue(A[M, K] * W[N, K]^T) on 16-bit operands, for any GPU from Ampere on. It
+// result[M, N] = epilogue(A[M, K] * W[N, K]^T) on 16 or 8 bits, for any GPU from Ampere on. It
 // is made for narrow matrices, which are bound by memory and waste most of a TMA tile. Each warp
 // works alone, and loads its fragments straight from memory, 16 bytes a thread. That works because
 // the order of a sum is free, and so is that of the columns: both are permuted such that a thread's
@@ -52,7 +52,8 @@ struct RowOfA {
 template <class P>
 TAUT_DEVICE void gemm_mma(const P& p) {
   using Index = typename P::Index;
-  using Half = typename P::Element;
+  using Element = typename P::Element;
+  constexpr int kRun = 16 / sizeof(Element);
   constexpr int kK = P::kTaps * P::kChannels;
   constexpr int kRows = 16 * P::kBands, kColumns = 32 * P::kStrips;
   constexpr int kUnroll = kK <= 160 ? 5 : 3;
@@ -69,11 +70,11 @@ TAUT_DEVICE void gemm_mma(const P& p) {
   if (rest >= p.batch()) return;
 
   // Column c of a strip's j-th product is the strip's column c / 2 * 8 + 2 * j + c % 2.
-  float sums[P::kBands][4 * P::kStrips][4] = {};
+  typename P::Sum sums[P::kBands][4 * P::kStrips][4] = {};
 #pragma unroll kUnroll
-  for (int step = 0; step < kK; step += 32) {
-    const u32 k = step + 8 * quad;
-    const bool wanted = kK % 32 == 0 || k < kK;
+  for (int step = 0; step < kK; step += 4 * kRun) {
+    const u32 k = step + kRun * quad;
+    const bool wanted = kK % (4 * kRun) == 0 || k < kK;
     const auto a = each<2 * P::kBands>([&](int i) { return rows[i].load(p, k, wanted); });
 #pragma unroll
     for (int j = 0; j < 4 * P::kStrips; ++j) {
@@ -83,8 +84,8 @@ TAUT_DEVICE void gemm_mma(const P& p) {
 #pragma unroll
       for (int band = 0; band < P::kBands; ++band) {
         const uint4 &upper = a[2 * band], &lower = a[2 * band + 1];
-        mma<Half>(sums[band][j], {upper.x, lower.x, upper.y, lower.y}, w.x, w.y);
-        mma<Half>(sums[band][j], {upper.z, lower.z, upper.w, lower.w}, w.z, w.w);
+        mma_of<Element>(sums[band][j], {upper.x, lower.x, upper.y, lower.y}, w.x, w.y);
+        mma_of<Element>(sums[band][j], {upper.z, lower.z, upper.w, lower.w}, w.z, w.w);
       }
     }
   }

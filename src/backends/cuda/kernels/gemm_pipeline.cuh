@@ -18,10 +18,10 @@ struct Shared {
   u32 base;
 
   TAUT_DEVICE u32 a(int stage) const { return base + stage * c.stage_bytes(); }
-  TAUT_DEVICE u32 w(int stage) const { return a(stage) + c.tile_m * kRowBytes; }
+  TAUT_DEVICE u32 w(int stage) const { return a(stage) + c.tile_m * c.row_bytes; }
   TAUT_DEVICE u32 partials() const { return base + c.scratch_offset(); }
   TAUT_DEVICE u32 slot(int warp, int i) const {
-    return base + c.scratch_offset() + (warp * c.slots + i) * kSlotBytes;
+    return base + c.scratch_offset() + (warp * c.slots + i) * c.slot_bytes();
   }
 
   TAUT_DEVICE u32 barrier(int i) const { return base + c.barrier_offset() + 8 * i; }
@@ -96,7 +96,7 @@ struct Schedule {
 };
 
 template <class P>
-constexpr int kBlockK = kRowBytes / sizeof(typename P::Element);
+constexpr int kBlockK = P::kConfig.row_bytes / sizeof(typename P::Element);
 
 /// K is made of taps of kChannels each, and each tap starts a new block. What a tap's last block
 /// has beyond the channels is zeros in W.
@@ -117,8 +117,7 @@ template <int kRows, bool kTransposed>
 TAUT_DEVICE void load_rows(u32 to, u32 barrier, const TensorMap& map, int k, int row, int matrix) {
   if constexpr (kTransposed) {
 #pragma unroll
-    for (int i = 0; i < kRows; i += 64)
-      tma_load(to + i * kRowBytes, barrier, map, row + i, k, matrix);
+    for (int i = 0; i < kRows; i += 64) tma_load(to + i * 128, barrier, map, row + i, k, matrix);
   } else {
     tma_load(to, barrier, map, k, row, matrix);
   }
@@ -170,7 +169,7 @@ TAUT_DEVICE void produce(const P& p, const Maps& maps, const Schedule<P>& s,
   const auto block = [&](int step) { return BlockOfK<P>(s.rank * S::kSteps + step); };
   TileLoader<P> loader(p, s.tile(s.first));
   const auto open_stage = [&](int stage, int step, bool has_w) {
-    barrier_expect(shared.full(stage), has_w ? c.tile_m * kRowBytes : c.stage_bytes());
+    barrier_expect(shared.full(stage), has_w ? c.tile_m * c.row_bytes : c.stage_bytes());
     if (!has_w) loader.load_w(shared.w(stage), shared.full(stage), maps.w, block(step));
   };
 
@@ -204,8 +203,8 @@ TAUT_DEVICE void produce(const P& p, const Maps& maps, const Schedule<P>& s,
   }
 }
 
-template <Config c>
-using Sums = float[c.row_blocks()][c.tile_n / 2];
+template <class P>
+using TileSums = typename P::Sum[P::kConfig.row_blocks()][P::kConfig.tile_n / 2];
 
 /// Where a consumer warp works: which tiles, and which of their rows.
 template <Config c>
@@ -229,10 +228,11 @@ struct Worker {
 template <class P, class OnIssued>
 TAUT_DEVICE void multiply(const Schedule<P>& /*schedule*/, Shared<P::kConfig> shared,
                           const Worker<P::kConfig>& me, Ring<P::kConfig.stages>& ring,
-                          Sums<P::kConfig>& sums, OnIssued on_issued) {
+                          TileSums<P>& sums, OnIssued on_issued) {
   constexpr Config c = P::kConfig;
   using S = Schedule<P>;
   using Element = typename P::Element;
+  constexpr int kRowBytes = c.row_bytes;
   constexpr int kSlices =
       P::kChannels < kBlockK<P> ? (P::kChannels * sizeof(Element) + 31) / 32 : kRowBytes / 32;
   constexpr int kSliceOfA = P::kTransposedA ? 16 * kRowBytes : 32;
@@ -240,9 +240,9 @@ TAUT_DEVICE void multiply(const Schedule<P>& /*schedule*/, Shared<P::kConfig> sh
   int previous = 0;
 #pragma unroll S::kUnroll
   for (int step = 0; step < S::kSteps; ++step, ring.advance()) {
-    const u64 a = matrix_descriptor(shared.a(ring.index) + me.group_row * kRowBytes);
+    const u64 a = matrix_descriptor<kRowBytes>(shared.a(ring.index) + me.group_row * kRowBytes);
     const u64 w = P::kTransposedW ? transposed_descriptor(shared.w(ring.index))
-                                  : matrix_descriptor(shared.w(ring.index));
+                                  : matrix_descriptor<kRowBytes>(shared.w(ring.index));
     barrier_wait(shared.full(ring.index), ring.parity);
     wgmma_fence();
 #pragma unroll

@@ -85,12 +85,15 @@ TAUT_DEVICE u32 peer_address(u32 address, u32 rank) {
   return mapped;
 }
 
-/// Writes four floats into block `rank` of the cluster, and counts them on that block's barrier.
-TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const float* v) {
+/// Writes four sums into block `rank` of the cluster, and counts them on that block's barrier.
+template <class Sum>
+TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const Sum* sums) {
+  Lanes<u32, 4> v;
+  memcpy(&v, sums, sizeof v);
   asm volatile(
-      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, "
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, "
       "[%1];" ::"r"(peer_address(address, rank)),
-      "r"(peer_address(barrier, rank)), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3])
+      "r"(peer_address(barrier, rank)), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
       : "memory");
 }
 
@@ -110,6 +113,17 @@ TAUT_DEVICE Lanes<float, 4> load_shared(u32 address) {
                : "r"(address)
                : "memory");
   return v;
+}
+
+TAUT_DEVICE u16 load_two_bytes(u32 address) {
+  u32 pair;
+  asm volatile("ld.shared.u16 %0, [%1];" : "=r"(pair) : "r"(address) : "memory");
+  __builtin_assume(pair < 0x10000);
+  return pair;
+}
+
+TAUT_DEVICE void store_two_bytes(u32 address, u16 pair) {
+  asm volatile("st.shared.u16 [%0], %1;" ::"r"(address), "h"(pair) : "memory");
 }
 
 /// The reverse of `load_matrices`.

@@ -61,4 +61,26 @@ TAUT_DEVICE void mma(float* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
 #undef TAUT_MMA
 }
 
+/// The same over 32 bytes of K, for `a` of any type. With integers, `b` is signed. 8-bit floats
+/// need Ada or later.
+template <class A, class Sum>
+TAUT_DEVICE void mma_of(Sum* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
+#define TAUT_MMA(TYPES, SUM)                           \
+  asm("mma.sync.aligned.m16n8k32.row.col." TYPES       \
+      " {%0, %1, %2, %3},"                             \
+      " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : SUM(d[0]), SUM(d[1]), SUM(d[2]), SUM(d[3])     \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (kIsHalf<A>) {
+    mma<A>(d, a, b0, b1);
+  } else if constexpr (kSame<A, e4m3fn>) {
+    TAUT_MMA("f32.e4m3.e4m3.f32", "+f");
+  } else if constexpr (kSame<A, u8>) {
+    TAUT_MMA("s32.u8.s8.s32", "+r");
+  } else {
+    TAUT_MMA("s32.s8.s8.s32", "+r");
+  }
+#undef TAUT_MMA
+}
+
 }  // namespace taut

@@ -95,7 +95,7 @@ struct OnlineSoftmax {
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       float sum = total[h] + __shfl_xor_sync(~0U, total[h], 1);
-      const float scale = row_scale(sum + __shfl_xor_sync(~0U, sum, 2));
+      const float scale = p.result_factor() * row_scale(sum + __shfl_xor_sync(~0U, sum, 2));
       const int row = first_row + threadIdx.x % 32 / 4 + 8 * h;
       auto* result = p.result(block.batch, block.head, row);
 #pragma unroll

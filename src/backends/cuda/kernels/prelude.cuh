@@ -1,88 +1,10 @@
-// What every kernel needs and NVRTC lacks: integer and 16-bit types, short vectors, and memory
-// access. The kernels include no CUDA header, so users need none.
+// What every kernel needs: short vectors, memory access, and its link to its neighbours. The
+// kernels include no CUDA header, so users need none.
 #pragma once
 
-#define TAUT_DEVICE __device__ __forceinline__
+#include "numbers.cuh"
 
 namespace taut {
-
-using i8 = signed char;
-using u8 = unsigned char;
-using i16 = short;
-using u16 = unsigned short;
-using i32 = int;
-using u32 = unsigned int;
-using i64 = long long;
-using u64 = unsigned long long;
-using f32 = float;
-using f64 = double;
-
-// Only stored: arithmetic on them is done in float.
-struct f16 {
-  u16 bits;
-};
-struct bf16 {
-  u16 bits;
-};
-
-template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
-template <class T>
-constexpr bool kIsHalf = kSame<T, f16> || kSame<T, bf16>;
-template <class T>
-constexpr bool kIsFloat = kSame<T, f32> || kSame<T, f64>;
-
-TAUT_DEVICE float infinity() { return __int_as_float(0x7f800000); }
-
-/// Two floats, rounded into one word with the first in its low half.
-template <class Half>
-TAUT_DEVICE u32 pack(float low, float high) {
-  u32 word;
-  if constexpr (kSame<Half, f16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
-  }
-  return word;
-}
-
-template <class Half>
-TAUT_DEVICE float2 unpack(u32 word) {
-  float2 pair;
-  if constexpr (kSame<Half, f16>) {
-    asm("{ .reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, "
-        "high; }"
-        : "=f"(pair.x), "=f"(pair.y)
-        : "r"(word));
-  } else {
-    pair = {__uint_as_float(word << 16), __uint_as_float(word & 0xffff0000U)};
-  }
-  return pair;
-}
-
-/// A stored element as registers hold it.
-template <class T>
-TAUT_DEVICE auto widen(T stored) {
-  if constexpr (kIsHalf<T>) {
-    return unpack<T>(stored.bits).x;
-  } else {
-    return stored;
-  }
-}
-
-template <class T>
-using Wide = decltype(widen(T{}));
-
-template <class T>
-TAUT_DEVICE T narrow(Wide<T> value) {
-  if constexpr (kIsHalf<T>) {
-    return {static_cast<u16>(pack<T>(value, 0))};
-  } else {
-    return value;
-  }
-}
 
 /// The elements that one thread handles side by side.
 template <class T, int kCount>
@@ -130,6 +52,17 @@ TAUT_DEVICE auto widen_all(const Bits& bits) {
     memcpy(&words, &bits, sizeof words);
     return each<kCount>(
         [&](int i) { return i % 2 == 0 ? unpack<T>(words[i / 2]).x : unpack<T>(words[i / 2]).y; });
+  } else if constexpr (kIsByte<T> && alignof(Bits) >= 2) {
+    constexpr int kEach = alignof(Bits) == 2 ? 2 : 4;
+    Lanes<typename Chunk<kEach>::Type, kCount / kEach> words;
+    memcpy(&words, &bits, sizeof words);
+    return each<kCount>([&](int i) { return byte_of<T>(words[i / kEach], i % kEach); });
+  } else if constexpr (kSame<T, e4m3fn> && alignof(Bits) >= 2) {
+    Lanes<u16, kCount / 2> pairs;
+    memcpy(&pairs, &bits, sizeof pairs);
+    return each<kCount>([&](int i) {
+      return i % 2 == 0 ? unpack_float8(pairs[i / 2]).x : unpack_float8(pairs[i / 2]).y;
+    });
   } else {
     Lanes<T, kCount> stored;
     memcpy(&stored, &bits, sizeof stored);
@@ -137,13 +70,17 @@ TAUT_DEVICE auto widen_all(const Bits& bits) {
   }
 }
 
-template <class T, class Bits, int kCount>
-TAUT_DEVICE Bits narrow_all(const Lanes<Wide<T>, kCount>& values) {
+template <class T, class Bits, class Value, int kCount>
+TAUT_DEVICE Bits narrow_all(const Lanes<Value, kCount>& values) {
   Bits bits;
   if constexpr (kIsHalf<T> && alignof(Bits) >= 4) {
     const auto words =
         each<kCount / 2>([&](int i) { return pack<T>(values[2 * i], values[2 * i + 1]); });
     memcpy(&bits, &words, sizeof bits);
+  } else if constexpr (kIsCode<T> && kSame<Value, f32> && alignof(Bits) >= 2) {
+    const auto pairs =
+        each<kCount / 2>([&](int i) { return pack_codes<T>(values[2 * i], values[2 * i + 1]); });
+    memcpy(&bits, &pairs, sizeof bits);
   } else {
     const auto stored = each<kCount>([&](int i) { return narrow<T>(values[i]); });
     memcpy(&bits, &stored, sizeof bits);
@@ -159,8 +96,8 @@ TAUT_DEVICE Lanes<Wide<T>, kCount> load(const T* address, bool wanted = true) {
       [&](int i) { return load_piece<Piece, kConstant>(address + i * kAligned, wanted); }));
 }
 
-template <int kAligned, class T, int kCount>
-TAUT_DEVICE void store(T* address, const Lanes<Wide<T>, kCount>& values) {
+template <int kAligned, class T, class Value, int kCount>
+TAUT_DEVICE void store(T* address, const Lanes<Value, kCount>& values) {
   using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
   const auto pieces = narrow_all<T, Lanes<Piece, kCount / kAligned>>(values);
 #pragma unroll

@@ -32,7 +32,14 @@ cublasLtHandle_t handle_for(const Gpu& gpu) {
 
 cudaDataType_t cuda_type(DataType type) {
   if (type == DataType::float32) return CUDA_R_32F;
+  if (type == DataType::int32) return CUDA_R_32I;
+  if (is_quantized(type)) return type == kFloat8 ? CUDA_R_8F_E4M3 : CUDA_R_8I;
   return type == DataType::float16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+cublasComputeType_t compute_code(const CublasStep& step) {
+  if (step.matmul.type == DataType::int8) return CUBLAS_COMPUTE_32I;
+  return step.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 cublasLtEpilogue_t epilogue_code(const loop::SimpleEpilogue& epilogue) {
@@ -91,8 +98,8 @@ class Problem {
             {step.matmul.sizes.batch == 1 ? 0 : step.matmul.sizes.m * step.matmul.sizes.n,
              step.matmul.sizes.n, 1}},
            sizes) {
-    TAUT_LT(cublasLtMatmulDescInit_internal, &description_, sizeof description_,
-            step.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    TAUT_LT(cublasLtMatmulDescInit_internal, &description_, sizeof description_, compute_code(step),
+            cuda_type(sum_type(step.matmul.type)));
     set(CUBLASLT_MATMUL_DESC_TRANSA, a_.operation);
     set(CUBLASLT_MATMUL_DESC_TRANSB, b_.operation);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_code(step.epilogue));
@@ -155,7 +162,9 @@ class Problem {
            CUstream stream) {
     const loop::SimpleEpilogue& epilogue = step_.epilogue;
     if (epilogue.bias >= 0) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, call.buffers[epilogue.bias]);
-    const float alpha = 1;
+    // It has the type of the sums.
+    const std::int32_t alpha =
+        epilogue.type == DataType::int32 ? 1 : std::bit_cast<std::int32_t>(1.0F);
     const float beta = epilogue.residual >= 0 ? 1 : 0;
     TAUT_LT(cublasLtMatmul, handle_, &description_, &alpha,
             runtime::offset_by(call.buffers[step_.matmul.right.buffer], a_.offset_bytes),
@@ -215,8 +224,8 @@ class CublasKernel : public runtime::Kernel {
     const CublasLaunch launch(gpu_, step_, step_.tuned_sizes);
     const int64_t span = round_up(launch.largest_span(), runtime::kBufferAlignment);
     const runtime::Memory junk = gpu_.allocate(span + launch.workspace_bytes());
-    const int buffers =
-        1 + std::max({step_.epilogue.result, step_.epilogue.bias, step_.epilogue.residual});
+    const int buffers = 1 + std::max({step_.epilogue.result, step_.epilogue.bias,
+                                      step_.epilogue.residual, step_.matmul.right.buffer});
     launch.start(
         {&launch, std::vector<void*>(buffers, junk.get()), runtime::offset_by(junk.get(), span)},
         {CU_STREAM_PER_THREAD});

@@ -5,19 +5,20 @@
 
 namespace taut::cuda {
 
-/// What a TMA descriptor says: boxes 128 bytes wide, in the 128-byte swizzle. Axes go from the
+/// What a TMA descriptor says: boxes in the swizzle of their width. Axes go from the
 /// innermost out, and the offset and the strides count bytes.
 struct TensorMapSpec {
   int buffer = -1;                    ///< -1 for a descriptor that the kernel does not use.
   DataType type = DataType::float16;  ///< float32 is rounded to tf32 as it is loaded.
   Dim offset = 0;
   Dims sizes = {}, strides = {};
-  int box_rows = 0;
+  int box_rows = 0, box_bytes = 128;
   /// For an image, along x and y: where a window may start, from its first and its last pixel, and
   /// how far the window moves.
   std::vector<int> lower_corner = {}, upper_corner = {}, steps = {};
 
-  TAUT_FIELDS(buffer, type, offset, sizes, strides, box_rows, lower_corner, upper_corner, steps)
+  TAUT_FIELDS(buffer, type, offset, sizes, strides, box_rows, box_bytes, lower_corner, upper_corner,
+              steps)
 };
 
 /// A kernel of Taut's own. Its first argument is a struct of 8-byte words: the addresses of

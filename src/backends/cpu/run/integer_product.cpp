@@ -1,0 +1,198 @@
+// Matmuls and convolutions of 8-bit integers, with exact int32 sums. Both are a batch of products:
+// of a convolution, one for each group, whose rows are the pixels under a window.
+#include "backends/cpu/run/cpu.h"
+#include "backends/cpu/run/geometry.h"
+#include "backends/cpu/run/simd.h"
+#include "base/tensor.h"
+
+namespace taut::cpu {
+namespace {
+
+using simd::kTileRows;
+
+/// The right operands, [count, depth, columns].
+struct Panels {
+  Shape shape, strides;
+  int64_t offset = 0;
+
+  int64_t pairs() const { return ceil_div(shape[1], 2); }
+  int64_t across() const { return ceil_div(shape[2], simd::integer_panel_width()); }
+  int64_t panel_bytes() const { return 2 * pairs() * simd::integer_panel_width(); }
+  int64_t bytes() const { return shape[0] * across() * panel_bytes(); }
+
+  void pack(const void* contents, void* packed) const {
+    const int64_t width = simd::integer_panel_width();
+    auto* to = static_cast<std::int8_t*>(packed);
+    std::fill_n(to, bytes(), 0);
+    for (int64_t panel = 0; panel < shape[0] * across(); ++panel, to += panel_bytes()) {
+      const int64_t first = panel % across() * width;
+      const auto* from = static_cast<const std::int8_t*>(contents) + offset +
+                         panel / across() * strides[0] + first * strides[2];
+      for (int64_t k = 0; k < shape[1]; ++k) {
+        for (int64_t i = 0; i < std::min(width, shape[2] - first); ++i)
+          to[(k / 2 * width + i) * 2 + k % 2] = from[k * strides[1] + i * strides[2]];
+      }
+    }
+  }
+};
+
+void widen_run(const void* bytes, DataType type, int64_t first, int64_t stride, int64_t count,
+               std::int16_t* to) {
+  const auto copy = [&](const auto* from) {
+    if (stride == 1) return void(std::copy_n(from + first, count, to));
+    for (int64_t i = 0; i < count; ++i) to[i] = from[first + i * stride];
+  };
+  type == DataType::int8 ? copy(static_cast<const std::int8_t*>(bytes))
+                         : copy(static_cast<const std::uint8_t*>(bytes));
+}
+
+/// A step with every size known.
+struct Products {
+  int left_buffer;
+  Panels panels;
+  int64_t rows;
+  int64_t result_step, result_stride;  ///< From one product to the next, and one row to the next.
+  /// Writes a row of a left operand, over zeros.
+  std::function<void(const void* buffer, int64_t product, int64_t row, std::int16_t* to)> read_row;
+};
+
+Panels panels_of(const MatmulStep& step, const Bindings& sizes) {
+  const ir::Strided& view = step.matmul.right.view;
+  return {evaluate(step.matmul.sizes.right(), sizes), evaluate(view.strides, sizes),
+          evaluate(view.offset, sizes)};
+}
+
+Panels panels_of(const ConvolutionStep& step, const Bindings& sizes) {
+  const loop::Convolution& conv = step.convolution;
+  const int64_t filters = evaluate(conv.filters(), sizes) / conv.groups;
+  const int64_t channels = evaluate(conv.channels(), sizes) / conv.groups;
+  const int64_t depth = evaluate(product(conv.window.size), sizes) * channels;
+  const bool is_depthwise = filters == 1 && channels == 1;  // it has the filters innermost
+  return {{conv.groups, depth, filters},
+          is_depthwise ? Shape{1, conv.groups, 0} : Shape{filters * depth, 1, depth}};
+}
+
+int right_buffer(const MatmulStep& step) { return step.matmul.right.buffer; }
+int right_buffer(const ConvolutionStep& step) { return step.convolution.weights; }
+
+Products products_of(const MatmulStep& step, const Bindings& sizes) {
+  const loop::Matmul& matmul = step.matmul;
+  const Shape shape = evaluate(matmul.sizes.result(), sizes);
+  const auto read_row = [type = matmul.type, depth = evaluate(matmul.sizes.k, sizes),
+                         offset = evaluate(matmul.left.view.offset, sizes),
+                         strides = evaluate(matmul.left.view.strides, sizes)](
+                            const void* buffer, int64_t matrix, int64_t row, std::int16_t* to) {
+    widen_run(buffer, type, offset + matrix * strides[0] + row * strides[1], strides[2], depth, to);
+  };
+  return {matmul.left.buffer, panels_of(step, sizes),
+          shape[1],           shape[1] * shape[2],
+          shape[2],           read_row};
+}
+
+Products products_of(const ConvolutionStep& step, const Bindings& sizes) {
+  const loop::Convolution& conv = step.convolution;
+  const auto read_row = [&conv, geometry = Geometry(conv, sizes),
+                         channels = evaluate(conv.channels(), sizes) / conv.groups](
+                            const void* buffer, int64_t group, int64_t pixel, std::int16_t* to) {
+    geometry.for_each_tap(pixel, [&](int64_t source) {
+      if (source >= 0)
+        widen_run(buffer, conv.type, (source * conv.groups + group) * channels, 1, channels, to);
+      to += channels;
+    });
+  };
+  const int64_t filters = evaluate(conv.filters(), sizes);
+  return {conv.input,
+          panels_of(step, sizes),
+          evaluate(conv.result_pixels(), sizes),
+          filters / conv.groups,
+          filters,
+          read_row};
+}
+
+template <class Step>
+class IntegerLaunch : public Launch {
+ public:
+  IntegerLaunch(const Step& step, const Bindings& sizes)
+      : step_(step), p_(products_of(step, sizes)) {}
+
+  int64_t workspace_bytes() const override { return step_.packs_weights ? 0 : p_.panels.bytes(); }
+
+  void run(const runtime::Call& call, const LaunchSite& site) const override {
+    const Panels& panels = p_.panels;
+    if (!step_.packs_weights) panels.pack(call.buffers[right_buffer(step_)], call.workspace);
+    const int64_t down = ceil_div(p_.rows, kBlockRows);
+    const int64_t blocks = panels.shape[0] * down;
+    if (blocks * panels.across() == 0) return;
+    const int64_t shares = std::min(panels.across(), ceil_div(int64_t{2} * site.threads, blocks));
+    const int64_t cost = kBlockRows * panels.across() * panels.panel_bytes() / shares / 64;
+    run_parallel(site, blocks * shares, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        run_block(call, i / shares / down, i / shares % down * kBlockRows,
+                  panels.across() * (i % shares) / shares,
+                  panels.across() * (i % shares + 1) / shares);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kBlockRows = int64_t{8} * kTileRows;
+
+  void run_block(const runtime::Call& call, int64_t matrix, int64_t first_row, int64_t first_panel,
+                 int64_t end_panel) const {
+    const Panels& panels = p_.panels;
+    const int64_t rows = std::min(kBlockRows, p_.rows - first_row);
+    const int64_t pitch = 2 * panels.pairs();
+    thread_local std::vector<std::int16_t> left;
+    left.assign(round_up(rows, kTileRows) * pitch, 0);
+    for (int64_t row = 0; row < rows; ++row)
+      p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row, left.data() + row * pitch);
+
+    const int64_t width = simd::integer_panel_width();
+    const auto* packed = static_cast<const std::int8_t*>(
+        step_.packs_weights ? call.buffers[right_buffer(step_)] : call.workspace);
+    auto* result = static_cast<std::int32_t*>(call.buffers[step_.epilogue.result]) +
+                   matrix * p_.result_step + first_row * p_.result_stride;
+    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      for (int64_t row = 0; row < rows; row += kTileRows) {
+        simd::multiply_integer_tile(
+            {left.data() + row * pitch, panels.pairs(),
+             packed + (matrix * panels.across() + panel) * panels.panel_bytes(),
+             result + row * p_.result_stride + panel * width, p_.result_stride,
+             static_cast<int>(std::min<int64_t>(kTileRows, rows - row)),
+             static_cast<int>(std::min(width, panels.shape[2] - panel * width))});
+      }
+    }
+  }
+
+  const Step& step_;
+  Products p_;
+};
+
+template <class Step>
+class IntegerKernel : public SimpleKernel<Step, IntegerLaunch<Step>> {
+ public:
+  using SimpleKernel<Step, IntegerLaunch<Step>>::SimpleKernel;
+
+  std::optional<int> packed_buffer() const override {
+    return this->step().packs_weights ? std::optional(right_buffer(this->step())) : std::nullopt;
+  }
+
+  runtime::Memory pack(const void* contents) const override {
+    const Panels panels = panels_of(this->step(), {});
+    runtime::Memory packed = allocate_host(panels.bytes());
+    panels.pack(contents, packed.get());
+    return packed;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step) {
+  return std::make_unique<IntegerKernel<MatmulStep>>(std::move(step));
+}
+
+std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step) {
+  return std::make_unique<IntegerKernel<ConvolutionStep>>(std::move(step));
+}
+
+}  // namespace taut::cpu

@@ -1,0 +1,156 @@
+// The innermost loops over quantized operands.
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "backends/cpu/run/simd.h"
+#include "base/element.h"
+
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/run/simd_quantized.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace taut::cpu::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Integers = hn::ScalableTag<std::int32_t>;
+using Floats = hn::ScalableTag<float>;
+
+constexpr std::int64_t kLanes = hn::MaxLanes(Integers());
+constexpr int kVectors = kLanes == 16 ? 4 : 2;
+constexpr std::int64_t kWidth = kVectors * kLanes;
+
+#if HWY_TARGET == HWY_SCALAR
+void sum_tile(const IntegerTile& tile, std::int32_t* results) {
+  for (std::int64_t i = 0; i < kTileRows * kWidth; ++i) {
+    results[i] = 0;
+    for (std::int64_t k = 0; k < 2 * tile.pairs; ++k)
+      results[i] += tile.left[i / kWidth * 2 * tile.pairs + k] *
+                    tile.panel[(k / 2 * kWidth + i % kWidth) * 2 + k % 2];
+  }
+}
+#else
+/// The operands are widened to 16 bits first, so that no pair of products can saturate.
+void sum_tile(const IntegerTile& tile, std::int32_t* results) {
+  const hn::Repartition<std::int16_t, Integers> shorts;
+  const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
+  hn::Vec<Integers> sums[kTileRows * kVectors];
+  hn::Vec<Integers> others[kTileRows * kVectors];  // unused on x86
+#pragma GCC unroll 24
+  for (int i = 0; i < kTileRows * kVectors; ++i) sums[i] = others[i] = hn::Zero(Integers());
+  for (std::int64_t pair = 0; pair < tile.pairs; ++pair) {
+    hn::Vec<decltype(shorts)> right[kVectors];
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v)
+      right[v] =
+          hn::PromoteTo(shorts, hn::LoadU(bytes, tile.panel + 2 * (pair * kWidth + v * kLanes)));
+#pragma GCC unroll 6
+    for (int row = 0; row < kTileRows; ++row) {
+      std::int32_t both = 0;
+      std::memcpy(&both, tile.left + 2 * (row * tile.pairs + pair), sizeof both);
+      const auto left = hn::BitCast(shorts, hn::Set(Integers(), both));
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectors; ++v) {
+        const int i = row * kVectors + v;
+        sums[i] = hn::ReorderWidenMulAccumulate(Integers(), left, right[v], sums[i], others[i]);
+      }
+    }
+  }
+#pragma GCC unroll 24
+  for (int i = 0; i < kTileRows * kVectors; ++i)
+    hn::StoreU(hn::RearrangeToOddPlusEven(sums[i], others[i]), Integers(), results + i * kLanes);
+}
+#endif
+
+void multiply_integer_tile_here(const IntegerTile& tile) {
+  std::array<std::int32_t, kTileRows * kWidth> results;
+  sum_tile(tile, results.data());
+  for (int row = 0; row < tile.rows; ++row)
+    std::copy_n(&results[row * kWidth], tile.columns, tile.result + row * tile.stride);
+}
+
+int integer_panel_width_here() { return kWidth; }
+
+void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
+                      std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    halves[2 * i] = bytes[i] & 15;
+    halves[2 * i + 1] = bytes[i] >> 4;
+  }
+}
+
+template <class Code>
+void dequantize_block(const Code* codes, std::int64_t count, float scale, float zero,
+                      float* result) {
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto whole =
+        hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<Code, Integers>(), codes + i));
+    const auto steps = hn::Sub(hn::ConvertTo(Floats(), whole), hn::Set(Floats(), zero));
+    hn::StoreU(hn::Mul(steps, hn::Set(Floats(), scale)), Floats(), result + i);
+  }
+  for (; i < count; ++i) result[i] = (static_cast<float>(codes[i]) - zero) * scale;
+}
+
+void dequantize_row_here(const void* codes, DataType type, std::int64_t count, std::int64_t block,
+                         const float* scales, const float* zeros, float* result) {
+  const auto* bytes = static_cast<const std::uint8_t*>(codes);
+  for (std::int64_t first = 0; first < count; first += block, ++scales, ++zeros) {
+    const std::int64_t own = std::min(block, count - first);
+    if (type == DataType::uint8) {
+      dequantize_block(bytes + first, own, *scales, *zeros, result + first);
+    } else if (type == DataType::int8) {
+      dequantize_block(static_cast<const std::int8_t*>(codes) + first, own, *scales, *zeros,
+                       result + first);
+    } else {
+      for (std::int64_t i = first; i < first + own; ++i)
+        result[i] = (float8_to_float(bytes[i]) - *zeros) * *scales;
+    }
+  }
+}
+
+float inner_product_here(const float* a, const float* b, std::int64_t count) {
+  auto even = hn::Zero(Floats());
+  auto odd = even;
+  std::int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    even = hn::MulAdd(hn::LoadU(Floats(), a + i), hn::LoadU(Floats(), b + i), even);
+    odd = hn::MulAdd(hn::LoadU(Floats(), a + i + kLanes), hn::LoadU(Floats(), b + i + kLanes), odd);
+  }
+  float total = hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(even, odd)));
+  for (; i < count; ++i) total += a[i] * b[i];
+  return total;
+}
+
+}  // namespace taut::cpu::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace taut::cpu::simd {
+
+HWY_EXPORT(multiply_integer_tile_here);
+HWY_EXPORT(integer_panel_width_here);
+HWY_EXPORT(split_bytes_here);
+HWY_EXPORT(dequantize_row_here);
+HWY_EXPORT(inner_product_here);
+
+void multiply_integer_tile(const IntegerTile& tile) {
+  HWY_DYNAMIC_DISPATCH(multiply_integer_tile_here)(tile);
+}
+int integer_panel_width() { return HWY_DYNAMIC_DISPATCH(integer_panel_width_here)(); }
+void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);
+}
+void dequantize_row(const void* codes, DataType type, std::int64_t count, std::int64_t block,
+                    const float* scales, const float* zeros, float* result) {
+  HWY_DYNAMIC_DISPATCH(dequantize_row_here)(codes, type, count, block, scales, zeros, result);
+}
+float inner_product(const float* a, const float* b, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(inner_product_here)(a, b, count);
+}
+
+}  // namespace taut::cpu::simd
+#endif

@@ -1,0 +1,74 @@
+#include "calibration/encoding.h"
+
+#include <cmath>
+
+#include "base/tensor.h"
+
+namespace taut::calibration {
+namespace {
+
+/// For each input channel, the largest magnitude of a weight that it meets.
+std::vector<float> largest_weights(const Layers& found, const Site& site) {
+  std::vector<float> largest(site.channels());
+  for (const int layer : site.layers) {
+    const Tensor& weights = found.layers[layer].weights();
+    std::vector<float> row(weights.shape()[1]);
+    for (int channel = 0; channel < length(largest); ++channel) {
+      convert(static_cast<const char*>(weights.data()) +
+                  storage_bytes(weights.type(), int64_t{channel} * length(row)),
+              weights.type(), row.data(), DataType::float32, length(row));
+      for (const float x : row) largest[channel] = std::max(largest[channel], std::abs(x));
+    }
+  }
+  return largest;
+}
+
+/// So that a channel which happens to be silent does not get an extreme step.
+void raise_the_least(std::vector<float>& values) {
+  const float least = std::max(std::ranges::max(values) / 1024, 1e-12F);
+  for (float& value : values) value = std::max(value, least);
+}
+
+/// A few channels of a transformer are far larger than the rest, and off centre. Each is centred,
+/// and shares what is left of its excess equally with the weights that it meets.
+Encoding smoothed(const Range& range, std::vector<float> weights) {
+  Encoding encoding{DataType::int8, 127, {}, {}};
+  std::vector<float> spreads;
+  for (int channel = 0; channel < length(weights); ++channel) {
+    encoding.shift.push_back(range.lowest[channel] / 2 + range.highest[channel] / 2);
+    spreads.push_back(range.highest[channel] / 2 - range.lowest[channel] / 2);
+  }
+  raise_the_least(spreads);
+  raise_the_least(weights);
+  float widest = 0;
+  for (int channel = 0; channel < length(weights); ++channel) {
+    encoding.step.push_back(std::sqrt(spreads[channel] / weights[channel]));
+    widest = std::max(widest, spreads[channel] / encoding.step.back());
+  }
+  for (float& step : encoding.step)
+    step *= widest * static_cast<float>(range.kept) / encoding.largest_code;
+  return encoding;
+}
+
+}  // namespace
+
+Encoding choose_encoding(const Layers& found, int site, const Range& range,
+                         const BuilderConfig& config) {
+  const bool is_float8 = config.precision == Precision::fp8;
+  if (!is_float8 && config.calibration.smoothing && found.sites[site].kind == Site::Kind::rows)
+    return smoothed(range, largest_weights(found, found.sites[site]));
+
+  const float lowest = std::ranges::min(range.lowest);
+  const float largest = std::max(-lowest, std::ranges::max(range.highest));
+  // Floats lose nothing by leaving room for twice what was seen.
+  Encoding encoding{kFloat8, 224, {0}, {}};
+  if (!is_float8) {
+    encoding.type = lowest < 0 ? DataType::int8 : DataType::uint8;
+    encoding.largest_code = lowest < 0 ? 127 : 255;
+  }
+  encoding.step = {(largest > 1e-20F ? largest * static_cast<float>(range.kept) : 1) /
+                   encoding.largest_code};
+  return encoding;
+}
+
+}  // namespace taut::calibration

@@ -1,0 +1,43 @@
+// What the passes over quantized graphs look for.
+#pragma once
+
+#include "passes/passes.h"
+
+namespace taut::passes {
+
+/// The dequantize node that `value` shows through views and casts between floats, or null.
+Value find_dequantize(Value value);
+
+/// A contraction's operand as codes, with the views moved to those.
+struct QuantizedOperand {
+  Value codes;
+  Value scale, zero;  ///< Scalars, or of the codes' rank.
+
+  /// Whether one scale and one zero point serve all of these axes.
+  bool is_uniform_along(const Axes& axes) const;
+};
+
+/// It adds nodes, and needs `rewrite_and_simplify` to bring the parameters through the views.
+std::optional<QuantizedOperand> match_quantized(Value operand);
+
+/// Whether it is the sums of an 8-bit contraction, before they are scaled.
+bool is_unscaled_sum(Value value);
+
+/// Whether it rounds to codes.
+inline bool makes_codes(Value value) {
+  return ir::is_any<op::Saturate, op::Quantize>(value) ||
+         (ir::is_any<op::Cast>(value) && value.element() == kFloat8);
+}
+
+/// Whether it is a constant of finite floats, with 32 bits at most.
+bool is_quantizable_weight(Value value);
+
+/// Codes, and a float32 scale for each position along `axis`, which has the weights' rank.
+struct QuantizedWeights {
+  Tensor codes, scales;
+};
+
+/// To int8 or kFloat8, with the largest magnitude of each channel as the largest code.
+QuantizedWeights quantize_channels(const Tensor& weights, int axis, DataType type);
+
+}  // namespace taut::passes
