@@ -58,8 +58,8 @@ std::string to_string(CalibrationMethod method);
 struct Calibration {
   using Batch = std::map<std::string, Tensor>;
 
-  /// Gives typical inputs by name, and at last nothing. Their elements are kept until the build
-  /// ends, and must not change. A batch may have any number of rows.
+  /// Gives typical inputs by name, and at last nothing. A batch may have any number of rows. It
+  /// is copied, and all are held until calibration ends.
   std::function<std::optional<Batch>()> next_batch = {};
   CalibrationMethod method = CalibrationMethod::max;
   double percentile = 99.99;

@@ -25,13 +25,7 @@ class BlockMaker {
   }
 
   /// Takes those that can be checked by now.
-  std::vector<Guard> take_guards() {
-    const auto is_ready = [&](const Guard& guard) { return depends_only_on(guard.zero, known_); };
-    std::vector<Guard> taken;
-    std::ranges::copy_if(guards_, std::back_inserter(taken), is_ready);
-    std::erase_if(guards_, is_ready);
-    return taken;
-  }
+  std::vector<Guard> take_guards() { return take_decided(guards_, known_); }
 
   /// Adds the block to the script, and returns its number.
   int make() {

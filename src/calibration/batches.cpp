@@ -22,7 +22,11 @@ Tensor checked_input(const Batch& batch, const ir::op::Input& input) {
   const auto is_nan = [](double x) { return x != x; };
   if (is_real(type) && !is_finite(tensor) && std::ranges::any_of(to_reals(tensor), is_nan))
     fail(ErrorCode::invalid_argument, "input {} holds a NaN", quote(input.name));
-  return tensor.cast(type);
+  if (tensor.type() != type) return tensor.cast(type);
+  Tensor copy = uninitialized_tensor(type, tensor.shape());  // the caller may fill it again
+  std::copy_n(static_cast<const char*>(tensor.data()), tensor.bytes(),
+              static_cast<char*>(copy.data()));
+  return copy;
 }
 
 std::optional<Dim> find_batch_size(const ir::Graph& graph) {

@@ -30,8 +30,10 @@ void raise_the_least(std::vector<float>& values) {
 }
 
 /// A few channels of a transformer are far larger than the rest, and off centre. Each is centred,
-/// and shares what is left of its excess equally with the weights that it meets.
+/// and hands most of its excess to the weights that it meets, which have a scale for each column.
+/// Handing over all of it would leave no room for values beyond those that were seen.
 Encoding smoothed(const Range& range, std::vector<float> weights) {
+  constexpr float kHandedOver = 0.8F;
   Encoding encoding{DataType::int8, 127, {}, {}};
   std::vector<float> spreads;
   for (int channel = 0; channel < length(weights); ++channel) {
@@ -42,7 +44,8 @@ Encoding smoothed(const Range& range, std::vector<float> weights) {
   raise_the_least(weights);
   float widest = 0;
   for (int channel = 0; channel < length(weights); ++channel) {
-    encoding.step.push_back(std::sqrt(spreads[channel] / weights[channel]));
+    encoding.step.push_back(std::pow(spreads[channel], kHandedOver) /
+                            std::pow(weights[channel], 1 - kHandedOver));
     widest = std::max(widest, spreads[channel] / encoding.step.back());
   }
   for (float& step : encoding.step)

@@ -211,7 +211,9 @@ class Grouper {
     if (!user || ir::is_any<op::Unpack>(user)) return false;
     const Value pulled = reduced_axes(user) ? user.operand() : user;
     const bool repeated = optimum(pulled.type().count()) > 2 * optimum(value.type().count());
-    return !is_anchor(user) && !(repeated && needs.costly);
+    const bool pools_codes =
+        ir::is_any<op::Dequantize>(value) && ir::is_any<op::WindowReduce>(user);
+    return (pools_codes || !is_anchor(user)) && !(repeated && needs.costly);
   }
 
   bool isolates_io_;

@@ -89,7 +89,7 @@ Value join_biases(Value value) {
 /// Gives each elementwise user a dequantize node of its own, so that only codes are stored.
 Value dequantize_for_each_user(Value value) {
   if (!is_elementwise(value) &&
-      !ir::is_any<op::Reduce, op::Softmax, op::Normalize, op::Concat>(value))
+      !ir::is_any<op::Reduce, op::WindowReduce, op::Softmax, op::Normalize, op::Concat>(value))
     return {};
   const Values operands = transformed(value.node().operands, [](Value x) {
     const Value base = view_base(x);

@@ -102,11 +102,7 @@ void bind_inputs(const ir::Graph& graph, const Tensors& inputs, Bindings& sizes)
 /// Checks those whose sizes are known by now, and keeps the others.
 void check_known(std::vector<Guard>& guards, const Bindings& sizes) {
   const Dims known = transformed(sizes, [](const auto& size) { return size.first; });
-  const auto is_ready = [&](const Guard& guard) { return depends_only_on(guard.zero, known); };
-  std::vector<Guard> ready;
-  std::ranges::copy_if(guards, std::back_inserter(ready), is_ready);
-  check_guards(ready, sizes);
-  std::erase_if(guards, is_ready);
+  check_guards(take_decided(guards, known), sizes);
 }
 
 Tensors run_loop(const op::Loop& loop, Tensors inputs, const Bindings& sizes) {

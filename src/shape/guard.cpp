@@ -13,6 +13,14 @@ void check_guards(const std::vector<Guard>& guards, const Bindings& sizes) {
   }
 }
 
+std::vector<Guard> take_decided(std::vector<Guard>& guards, const Dims& known) {
+  const auto is_decided = [&](const Guard& guard) { return depends_only_on(guard.zero, known); };
+  std::vector<Guard> taken;
+  std::ranges::copy_if(guards, std::back_inserter(taken), is_decided);
+  std::erase_if(guards, is_decided);
+  return taken;
+}
+
 void bind_found_sizes(Bindings& sizes, const Dims& symbols, const std::vector<int64_t>& values) {
   for (int i = 0; i < length(symbols); ++i) {
     if (values[i] < symbols[i].min() || values[i] > symbols[i].max()) {

@@ -17,6 +17,8 @@ struct Guard {
 
 /// Throws `invalid_argument` for the first that does not hold.
 void check_guards(const std::vector<Guard>& guards, const Bindings& sizes);
+/// Moves out those that the known symbols decide.
+std::vector<Guard> take_decided(std::vector<Guard>& guards, const Dims& known);
 /// Gives the symbols values that a run has found. Throws if one is outside its symbol's range.
 void bind_found_sizes(Bindings& sizes, const Dims& symbols, const std::vector<int64_t>& values);
 

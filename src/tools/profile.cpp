@@ -1,6 +1,9 @@
 #include "tools/profile.h"
 
+#include <utility>
+
 #include "base/tensor.h"
+#include "builder/target.h"
 #include "plan/access.h"
 #include "tools/console.h"
 #include "tools/tensor_files.h"
@@ -63,15 +66,16 @@ std::vector<TimedTask> time_tasks(runtime::Execution& execution) {
 }
 
 /// The best `amount` a millisecond of any step, when `layer` is applied to a square matrix.
-double measure_rate(Device device, const BuilderConfig& config, int64_t side,
-                    double TimedTask::*amount,
+double measure_rate(Device device, BuilderConfig config, int64_t side, double TimedTask::*amount,
                     const std::function<Network::Value(Network&, const Network::Value&)>& layer) {
   Network network;
   network.mark_output(layer(network, network.add_input("x", DataType::float32, {side, side})), "y");
   const Tensor row = random_tensor(DataType::float32, {side}, 0);
-  const Workload workload{device,
-                          Builder(device).build(network, config),
-                          {{"x", gather_strided(row.data(), row.type(), {side, side}, {0, 1})}}};
+  const NamedTensors inputs{{"x", gather_strided(row.data(), row.type(), {side, side}, {0, 1})}};
+  std::optional<NamedTensors> batch = inputs;
+  if (builder::is_8_bit(config.precision))
+    config.calibration.next_batch = [&] { return std::exchange(batch, std::nullopt); };
+  const Workload workload{device, Builder(device).build(network, config), inputs};
   runtime::Execution execution(
       std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan), device),
       {.threads = config.threads});
@@ -86,7 +90,7 @@ double measure_rate(Device device, const BuilderConfig& config, int64_t side,
 struct Ceilings {
   double multiplications, bytes;
 
-  Ceilings(Device device, const BuilderConfig& config) {
+  Ceilings(Device device, BuilderConfig config) {
     const int64_t side = device.kind == DeviceKind::cuda ? 4096 : 768;
     multiplications = measure_rate(
         device, config, side, &TimedTask::multiplications,
@@ -94,6 +98,7 @@ struct Ceilings {
           return network.add_matrix_multiply(
               x, network.add_constant(random_tensor(DataType::float32, {side, side}, 1)));
         });
+    config.precision = Precision::fp32;
     bytes = measure_rate(device, config, 8192, &TimedTask::bytes,
                          [](Network&, const Network::Value& x) { return x; });
   }
@@ -143,6 +148,9 @@ void print_profile(const Workload& workload, runtime::Execution& execution, Buil
   const std::vector<TimedTask> tasks = time_tasks(execution);
   config.precision = workload.plan.precision();
   config.io_type.reset();
+  config.weight_type.reset();
+  config.calibration = {};
+  config.precision_overrides.clear();
   config.profiles.clear();
   const Ceilings ceilings(workload.device, config);
 

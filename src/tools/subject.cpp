@@ -152,7 +152,7 @@ Plan Subject::plan(const NamedTensors& examples) const {
     if (!options_.calibration.data.empty()) {
       batches = read_batches(options_.calibration.data, network_->inputs());
       config.calibration.next_batch = [&batches, next = 0]() mutable {
-        return next < length(batches) ? std::optional(batches[next++]) : std::nullopt;
+        return next < length(batches) ? std::optional(std::move(batches[next++])) : std::nullopt;
       };
     }
     for (const auto& [name, tensor] : examples)

@@ -14,8 +14,10 @@
 namespace taut::tests {
 namespace {
 
-/// A few units of rounding in the narrowest type that is involved.
+/// A few units of rounding in the narrowest type that is involved. Hopper's tensor cores cut their
+/// sums of 8-bit floats to about 14 bits at each step.
 double tolerance_for(Precision precision, DataType result) {
+  if (precision == Precision::fp8) return 1e-2;
   if (precision == Precision::bf16 || result == DataType::bfloat16) return 2e-2;
   return precision != Precision::fp32 || result == DataType::float16 ? 3e-3 : 1e-5;
 }

@@ -135,7 +135,7 @@ def test_bad_models_are_named(taut, content, message):
         (["build", "-o", "plan", "--target=sm_"], "sm_"),
         (["run", "--shape=x=3"], "declared as nx6"),
         (["run", "--shape=x=1x6..2x6"], "must look like"),
-        (["run", "--precision=fp64"], "use fp32, tf32, fp16 or bf16"),
+        (["run", "--precision=fp64"], "use fp32, tf32, fp16, bf16, int8 or fp8"),
         (["run", "--device=cuda:99"], "device cuda:99 is not available"),
         (["run", "--inputs=model.onnx"], "not an .npz archive"),
         (["run", "--input=z=a.npy"], 'the inputs are "x"'),

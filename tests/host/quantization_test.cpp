@@ -1,0 +1,123 @@
+#include <cmath>
+#include <limits>
+
+#include "base/narrow.h"
+#include "calibration/clipping.h"
+#include "host/rewrites.h"
+
+namespace taut::tests {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+TEST(Float8, AgreesWithTheTableOfCodesOnEveryHalf) {
+  const Tensor table = code_values(kFloat8);
+  for (int code = 0; code < 256; ++code) {
+    const float value = table.values<float>()[code];
+    EXPECT_THAT(float8_to_float(code), testing::NanSensitiveFloatEq(value)) << code;
+  }
+  std::vector<float> halves;
+  for (int bits = 0; bits < 0x7c00; ++bits) halves.push_back(half_to_float(bits));
+  const Tensor all({length(halves)}, halves);
+  EXPECT_TRUE(identical(all.cast(kFloat8), cast_narrow(all, kFloat8)));
+  EXPECT_EQ(float_to_float8(-kInfinity), 0xfe);
+  EXPECT_EQ(float_to_float8(kNan), 0x7f);
+}
+
+TEST(Saturate, RoundsToEvenAndClamps) {
+  const std::vector<float> values{-kInfinity, -2e7,  -128.5, -2.5,      0.5, 1.5,
+                                  127.5,      254.5, 2e7,    kInfinity, kNan};
+  std::vector<std::int8_t> as_signed(values.size());
+  std::vector<std::uint8_t> as_unsigned(values.size());
+  saturate(values.data(), as_signed.data(), DataType::int8, length(values));
+  saturate(values.data(), as_unsigned.data(), DataType::uint8, length(values));
+  EXPECT_THAT(as_signed, ElementsAre(-128, -128, -128, -2, 0, 2, 127, 127, 127, 127, 0));
+  EXPECT_THAT(as_unsigned, ElementsAre(0, 0, 0, 0, 0, 2, 128, 254, 255, 255, 0));
+}
+
+/// The scales are powers of two, so that no rewrite changes a rounding.
+std::string lowered(const std::string& body, bool has_float8 = true) {
+  const std::string numbers = R"(
+    %fine = constant f32[] [0.0078125]  %step = constant f32[] [0.03125]  %none = constant f32[] [0]
+    %least = constant f32[] [-128]  %even = constant f32[] [6]
+  )";
+  return operations(*rewritten(
+      [&](ir::Graph& graph) { passes::lower_quantization(graph, has_float8); }, numbers + body));
+}
+
+TEST(LowerQuantization, LeavesOneMultiplyAndOneAddBetweenLayers) {
+  EXPECT_EQ(lowered(R"(
+    %x = input "x" u8[1,16,6,6]  %f = constant f32[8,16,3,3] ?  %b = constant f32[1,8,1,1] ?
+    %q = quantize %f %fine %none i8  %w = dequantize %q %fine %none  %d = dequantize %x %step %none
+    %c = conv %d %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = add %c %b  %r = relu %s
+    %p = window_reduce %r max [2,2] [2,2] [1,1] [0,0] [0,0]
+    %k = quantize %p %step %least i8  %y = dequantize %k %step %least  return %y)"),
+            "conv cast multiply add saturate window_reduce dequantize");
+}
+
+TEST(LowerQuantization, PutsAConstantZeroPointIntoTheBias) {
+  EXPECT_EQ(lowered(R"(
+    %x = input "x" u8[3,16]  %f = constant f32[16,8] ?  %b = constant f32[1,8] ?
+    %q = quantize %f %fine %none i8  %w = dequantize %q %fine %none  %d = dequantize %x %step %even
+    %c = dot %d %w  %y = add %c %b  return %y)"),
+            "dot cast multiply add");
+}
+
+TEST(LowerQuantization, MultipliesFloat8OnlyWhereTheTargetDoes) {
+  const std::string body = R"(
+    %x = input "x" e4m3fn[3,16]  %w = input "w" e4m3fn[16,8]
+    %a = dequantize %x %step %none  %b = dequantize %w %fine %none  %y = dot %a %b  return %y)";
+  EXPECT_EQ(lowered(body), "dot multiply");
+  EXPECT_EQ(lowered(body, false), "dequantize dequantize dot");
+}
+
+TEST(LowerQuantization, LeavesScalesAlongTheSum) {
+  EXPECT_EQ(lowered(R"(
+    %x = input "x" i8[3,16]  %w = input "w" i8[16,8]  %s = constant f32[1,16] ?
+    %a = dequantize %x %s %none  %b = dequantize %w %fine %none  %y = dot %a %b  return %y)"),
+            "dequantize dequantize dot");
+}
+
+TEST(Clipping, CutsATailButNotAFlatDistribution) {
+  calibration::Histogram flat;
+  flat.fill(1000);
+  EXPECT_EQ(calibration::clip_by_percentile(flat, 75), 0.75);
+  EXPECT_EQ(calibration::clip_by_percentile(flat, 100), 1);
+  EXPECT_EQ(calibration::clip_by_entropy(flat, 128), 1);
+
+  calibration::Histogram bell{};
+  for (int bin = 0; bin < calibration::kBins; ++bin)
+    bell[bin] = std::llround(1e6 * std::exp(-0.5 * std::pow(bin / 80.0, 2)));
+  bell.back() = 1;
+  EXPECT_THAT(calibration::clip_by_entropy(bell, 128) * calibration::kBins / 80,
+              testing::AllOf(testing::Gt(3), testing::Lt(6)));  // in standard deviations
+}
+
+TEST(Calibration, TakesBatchesFromOneTensorThatIsFilledAgain) {
+  Network network;
+  const auto x = network.add_input("x", DataType::float32, {"batch", 32});
+  const Tensor weights = random_tensor(DataType::float32, {32, 8}, 1);
+  network.mark_output(network.add_matrix_multiply(x, network.add_constant(weights)), "y");
+
+  Tensor batch(DataType::float32, {16, 32});
+  const Tensor largest = random_tensor(DataType::float32, batch.shape(), 2);
+  BuilderConfig config{.precision = Precision::int8};
+  config.calibration.next_batch = [&,
+                                   shrink = 1.0F]() mutable -> std::optional<Calibration::Batch> {
+    if (shrink < 0.01F) return std::nullopt;
+    std::ranges::transform(largest.values<float>(), batch.values<float>().begin(),
+                           [&](float value) { return value * shrink; });
+    shrink /= 4;
+    return {{{"x", batch}}};
+  };
+  const Plan plan = Builder(Device::cpu()).build(network, config);
+  EXPECT_EQ(plan.precision(), Precision::int8);
+  const Tensor got = Engine(plan, Device::cpu()).create_context().run({{"x", largest}}).at("y");
+  EXPECT_TRUE(is_close(got, reference::evaluate(ir::op::Dot{}, {largest, weights})[0], 0.03));
+}
+
+}  // namespace
+}  // namespace taut::tests

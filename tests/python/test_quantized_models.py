@@ -1,0 +1,176 @@
+"""Models that ONNX Runtime's tools have quantized, against ONNX Runtime."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pytest
+from networks import cnn, distance, encoder, samples, save
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+import onnx
+
+S8, U8, F8 = QuantType.QInt8, QuantType.QUInt8, QuantType.QFLOAT8E4M3FN
+
+
+def by_onnx_runtime(model, x):
+    """Unoptimised, since its own 8-bit kernels may saturate."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return session.run(None, {"x": x})[0]
+
+
+def steps_of(taut, model, device, *options):
+    taut("build", model, "-o", "plan", f"--device={device}", *options)
+    return re.findall(r"^ +\d+  (.*) -> (.*)", taut("inspect", "plan").stdout, re.MULTILINE)
+
+
+def quantize_statically(folder, network, **options):
+    class Reader(quantization.CalibrationDataReader):
+        batches = iter([{"x": samples(network, 16)}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    quantization.quantize_static(network(folder), folder / "q.onnx", Reader(), **options)
+    return folder / "q.onnx"
+
+
+def last_step(model):
+    graph = onnx.load(model).graph
+    (node,) = (node for node in graph.node if node.output == ["y"])
+    (scale,) = (x for x in graph.initializer if x.name == node.input[1])
+    return onnx.numpy_helper.to_array(scale)
+
+
+STATIC = {
+    "signed": {},
+    "per_channel": {"activation_type": U8, "per_channel": True},
+    "unsigned_weights": {"activation_type": U8, "weight_type": U8},
+    "operators": {"quant_format": QuantFormat.QOperator, "activation_type": U8, "weight_type": U8},
+    "operators_per_channel": {
+        "quant_format": QuantFormat.QOperator,
+        "activation_type": U8,
+        "per_channel": True,
+        "reduce_range": True,
+    },
+}
+
+
+@pytest.mark.parametrize("network", [cnn, encoder])
+@pytest.mark.parametrize("kind", STATIC)
+def test_static(taut, device, network, kind):
+    model = quantize_statically(taut.folder, network, **STATIC[kind])
+    x = samples(network, 5, seed=1)
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    steps = np.abs(got - by_onnx_runtime(model, x)) / last_step(model)
+    # A quarter of the CNN's pooled averages lie halfway between two steps, and may go either way.
+    assert steps.max() < 3.5
+    assert steps.mean() < 0.5
+
+
+def test_only_codes_pass_between_quantized_layers(taut, device):
+    model = quantize_statically(taut.folder, cnn, per_channel=True)
+    steps = steps_of(taut, model, device, "--shape=x=2x3x16x16")
+    convolutions = [results for operations, results in steps if operations.startswith("conv")]
+    assert len(convolutions) == 6
+    assert all(re.fullmatch(r"(u8\S+ ?)+", results) for results in convolutions)
+    assert not [operations for operations, _ in steps[1:-2] if operations == "multiply saturate"]
+
+
+def test_static_fp8(taut, device):
+    options = {"calibrate_method": quantization.CalibrationMethod.Distribution}
+    options |= {"activation_type": F8, "weight_type": F8, "op_types_to_quantize": ["MatMul"]}
+    model = quantize_statically(taut.folder, encoder, **options)
+    x = samples(encoder, 5, seed=1)
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    assert distance(got, by_onnx_runtime(model, x)) < 0.03  # a step is 6% to 12% of a value
+
+
+@pytest.mark.parametrize("network", [cnn, encoder])
+@pytest.mark.parametrize(
+    "options", [{"weight_type": U8}, {"weight_type": S8, "per_channel": True, "reduce_range": True}]
+)
+def test_dynamic(taut, device, network, options):
+    original, model = network(taut.folder), taut.folder / "q.onnx"
+    quantization.quantize_dynamic(original, model, **options)
+    x = samples(network, 5, seed=1)
+    want = by_onnx_runtime(model, x)
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    assert distance(got, want) < distance(by_onnx_runtime(original, x), want) / 2
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 2e-3)])
+@pytest.mark.parametrize(
+    ("bits", "block", "length", "zeros"),
+    [
+        (4, 32, 256, None),
+        (4, 128, 416, "u8"),
+        (4, 16, 51, "f32"),
+        (8, 64, 192, "u8"),
+        (2, 32, 64, None),
+    ],
+)
+def test_matmul_n_bits(taut, device, precision, tolerance, bits, block, length, zeros):
+    random, blocks = np.random.default_rng(0), -(-length // block)
+    weights = {
+        "b": random.integers(0, 256, (40, blocks, block * bits // 8), np.uint8),
+        "scales": random.uniform(-0.1, 0.1, (40, blocks)).astype(np.float32),
+    }
+    if zeros == "u8":
+        weights["zeros"] = random.integers(0, 256, (40, -(-blocks * bits // 8)), np.uint8)
+    if zeros == "f32":
+        weights["zeros"] = random.uniform(0, 15, (40, blocks)).astype(np.float32)
+    attributes = f"K={length}, N=40, bits={bits}, block_size={block}"
+    body = f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})"
+    signature = f"(float[2,n,{length}] x) => (float[2,n,40] y)"
+    model = save(taut.folder / "q.onnx", signature, body, weights)
+    steps = steps_of(taut, model, device, f"--precision={precision}")
+    assert [x for x, _ in steps if "unpack" in x] == ["unpack dot"]
+    for rows in (1, 70):
+        x = random.standard_normal((2, rows, length), np.float32)
+        got = taut.run("plan", {"x": x}, f"--device={device}")["y"]
+        assert distance(got, by_onnx_runtime(model, x)) < tolerance
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes", "scales"),
+    [
+        ("INT4", "<axis=0, block_size=32>", (8, 192)),
+        ("UINT4", "<axis=1, block_size=40>", (256, 5)),
+        ("INT4", "<axis=1>", (192,)),
+        ("UINT4", "", ()),
+        ("INT8", "<axis=1>", (192,)),
+        ("UINT8", "<axis=0, block_size=64>", (4, 192)),
+    ],
+)
+def test_dequantized_weights_stay_packed(taut, device, kind, attributes, scales):
+    random = np.random.default_rng(0)
+    element = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, kind))
+    low = -8 if kind.startswith("INT") else 0
+    weights = {
+        "codes": random.integers(low, low + 16, (256, 192)).astype(element),
+        "scales": random.uniform(0.01, 0.1, scales).astype(np.float32),
+        "zeros": random.integers(low, low + 16, scales).astype(element),
+    }
+    body = f"w = DequantizeLinear{attributes}(codes, scales, zeros)  y = MatMul(x, w)"
+    model = save(taut.folder / "q.onnx", "(float[3,256] x) => (float[3,192] y)", body, weights)
+    steps_of(taut, model, device)
+    x = random.standard_normal((3, 256), np.float32)
+    got = taut.run("plan", {"x": x}, f"--device={device}")["y"]
+    assert distance(got, by_onnx_runtime(model, x)) < 1e-5
+    kilobytes = float(re.search(r"([\d.]+) kB of weights", taut("inspect", "plan").stdout)[1])
+    assert kilobytes < 256 * 192 / 1000 * (0.7 if "4" in kind else 1.1)
+
+
+def test_integer_sums_are_exact_past_a_floats_digits(taut, device):
+    weights = {"w": np.full((1200, 32), 127, np.int8)}
+    weights["w"][::7] = -128
+    signature = "(uint8[20,1200] x) => (int32[20,32] y)"
+    model = save(taut.folder / "q.onnx", signature, "y = MatMulInteger(x, w)", weights)
+    x = np.random.default_rng(0).integers(250, 256, (20, 1200), np.uint8)
+    want = x.astype(np.int32) @ weights["w"]
+    assert want.min() > 2**24
+    np.testing.assert_array_equal(taut.run(model, {"x": x}, f"--device={device}")["y"], want)
