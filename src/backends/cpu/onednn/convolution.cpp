@@ -113,85 +113,109 @@ int64_t part_bytes(const Layout& weights) {
   return round_up(static_cast<int64_t>(weights.get_size()), runtime::kBufferAlignment);
 }
 
+/// With the layout of the weights left to oneDNN.
+Description describe_freely(const OnednnStep& step, bool adds = false) {
+#if DNNL_VERSION_MAJOR >= 3
+  const Shape shape = stored_weights(step).get_dims();
+#else
+  const Shape shape = stored_weights(step).dims();
+#endif
+  return describe(step, {shape, weight_element(step), dnnl::memory::format_tag::any}, adds);
+}
+
+bool is_reference(const Description& description) {
+  return std::string_view(description.impl_info_str()).starts_with("ref");
+}
+
+void reorder(dnnl::memory from, dnnl::memory to) {
+  dnnl::stream stream(engine());
+  dnnl::reorder(from, to).execute(stream, from, to);
+  stream.wait();
+}
+
+/// A primitive, which is made for the number of threads.
+class Pass {
+ public:
+  Pass(const OnednnStep& step, const dnnl::memory& weights, bool adds) : step_(step) {
+    Description description = describe(step, weights.get_desc(), adds);
+    arguments_[DNNL_ARG_WEIGHTS] = weights;
+    // The best layout may depend on the threads too, and the reference code takes seconds.
+    if (is_reference(description)) {
+      description = describe_freely(step, adds);
+      reorder(weights, arguments_[DNNL_ARG_WEIGHTS] = {description.weights_desc(), engine()});
+    }
+    const auto unbound = [](const Layout& layout) {
+      return dnnl::memory(layout, engine(), DNNL_MEMORY_NONE);
+    };
+    arguments_[DNNL_ARG_SRC] = unbound(description.src_desc());
+    arguments_[DNNL_ARG_DST] = unbound(description.dst_desc());
+    arguments_[DNNL_ARG_SCRATCHPAD] = {description.scratchpad_desc(), engine()};
+    if (step.epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS] = unbound(description.bias_desc());
+    primitive_ = dnnl::convolution_forward(description);
+  }
+
+  void run(const runtime::Call& call) {
+    const loop::SimpleEpilogue& epilogue = step_.epilogue;
+    if (epilogue.residual >= 0)
+      std::memcpy(call.buffers[epilogue.result], call.buffers[epilogue.residual],
+                  arguments_[DNNL_ARG_DST].get_desc().get_size());
+    arguments_[DNNL_ARG_SRC].set_data_handle(call.buffers[step_.convolution.input]);
+    arguments_[DNNL_ARG_DST].set_data_handle(call.buffers[epilogue.result]);
+    if (epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
+    primitive_.execute(stream_, arguments_);
+    stream_.wait();
+  }
+
+ private:
+  const OnednnStep& step_;
+  dnnl::convolution_forward primitive_;
+  dnnl::stream stream_{engine()};
+  std::unordered_map<int, dnnl::memory> arguments_;
+};
+
 class OnednnLaunch : public Launch {
  public:
   OnednnLaunch(const OnednnStep& step, const Layout& weights, bool is_split)
       : step_(step), weights_(weights), is_split_(is_split) {}
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
-    const loop::SimpleEpilogue& epilogue = step_.epilogue;
     const ThreadCount threads(site.threads);
     translating_errors([&] {
-      if (!primitive_) create();
-      if (epilogue.residual >= 0)
-        std::memcpy(call.buffers[epilogue.result], call.buffers[epilogue.residual],
-                    arguments_[DNNL_ARG_DST].get_desc().get_size());
-      arguments_[DNNL_ARG_SRC].set_data_handle(call.buffers[step_.convolution.input]);
-      arguments_[DNNL_ARG_WEIGHTS].set_data_handle(call.buffers[step_.convolution.weights]);
-      arguments_[DNNL_ARG_DST].set_data_handle(call.buffers[epilogue.result]);
-      if (epilogue.bias >= 0)
-        arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
-      primitive_.execute(stream_, arguments_);
-      stream_.wait();
-      char* const rest = static_cast<char*>(call.buffers[step_.convolution.weights]);
-      if (!is_split_ || rest[2 * part_bytes(weights_)] == 0) return;
-      arguments_[DNNL_ARG_WEIGHTS].set_data_handle(rest + part_bytes(weights_));
-      second_pass_.execute(stream_, arguments_);
-      stream_.wait();
+      if (passes_.empty())
+        passes_ = make_passes(static_cast<char*>(call.buffers[step_.convolution.weights]));
+      for (Pass& pass : passes_) pass.run(call);
     });
   }
 
  private:
-  /// On the first run, since a primitive is made for the number of threads.
-  void create() const {
-    const Description description = describe(step_, weights_);
-    Layout scratch = description.scratchpad_desc();
-    if (is_split_) {
-      const Description adding = describe(step_, weights_, true);
-      if (adding.scratchpad_desc().get_size() > scratch.get_size())
-        scratch = adding.scratchpad_desc();
-      second_pass_ = dnnl::convolution_forward(adding);
-    }
-    const auto unbound = [](const Layout& layout) {
-      return dnnl::memory(layout, engine(), DNNL_MEMORY_NONE);
-    };
-    arguments_ = {{DNNL_ARG_SRC, unbound(description.src_desc())},
-                  {DNNL_ARG_WEIGHTS, unbound(weights_)},
-                  {DNNL_ARG_DST, unbound(description.dst_desc())},
-                  {DNNL_ARG_SCRATCHPAD, dnnl::memory(scratch, engine())}};
-    if (step_.epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS] = unbound(description.bias_desc());
-    stream_ = dnnl::stream(engine());
-    primitive_ = dnnl::convolution_forward(description);
+  std::vector<Pass> make_passes(char* packed) const {
+    const int64_t each = part_bytes(weights_);
+    std::vector<Pass> passes;
+    passes.emplace_back(step_, dnnl::memory(weights_, engine(), packed), false);
+    if (is_split_ && packed[2 * each] != 0)
+      passes.emplace_back(step_, dnnl::memory(weights_, engine(), packed + each), true);
+    return passes;
   }
 
   const OnednnStep& step_;
   Layout weights_;
   bool is_split_;
-  // A launch belongs to one context, and so to one thread at a time.
-  mutable dnnl::convolution_forward primitive_, second_pass_;
-  mutable dnnl::stream stream_;
-  mutable std::unordered_map<int, dnnl::memory> arguments_;
+  // A launch belongs to one context, and so to one thread at a time. Its weights never move.
+  mutable std::vector<Pass> passes_;
 };
 
 class OnednnKernel : public runtime::Kernel {
  public:
   explicit OnednnKernel(OnednnStep step) : step_(std::move(step)), stored_(stored_weights(step_)) {
-#if DNNL_VERSION_MAJOR >= 3
-    const Shape shape = stored_.get_dims();
-#else
-    const Shape shape = stored_.dims();
-#endif
-    const Description description =
-        describe(step_, {shape, weight_element(step_), dnnl::memory::format_tag::any});
+    const Description description = describe_freely(step_);
     const std::string code = description.impl_info_str();
-    if (code.starts_with("ref"))
+    if (is_reference(description))
       fail(ErrorCode::unsupported, "oneDNN has only its reference code for it");
     packed_ = description.weights_desc();
     const auto names = [&](const char* part) { return code.find(part) != std::string::npos; };
     is_split_ = is_byte_integer(step_.convolution.type) && !names("vnni") && !names("amx");
     if (is_split_ && step_.convolution.type == DataType::int8)
       fail(ErrorCode::unsupported, "oneDNN would halve the weights");
-    if (is_split_) describe(step_, packed_, true);
   }
 
   std::unique_ptr<runtime::Launch> prepare(const Bindings& /*sizes*/) const override {
@@ -204,28 +228,24 @@ class OnednnKernel : public runtime::Kernel {
     runtime::Memory memory = allocate_host(is_split_ ? 2 * each + 1 : each);
     char* const first = static_cast<char*>(memory.get());
     if (!is_split_) {
-      reorder(contents, first);
+      lay_out(contents, first);
       return memory;
     }
     const std::span weights(static_cast<const std::int8_t*>(contents), stored_.get_size());
     const auto clamped = [](std::int8_t w) { return std::clamp<std::int8_t>(w, -64, 64); };
     const auto rest =
         transformed(weights, [&](std::int8_t w) -> std::int8_t { return w - clamped(w); });
-    reorder(transformed(weights, clamped).data(), first);
-    reorder(rest.data(), first + each);
+    lay_out(transformed(weights, clamped).data(), first);
+    lay_out(rest.data(), first + each);
     first[2 * each] = std::ranges::count(rest, 0) == std::ssize(rest) ? 0 : 1;
     return memory;
   }
 
  private:
-  void reorder(const void* contents, void* packed) const {
+  void lay_out(const void* contents, void* packed) const {
     const ThreadCount threads(1);  // weights are packed side by side
     translating_errors([&] {
-      dnnl::memory from(stored_, engine(), const_cast<void*>(contents));
-      dnnl::memory to(packed_, engine(), packed);
-      dnnl::stream stream(engine());
-      dnnl::reorder(from, to).execute(stream, from, to);
-      stream.wait();
+      reorder({stored_, engine(), const_cast<void*>(contents)}, {packed_, engine(), packed});
     });
   }
 

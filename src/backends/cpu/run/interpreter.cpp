@@ -146,11 +146,14 @@ void Interpreter::change_type(int instruction, int64_t count) {
   const Operation& operation = program_.operations[instruction];
   const loop::Instruction& code = operation.code;
   const void* source = results_[code.operands[0]];
+  const DataType held_as = program_.operations[code.operands[0]].held_as;
   void* const target = code.type == operation.held_as ? tile(instruction) : spare_;
   if (code.kind == Kind::saturate) {
-    saturate(static_cast<const float*>(source), target, code.type, count);
+    simd::round_to_codes(static_cast<const float*>(source), target, code.type, count);
+  } else if (code.kind == Kind::cast && code.type == DataType::float32) {
+    simd::convert_to_floats(source, held_as, static_cast<float*>(target), count);
   } else {
-    convert(source, program_.operations[code.operands[0]].held_as, target,
+    convert(source, held_as, target,
             code.kind == Kind::cast ? code.type : static_cast<DataType>(code.integer), count);
   }
   if (target == spare_) convert(spare_, code.type, tile(instruction), operation.held_as, count);

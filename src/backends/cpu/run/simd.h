@@ -50,6 +50,10 @@ struct IntegerTile {
 int integer_panel_width();
 void multiply_integer_tile(const IntegerTile& tile);
 
+/// As `saturate` and `convert`, for the types that pass through every quantized layer.
+void round_to_codes(const float* from, void* to, DataType type, std::int64_t count);
+void convert_to_floats(const void* from, DataType type, float* to, std::int64_t count);
+
 /// Gives each half of the bytes a byte of its own, the low one first.
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count);
 /// result = (codes - zero) * scale, with a zero point and a scale for each block.

@@ -74,6 +74,37 @@ void multiply_integer_tile_here(const IntegerTile& tile) {
 
 int integer_panel_width_here() { return kWidth; }
 
+/// Returns how many it has done, which leaves less than a vector.
+template <class Code>
+std::int64_t round_vectors(const float* from, Code* to, std::int64_t count) {
+  const hn::Rebind<Code, Integers> codes;
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const auto x = hn::LoadU(Floats(), from + i);
+    const auto small = hn::Min(hn::Max(x, hn::Set(Floats(), -256)), hn::Set(Floats(), 256));
+    hn::StoreU(hn::DemoteTo(codes, hn::NearestInt(hn::IfThenZeroElse(hn::IsNaN(x), small))), codes,
+               to + i);
+  }
+  return i;
+}
+
+void round_to_codes_here(const float* from, void* to, DataType type, std::int64_t count) {
+  std::int64_t done = 0;
+  if (type == DataType::int8) done = round_vectors(from, static_cast<std::int8_t*>(to), count);
+  if (type == DataType::uint8) done = round_vectors(from, static_cast<std::uint8_t*>(to), count);
+  if (done < count) saturate(from + done, static_cast<char*>(to) + done, type, count - done);
+}
+
+void convert_to_floats_here(const void* from, DataType type, float* to, std::int64_t count) {
+  const auto copy = [&]<class T>(const T* HWY_RESTRICT typed) {
+    for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(typed[i]);
+  };
+  if (type == DataType::int32) return copy(static_cast<const std::int32_t*>(from));
+  if (type == DataType::uint8) return copy(static_cast<const std::uint8_t*>(from));
+  if (type == DataType::int8) return copy(static_cast<const std::int8_t*>(from));
+  convert(from, type, to, DataType::float32, count);
+}
+
 void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
                       std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
@@ -133,6 +164,8 @@ namespace taut::cpu::simd {
 
 HWY_EXPORT(multiply_integer_tile_here);
 HWY_EXPORT(integer_panel_width_here);
+HWY_EXPORT(round_to_codes_here);
+HWY_EXPORT(convert_to_floats_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 HWY_EXPORT(inner_product_here);
@@ -141,6 +174,12 @@ void multiply_integer_tile(const IntegerTile& tile) {
   HWY_DYNAMIC_DISPATCH(multiply_integer_tile_here)(tile);
 }
 int integer_panel_width() { return HWY_DYNAMIC_DISPATCH(integer_panel_width_here)(); }
+void round_to_codes(const float* from, void* to, DataType type, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(round_to_codes_here)(from, to, type, count);
+}
+void convert_to_floats(const void* from, DataType type, float* to, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(convert_to_floats_here)(from, type, to, count);
+}
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);
 }
