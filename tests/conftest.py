@@ -37,7 +37,11 @@ class Taut:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--model-folder", type=Path, help="keeps exported checkpoints between runs")
+    parser.addoption(
+        "--model-folder",
+        type=lambda text: Path(text).resolve(),
+        help="keeps exported models between runs",
+    )
 
 
 @pytest.fixture

@@ -90,7 +90,7 @@ def test_a_keras_network_needs_no_transposes(taut, request, device, precision, t
     taut("build", model, "-o", "plan", f"--device={device}", f"--precision={precision}")
     steps = re.findall(r"^ +\d+  (.*) ->", taut("inspect", "plan").stdout, re.MULTILINE)
     assert "conv relu" in steps
-    assert "copy" not in steps
+    assert "copy" not in steps[:-1]  # on a GPU, no matmul writes to the caller's memory
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     for shape in ((1, 64, 64, 3), (3, 45, 70, 3)):
         inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}

@@ -1,6 +1,7 @@
 // The CPU's candidates: Taut's own contractions, oneDNN's, and the interpreter for everything.
 #include "builder/target.h"
 
+#include "backends/cpu/build/requantization.h"
 #include "backends/cpu/run/cpu.h"
 #include "base/tensor.h"
 #include "codegen/contractions.h"
@@ -44,7 +45,10 @@ plan::Variant variant_of(const loop::Scatter& scatter) {
 
 Candidate with_tail(const std::string& name, const plan::Step& head, const SplitEpilogue& split) {
   plan::Variant variant{name + " " + to_string(split), {head}, split.scratch_bytes};
-  if (split.tail) variant.steps.push_back(loop_step(*split.tail));
+  if (split.tail) {
+    const auto usual = match_requantization(*split.tail);
+    variant.steps.push_back(usual ? plan::make_step(*usual) : loop_step(*split.tail));
+  }
   return ready(variant);
 }
 

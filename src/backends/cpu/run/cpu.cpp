@@ -87,6 +87,8 @@ class Cpu : public runtime::Backend {
       return load_step(from_bytes<ConvolutionStep>(step.payload));
     if (step.kind == PackedMatmulStep::kKind)
       return load_step(from_bytes<PackedMatmulStep>(step.payload));
+    if (step.kind == RequantizeStep::kKind)
+      return load_step(from_bytes<RequantizeStep>(step.payload));
     if (step.kind == AttentionStep::kKind)
       return load_step(from_bytes<AttentionStep>(step.payload));
     if (step.kind == SortStep::kKind) return load_step(from_bytes<SortStep>(step.payload));

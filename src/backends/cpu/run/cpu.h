@@ -46,6 +46,7 @@ std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(PackedMatmulStep step);
+std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
 // These share one.
 std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);

@@ -105,6 +105,16 @@ void convert_to_floats_here(const void* from, DataType type, float* to, std::int
   convert(from, type, to, DataType::float32, count);
 }
 
+void scale_sums_here(const std::int32_t* sums, const float* scales, const float* shifts,
+                     const float* factors, float* HWY_RESTRICT result, std::int64_t count) {
+  const auto scaled = [&](std::int64_t i) { return static_cast<float>(sums[i]) * scales[i] + shifts[i]; };
+  if (factors == nullptr) {
+    for (std::int64_t i = 0; i < count; ++i) result[i] = scaled(i);
+  } else {
+    for (std::int64_t i = 0; i < count; ++i) result[i] = result[i] * factors[i] + scaled(i);
+  }
+}
+
 void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
                       std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
@@ -166,6 +176,7 @@ HWY_EXPORT(multiply_integer_tile_here);
 HWY_EXPORT(integer_panel_width_here);
 HWY_EXPORT(round_to_codes_here);
 HWY_EXPORT(convert_to_floats_here);
+HWY_EXPORT(scale_sums_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 HWY_EXPORT(inner_product_here);
@@ -179,6 +190,10 @@ void round_to_codes(const float* from, void* to, DataType type, std::int64_t cou
 }
 void convert_to_floats(const void* from, DataType type, float* to, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(convert_to_floats_here)(from, type, to, count);
+}
+void scale_sums(const std::int32_t* sums, const float* scales, const float* shifts, const float* factors,
+                float* result, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(scale_sums_here)(sums, scales, shifts, factors, result, count);
 }
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);

@@ -48,6 +48,27 @@ struct ConvolutionStep {
   TAUT_FIELDS(convolution, epilogue, packs_weights)
 };
 
+/// The usual tail of an integer contraction, in one pass over its dense rows:
+/// codes = saturate(sums * scale + shifts + (residual - zero) * residual_scale).
+struct RequantizeStep {
+  static constexpr std::string_view kKind = "cpu.requantize";
+  /// Of float32.
+  struct Parameter {
+    int buffer = -1;
+    bool is_vector = false;
+
+    TAUT_FIELDS(buffer, is_vector)
+  };
+
+  Dim rows, columns;
+  int sums = 0, result = 0, residual = -1;
+  DataType type = DataType::uint8, residual_type = DataType::uint8;
+  Parameter scale = {}, zero = {}, residual_scale = {};
+  std::vector<Parameter> shifts = {};
+
+  TAUT_FIELDS(rows, columns, sums, result, residual, type, residual_type, scale, zero, residual_scale, shifts)
+};
+
 /// It takes no epilogue.
 struct PackedMatmulStep {
   static constexpr std::string_view kKind = "cpu.packed_matmul";
