@@ -88,8 +88,8 @@ std::vector<std::string> calibrate(ir::Graph& graph, Device device, const Builde
   const Layers found = find_layers(graph, config);
   if (found.layers.empty()) {
     log(Severity::warning,
-        "nothing is calibrated: no matmul or convolution has weights of floats over 16 channels or "
-        "more");
+        "nothing is calibrated: no matmul or convolution with weights of floats would "
+        "gain");
   }
   const Findings findings = calibration.next_batch ? learn(graph, found, device, config, progress)
                                                    : read_cache(found, config);

@@ -42,8 +42,8 @@ struct Layers {
   std::vector<Site> sites;
 };
 
-/// It leaves out those inside branches and loops, those that an override keeps wide, and those with
-/// too few channels to gain.
+/// It leaves out those inside branches and loops, those that an override keeps wide, and those that
+/// would gain nothing.
 Layers find_layers(const ir::Graph& graph, const BuilderConfig& config);
 
 }  // namespace taut::calibration

@@ -48,6 +48,7 @@ Value place_values(ir::Graph& graph, DataType type) {
 }  // namespace
 
 Value decode(const Item& tensor) {
+  expect_valid(!tensor.is_sequence, "a sequence is given where a tensor is taken");
   if (!tensor.narrow) return tensor.value;
   const DataType type = *tensor.narrow;
   if (type == DataType::uint4 || type == DataType::uint2) return tensor.value;

@@ -1,3 +1,4 @@
+#include "passes/gates.h"
 #include "passes/simplify.h"
 
 namespace taut::passes {
@@ -15,18 +16,11 @@ bool is_gate(Value x) {
 
 Value move_gate(Value value) {
   constexpr int64_t kLeastSaving = 3;
-  const auto* conv = value.as<op::Conv>();
-  if (conv == nullptr || !conv->window.is_pointwise() || conv->groups != 1 ||
-      !is_constant(value.operand(1)) || value.operand().uses() != 1)
-    return {};
+  const auto parts = match_gated_image(value);
+  if (!parts) return {};
   const Dims& shape = value.operand().shape();
   const Dim pixels = product(sublist(shape, 2, length(shape)));
-  const Dims gate_shape = concatenated({shape[0], shape[1]}, Dims(shape.size() - 2, 1));
-  const Value gated = skip_float_casts(value.operand());
-  const auto parts = match_either(gated, Function::multiply,
-                                  [&](Value x) { return x.shape() == gate_shape && is_gate(x); });
-  if (!parts || gated.uses() != 1 || optimum(pixels) < kLeastSaving * optimum(value.size(1)))
-    return {};
+  if (optimum(pixels) < kLeastSaving * optimum(value.size(1))) return {};
 
   const DataType type = value.operand().element();
   const Axes order = ir::channels_last(value.rank());
@@ -40,6 +34,18 @@ Value move_gate(Value value) {
 }
 
 }  // namespace
+
+std::optional<std::pair<Value, Value>> match_gated_image(Value value) {
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || !conv->window.is_pointwise() || conv->groups != 1 ||
+      !is_constant(value.operand(1)) || value.operand().uses() != 1)
+    return std::nullopt;
+  const Dims& shape = value.operand().shape();
+  const Dims gate_shape = concatenated({shape[0], shape[1]}, Dims(shape.size() - 2, 1));
+  const Value gated = skip_float_casts(value.operand());
+  if (gated.uses() != 1) return std::nullopt;
+  return match_either(gated, Function::multiply, [&](Value x) { return x.shape() == gate_shape && is_gate(x); });
+}
 
 void move_gates_to_weights(Graph& graph) { rewrite_and_simplify(graph, move_gate); }
 

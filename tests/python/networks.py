@@ -26,7 +26,7 @@ def seeded(**shapes):
 
 
 def fan_in(shape):
-    return {1: 16, 2: shape[0]}.get(len(shape), np.prod(shape[1:]))
+    return {1: 16, 2: shape[0], 3: shape[-1]}.get(len(shape), np.prod(shape[1:]))
 
 
 def cnn(folder, batch="n"):

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import onnxruntime
 import pytest
-from networks import cnn, distance, encoder, samples, save
+from networks import cnn, distance, encoder, samples, save, seeded
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
@@ -100,6 +100,38 @@ def test_dynamic(taut, device, network, options):
     want = by_onnx_runtime(model, x)
     got = taut.run(model, {"x": x}, f"--device={device}")["y"]
     assert distance(got, want) < distance(by_onnx_runtime(original, x), want) / 2
+
+
+FUSED = {
+    "DynamicQuantizeLSTM": (
+        'o = LSTM<hidden_size=16, direction="bidirectional">(x, w, r, b)  y = Tanh(o)',
+        {"w": (2, 64, 64), "r": (2, 64, 16), "b": (2, 128)},
+    ),
+    "QAttention": (
+        "y = com.microsoft.Attention<num_heads=2>(x, w, b)",
+        {"w": (64, 192), "b": (192,)},
+    ),
+    "QEmbedLayerNormalization": (
+        """ids = ArgMax<axis=2, keepdims=0>(x)  i = Cast<to=6>(ids)
+        y, n = com.microsoft.EmbedLayerNormalization(i, i, words, places, kinds, gain, shift)""",
+        {"words": (64, 32), "places": (12, 32), "kinds": (64, 32), "gain": (32,), "shift": (32,)},
+    ),
+}
+
+
+@pytest.mark.parametrize("operator", FUSED)
+def test_dynamic_with_fused_operators(taut, device, operator):
+    body, shapes = FUSED[operator]
+    signature = "(float[n,12,64] x) => (float[] y)"
+    original = save(taut.folder / "fused.onnx", signature, body, seeded(**shapes))
+    model, types = taut.folder / "q.onnx", {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    options = {"per_channel": operator != "QEmbedLayerNormalization", "reduce_range": True}
+    quantization.quantize_dynamic(original, model, **options, extra_options=types)
+    assert operator in [node.op_type for node in onnx.load(model).graph.node]
+    x = samples(encoder, 3)
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    # ONNX Runtime rounds an LSTM's activations too.
+    assert distance(got, by_onnx_runtime(model, x)) < (0.02 if "LSTM" in operator else 1e-3)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 2e-3)])

@@ -57,7 +57,7 @@ Item quantize_linear(Import& op) {
 Value dequantize_packed(Import& op, DataType element) {
   const Item& x = op.item(0);
   const bool is_small = x.narrow && element_bits(*x.narrow) < 8 && !small_float(*x.narrow);
-  const bool is_uniform = op.item(1).value.type().count() == 1;
+  const bool is_uniform = decode(op.item(1)).type().count() == 1;
   const int64_t block = is_uniform ? 0 : op.integer("block_size", 0);
   const Tensor* tensor = constant_of(x.value);
   const int rank = tensor != nullptr && tensor->count() > 0 ? x.value.rank() : 0;

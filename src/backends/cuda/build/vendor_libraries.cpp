@@ -13,8 +13,8 @@ using ir::Function;
 
 bool is_library_type(DataType type) { return is_half(type) || type == DataType::float32; }
 
-/// It takes no unsigned ones, and only whole runs of 16.
-bool cublas_takes_codes(ir::Value contraction) {
+/// They take no unsigned ones, and only whole runs of 16.
+bool are_library_codes(ir::Value contraction) {
   const auto operands = as_gemm(contraction);
   return operands && operands->n % 16 == 0 &&
          (operands->type == DataType::int8 || (operands->type == kFloat8 && operands->batch == 1));
@@ -85,6 +85,18 @@ Candidates offer_convolution(const Job& job, const loop::Convolution& conv) {
   return all;
 }
 
+/// It gives only the sums. Few of its engines do, so it is asked only where it can be timed.
+Candidates offer_quantized_convolution(const Job& job, const loop::Convolution& conv) {
+  if (job.machine.gpu == nullptr || !job.is_static() || !are_library_codes(job.contraction()) ||
+      codegen::as_matmul(job.contraction()) || job.sampled(product(conv.result_shape)) == 0)
+    return {};
+  const SplitEpilogue split = codegen::split_epilogue(job.fusion(), {});
+  const CudnnConvolutionStep step{conv, split.head, false, {}, cudnn_shape(conv, job.problem.sizes)};
+  return cudnn_candidates(job, step, split, 2, [=](int rank) {
+    return CudnnPlan(*job.machine.gpu, step, job.problem.sizes, rank);
+  });
+}
+
 /// A bias is left to Taut's own kernel: cuDNN is slow with one, and a mask of the lowest float
 /// would overflow in it.
 Candidates offer_fused_attention(const Job& job, const loop::Attention& attention) {
@@ -101,7 +113,7 @@ Candidates offer_fused_attention(const Job& job, const loop::Attention& attentio
 
 Candidates offer_cublas(const Job& job) {
   const auto matmul = codegen::as_matmul(job.contraction());
-  if (!matmul || !(is_library_type(matmul->type) || cublas_takes_codes(job.contraction())) ||
+  if (!matmul || !(is_library_type(matmul->type) || are_library_codes(job.contraction())) ||
       matmul->sizes.k.min() <= 0)
     return {};
   // Its GELU is the tanh form, which is within 16-bit rounding of the erf form.
@@ -136,7 +148,7 @@ Candidates offer_cublas(const Job& job) {
 
 Candidates offer_cudnn(const Job& job) {
   if (const auto conv = codegen::as_convolution(job.contraction()))
-    return offer_convolution(job, *conv);
+    return is_quantized(conv->type) ? offer_quantized_convolution(job, *conv) : offer_convolution(job, *conv);
   const auto attention = codegen::as_attention(job.contraction());
   return attention ? offer_fused_attention(job, *attention) : Candidates{};
 }

@@ -1,0 +1,180 @@
+// The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize and
+// quantize nodes.
+#include "onnx/quantizing.h"
+
+namespace taut::onnx {
+namespace {
+
+Item quantized_gemm(Import& op) {
+  const Value right = real_input(op, 3, op.flag("transB") ? 0 : 1);
+  Value y = op.import_as("Gemm", {real_input(op, 0), right})[0].value;
+  if (op.has_input(6)) y = y + real_bias(op, 6) * op.real("alpha", 1);
+  return op.has_input(7) ? requantized(op, y, 7) : y;
+}
+
+auto qlinear_unary(const char* type) {
+  return [=](Import& op) {
+    const bool moves = op.flag("channels_last");
+    const Value x = real_input(op, 0);
+    expect_valid(!moves || x.rank() > 2, "shape {} has no pixels", x.shape());
+    const Value y = op.import_as(type, {moves ? move_axis(x, x.rank() - 1, 1) : x})[0].value;
+    return requantized(op, moves ? move_axis(y, 1, y.rank() - 1) : y, 3);
+  };
+}
+
+auto qlinear_binary(Function function) {
+  return [=](Import& op) {
+    return requantized(op, map(function, {real_input(op, 0), real_input(op, 3)}), 6);
+  };
+}
+
+Item qlinear_softmax(Import& op) {
+  const Value x = real_input(op, 0);
+  const int axis = op.axis("axis", -1);
+  const Axes axes = axis_range(axis, op.attribute<int64_t>("opset") < 13 ? x.rank() : axis + 1);
+  return requantized(op, op.graph().add(ir::op::Softmax{axes}, {x}), 3);
+}
+
+Item qlinear_concat(Import& op) {
+  Items parts;
+  for (int i = 2; i < op.input_count(); i += 3) parts.emplace_back(real_input(op, i));
+  return requantized(op, op.import_as("Concat", parts)[0].value, 0, 2);
+}
+
+Item qlinear_where(Import& op) {
+  return requantized(op, select(op.input(0), real_input(op, 1), real_input(op, 4)), 7, 1);
+}
+
+Value with_bias(Import& op, Value sums, Value scale, int position, DataType type) {
+  const Value y = cast(sums, DataType::float32) * scale;
+  return cast(op.has_input(position) ? y + read_parameter(op, position) : y, type);
+}
+
+Value dynamic_quantize_matmul(Import& op) {
+  expect_valid(op.input(0).rank() > 0, "a scalar is not a matrix");
+  const Quantized left = quantize_dynamically(widen(op.input(0)));
+  return with_bias(op, integer_product(op, {left.codes, left.zero}, 3),
+                   left.scale * cast(op.input(2), DataType::float32), 4, op.input(0).element());
+}
+
+Value matmul_integer_to_float(Import& op) {
+  const Value left = byte_input(op, 0);
+  return with_bias(op, integer_product(op, {left, parameter(op, 4, left, -2)}, 5),
+                   parameter(op, 2, left, -2) * cast(op.input(3), DataType::float32), 6,
+                   op.input(2).element());
+}
+
+/// The first `count` codes of each row of bytes, which start in the lowest bits.
+Value split_bytes(Value bytes, int bits, Dim count) {
+  if (bits == 8) return slice(bytes, 1, 0, count);
+  Values parts;
+  for (int bit = 0; bit < 8; bit += bits)
+    parts.push_back(with_axis(bytes / (1 << bit) & scalar(bytes, (1 << bits) - 1), 2));
+  return slice(reshape(concat(parts, 2), {bytes.size(0), bytes.size(1) * (8 / bits)}), 1, 0, count);
+}
+
+Value matmul_n_bits(Import& op) {
+  const auto bits = static_cast<int>(std::clamp<int64_t>(op.integer("bits", 4), 0, 64));
+  if (bits != 2 && bits != 4 && bits != 8)
+    fail(ErrorCode::unsupported, "weights of {} bits are not supported", bits);
+  if (op.has_input(4) || op.flag("weight_prepacked"))
+    fail(ErrorCode::unsupported, "g_idx and prepacked weights are not supported");
+  op.ignore({"accuracy_level"});  // it allows less precision than is used
+  const auto n = op.attribute<int64_t>("N");
+  const auto k = op.attribute<int64_t>("K");
+  const auto block = op.attribute<int64_t>("block_size");
+  expect_valid(
+      n > 0 && k > 0 && block > 0 && block % 8 == 0 && op.input(1).element() == DataType::uint8,
+      "{} weights of {} by {} cannot be in blocks of {}", op.input(1).element(), k, n, block);
+
+  const Dims blocks{n, ceil_div(k, block)};
+  Value codes = reshape(op.input(1), {n, blocks[1] * (block / 8) * bits});
+  const int stored_bits = std::max(bits, 4);
+  if (bits == 2) {
+    const Value pairs = split_bytes(codes, 4, 2 * codes.size(1));
+    codes = (pairs & scalar(pairs, 3)) + pairs / 4 * 16;
+  }
+  Values operands{slice(codes, 1, 0, ceil_div(k, 8 / stored_bits)), reshape(op.input(2), blocks)};
+  if (op.has_input(3) && op.input(3).element() == DataType::uint8) {
+    const Value bytes = reshape(op.input(3), {n, ceil_div(blocks[1], 8 / bits)});
+    operands.push_back(split_bytes(bytes, bits, blocks[1]));
+  } else if (op.has_input(3) || bits == 2) {
+    operands.push_back(op.has_input(3) ? reshape(op.input(3), blocks)
+                                       : filled(op.graph(), DataType::uint8, 2, blocks));
+  }
+  const Value x = op.input(0);
+  const Value weights =
+      op.graph().add(ir::op::Unpack{x.element(), stored_bits, k, block}, operands);
+  const Value y = matmul(x, transpose_matrices(weights));
+  return op.has_input(5) ? y + op.input(5) : y;
+}
+
+Item optional_item(Import& op, int position) { return op.has_input(position) ? op.item(position) : Item(); }
+
+/// Input `position`, with its scale and its zero point, for each column or for all, at other inputs.
+Item real_weights(Import& op, int position, int scale, int zero) {
+  if (!op.has_input(position)) return {};
+  const Value codes = op.input(position);
+  return dequantize_item(codes, parameter(op, scale, codes, -1), parameter(op, zero, codes, -1));
+}
+
+Items quantized_attention(Import& op) {
+  Items results = op.import_as("com.microsoft.Attention",
+                      {real_weights(op, 0, 3, 6), real_weights(op, 1, 4, 7), op.item(2),
+                       optional_item(op, 5), optional_item(op, 8)});
+  results[0] = cast(results[0].value, op.input(2).element());
+  return results;
+}
+
+Items quantized_embedding(Import& op) {
+  Items inputs{op.item(0), optional_item(op, 1)};
+  for (int i = 0; i < 5; ++i) inputs.push_back(real_weights(op, 2 + i, 8 + i, 13 + i));
+  inputs.push_back(optional_item(op, 7));
+  return op.import_as("com.microsoft.EmbedLayerNormalization", inputs);
+}
+
+/// Only its weights are rounded. They are [directions, inputs, gates], with scales by direction.
+Items dynamic_quantize_lstm(Import& op) {
+  Items inputs = transformed(axis_range(0, 8), [&](int i) { return optional_item(op, i); });
+  for (const int i : {1, 2}) {
+    const auto lined_up = [&](int position) {
+      const Value given = read_parameter(op, position);
+      return given.rank() == 2 ? with_axis(given, 1) : parameter(op, position, op.input(i, 3), 0);
+    };
+    inputs[i] = transpose_matrices(dequantize_item(op.input(i, 3), lined_up(6 + 2 * i), lined_up(7 + 2 * i)));
+  }
+  return op.import_as("LSTM", inputs);
+}
+
+auto same_as(const char* type) {
+  return [=](Import& op) {
+    return op.import_as(type, op.has_input(2) ? op.items() : Items{op.item(0), op.item(1)});
+  };
+}
+
+}  // namespace
+
+Operators microsoft_quantized_operators() {
+  return {
+      {"com.microsoft.DequantizeLinear", same_as("DequantizeLinear")},
+      {"com.microsoft.DynamicQuantizeLSTM", dynamic_quantize_lstm},
+      {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul},
+      {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float},
+      {"com.microsoft.MatMulNBits", matmul_n_bits},
+      {"com.microsoft.QAttention", quantized_attention},
+      {"com.microsoft.QEmbedLayerNormalization", quantized_embedding},
+      {"com.microsoft.QGemm", quantized_gemm},
+      {"com.microsoft.QLinearAdd", qlinear_binary(Function::add)},
+      {"com.microsoft.QLinearAveragePool", qlinear_unary("AveragePool")},
+      {"com.microsoft.QLinearConcat", qlinear_concat},
+      {"com.microsoft.QLinearGlobalAveragePool", qlinear_unary("GlobalAveragePool")},
+      {"com.microsoft.QLinearLeakyRelu", qlinear_unary("LeakyRelu")},
+      {"com.microsoft.QLinearMul", qlinear_binary(Function::multiply)},
+      {"com.microsoft.QLinearSigmoid", qlinear_unary("Sigmoid")},
+      {"com.microsoft.QLinearSoftmax", qlinear_softmax},
+      {"com.microsoft.QLinearWhere", qlinear_where},
+      {"com.microsoft.QuantizeLinear", same_as("QuantizeLinear")},
+  };
+}
+
+}  // namespace taut::onnx
