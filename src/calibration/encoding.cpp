@@ -29,16 +29,34 @@ void raise_the_least(std::vector<float>& values) {
   for (float& value : values) value = std::max(value, least);
 }
 
+/// How far each channel goes from its mean. With heavy tails, as after a gate, one channel's
+/// extreme says little about its next rows. So all but the widest few get the reach of the widest
+/// other one, where there are enough channels to tell those apart.
+std::vector<float> pooled_reaches(const std::vector<float>& extremes,
+                                  const std::vector<float>& means) {
+  constexpr int kFewestOutliers = 4;
+  std::vector<float> reaches = transformed(axis_range(0, length(means)),
+                                           [&](int i) { return std::abs(extremes[i] - means[i]); });
+  const int outliers = length(reaches) / 32;
+  if (outliers < kFewestOutliers) return reaches;
+  std::vector<float> sorted = reaches;
+  std::ranges::sort(sorted, std::greater<>());
+  for (float& reach : reaches) reach = std::max(reach, sorted[outliers]);
+  return reaches;
+}
+
 /// A few channels of a transformer are far larger than the rest, and off centre. Each is centred,
 /// and hands most of its excess to the weights that it meets, which have a scale for each column.
 /// Handing over all of it would leave no room for values beyond those that were seen.
 Encoding smoothed(const Range& range, std::vector<float> weights) {
   constexpr float kHandedOver = 0.8F;
   Encoding encoding{DataType::int8, 127, {}, {}};
+  const std::vector<float> below = pooled_reaches(range.lowest, range.mean);
+  const std::vector<float> above = pooled_reaches(range.highest, range.mean);
   std::vector<float> spreads;
   for (int channel = 0; channel < length(weights); ++channel) {
-    encoding.shift.push_back(range.lowest[channel] / 2 + range.highest[channel] / 2);
-    spreads.push_back(range.highest[channel] / 2 - range.lowest[channel] / 2);
+    encoding.shift.push_back(range.mean[channel] + (above[channel] / 2 - below[channel] / 2));
+    spreads.push_back(above[channel] / 2 + below[channel] / 2);
   }
   raise_the_least(spreads);
   raise_the_least(weights);

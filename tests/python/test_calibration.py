@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from networks import cnn, distance, encoder, samples
+from networks import cnn, distance, encoder, samples, save, seeded
 
 
 def write_data(taut, rows, each=16, name="data"):
@@ -51,6 +51,17 @@ def test_smoothing_tames_an_outlier(taut):
         error_of(taut, model, x, *options)
         < error_of(taut, model, x, *options, "--no-smoothing") / 4
     )
+
+
+def test_smoothing_leaves_room_for_heavy_tails(taut):
+    signature = "(float[n,512] x) => (float[n,32] y)"
+    body = "cube = Pow(x, three)  y = MatMul(cube, w)"
+    weights = seeded(w=(512, 32)) | {"three": np.float32(3)}
+    model = save(taut.folder / "model.onnx", signature, body, weights)
+    known, x = np.random.default_rng(0).standard_normal((2, 256, 512), np.float32)
+    options = ["--precision=int8", write_data(taut, known)]
+    smoothed = error_of(taut, model, x, *options)
+    assert smoothed < 1.5 * error_of(taut, model, x, *options, "--no-smoothing")
 
 
 @pytest.mark.parametrize("method", ["percentile", "entropy"])

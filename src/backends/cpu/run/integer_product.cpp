@@ -40,7 +40,7 @@ void widen_run(const void* bytes, DataType type, int64_t first, int64_t stride, 
                std::int16_t* to) {
   const auto copy = [&](const auto* from) {
     if (stride == 1) return void(std::copy_n(from + first, count, to));
-    for (int64_t i = 0; i < count; ++i) to[i] = std::int16_t{from[first + i * stride]};
+    for (int64_t i = 0; i < count; ++i) std::copy_n(from + first + i * stride, 1, to + i);
   };
   type == DataType::int8 ? copy(static_cast<const std::int8_t*>(bytes))
                          : copy(static_cast<const std::uint8_t*>(bytes));

@@ -85,13 +85,16 @@ Candidates offer_convolution(const Job& job, const loop::Convolution& conv) {
   return all;
 }
 
-/// It gives only the sums. Few of its engines do, so it is asked only where it can be timed.
+/// It gives only the sums. Few of its engines do, so it is asked only where it can be timed; and
+/// not for int8, whose sums it does not give as int32.
 Candidates offer_quantized_convolution(const Job& job, const loop::Convolution& conv) {
-  if (job.machine.gpu == nullptr || !job.is_static() || !are_library_codes(job.contraction()) ||
-      codegen::as_matmul(job.contraction()) || job.sampled(product(conv.result_shape)) == 0)
+  if (conv.type != kFloat8 || job.machine.gpu == nullptr || !job.is_static() ||
+      !are_library_codes(job.contraction()) || codegen::as_matmul(job.contraction()) ||
+      job.sampled(product(conv.result_shape)) == 0)
     return {};
   const SplitEpilogue split = codegen::split_epilogue(job.fusion(), {});
-  const CudnnConvolutionStep step{conv, split.head, false, {}, cudnn_shape(conv, job.problem.sizes)};
+  const CudnnConvolutionStep step{
+      conv, split.head, false, {}, cudnn_shape(conv, job.problem.sizes)};
   return cudnn_candidates(job, step, split, 2, [=](int rank) {
     return CudnnPlan(*job.machine.gpu, step, job.problem.sizes, rank);
   });
@@ -148,7 +151,8 @@ Candidates offer_cublas(const Job& job) {
 
 Candidates offer_cudnn(const Job& job) {
   if (const auto conv = codegen::as_convolution(job.contraction()))
-    return is_quantized(conv->type) ? offer_quantized_convolution(job, *conv) : offer_convolution(job, *conv);
+    return is_quantized(conv->type) ? offer_quantized_convolution(job, *conv)
+                                    : offer_convolution(job, *conv);
   const auto attention = codegen::as_attention(job.contraction());
   return attention ? offer_fused_attention(job, *attention) : Candidates{};
 }

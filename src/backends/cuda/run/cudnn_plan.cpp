@@ -56,8 +56,7 @@ std::shared_ptr<cudnnContext> borrow_handle(const Gpu& gpu) {
 
 fe::DataType_t cudnn_type(DataType type) {
   if (type == DataType::float32) return fe::DataType_t::FLOAT;
-  if (type == DataType::int32) return fe::DataType_t::INT32;
-  if (is_quantized(type)) return type == kFloat8 ? fe::DataType_t::FP8_E4M3 : fe::DataType_t::INT8;
+  if (type == kFloat8) return fe::DataType_t::FP8_E4M3;
   return type == DataType::float16 ? fe::DataType_t::HALF : fe::DataType_t::BFLOAT16;
 }
 
@@ -119,7 +118,6 @@ void describe(Graph& graph, const CudnnConvolutionStep& step, const Bindings& si
   GraphTensor y = graph.conv_fprop(
       dense(CudnnPlan::kInput, conv.type, input), dense(CudnnPlan::kWeights, conv.type, weights),
       fe::graph::Conv_fprop_attributes()
-          .set_compute_data_type(cudnn_type(sum_type(conv.type)))
           .set_pre_padding(lifted(evaluate(window.pad_before, sizes), 0, 0))
           .set_post_padding(lifted(evaluate(window.pad_after, sizes), 0, 0))
           .set_stride(lifted(window.strides, 0, 1))
