@@ -51,7 +51,8 @@ void check_overrides(ir::Graph& graph, const BuilderConfig& config) {
 bool has_packed_weights(ir::Graph& graph) {
   bool found = false;
   for_each_graph(graph, [&](const ir::Graph& part) {
-    for (const auto& node : part.nodes()) found = found || std::holds_alternative<ir::op::Unpack>(node->op);
+    for (const auto& node : part.nodes())
+      found = found || std::holds_alternative<ir::op::Unpack>(node->op);
   });
   return found;
 }
@@ -107,7 +108,8 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
   if (calibrate) calibrate(graph);
   narrow(graph, config);
   if (config.weight_type && !has_packed_weights(graph))
-    log(Severity::warning, "no weights are packed: only those of matmuls and embedding tables can be");
+    log(Severity::warning,
+        "no weights are packed: only those of matmuls and embedding tables can be");
 }
 
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision) {

@@ -15,7 +15,8 @@ using Kind = Site::Kind;
 /// Bytes are summed in runs of 16, and padding to those takes a copy that only long sums repay. A
 /// gate costs nothing in the weights of floats, but a kernel before codes.
 bool would_gain(Value contraction) {
-  const int64_t channels = contraction.operand(1).size(ir::is_any<op::Dot>(contraction) ? 0 : 1).min();
+  const int64_t channels =
+      contraction.operand(1).size(ir::is_any<op::Dot>(contraction) ? 0 : 1).min();
   return (channels % 16 == 0 || channels >= 128) && !passes::match_gated_image(contraction);
 }
 
@@ -24,8 +25,7 @@ bool is_layer(Value value, const BuilderConfig& config) {
   const Value weights = value.operand(1);
   const bool is_dot = ir::is_any<op::Dot>(value);
   const PrecisionOverride* asked = passes::find_override(value, config.precision_overrides);
-  return (!is_dot || weights.rank() == 2) &&
-would_gain(value) &&
+  return (!is_dot || weights.rank() == 2) && would_gain(value) &&
          (asked == nullptr || asked->precision == config.precision) &&
          passes::is_quantizable_weight(weights);
 }

@@ -45,7 +45,8 @@ struct DotSizes {
 
 DotSizes dot_sizes(Value dot);
 
-/// Whether it is a dot of so few rows with packed weights that only Taut's own plain kernels run it.
+/// Whether it is a dot of so few rows with packed weights that only Taut's own plain kernels run
+/// it.
 bool is_packed_row_product(Value contraction);
 
 /// The layout in which a contraction gives its result. Attention puts the heads side by side.

@@ -110,7 +110,8 @@ class Layouts {
     if (transposed || sums_rows)
       std::swap(right_order[right.rank() - 1], right_order[right.rank() - 2]);
     const bool fits = !transposed && is_matrix(right, sizes.right(), sums_rows ? 1 : 0);
-    return {readable(left, is_matrix(left, sizes.left(), sums_rows ? 2 : 0), row_major(left), !is_packed_row_product(dot)),
+    return {readable(left, is_matrix(left, sizes.left(), sums_rows ? 2 : 0), row_major(left),
+                     !is_packed_row_product(dot)),
             find_packed_weights(dot) ? right : readable(right, fits, right_order)};
   }
 
@@ -137,7 +138,8 @@ class Layouts {
     const Value base = view_base(value);
     const bool computed_inline =
         ir::is_any<op::Iota, op::Sizes, op::Unpack>(base) || is_scalar(base);
-    if (fits && !computed_inline && !(options_.isolates_io && may_use_library && ir::is_any<op::Input>(base)))
+    if (fits && !computed_inline &&
+        !(options_.isolates_io && may_use_library && ir::is_any<op::Input>(base)))
       return value;
     Value& copy = copies_[value][order];
     if (!copy) {

@@ -144,7 +144,8 @@ class Grouper {
     const FusionGroup& group = result_.groups[needs.newest_group];
     const bool touches_io = needs.reads_input || outputs_.contains(value);
     if (!group.is_open() || group.size + needs.size > kLargestGroup ||
-        (isolates_io_ && touches_io && group.kind == Kind::contraction && !is_packed_row_product(group.members[0])))
+        (isolates_io_ && touches_io && group.kind == Kind::contraction &&
+         !is_packed_row_product(group.members[0])))
       return false;
     const auto index = is_elementwise(value) ? elementwise_index(value, needs.newest_group)
                                              : reduction_index(value, needs.newest_group);

@@ -44,7 +44,8 @@ std::optional<std::pair<Value, Value>> match_gated_image(Value value) {
   const Dims gate_shape = concatenated({shape[0], shape[1]}, Dims(shape.size() - 2, 1));
   const Value gated = skip_float_casts(value.operand());
   if (gated.uses() != 1) return std::nullopt;
-  return match_either(gated, Function::multiply, [&](Value x) { return x.shape() == gate_shape && is_gate(x); });
+  return match_either(gated, Function::multiply,
+                      [&](Value x) { return x.shape() == gate_shape && is_gate(x); });
 }
 
 void move_gates_to_weights(Graph& graph) { rewrite_and_simplify(graph, move_gate); }

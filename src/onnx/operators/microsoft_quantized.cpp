@@ -1,5 +1,5 @@
-// The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize and
-// quantize nodes.
+// The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize
+// and quantize nodes.
 #include "onnx/quantizing.h"
 
 namespace taut::onnx {
@@ -109,9 +109,12 @@ Value matmul_n_bits(Import& op) {
   return op.has_input(5) ? y + op.input(5) : y;
 }
 
-Item optional_item(Import& op, int position) { return op.has_input(position) ? op.item(position) : Item(); }
+Item optional_item(Import& op, int position) {
+  return op.has_input(position) ? op.item(position) : Item();
+}
 
-/// Input `position`, with its scale and its zero point, for each column or for all, at other inputs.
+/// Input `position`, with its scale and its zero point, for each column or for all, at other
+/// inputs.
 Item real_weights(Import& op, int position, int scale, int zero) {
   if (!op.has_input(position)) return {};
   const Value codes = op.input(position);
@@ -120,8 +123,8 @@ Item real_weights(Import& op, int position, int scale, int zero) {
 
 Items quantized_attention(Import& op) {
   Items results = op.import_as("com.microsoft.Attention",
-                      {real_weights(op, 0, 3, 6), real_weights(op, 1, 4, 7), op.item(2),
-                       optional_item(op, 5), optional_item(op, 8)});
+                               {real_weights(op, 0, 3, 6), real_weights(op, 1, 4, 7), op.item(2),
+                                optional_item(op, 5), optional_item(op, 8)});
   results[0] = cast(results[0].value, op.input(2).element());
   return results;
 }
@@ -141,7 +144,8 @@ Items dynamic_quantize_lstm(Import& op) {
       const Value given = read_parameter(op, position);
       return given.rank() == 2 ? with_axis(given, 1) : parameter(op, position, op.input(i, 3), 0);
     };
-    inputs[i] = transpose_matrices(dequantize_item(op.input(i, 3), lined_up(6 + 2 * i), lined_up(7 + 2 * i)));
+    inputs[i] = transpose_matrices(
+        dequantize_item(op.input(i, 3), lined_up(6 + 2 * i), lined_up(7 + 2 * i)));
   }
   return op.import_as("LSTM", inputs);
 }

@@ -35,7 +35,8 @@ class Matcher {
 
   bool read(const Instruction& i, RequantizeStep::Parameter& parameter) const {
     parameter = {i.buffer, i.position != 0};
-    return is_plain_load(i) && i.type == DataType::float32 && (i.position == 0 || i.position == column_);
+    return is_plain_load(i) && i.type == DataType::float32 &&
+           (i.position == 0 || i.position == column_);
   }
 
   /// The load of a dense tensor that `i` casts to float32, or null.
@@ -60,7 +61,8 @@ class Matcher {
     if (!is_byte_integer(tensor->type) || step_.residual >= 0) return false;
     step_.residual = tensor->buffer;
     step_.residual_type = tensor->type;
-    return read(operand(i, 1), step_.residual_scale) && (!has_zero || read(operand(steps, 1), step_.zero));
+    return read(operand(i, 1), step_.residual_scale) &&
+           (!has_zero || read(operand(steps, 1), step_.zero));
   }
 
   const loop::Program& program_;

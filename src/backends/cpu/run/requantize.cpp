@@ -39,7 +39,8 @@ class RequantizeLaunch : public Launch {
 
  private:
   /// Over a run. One that is absent is zero.
-  std::vector<float> spread(const runtime::Call& call, const RequantizeStep::Parameter& given) const {
+  std::vector<float> spread(const runtime::Call& call,
+                            const RequantizeStep::Parameter& given) const {
     std::vector<float> values(run_);
     if (given.buffer < 0) return values;
     const auto* from = static_cast<const float*>(call.buffers[given.buffer]);

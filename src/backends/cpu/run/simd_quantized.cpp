@@ -107,7 +107,9 @@ void convert_to_floats_here(const void* from, DataType type, float* to, std::int
 
 void scale_sums_here(const std::int32_t* sums, const float* scales, const float* shifts,
                      const float* factors, float* HWY_RESTRICT result, std::int64_t count) {
-  const auto scaled = [&](std::int64_t i) { return static_cast<float>(sums[i]) * scales[i] + shifts[i]; };
+  const auto scaled = [&](std::int64_t i) {
+    return static_cast<float>(sums[i]) * scales[i] + shifts[i];
+  };
   if (factors == nullptr) {
     for (std::int64_t i = 0; i < count; ++i) result[i] = scaled(i);
   } else {
@@ -191,8 +193,8 @@ void round_to_codes(const float* from, void* to, DataType type, std::int64_t cou
 void convert_to_floats(const void* from, DataType type, float* to, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(convert_to_floats_here)(from, type, to, count);
 }
-void scale_sums(const std::int32_t* sums, const float* scales, const float* shifts, const float* factors,
-                float* result, std::int64_t count) {
+void scale_sums(const std::int32_t* sums, const float* scales, const float* shifts,
+                const float* factors, float* result, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(scale_sums_here)(sums, scales, shifts, factors, result, count);
 }
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {

@@ -66,7 +66,8 @@ struct RequantizeStep {
   Parameter scale = {}, zero = {}, residual_scale = {};
   std::vector<Parameter> shifts = {};
 
-  TAUT_FIELDS(rows, columns, sums, result, residual, type, residual_type, scale, zero, residual_scale, shifts)
+  TAUT_FIELDS(rows, columns, sums, result, residual, type, residual_type, scale, zero,
+              residual_scale, shifts)
 };
 
 /// It takes no epilogue.

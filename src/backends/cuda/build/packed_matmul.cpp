@@ -102,8 +102,7 @@ std::vector<Tiling> shortlist(int64_t rows, const loop::PackedWeights& weights) 
 
 std::vector<RowTiling> shortlist_by_row(const loop::PackedWeights& weights) {
   std::vector<RowTiling> tilings;
-  for (RowTiling tiling :
-       {RowTiling{2, 4}, {4, 4}, {1, 4}, {4, 8}}) {
+  for (RowTiling tiling : {RowTiling{2, 4}, {4, 4}, {1, 4}, {4, 8}}) {
     tiling.warps =
         static_cast<int>(std::min<int64_t>(tiling.warps, ceil_div(weights.row_bytes(), 512)));
     find_or_add(tilings, tiling);

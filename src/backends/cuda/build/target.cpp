@@ -100,7 +100,9 @@ class CudaTarget : public builder::Target {
     constexpr int64_t kManyRows = 64;
     Candidates packed = offer_packed_matmul(job);
     const int64_t rows = job.sampled(dot_sizes(job.contraction()).m);
-    if (is_packed_row_product(job.contraction()) || (packed.empty() ? has_few_rows(job) : rows <= kManyRows)) return packed;
+    if (is_packed_row_product(job.contraction()) ||
+        (packed.empty() ? has_few_rows(job) : rows <= kManyRows))
+      return packed;
     return concatenated(
         transformed(offer_dense(job),
                     [&](const Candidate& dense) { return after_unpacking(job, dense); }),
