@@ -19,8 +19,7 @@ TEST(Float8, AgreesWithTheTableOfCodesOnEveryHalf) {
     const float value = table.values<float>()[code];
     EXPECT_THAT(float8_to_float(code), testing::NanSensitiveFloatEq(value)) << code;
   }
-  std::vector<float> halves;
-  for (int bits = 0; bits < 0x7c00; ++bits) halves.push_back(half_to_float(bits));
+  const std::vector<float> halves = transformed(axis_range(0, 0x7c00), half_to_float);
   const Tensor all({length(halves)}, halves);
   EXPECT_TRUE(identical(all.cast(kFloat8), cast_narrow(all, kFloat8)));
   EXPECT_EQ(float_to_float8(-kInfinity), 0xfe);
