@@ -24,7 +24,7 @@ Tensor run_plan(const Trialled& trialled, const ir::Graph& graph, Device device,
   for (int i = 0; i < length(inputs); ++i) views[contents.inputs[i].name] = inputs[i];
   Context context =
       Engine(Plan::deserialize(PlanAccess::make(contents).serialize()), device).create_context();
-  const Tensor first = context.run(views).at("y");
+  Tensor first = context.run(views).at("y");
   EXPECT_TRUE(identical(first, context.run(views).at("y")));
   return first;
 }
