@@ -1,6 +1,6 @@
 include(CMakePackageConfigHelpers)
 
-install(TARGETS taut taut_runtime EXPORT taut)
+install(TARGETS taut taut_runtime taut_plugin EXPORT taut)
 install(TARGETS taut_command)
 install(DIRECTORY include/taut TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)

@@ -6,8 +6,15 @@ target_link_libraries(taut_internal INTERFACE fmt::fmt Threads::Threads ${CMAKE_
 add_custom_command(OUTPUT ${TAUT_GENERATED}/plan/header_generated.h DEPENDS plan/header.fbs
   COMMAND ${TAUT_FLATC} --cpp -o ${TAUT_GENERATED}/plan ${CMAKE_CURRENT_SOURCE_DIR}/plan/header.fbs)
 
+# What a plugin library compiles with: only headers.
+add_library(taut_plugin INTERFACE)
+target_include_directories(taut_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(taut_plugin INTERFACE cxx_std_20)
+set_target_properties(taut_plugin PROPERTIES EXPORT_NAME plugin)
+
 # The runtime needs types and scalar functions, but no graph.
-set(runtime_extras ir/function.cpp ir/type.cpp api/engine.cpp api/plan.cpp)
+set(runtime_extras ir/function.cpp ir/type.cpp api/context.cpp api/engine.cpp api/plan.cpp)
 list(TRANSFORM runtime_extras PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 taut_sources(runtime_sources base shape loop plan runtime)
 add_library(taut_runtime SHARED ${runtime_sources} ${runtime_extras}

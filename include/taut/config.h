@@ -72,6 +72,23 @@ struct Calibration {
   std::optional<double> max_error = {};
 };
 
+/// An output that lives in an input's memory, as a key/value cache or a hidden state does. The two
+/// have one type and one shape, except that one axis may grow.
+struct State {
+  std::string input, output;
+
+  bool operator==(const State&) const = default;
+};
+
+/// How hard a build looks for the fastest kernels.
+enum class Effort : std::uint8_t {
+  quick,  ///< Picks them by rule, and times nothing.
+  normal,
+  thorough,  ///< Times more candidates, for longer, and at twice as many sizes.
+};
+
+std::string to_string(Effort effort);
+
 struct Progress {
   /// "importing", "optimising", "calibrating", "measuring", "compiling", "tuning", "rehearsing" or
   /// "packing".
@@ -84,13 +101,13 @@ struct BuilderConfig {
   Precision precision = Precision::fp32;
   /// Gives every floating-point input and output this type instead of the network's own.
   std::optional<DataType> io_type = {};
-  /// A run's shapes must lie inside one of these. Tuning follows the first one's optimum.
+  /// A run's shapes must lie inside one of these. Each has kernels tuned for it.
   std::vector<Profile> profiles = {};
   /// A folder that keeps tuning results and compiled kernels for later builds. Empty: none.
   std::string timing_cache = {};
-  /// Builds for this architecture ("sm_80", "sm_90", ...) without using a device, so kernels are
-  /// picked by rule and not by timing. Empty: build for the builder's device.
-  std::string target = {};
+  /// Builds for these architectures ("cpu", "sm_80", "sm_90", ...) without using a device, so
+  /// kernels are picked by rule and not by timing. Empty: build for the builder's device.
+  std::vector<std::string> targets = {};
   /// Whether cuBLASLt, cuDNN and oneDNN are candidates. A GPU plan built without them needs only
   /// the driver, but what Taut has no tensor-core kernel for is then far slower.
   bool vendor_libraries = true;
@@ -107,6 +124,13 @@ struct BuilderConfig {
   /// `int8` or `int4`: packs the weights of matmuls and embedding tables, and leaves the
   /// activations as they are. It needs no data.
   std::optional<DataType> weight_type = {};
+  Effort effort = Effort::normal;
+  /// The most bytes that cuBLASLt, cuDNN or a plugin may ask for in one step. The libraries never
+  /// get more than 64 MiB.
+  std::optional<std::int64_t> workspace_limit = {};
+  std::vector<State> states = {};
+  /// Whether `refit` can replace the weights. The plan then holds them as the network had them too.
+  bool refittable = false;
 };
 
 }  // namespace taut

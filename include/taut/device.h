@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -44,6 +45,10 @@ DeviceInfo query_device(Device device);
 struct Stream {
   void* handle = nullptr;
 };
+
+/// Gives memory on the engine's device, or null if there is none, aligned to 256 bytes on a GPU and
+/// 64 on the CPU. Taut drops the pointer when the device has done with it. Any thread may call it.
+using Allocator = std::function<std::shared_ptr<void>(std::int64_t bytes)>;
 
 /// Memory on a device, for programs that have no allocator of their own. Copies of a
 /// `DeviceBuffer` share the memory.

@@ -13,6 +13,8 @@
 
 namespace taut {
 
+class Plan;
+
 /// The size of one axis of an input: a number, or a name for a size that is chosen at run time.
 /// Axes with the same name have the same size. -1 is a run-time size with no name.
 using Size = std::variant<std::int64_t, std::string>;
@@ -46,8 +48,9 @@ class Network {
   ~Network();
 
   Value add_input(const std::string& name, DataType type, const std::vector<Size>& shape);
-  /// Shares the tensor's elements, which must not change until the plan is built.
-  Value add_constant(const Tensor& tensor);
+  /// Shares the tensor's elements, which must not change until the plan is built. `refit` knows it
+  /// by the value's name, which is made up unless it is given.
+  Value add_constant(const Tensor& tensor, const std::string& name = {});
 
   /// `input` is [batch, channels, spatial...] and `weights` [filters, channels / groups, ...].
   Value add_convolution(const Value& input, const Value& weights, const Value& bias = {},
@@ -68,8 +71,8 @@ class Network {
   Value add_concatenation(const std::vector<Value>& inputs, std::int64_t axis);
   Value add_gather(const Value& data, const Value& indices, std::int64_t axis = 0);
 
-  /// Adds any ONNX operator that Taut supports. It has the meaning that the parsed model's opset
-  /// gives it or, in a network that started empty, that of opset 23.
+  /// Adds a plugin, or any ONNX operator that Taut supports. That has the meaning that the parsed
+  /// model's opset gives it or, in a network that started empty, that of opset 23.
   std::vector<Value> add_operator(const std::string& type, const std::vector<Value>& inputs,
                                   const Attributes& attributes = {}, int output_count = 1);
 
@@ -85,6 +88,7 @@ class Network {
 
  private:
   friend class Builder;
+  friend Plan refit(const Plan& plan, const Network& network);
   friend Network parse_onnx(const std::string& path);
   friend Network parse_onnx(std::span<const std::byte> bytes);
 

@@ -33,6 +33,11 @@ class Plan {
   Precision precision() const;
   /// The architectures that the plan has code for, as `DeviceInfo` names them.
   std::vector<std::string> targets() const;
+  std::vector<State> states() const;
+
+  /// Those that `refit` can replace: none, unless the plan was built `refittable`.
+  std::vector<TensorInfo> weights() const;
+  bool is_stripped() const;
 
  private:
   friend struct PlanAccess;

@@ -4,4 +4,5 @@
 #include <taut/builder.h>
 #include <taut/config.h>
 #include <taut/network.h>
+#include <taut/refit.h>
 #include <taut/runtime.h>

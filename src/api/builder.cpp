@@ -2,14 +2,21 @@
 
 #include "api/network_state.h"
 #include "builder/pipeline.h"
+#include "builder/refit.h"
+#include "builder/timing_cache.h"
 #include "calibration/calibrate.h"
+#include "onnx/weights.h"
 #include "plan/access.h"
 
 namespace taut {
 namespace {
 
 void check(const BuilderConfig& config) {
-  to_string(config.precision);  // throws on a value that is none of the enumerators
+  // These throw on a value that is none of the enumerators.
+  to_string(config.precision);
+  to_string(config.effort);
+  if (config.workspace_limit.value_or(0) < 0)
+    fail(ErrorCode::invalid_argument, "the workspace limit cannot be {}", *config.workspace_limit);
   if (config.threads < 0)
     fail(ErrorCode::invalid_argument, "kernels cannot be timed with {} threads", config.threads);
   if (config.io_type && !is_real(*config.io_type)) {
@@ -18,15 +25,49 @@ void check(const BuilderConfig& config) {
   }
 }
 
+/// Copies, since the builder tells weights apart by their addresses.
+std::map<std::string, Tensor> refittable_weights(const onnx::Model& model) {
+  auto weights = onnx::replaceable_weights(model);
+  for (auto& entry : weights) entry.second = builder::copy_of(entry.second);
+  return weights;
+}
+
+/// Scales follow from the weights in ways that no recipe records.
+void expect_unquantized(ir::Graph& graph, const BuilderConfig& config) {
+  bool is_quantized = builder::is_8_bit(config.precision) || config.weight_type;
+  for_each_graph(graph, [&](const ir::Graph& part) {
+    for (const auto& node : part.nodes()) {
+      is_quantized =
+          is_quantized ||
+          ir::is_any<ir::op::Quantize, ir::op::Dequantize, ir::op::Unpack>(node->result());
+    }
+  });
+  if (is_quantized) fail(ErrorCode::unsupported, "a quantized plan cannot be refittable");
+}
+
+void note_what_is_fixed(plan::Refitting& refitting, const onnx::Model& model,
+                        const std::map<std::string, Tensor>& weights) {
+  for (const auto& [name, tensor] : model.constants) {
+    if (!weights.contains(name))
+      refitting.sources.push_back({name, -1, onnx::tensor_digest(tensor)});
+  }
+  std::ranges::sort(refitting.sources, {}, &plan::Source::name);
+  refitting.layers = onnx::layers_digest(model);
+}
+
 }  // namespace
 
 Plan Builder::build(const Network& network, const BuilderConfig& config) const {
   check(config);
   calibration::check_options(config);
-  if (config.target.empty()) query_device(device_);  // fails before any work is done
+  builder::check_targets(device_, config);  // fails before any work is done
   builder::ProgressReporter progress(config.progress);
   progress.begin("importing", 1);
-  auto graph = onnx::Importer(network.state_->model, config.profiles).finish();
+  const onnx::Model& model = network.state_->model;
+  const auto weights =
+      config.refittable ? refittable_weights(model) : std::map<std::string, Tensor>();
+  auto graph = onnx::Importer(model, config.profiles, weights).finish();
+  if (config.refittable) expect_unquantized(*graph, config);
   progress.advance();
 
   std::vector<std::string> notes;
@@ -34,10 +75,11 @@ Plan Builder::build(const Network& network, const BuilderConfig& config) const {
     if (builder::is_8_bit(config.precision))
       notes = calibration::calibrate(optimized, device_, config, progress);
   });
-  plan::Contents contents = builder::make_portable(*graph, config);
+  plan::Contents contents = builder::make_portable(*graph, config, weights);
+  if (config.refittable) note_what_is_fixed(*contents.refitting, model, weights);
   contents.notes = std::move(notes);
   graph.reset();
-  builder::add_target(contents, device_, config, progress);
+  builder::add_targets(contents, device_, config, progress);
   return PlanAccess::make(std::move(contents));
 }
 
@@ -45,8 +87,15 @@ Plan Builder::retarget(const Plan& plan, const BuilderConfig& config) const {
   check(config);
   builder::ProgressReporter progress(config.progress);
   plan::Contents contents = PlanAccess::contents(plan);
-  builder::add_target(contents, device_, config, progress);
+  if (contents.is_stripped())
+    fail(ErrorCode::invalid_argument, "the plan is stripped of its weights; refit it first");
+  builder::check_targets(device_, config);
+  builder::add_targets(contents, device_, config, progress);
   return PlanAccess::make(std::move(contents));
+}
+
+int merge_timing_cache(const std::string& from, const std::string& into) {
+  return builder::TimingCache(into).merge(from);
 }
 
 }  // namespace taut

@@ -15,8 +15,9 @@ std::vector<TensorInfo> describe(const std::vector<plan::Port>& ports) {
 
 const char* version() { return TAUT_VERSION; }
 
-Engine::Engine(const Plan& plan, Device device)
-    : executable_(std::make_shared<runtime::Executable>(PlanAccess::contents(plan), device)) {}
+Engine::Engine(const Plan& plan, Device device, const EngineOptions& options)
+    : executable_(std::make_shared<runtime::Executable>(PlanAccess::contents(plan), device,
+                                                        options.allocator)) {}
 
 Context Engine::create_context(const ContextOptions& options) const {
   if (options.threads < 0)
@@ -28,23 +29,19 @@ Device Engine::device() const { return executable_->device(); }
 std::vector<TensorInfo> Engine::inputs() const { return describe(executable_->program().inputs); }
 std::vector<TensorInfo> Engine::outputs() const { return describe(executable_->program().outputs); }
 
-Context::Context(std::unique_ptr<runtime::Execution> execution)
-    : execution_(std::move(execution)) {}
-Context::Context(Context&&) noexcept = default;
-Context& Context::operator=(Context&&) noexcept = default;
-Context::~Context() = default;
-
-std::map<std::string, Tensor> Context::run(const std::map<std::string, TensorView>& inputs) {
-  return execution_->run(inputs);
+std::int64_t Engine::needed_memory_bytes(const std::map<std::string, Shape>& shapes) const {
+  const std::vector<plan::Port>& inputs = executable_->program().inputs;
+  for (const auto& entry : shapes) {
+    if (std::ranges::count(inputs, entry.first, &plan::Port::name) == 0)
+      fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
+  }
+  const auto shape_of = [&](const plan::Port& input) {
+    if (shapes.contains(input.name)) return shapes.at(input.name);
+    const auto fixed = to_constants(input.type.shape);
+    if (!fixed) fail(ErrorCode::invalid_argument, "input {} needs a shape", quote(input.name));
+    return *fixed;
+  };
+  return runtime::needed_memory_bytes({*executable_, {transformed(inputs, shape_of)}});
 }
-void Context::bind(const std::string& name, const TensorView& view) {
-  execution_->bind(name, view);
-}
-Shape Context::output_shape(const std::string& name) { return execution_->output_shape(name); }
-TensorView Context::output(const std::string& name) { return execution_->output(name); }
-void Context::enqueue(Stream stream) { execution_->enqueue(stream); }
-void Context::synchronize() { execution_->synchronize(); }
-Stream Context::stream() const { return execution_->queue().stream(); }
-std::int64_t Context::memory_bytes() const { return execution_->memory_bytes(); }
 
 }  // namespace taut

@@ -75,12 +75,15 @@ Value Network::add_input(const std::string& name, DataType type, const std::vect
   return {name};
 }
 
-Value Network::add_constant(const Tensor& tensor) {
-  const std::string name =
-      unused_name(*state_, format("constant_{}", state_->model.constants.size()));
-  state_->model.constants[name] = tensor;
-  state_->names.insert(name);
-  return {name};
+Value Network::add_constant(const Tensor& tensor, const std::string& name) {
+  if (state_->names.contains(name))
+    fail(ErrorCode::invalid_argument, "a constant cannot be named {}, which is taken", quote(name));
+  Value value{name};
+  if (name.empty())
+    value.name = unused_name(*state_, format("constant_{}", state_->model.constants.size()));
+  state_->model.constants[value.name] = tensor;
+  state_->names.insert(value.name);
+  return value;
 }
 
 std::vector<Value> Network::add_operator(const std::string& type, const std::vector<Value>& inputs,

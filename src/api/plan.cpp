@@ -33,6 +33,20 @@ std::vector<TensorInfo> Plan::outputs() const { return contents_->outputs; }
 std::vector<Profile> Plan::profiles() const { return contents_->profiles; }
 Precision Plan::precision() const { return contents_->precision; }
 
+std::vector<State> Plan::states() const { return contents_->states; }
+bool Plan::is_stripped() const { return contents_->is_stripped(); }
+
+std::vector<TensorInfo> Plan::weights() const {
+  std::vector<TensorInfo> all;
+  if (!contents_->refitting) return all;
+  for (const plan::Source& source : contents_->refitting->sources) {
+    if (source.weight < 0) continue;
+    const Tensor& weight = contents_->weights[source.weight];
+    all.push_back(plan::describe(source.name, {weight.type(), to_dims(weight.shape())}));
+  }
+  return all;
+}
+
 std::vector<std::string> Plan::targets() const {
   std::vector<std::string> architectures;
   for (const plan::Target& target : contents_->targets) {

@@ -3,6 +3,8 @@
 #include <unordered_map>
 
 #include "builder/order.h"
+#include "builder/plugins.h"
+#include "builder/sharing.h"
 #include "codegen/lower.h"
 
 namespace taut::builder {
@@ -19,7 +21,32 @@ Dim multiplications_in(ir::Value contraction) {
   return contraction.as<ir::op::Attention>()->causal ? all_keys / 2 : all_keys;
 }
 
-void add_segment(plan::Program& program, const ir::Graph& fused, const Tuning& tuning,
+/// Whether it is a state's storage, after something was written into it.
+bool is_placed(ir::Value value) {
+  return ir::is_any<ir::op::Overlay>(value) && !ir::is_any<ir::op::Fusion>(value.operand());
+}
+
+/// As `plan::Task` has them. A fusion that only copies its one operand counts too.
+Axes aliases_of(const ir::op::Fusion& fusion) {
+  if (const auto step = as_plugin_step(fusion)) {
+    return transformed(step->aliases, [&](int input) {
+      const int buffer = input < 0 ? -1 : step->input_buffers[input];
+      return std::ranges::count(step->input_buffers, buffer) == 1 ? buffer : -1;
+    });
+  }
+  const ir::Value result = fusion.region->outputs()[0].value;
+  if (fusion.region->outputs().size() != 1 || !ir::is_any<ir::op::Pad>(result) ||
+      result.shape() != result.operand().shape() ||
+      result.as<ir::op::Pad>()->before != Dims(result.rank(), 0))
+    return {};
+  ir::Value source = result.operand();
+  while (ir::is_any<ir::op::Reshape>(source)) source = source.operand();
+  const bool copies = ir::is_any<ir::op::Input>(source) && source.type().order.empty() &&
+                      result.type().order.empty();
+  return copies ? Axes{0} : Axes{};
+}
+
+void add_segment(plan::Program& program, const ir::Graph& fused, const int*& next_routine,
                  WeightTable& weights) {
   using Role = plan::Buffer::Role;
   plan::Segment segment{length(program.tasks), 0, length(fused.inputs()), {}};
@@ -32,29 +59,34 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const Tuning& t
   for (int i = 0; const ir::Value input : fused.inputs()) buffer_of(input, Role::input, i++);
   for (int i = 0; const ir::Output& output : fused.outputs()) {
     invariant(!buffers.contains(output.value), "each output has a buffer of its own");
-    buffer_of(output.value, Role::output, i++);
+    if (!is_placed(output.value)) buffer_of(output.value, Role::output, i);
+    ++i;
   }
   for (const auto& node : fused.nodes()) {
     if (!std::holds_alternative<ir::op::Overlay>(node->op)) continue;
-    const int whole = buffer_of(node->result());
+    const int whole = buffer_of(is_placed(node->result()) ? node->operands[0] : node->result());
+    buffers[node->result()] = whole;
     for (const ir::Value part : node->operands) buffers[part] = whole;
   }
 
   for (const auto& node : fused.nodes()) {
     if (const Tensor* weight = constant_of(node->result()))
       buffer_of(node->result(), Role::weight, weights.number_of(*weight));
+    if (const auto* weight = std::get_if<ir::op::Weight>(&node->op))
+      buffer_of(node->result(), Role::weight, weights.number_of(*weight));
     const auto* fusion = std::get_if<ir::op::Fusion>(&node->op);
     if (fusion == nullptr) continue;
     for (const Dim symbol : symbols_of(*fusion->region)) find_or_add(segment.symbols, symbol);
-    program.tasks.push_back({tuning.routine_of_fusion[program.tasks.size()],
-                             transformed(node->operands, buffer_of),
+    program.tasks.push_back({*next_routine++, transformed(node->operands, buffer_of),
                              transformed(axis_range(0, length(node->results)),
                                          [&](int i) { return buffer_of(node->result(i)); }),
                              operations_of(*fusion), node->origins,
-                             multiplications_in(codegen::find_contraction(*fusion))});
+                             multiplications_in(codegen::find_contraction(*fusion)),
+                             aliases_of(*fusion)});
   }
-  segment.end_task = length(program.tasks);
   order_tasks(program, segment.first_task);
+  share_buffers(program, segment.first_task);
+  segment.end_task = length(program.tasks);
   program.segments.push_back(std::move(segment));
 }
 
@@ -63,8 +95,9 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const Tuning& t
 plan::Program assemble(const Split& fused, Tuning tuning, WeightTable& weights) {
   plan::Program program{
       fused.inputs, fused.outputs, fused.guards, {}, std::move(tuning.routines), {},
-      {},           fused.script};
-  for (const auto& segment : fused.segments) add_segment(program, *segment, tuning, weights);
+      {},           fused.script,  fused.states};
+  const int* next_routine = tuning.routine_of_fusion.data();
+  for (const auto& segment : fused.segments) add_segment(program, *segment, next_routine, weights);
   return program;
 }
 

@@ -19,8 +19,10 @@ void order_tasks(plan::Program& program, int first) {
     for (const int buffer : task.writes) ++writers_left[buffer];
   }
   const auto may_move_up = [&](const plan::Task& task) {
+    // A state's old contents may still be needed.
     const auto is_small = [&](int buffer) {
-      return optimum(program.buffers[buffer].type.bytes()) <= kLargestResult;
+      return program.buffers[buffer].role != plan::Buffer::Role::input &&
+             optimum(program.buffers[buffer].type.bytes()) <= kLargestResult;
     };
     return std::ranges::all_of(task.reads, [&](int buffer) { return writers_left[buffer] == 0; }) &&
            std::ranges::all_of(task.writes, is_small);

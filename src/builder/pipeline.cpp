@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "builder/assemble.h"
+#include "builder/states.h"
 #include "builder/tuner.h"
 #include "ir/text.h"
 
@@ -57,6 +58,54 @@ bool has_packed_weights(ir::Graph& graph) {
   return found;
 }
 
+void note_weights(const ir::Graph& graph, WeightTable& table) {
+  for (const auto& node : graph.nodes()) {
+    if (const auto* weight = std::get_if<ir::op::Weight>(&node->op)) table.number_of(*weight);
+    for (const ir::Graph* region : ir::regions_of(node->op)) note_weights(*region, table);
+  }
+}
+
+std::vector<TargetOptions> target_options(Device device, const BuilderConfig& config) {
+  const runtime::Backend* backend =
+      config.targets.empty() ? &runtime::backend_for(device) : nullptr;
+  std::vector<std::string> architectures;
+  if (backend != nullptr) architectures = {backend->info().architecture};
+  for (const std::string& name : config.targets)
+    find_or_add(architectures, name == "sm_90a" ? std::string("sm_90") : name);
+  return transformed(architectures, [&](const std::string& architecture) {
+    return TargetOptions{architecture,
+                         backend,
+                         config.precision,
+                         config.vendor_libraries,
+                         config.hopper_kernels,
+                         config.effort,
+                         config.workspace_limit.value_or(kUnbounded)};
+  });
+}
+
+plan::Target make_target(const plan::Contents& contents, const TargetOptions& options,
+                         std::optional<Device> timed_on, const BuilderConfig& config,
+                         ProgressReporter& progress) {
+  const auto target = open_target(options);
+  // A first build takes the same road as a retargeting, which keeps the portable form complete.
+  auto graph = ir::parse(contents.graph, contents.weights);
+  const std::vector<plan::State> states = find_states(*graph, contents.states);
+  Split fused = split_into_segments(std::move(graph));
+  fused.states = states;
+  for (auto& segment : fused.segments)
+    segment = specialize(*segment, *target, contents.precision, states);
+  const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+  Tuning tuning = tune(fused, *target, kind, timed_on, config, progress);
+
+  progress.begin("packing", 1);
+  WeightTable table(contents.weights);
+  const std::string program = to_bytes(assemble(fused, std::move(tuning), table));
+  const std::string recipes = table.print_recipes();
+  progress.advance();
+  return {options.architecture, plan::kInterfaceVersion, program,
+          sublist(table.weights(), length(contents.weights), length(table.weights())), recipes};
+}
+
 }  // namespace
 
 void narrow(ir::Graph& graph, const BuilderConfig& config) {
@@ -100,6 +149,7 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
   };
   check_overrides(graph, config);
   if (config.io_type) change_io_type(graph, *config.io_type);
+  find_states(graph, config.states);
   progress.begin("optimising", length(pipeline));
   for (const Pass& pass : pipeline) {
     run_pass(pass, graph);
@@ -112,7 +162,8 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
         "no weights are packed: only those of matmuls and embedding tables can be");
 }
 
-std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision) {
+std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
+                                      const std::vector<plan::State>& states) {
   using namespace passes;
   const std::vector<Pass> pipeline{
       {"lower_quantization", [&](Graph& g) { lower_quantization(g, target.multiplies_float8()); }},
@@ -128,6 +179,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
        [&](Graph& g) {
          if (target.has_tensor_cores()) align_contractions(g);
        }},
+      {"place_states", [&](Graph& g) { place_states(g, states); }},
       {"assign_layouts", [&](Graph& g) { assign_layouts(g, target.layout_options()); }},
   };
   for (const Pass& pass : pipeline) run_pass(pass, graph);
@@ -136,7 +188,8 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
   return fused;
 }
 
-plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config) {
+plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config,
+                             const std::map<std::string, Tensor>& sources) {
   plan::Contents contents;
   contents.producer = format("Taut {}", version());
   contents.precision = config.precision;
@@ -147,7 +200,16 @@ plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config
   contents.outputs = transformed(graph.outputs(), [](const ir::Output& output) {
     return plan::describe(output.name, output.value.type());
   });
+  contents.states = config.states;
+  contents.workspace_limit = config.workspace_limit;
   WeightTable table;
+  if (config.refittable) {
+    contents.refitting = {transformed(sources, [&](const auto& entry) {
+      return plan::Source{entry.first, table.number_of(entry.second)};
+    })};
+    note_weights(graph, table);
+    contents.refitting->recipes = table.print_recipes();
+  }
   contents.graph =
       ir::print(graph, {.types = false, .origins = true, .store_weight = [&](const Tensor& weight) {
                           return table.number_of(weight);
@@ -156,32 +218,26 @@ plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config
   return contents;
 }
 
-void add_target(plan::Contents& contents, Device device, const BuilderConfig& config,
-                ProgressReporter& progress, bool tunes) {
-  const runtime::Backend* backend = config.target.empty() ? &runtime::backend_for(device) : nullptr;
-  std::string architecture = backend != nullptr ? backend->info().architecture : config.target;
-  if (architecture == "sm_90a") architecture.pop_back();
-  const auto target = open_target(
-      {architecture, backend, contents.precision, config.vendor_libraries, config.hopper_kernels});
+void check_targets(Device device, const BuilderConfig& config) {
+  for (const TargetOptions& options : target_options(device, config)) {
+    if (options.backend == nullptr) open_target(options);
+  }
+}
 
-  // A first build takes the same road as a retargeting, which keeps the portable form complete.
-  Split fused = split_into_segments(ir::parse(contents.graph, contents.weights));
-  for (auto& segment : fused.segments) segment = specialize(*segment, *target, contents.precision);
-  BuilderConfig effective = config;
-  effective.precision = contents.precision;
-  Tuning tuning =
-      tune(fused, *target, backend != nullptr && tunes ? std::optional(device) : std::nullopt,
-           effective, progress);
-
-  progress.begin("packing", 1);
-  WeightTable table(contents.weights);
-  const std::string program = to_bytes(assemble(fused, std::move(tuning), table));
-  std::erase_if(contents.targets,
-                [&](const plan::Target& old) { return old.architecture == architecture; });
-  contents.targets.push_back(
-      {architecture, plan::kInterfaceVersion, program,
-       sublist(table.weights(), length(contents.weights), length(table.weights()))});
-  progress.advance();
+void add_targets(plan::Contents& contents, Device device, BuilderConfig config,
+                 ProgressReporter& progress) {
+  config.precision = contents.precision;
+  config.profiles = contents.profiles;
+  if (!config.workspace_limit) config.workspace_limit = contents.workspace_limit;
+  contents.workspace_limit = config.workspace_limit;
+  const bool times = config.targets.empty() && config.effort != Effort::quick;
+  for (const TargetOptions& options : target_options(device, config)) {
+    plan::Target made = make_target(contents, options, times ? std::optional(device) : std::nullopt,
+                                    config, progress);
+    std::erase_if(contents.targets,
+                  [&](const plan::Target& old) { return old.architecture == made.architecture; });
+    contents.targets.push_back(std::move(made));
+  }
 }
 
 }  // namespace taut::builder

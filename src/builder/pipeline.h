@@ -14,14 +14,19 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
 void narrow(ir::Graph& graph, const BuilderConfig& config);
 
 /// The passes for one target, which leave only fusions. They use `graph` up.
-std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision);
+std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
+                                      const std::vector<plan::State>& states = {});
 
-/// A plan with the graph as its portable form, and no targets yet.
-plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config);
+/// A plan with the graph as its portable form, and no targets yet. `sources` are the weights that
+/// the graph was imported with, if it is refittable.
+plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config,
+                             const std::map<std::string, Tensor>& sources = {});
 
-/// Adds code for the device, or for `config.target`, in place of any that the plan had for it.
-/// Unless it `tunes`, kernels are picked by rule.
-void add_target(plan::Contents& contents, Device device, const BuilderConfig& config,
-                ProgressReporter& progress, bool tunes = true);
+/// Throws unless the device is there, or all of `config.targets` can be built for.
+void check_targets(Device device, const BuilderConfig& config);
+
+/// Adds code for the device, or for `config.targets`, in place of any that the plan had for them.
+void add_targets(plan::Contents& contents, Device device, BuilderConfig config,
+                 ProgressReporter& progress);
 
 }  // namespace taut::builder

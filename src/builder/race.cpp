@@ -96,7 +96,8 @@ double relative_error(const Tensor& got, const Tensor& want) {
 
 std::vector<int> race(const runtime::Backend& backend, runtime::Queue& queue,
                       const Problem& problem, const std::vector<plan::Variant>& variants,
-                      const plan::Variant* plain) {
+                      const plan::Variant* plain, Effort effort) {
+  const int patience = effort == Effort::thorough ? 3 : 1;
   const bool on_gpu = backend.info().architecture != "cpu";
   Trial trial(backend, problem, on_gpu ? kMostRepetitions : 1);
   std::vector<Runner> runners;
@@ -114,13 +115,13 @@ std::vector<int> race(const runtime::Backend& backend, runtime::Queue& queue,
   ranking.reserve(runners.size());
   for (Runner& runner : runners) ranking.push_back(&runner);
   const auto rank = [&] { std::ranges::stable_sort(ranking, {}, &Runner::milliseconds); };
-  time_rounds(ranking, kRounds);
+  time_rounds(ranking, patience * kRounds);
   rank();
   std::vector<Runner*> finalists = ranking;
   std::erase_if(finalists, [&](Runner* runner) {
     return runner->milliseconds() > kFinalistFactor * ranking[0]->milliseconds();
   });
-  if (finalists.size() > 1) time_rounds(finalists, kFinalRounds);
+  if (finalists.size() > 1) time_rounds(finalists, patience * kFinalRounds);
   rank();
   for (const Runner* runner : ranking)
     log(Severity::verbose, "  {:9.2f} us  {}", 1e3 * runner->milliseconds(),

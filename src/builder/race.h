@@ -9,7 +9,7 @@ namespace taut::builder {
 /// few that come close and agree too follow it. Nothing, if none agrees.
 std::vector<int> race(const runtime::Backend& backend, runtime::Queue& queue,
                       const Problem& problem, const std::vector<plan::Variant>& variants,
-                      const plan::Variant* plain);
+                      const plan::Variant* plain, Effort effort = Effort::normal);
 
 /// Pauses after a burst of that length. Under steady load a GPU slows down in waves, which would
 /// pick false winners.

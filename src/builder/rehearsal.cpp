@@ -18,7 +18,7 @@ Rehearsal::Rehearsal(const Split& fused, Tuning tuning, Device device, runtime::
 }
 
 runtime::Schedule Rehearsal::prepare(const std::vector<int>& variants) {
-  runtime::Schedule schedule(*executable_, 0, sizes_, variants);
+  runtime::Schedule schedule(*executable_, 0, sizes_, 0, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
@@ -28,7 +28,7 @@ runtime::Schedule Rehearsal::prepare(const std::vector<int>& variants) {
 
 double Rehearsal::time(runtime::Schedule& schedule, int runs) {
   schedule.bind(arena_.get(), transformed(ports_, [](const auto& port) { return port.get(); }));
-  const auto run = [&] { schedule.run(queue_, queue_.stream(), true); };
+  const auto run = [&] { schedule.run(queue_, queue_.stream(), {.may_record = true}); };
   // The last of these keeps the device busy while the timed ones are launched.
   if (!schedule.is_recorded()) run();
   run();
@@ -59,7 +59,14 @@ std::vector<int> Rehearsal::choose(const Bindings& sizes,
   const runtime::Backend& backend = executable_->backend();
   sizes_ = sizes;
   ports_.clear();
-  for (const plan::Port& port : concatenated(program.inputs, program.outputs)) {
+  std::vector<plan::Port> ports = concatenated(program.inputs, program.outputs);
+  for (const plan::State& state : program.states) {
+    ir::Type& storage = ports[state.input].type;
+    if (state.axis < 0) continue;
+    storage.shape[state.axis] =
+        max(storage.shape[state.axis], program.outputs[state.output].type.shape[state.axis]);
+  }
+  for (const plan::Port& port : ports) {
     const int64_t bytes = evaluate(port.type.bytes(), sizes);
     const Tensor pattern = trial_pattern(port.type.element, length(ports_));
     repeat_pattern(backend, ports_.emplace_back(backend.allocate(bytes)).get(), bytes, pattern);

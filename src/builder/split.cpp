@@ -14,7 +14,7 @@ using plan::Command;
 
 /// Each segment that needs one of these makes its own, which costs nothing.
 bool is_remade(Value value) {
-  return is_view(value) || ir::is_any<op::Constant, op::Iota, op::Sizes>(value);
+  return is_view(value) || is_constant(value) || ir::is_any<op::Iota, op::Sizes>(value);
 }
 
 class BlockMaker {
@@ -33,8 +33,9 @@ class BlockMaker {
       if (ir::is_for_host(node->op)) {
         add_command(*node);
       } else if (!is_remade(node->result()) && !registers_.contains(node->result())) {
-        homes_[node->result()] = open_run();
-        copy_node(homes_[node->result()], node->result());
+        const int run = open_run();
+        for (int i = 0; i < length(node->results); ++i) homes_[node->result(i)] = run;
+        copy_node(run, node->result());
       }
     }
     for (const ir::Output& output : graph_.outputs())
@@ -78,7 +79,9 @@ class BlockMaker {
         transformed(value.node().operands, [&](Value x) { return in_run(run, x); });
     ir::Node& copy = runs_[run].graph->append(value.node().op, operands);
     copy.origins = value.node().origins;
-    return runs_[run].copies[value] = copy.result();
+    for (int i = 0; i < length(copy.results); ++i)
+      runs_[run].copies[value.node().result(i)] = copy.result(i);
+    return copy.result(value.index());
   }
 
   Value in_run(int run, Value value) {

@@ -11,6 +11,7 @@ struct Split {
   plan::Script script;
   std::vector<plan::Port> inputs, outputs;
   std::vector<Guard> guards;  ///< Those that the inputs' shapes alone decide.
+  std::vector<plan::State> states = {};
 };
 
 /// A graph that needs nothing from the host gives one segment and no script.

@@ -39,6 +39,8 @@ struct TargetOptions {
   Precision precision = Precision::fp32;
   bool vendor_libraries = true;
   bool hopper_kernels = true;
+  Effort effort = Effort::normal;
+  int64_t workspace_limit = kUnbounded;
 };
 
 class Target {

@@ -8,21 +8,55 @@
 
 namespace taut::builder {
 
-std::string TimingCache::path_of(const std::string& key) const {
-  return format("{}/{}.routine", folder_, digest(key));
-}
+namespace {
 
-std::optional<plan::Routine> TimingCache::find(const std::string& key) const {
-  if (folder_.empty()) return std::nullopt;
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSuffix = ".routine";
+constexpr std::size_t kChecksumBytes = sizeof(std::uint64_t);
+
+/// The file, unless it is missing or damaged.
+std::optional<SharedBytes> read_entry(const std::string& path) {
   try {
-    const SharedBytes file = map_file(path_of(key));
+    const SharedBytes file = map_file(path);
     const auto checksum = from_bytes<std::uint64_t>(file.view);
-    const std::string_view body = file.view.substr(sizeof checksum);
-    return hash_bytes(body) == checksum ? std::optional(from_bytes<plan::Routine>(body))
-                                        : std::nullopt;
+    return hash_bytes(file.view.substr(kChecksumBytes)) == checksum ? std::optional(file)
+                                                                    : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
+}
+
+}  // namespace
+
+std::string TimingCache::path_of(const std::string& key) const {
+  return format("{}/{}{}", folder_, digest(key), kSuffix);
+}
+
+std::optional<plan::Routine> TimingCache::find(const std::string& key) const {
+  const auto file = folder_.empty() ? std::nullopt : read_entry(path_of(key));
+  if (!file) return std::nullopt;
+  return from_bytes<plan::Routine>(file->view.substr(kChecksumBytes));
+}
+
+int TimingCache::merge(const std::string& from) const {
+  std::error_code problem;
+  const fs::directory_iterator entries(from, problem);
+  if (problem)
+    fail(ErrorCode::io, "cannot read timing cache {}: {}", quote(from), problem.message());
+  fs::create_directories(folder_, problem);
+  if (problem)
+    fail(ErrorCode::io, "cannot write timing cache {}: {}", quote(folder_), problem.message());
+  int count = 0;
+  for (const fs::directory_entry& entry : entries) {
+    const std::string own = fs::path(folder_) / entry.path().filename();
+    const auto file =
+        own.ends_with(kSuffix) && !read_entry(own) ? read_entry(entry.path()) : std::nullopt;
+    if (!file) continue;
+    write_file(own, {file->view});
+    ++count;
+  }
+  return count;
 }
 
 void TimingCache::store(const std::string& key, const plan::Routine& routine) {

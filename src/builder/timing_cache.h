@@ -17,6 +17,9 @@ class TimingCache {
   std::optional<plan::Routine> find(const std::string& key) const;
   void store(const std::string& key, const plan::Routine& routine);
 
+  /// Copies in the whole entries of another folder that this lacks, and returns their number.
+  int merge(const std::string& from) const;
+
  private:
   std::string path_of(const std::string& key) const;
 

@@ -7,11 +7,13 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "builder/plugins.h"
 #include "builder/race.h"
 #include "builder/rehearsal.h"
 #include "builder/samples.h"
 #include "builder/timing_cache.h"
 #include "ir/text.h"
+#include "runtime/plugins.h"
 
 namespace taut::builder {
 namespace {
@@ -31,32 +33,46 @@ struct Contest {
   const ir::Node* node;
   std::string key;
   std::vector<Heat> heats = {};
+  std::vector<Axes> ladders = {};  ///< For each profile: its heats, by growing work.
 };
 
 /// Grows with every size that the fusion's time depends on.
-Dim work_of(const ir::Node& fusion) {
+Dim work_of(const ir::Node& fusion, const std::vector<plan::State>& states) {
   Dim work = product(std::get<ir::op::Fusion>(fusion.op).domain);
   for (const ir::Value operand : fusion.operands) {
     if (!operand.type().count().is_constant()) work = work + operand.type().count();
+  }
+  for (const plan::State& state : states) {
+    if (state.axis >= 0) work = substitute(work, {{state.spare, 0}});
   }
   return work;
 }
 
 class Tuner {
  public:
-  Tuner(const Split& fused, const Target& target, std::optional<Device> device,
+  Tuner(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
         const BuilderConfig& config, ProgressReporter& progress)
       : fused_(fused),
         target_(target),
+        kind_(kind),
         device_(device),
+        config_(config),
         progress_(progress),
         cache_(config.timing_cache),
-        samples_(sample_sizes(input_symbols(), fused.guards)) {
-    if (device && !samples_.empty())
+        symbols_(input_symbols(fused)) {
+    for (const Profile& profile :
+         config.profiles.empty() ? std::vector{Profile{}} : config.profiles) {
+      const SizeRanges ranges = ranges_in(fused, profile);
+      std::vector<Bindings> ladder;
+      if (device) ladder = sample_sizes(ranges, fused.guards, config.effort);
+      is_timed_.push_back(!ladder.empty());
+      samples_.push_back(ladder.empty() ? std::vector(1, optimum_sizes(ranges)) : ladder);
+    }
+    if (contains(is_timed_, true))
       queue_ = runtime::backend_for(*device).create_queue({.threads = config.threads});
-    if (!queue_) samples_ = {optimum_sizes(input_symbols())};
-    setting_ = format("{} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
-                      target.fingerprint(), config.precision, config.threads, queue_ != nullptr);
+    setting_ = format("{} {} {} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
+                      target.fingerprint(), config.precision, config.threads, queue_ != nullptr,
+                      config.effort, config.workspace_limit.value_or(-1));
     for (const auto& segment : fused.segments) {
       for (const auto& node : segment->nodes()) {
         if (std::holds_alternative<ir::op::Fusion>(node->op)) enter(*node);
@@ -85,14 +101,6 @@ class Tuner {
   }
 
  private:
-  Dims input_symbols() const {
-    Dims symbols;
-    for (const plan::Port& input : fused_.inputs) {
-      for (const Dim size : input.type.shape) collect_variables(size, symbols);
-    }
-    return symbols;
-  }
-
   /// A branch may be meant for other sizes, at which its kernels would leave their buffers.
   bool keeps_inner_guards(const Bindings& sample) const {
     const auto hold = [&](const std::vector<Guard>& guards) {
@@ -117,22 +125,46 @@ class Tuner {
     if (!is_new) return;
 
     Contest contest{known->second, &node, setting_ + text};
-    const Dim work = work_of(node);
-    // Made-up values for sizes that follow from data might break their guards, so they only steer.
-    Dims found = symbols_of(*fusion.region);
-    std::erase_if(found, [&](Dim symbol) { return contains(input_symbols(), symbol); });
-    for (const Bindings& sample : samples_) {
-      const Bindings sizes = concatenated(sample, optimum_sizes(found));
-      if (!contest.heats.empty() &&
-          evaluate(work, sizes) <= evaluate(work, contest.heats.back().problem.sizes))
-        continue;
-      contest.heats.push_back(
-          {make_problem(node, sizes), queue_ && found.empty() && keeps_inner_guards(sample)});
-      contest.key += format(" {}", evaluate(work, sizes));
-    }
+    const Dim work = work_of(node, fused_.states);
+    for (int profile = 0; profile < length(samples_); ++profile) add_ladder(contest, work, profile);
+    if (const auto step = as_plugin_step(fusion))
+      contest.key += format(" of {}", runtime::PluginInstance(step->plugin).candidates(kind_));
     const auto cached = cache_.find(contest.key);
-    result_.routines.push_back(cached.value_or(plan::Routine{work, {}}));
+    result_.routines.push_back(cached.value_or(plan::Routine{work}));
     if (!cached) contests_.push_back(std::move(contest));
+  }
+
+  /// Profiles share a heat where the fusion sees the same sizes.
+  void add_ladder(Contest& contest, Dim work, int profile) const {
+    const Dims own = symbols_of(*std::get<ir::op::Fusion>(contest.node->op).region);
+    // Made-up values for sizes that follow from data might break their guards, so they only steer.
+    Dims found = own;
+    std::erase_if(found, [&](Dim symbol) { return contains(symbols_, symbol); });
+    Axes& ladder = contest.ladders.emplace_back();
+    for (const Bindings& sample : samples_[profile]) {
+      const Bindings sizes = concatenated(sample, optimum_sizes(found));
+      if (!ladder.empty() &&
+          evaluate(work, sizes) <= evaluate(work, contest.heats[ladder.back()].problem.sizes))
+        continue;
+      const Shape values = evaluate(own, sizes);
+      const auto same = std::ranges::find(contest.heats, values, [&](const Heat& heat) {
+        return evaluate(own, heat.problem.sizes);
+      });
+      ladder.push_back(static_cast<int>(same - contest.heats.begin()));
+      if (same == contest.heats.end()) {
+        contest.heats.push_back(
+            {make_problem(*contest.node, sizes),
+             is_timed_[profile] && found.empty() && keeps_inner_guards(sample)});
+      }
+      contest.key += format(" {}:{}", profile, values);
+    }
+  }
+
+  std::vector<Candidate> offer(const Problem& problem) const {
+    auto step = as_plugin_step(problem.fusion);
+    if (!step) return target_.offer(problem);
+    step->workspace_limit = config_.workspace_limit.value_or(kUnbounded);
+    return offer_plugin(*std::move(step), kind_, problem.sizes);
   }
 
   void compile() {
@@ -142,7 +174,7 @@ class Tuner {
     }
     progress_.begin("compiling", length(heats));
     parallel_each(length(heats), [&](int64_t i) {
-      heats[i]->candidates = target_.offer(heats[i]->problem);
+      heats[i]->candidates = offer(heats[i]->problem);
       heats[i]->made.resize(heats[i]->candidates.size());
       for (std::size_t next = 0; !heats[i]->is_raced && next < heats[i]->made.size(); ++next) {
         if ((heats[i]->made[next] = heats[i]->candidates[next].make())) break;
@@ -181,8 +213,9 @@ class Tuner {
     if (!variants.empty() && (!heat.is_raced || is_empty || (variants.size() == 1 && !plain)))
       heat.finalists = {variants[0]};
     else if (!variants.empty())
-      heat.finalists = permuted(variants, race(runtime::backend_for(*device_), *queue_,
-                                               heat.problem, variants, plain ? &*plain : nullptr));
+      heat.finalists =
+          permuted(variants, race(runtime::backend_for(*device_), *queue_, heat.problem, variants,
+                                  plain ? &*plain : nullptr, config_.effort));
     if (!heat.finalists.empty()) return;
     if (!plain) fail(ErrorCode::internal, "internal error: no candidate works");
     heat.finalists = {*plain};
@@ -205,10 +238,18 @@ class Tuner {
       }
     }
     Rehearsal rehearsal(fused_, std::move(cast), *device_, *queue_);
-    progress_.begin("rehearsing", length(samples_));
-    for (const Bindings& sizes : samples_) {
+    std::vector<std::pair<int, Bindings>> samples;
+    for (int profile = 0; profile < length(samples_); ++profile) {
+      for (const Bindings& sizes : samples_[profile]) {
+        if (std::ranges::count(samples, sizes, &std::pair<int, Bindings>::second) == 0)
+          samples.emplace_back(profile, sizes);
+      }
+    }
+    progress_.begin("rehearsing", length(samples));
+    for (const auto& sample : samples) {
+      const Bindings& sizes = sample.second;
       auto finalists = transformed(result_.routines, [&](const plan::Routine& routine) {
-        return std::vector{routine.variant_for(evaluate(routine.work, sizes))};
+        return std::vector{routine.variant_for(sizes, sample.first)};
       });
       std::vector<std::pair<int, Heat*>> open;
       for (Contest& contest : contests_) {
@@ -230,27 +271,39 @@ class Tuner {
   /// Makes the routine from each heat's best.
   void record(const Contest& contest) {
     plan::Routine& routine = result_.routines[contest.routine];
-    routine.variants.clear();
-    double previous_work = 0;
-    for (const Heat& heat : contest.heats) {
-      const plan::Variant& winner = heat.finalists[0];
-      const auto work = static_cast<double>(evaluate(routine.work, heat.problem.sizes));
-      if (routine.variants.empty() || to_bytes(routine.variants.back()) != to_bytes(winner)) {
-        if (!routine.variants.empty())
-          routine.variants.back().most_work = std::llround(std::sqrt(previous_work * work));
-        routine.variants.push_back(winner);
+    routine = {routine.work};
+    std::vector<std::string> encoded;
+    for (const Axes& heats : contest.ladders) {
+      std::vector<plan::Rung>& ladder = routine.ladders.emplace_back();
+      double previous_work = 0;
+      for (const int number : heats) {
+        const Heat& heat = contest.heats[number];
+        const int variant = find_or_add(encoded, to_bytes(heat.finalists[0]));
+        if (variant == length(routine.variants)) routine.variants.push_back(heat.finalists[0]);
+        const auto work = static_cast<double>(evaluate(routine.work, heat.problem.sizes));
+        if (ladder.empty() || ladder.back().variant != variant) {
+          if (!ladder.empty())
+            ladder.back().most_work = std::llround(std::sqrt(previous_work * work));
+          ladder.push_back({variant});
+        }
+        previous_work = work;
       }
-      previous_work = work;
     }
     cache_.store(contest.key, routine);
   }
 
   const Split& fused_;
   const Target& target_;
+  DeviceKind kind_;
   std::optional<Device> device_;
+  const BuilderConfig& config_;
   ProgressReporter& progress_;
   TimingCache cache_;
-  std::vector<Bindings> samples_;
+  Dims symbols_;
+  // For each profile.
+  std::vector<std::vector<Bindings>> samples_;
+  std::vector<bool> is_timed_;
+
   std::unique_ptr<runtime::Queue> queue_;
   std::string setting_;
   std::unordered_map<std::string, int> routine_numbers_;
@@ -272,14 +325,17 @@ std::string operations_of(const ir::op::Fusion& fusion) {
     const bool computes = !node->operands.empty() && !is_view(value) &&
                           !ir::is_any<ir::op::Cast, ir::op::KeepWide>(value) &&
                           !value.is(ir::Function::copy);
-    if (computes) find_or_add(names, ir::name(node->op));
+    const auto* custom = value.as<ir::op::Custom>();
+    if (computes)
+      find_or_add(names,
+                  custom != nullptr ? std::string_view(custom->plugin.name) : ir::name(node->op));
   }
   return names.empty() ? "copy" : join(names, " ");
 }
 
-Tuning tune(const Split& fused, const Target& target, std::optional<Device> device,
+Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress) {
-  return Tuner(fused, target, device, config, progress).run();
+  return Tuner(fused, target, kind, device, config, progress).run();
 }
 
 }  // namespace taut::builder

@@ -18,7 +18,7 @@ std::string operations_of(const ir::op::Fusion& fusion);
 
 /// Finds a routine for each distinct fusion: in the timing cache, or by compiling its candidates on
 /// all cores and racing them on the device. Without a device, the first candidate wins.
-Tuning tune(const Split& fused, const Target& target, std::optional<Device> device,
+Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress);
 
 }  // namespace taut::builder

@@ -7,10 +7,12 @@
 namespace taut::calibration {
 
 Drafts::Drafts(const ir::Graph& graph, Device device, BuilderConfig config)
-    : device_(config.target.empty() ? device : Device::cpu()),
+    : device_(config.targets.empty() ? device : Device::cpu()),
       config_(std::move(config)),
       original_(builder::make_portable(graph, config_)) {
-  config_.target.clear();
+  config_.targets.clear();
+  config_.states.clear();
+  config_.effort = Effort::quick;
 }
 
 Context Drafts::make(bool in_float32, const std::function<void(ir::Graph&)>& change) const {
@@ -21,7 +23,7 @@ Context Drafts::make(bool in_float32, const std::function<void(ir::Graph&)>& cha
   builder::narrow(*graph, config);
   plan::Contents contents = builder::make_portable(*graph, config);
   builder::ProgressReporter silent({});
-  builder::add_target(contents, device_, config, silent, false);
+  builder::add_targets(contents, device_, config, silent);
   return Engine(PlanAccess::make(std::move(contents)), device_)
       .create_context({.threads = config.threads, .cuda_graphs = false});
 }

@@ -70,6 +70,15 @@ Value unpacked(const Values& x, const op::Unpack& attributes) {
   return cast((steps - zero) * spread(x[1]), attributes.element);
 }
 
+Value placed(Value storage, Value part, const Dims& starts) {
+  Dims after = storage.shape();
+  for (int axis = 0; axis < part.rank(); ++axis)
+    after[axis] = after[axis] - starts[axis] - part.size(axis);
+  const Value yes = cast(scalar(part, 1), DataType::boolean);
+  return select(pad(broadcast_to(yes, part.shape()), starts, after, logical_not(yes)),
+                pad(part, starts, after, scalar(part, 0)), storage);
+}
+
 }  // namespace
 
 Value repeat_heads(Value x, Dim heads) {
@@ -95,6 +104,7 @@ Value decompose(Value composite) {
     return broadcast_to(quantized(x, composite.element()), composite.shape());
   if (is_any<op::Dequantize>(composite)) return broadcast_to(dequantized(x), composite.shape());
   if (const auto* attributes = composite.as<op::Unpack>()) return unpacked(x, *attributes);
+  if (const auto* place = composite.as<op::Place>()) return placed(x[0], x[1], place->starts);
   if (composite.as<op::Overlay>() != nullptr) {
     return std::accumulate(x.begin() + 1, x.end(), x[0], [](Value whole, Value part) {
       return is_float(whole.element()) ? select(map(Function::is_nan, {whole}), part, whole)

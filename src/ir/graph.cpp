@@ -164,12 +164,14 @@ void Graph::rewrite(const Rule& rule) {
   for (std::unique_ptr<Node>& owned : pending) {
     Node& node = *nodes_.emplace_back(std::move(owned));
     for (Value& operand : node.operands) follow_replacement(operand);
-    if (node.results.size() != 1 || is_for_host(node.op) || is_removable(node)) continue;
+    if (node.results.empty() || is_for_host(node.op) || is_removable(node)) continue;
     origins_ = node.origins;
     const Value replacement = rule(node.result());
     if (!replacement || replacement == node.result()) continue;
     const bool is_new = &replacement.node() == nodes_.back().get();
     replace(node.result(), replacement, is_new && !replacement.node().operands.empty());
+    for (int i = 1; replacement.as<op::Custom>() != nullptr && i < length(node.results); ++i)
+      replace(node.result(i), replacement.node().result(i), false);
   }
   origins_.clear();
   for (Output& output : outputs_) follow_replacement(output.value);

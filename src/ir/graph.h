@@ -111,9 +111,10 @@ class Graph {
   /// A rule that every node added from now on passes through. Empty for none.
   void set_eager_rule(Rule rule) { eager_rule_ = std::move(rule); }
 
-  /// Offers each input, and each used node with one result that is not for the host, to `rule`,
-  /// once and in order, with its operands already replaced. The nodes that the rule adds come just
-  /// after it. Unused nodes are then dropped.
+  /// Offers the first result of each input, and of each used node that is not for the host, to
+  /// `rule`, once and in order, with its operands already replaced. The nodes that the rule adds
+  /// come just after it. A plugin that replaces another does so in all its results. Unused nodes
+  /// are then dropped.
   void rewrite(const Rule& rule);
   /// Keeps every input.
   void remove_unused_nodes();

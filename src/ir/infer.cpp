@@ -86,6 +86,10 @@ Type infer(const op::Constant& constant, const Types& operands) {
   return {constant.tensor.type(), to_dims(constant.tensor.shape())};
 }
 
+Type infer(const op::Weight& weight, const Types& operands) {
+  return infer(op::Constant{weight.tensor}, operands);
+}
+
 Type infer(const op::Iota& iota, const Types& operands) {
   expect_count(operands, 0, 0);
   return shaped(DataType::int64, {iota.count});
@@ -415,6 +419,32 @@ Types infer(const op::Fusion& fusion, const Types& operands) {
   expect_valid(operands == input_types(*fusion.region), "a fusion takes {}, but was given {}",
                input_types(*fusion.region), operands);
   return output_types(*fusion.region);
+}
+
+Types infer(const op::Custom& custom, const Types& operands) {
+  expect_count(operands, 1, 1 << 30);
+  expect_valid(!custom.results.empty() && custom.aliases.size() == custom.results.size(),
+               "a plugin must have at least one result, and say of each where it lives");
+  for (int i = 0; i < length(custom.results); ++i) {
+    const Type result = shaped(custom.results[i].element, custom.results[i].shape);
+    const int alias = custom.aliases[i];
+    if (alias == -1) continue;
+    expect_valid(
+        alias >= 0 && alias < length(operands) && std::ranges::count(custom.aliases, alias) == 1,
+        "output {} cannot live in input {}, which is missing or taken", i, alias);
+    expect_valid(
+        result.element == operands[alias].element && result.count() == operands[alias].count(),
+        "output {} is {}, so it cannot live in input {}, which is {}", i, result, alias,
+        operands[alias]);
+  }
+  return custom.results;
+}
+
+Type infer(const op::Place& place, const Types& operands) {
+  expect_count(operands, 2, 2);
+  expect_same_element(operands[0], operands[1]);
+  infer(op::Slice{place.starts, Shape(place.starts.size(), 1), operands[1].shape}, {operands[0]});
+  return operands[0];
 }
 
 Type infer(const op::Overlay& /*overlay*/, const Types& operands) {

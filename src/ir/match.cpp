@@ -33,7 +33,11 @@ std::unordered_map<Value, Value> find_sole_users(const Graph& graph) {
 }
 
 const Tensor* constant_of(Value value) {
-  return is_constant(value) ? &value.as<op::Constant>()->tensor : nullptr;
+  return is_any<op::Constant>(value) ? &value.as<op::Constant>()->tensor : nullptr;
+}
+
+const Tensor* present_contents(Value value) {
+  return is_any<op::Weight>(value) ? &value.as<op::Weight>()->tensor : constant_of(value);
 }
 
 std::optional<double> scalar_of(Value value) {

@@ -25,8 +25,14 @@ inline bool is_elementwise(Value value) {
 /// Attention counts too: like the others, it reads whole operands from memory.
 inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::Attention>(value); }
 /// Whether it has kernels of its own, which take dense operands and no epilogue.
-inline bool is_standalone(Value value) { return is_any<op::Scatter, op::Prefix, op::Sort>(value); }
-inline bool is_constant(Value value) { return is_any<op::Constant>(value); }
+inline bool is_standalone(Value value) {
+  return is_any<op::Scatter, op::Prefix, op::Sort, op::Custom>(value);
+}
+inline bool overwrites_state(Value value) {
+  return is_any<op::Place>(value) && value.as<op::Place>()->overwrites;
+}
+/// Whether it is the same in every run of an engine.
+inline bool is_constant(Value value) { return is_any<op::Constant, op::Weight>(value); }
 
 /// The unpack node whose rows are the columns of a dot's right operand, or null.
 Value find_packed_weights(Value dot);
@@ -40,8 +46,10 @@ Value skip_float_casts(Value value);
 /// For each value that exactly one operand refers to, and no output: the result of that node.
 std::unordered_map<Value, Value> find_sole_users(const Graph& graph);
 
-/// The tensor, if the value is a constant.
+/// The tensor, if the value is a constant that no refit changes.
 const Tensor* constant_of(Value value);
+/// The same for any constant. It may steer a choice of types or kernels, and nothing else.
+const Tensor* present_contents(Value value);
 /// The number that fills the value, if it is a view of a constant with one element.
 std::optional<double> scalar_of(Value value);
 inline bool is_scalar(Value value) { return scalar_of(value).has_value(); }

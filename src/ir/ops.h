@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "ir/custom.h"
 #include "ir/function.h"
 #include "ir/type.h"
 
@@ -13,6 +14,7 @@ namespace taut::ir {
 class Graph;
 /// A graph inside an operation. It sees the symbols around it, but values only through its inputs.
 using Region = std::shared_ptr<Graph>;
+struct Recipe;
 
 namespace op {
 
@@ -28,6 +30,14 @@ struct Input {
 struct Constant {
   static constexpr std::string_view kName = "constant";
   Tensor tensor;
+  TAUT_FIELDS(tensor)
+};
+
+/// A constant that a refit may replace, so that no result may rest on its present contents.
+struct Weight {
+  static constexpr std::string_view kName = "weight";
+  Tensor tensor;
+  std::shared_ptr<const Recipe> recipe = {};  ///< Null unless it was folded from others.
   TAUT_FIELDS(tensor)
 };
 
@@ -252,6 +262,15 @@ struct Unpack {
   TAUT_FIELDS(element, bits, length, block)
 };
 
+/// A plugin. Where `aliases[k]` is not -1, result k starts out as a copy of that operand.
+struct Custom {
+  static constexpr std::string_view kName = "custom";
+  PluginUse plugin;
+  std::vector<Type> results;
+  Axes aliases;
+  TAUT_FIELDS(plugin, results, aliases)
+};
+
 // ---- What the host does between kernels. A symbol that first appears in a region's input or in a
 // result takes its value from the tensor that arrives there.
 
@@ -301,6 +320,15 @@ struct Loop {
 
 // ---- What only a target has
 
+/// The first operand, a state's storage, with the second written into it from `starts` on. It is
+/// done in place. Unless it `overwrites`, nothing reads what was there before.
+struct Place {
+  static constexpr std::string_view kName = "place";
+  Dims starts;
+  bool overwrites = false;
+  TAUT_FIELDS(starts, overwrites)
+};
+
 /// Nodes that run as one kernel, with at most one anchor: a contraction, attention, a window
 /// reduction, or reductions over the same axes. The kernel loops over `domain`, which is the shape
 /// of the anchor's result, or of a reduction's operand. Each step gives the element `indices[k]`
@@ -315,7 +343,8 @@ struct Fusion {
 
 /// One buffer, of which several fusions each write a part. A part stands as a value of the whole
 /// shape, padded with NaN, and each element is taken from the operand that has a number there.
-/// Integer parts are padded with zeros, and added.
+/// Integer parts are padded with zeros, and added. If the first operand is an input, the parts are
+/// written into its memory.
 struct Overlay {
   static constexpr std::string_view kName = "overlay";
   TAUT_FIELDS()
@@ -329,7 +358,13 @@ using Op =
                  op::Pad, op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce,
                  op::Prefix, op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
                  op::Quantize, op::Dequantize, op::Unpack, op::ReadSizes, op::Retype, op::Draw,
-                 op::If, op::Loop, op::Fusion, op::Overlay>;
+                 op::If, op::Loop, op::Fusion, op::Overlay, op::Weight, op::Custom, op::Place>;
+
+/// How a weight follows from constants and other weights, which are the recipes without operands.
+struct Recipe {
+  Op operation;
+  std::vector<std::shared_ptr<const Recipe>> operands = {};
+};
 
 /// Whether it is done between kernels. Passes leave these alone.
 bool is_for_host(const Op& operation);

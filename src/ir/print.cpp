@@ -26,6 +26,8 @@ class Printer {
 
   std::string attributes(const Op& operation) {
     if (std::holds_alternative<op::Map>(operation)) return "";
+    if (const auto* weight = std::get_if<op::Weight>(&operation))
+      return " " + stored(weight->tensor);
     return std::visit([this](const auto& listed) { return this->fields(listed); }, operation);
   }
 
@@ -72,6 +74,8 @@ class Printer {
   std::string field(const std::string& text) { return quote(text); }
   std::string field(DataType element) { return std::string(short_name(element)); }
   std::string field(const Window& window) { return fields(window).substr(1); }
+  std::string field(const PluginUse& plugin) { return fields(plugin).substr(1); }
+  std::string field(const PluginField& attribute) { return fields(attribute).substr(1); }
 
   std::string field(Dim size) {
     collect_variables(size, variables_);
@@ -83,11 +87,14 @@ class Printer {
     return to_string(type);
   }
 
+  std::string stored(const Tensor& tensor) const {
+    return format("{} #{}", Type{tensor.type(), to_dims(tensor.shape())},
+                  options_.store_weight ? options_.store_weight(tensor) : 0);
+  }
+
   std::string field(const Tensor& tensor) {
-    const std::string type = to_string(Type{tensor.type(), to_dims(tensor.shape())});
-    if (tensor.count() > kMostInlineElements) {
-      return format("{} #{}", type, options_.store_weight ? options_.store_weight(tensor) : 0);
-    }
+    if (tensor.count() > kMostInlineElements) return stored(tensor);
+    const Type type{tensor.type(), to_dims(tensor.shape())};
     if (!is_float(tensor.type())) return format("{} {}", type, to_integers(tensor));
     const std::vector<double> values = to_reals(tensor);
     if (tensor.type() == DataType::float64) return format("{} {}", type, values);

@@ -20,8 +20,8 @@ namespace taut::ir {
 struct PrintOptions {
   bool types = true;
   bool origins = false;
-  /// Takes each constant too large to spell out, and returns the number that stands for it. With
-  /// none, such constants are all `#0`.
+  /// Takes each weight, and each constant too large to spell out, and returns the number that
+  /// stands for it. With none, such constants are all `#0`.
   std::function<int(const Tensor&)> store_weight = {};
 };
 

@@ -5,6 +5,7 @@
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
 #include "reference/fold.h"
+#include "runtime/plugins.h"
 
 namespace taut::onnx {
 namespace {
@@ -12,10 +13,7 @@ namespace {
 /// Collects what is not supported, so that the user hears of all of it at once.
 class Refusals {
  public:
-  explicit Refusals(const Model& model) : lines_(model.unsupported) {
-    look_through(model, model);
-    for (const auto& entry : model.functions) look_through(entry.second, model);
-  }
+  explicit Refusals(const Model& model) : lines_(model.unsupported) { look_through(model, model); }
 
   void add(const Node& node, const std::string& reason) {
     nodes_[format("{}: {}", node.full_type(), reason)].push_back(quote(node.name));
@@ -36,8 +34,11 @@ class Refusals {
   /// For what is wrong whatever the operands are.
   void look_through(const Subgraph& graph, const Model& model) {
     for (const Node& node : graph.nodes) {
-      if (find_operator(node.full_type()) == nullptr &&
-          !model.functions.contains(node.full_type())) {
+      const std::string type = node.full_type();
+      const bool is_plugin = runtime::find_plugin(type) != nullptr;
+      const bool is_call = !is_plugin && model.functions.contains(type);
+      if (is_call && called_.insert(type).second) look_through(model.functions.at(type), model);
+      if (!is_plugin && !is_call && find_operator(type) == nullptr) {
         add(node, why_unsupported(node));
       } else if (!node.problem.empty()) {
         add(node, node.problem);
@@ -47,6 +48,7 @@ class Refusals {
   }
 
   std::vector<std::string> lines_;
+  std::set<std::string> called_;
   std::map<std::string, std::vector<std::string>> nodes_;
 };
 
@@ -60,11 +62,14 @@ Value fold_small(Value value) {
 
 void expect_supported(const Model& model) { Refusals(model).throw_if_any(); }
 
-Importer::Importer(const Model& model, const std::vector<Profile>& profiles)
+Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
+                   const std::map<std::string, Tensor>& weights)
     : model_(model), input_shapes_(as_tensors(model.inputs), profiles) {
   expect_supported(model);
   graph_->set_eager_rule(fold_small);
   for (const Input& input : model.inputs) add(input);
+  for (const auto& [name, tensor] : weights)
+    scope_.define(name, graph_->add(ir::op::Weight{tensor}));
 
   Refusals refusals(model);
   std::unordered_set<std::string_view> missing;

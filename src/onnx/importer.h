@@ -11,8 +11,10 @@ namespace taut::onnx {
 class Importer {
  public:
   /// Imports all that the model holds so far, and keeps a reference to it. Its nodes must be
-  /// sorted. One error lists everything that is not supported.
-  Importer(const Model& model, const std::vector<Profile>& profiles);
+  /// sorted. One error lists everything that is not supported. `weights` stand in for the
+  /// constants of their names, and can be refitted.
+  Importer(const Model& model, const std::vector<Profile>& profiles,
+           const std::map<std::string, Tensor>& weights = {});
 
   void add(const Input& input);
   void add(const Node& node) { scope_.add(node); }

@@ -49,7 +49,9 @@ std::string why_unsupported(const Node& node) {
   if (node.type == "ImageDecoder") return "image decoding is not supported";
   const bool takes_text = node.type.starts_with("String") || node.type == "RegexFullMatch" ||
                           node.type == "TfIdfVectorizer";
-  return takes_text ? "strings are not supported" : "the operator is not supported";
+  if (takes_text) return "strings are not supported";
+  return node.domain.empty() ? "the operator is not supported"
+                             : "the operator is not supported, and no plugin has that name";
 }
 
 bool only_moves_elements(const std::string& full_type) {

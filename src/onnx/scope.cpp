@@ -2,6 +2,8 @@
 
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
+#include "onnx/plugins.h"
+#include "runtime/plugins.h"
 
 namespace taut::onnx {
 
@@ -49,6 +51,12 @@ void Scope::add(const Node& node) {
 
 Items Scope::import(const Node& node, Items inputs) {
   const std::string type = node.full_type();
+  if (const TautPlugin* plugin = runtime::find_plugin(type)) {
+    while (!inputs.empty() && !inputs.back()) inputs.pop_back();
+    const Values results =
+        import_plugin(*plugin, node, Import(*this, node, std::move(inputs)).inputs());
+    return {results.begin(), results.end()};
+  }
   if (model_.functions.contains(type)) return call(model_.functions.at(type), node, inputs);
   const Operator* found = find_operator(type);
   if (found == nullptr || !node.problem.empty())

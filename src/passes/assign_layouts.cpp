@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/views.h"
 #include "passes/passes.h"
@@ -61,14 +62,22 @@ bool has_contiguous_heads(Value value) {
 
 class Layouts {
  public:
-  explicit Layouts(const LayoutOptions& options) : options_(options) {}
+  Layouts(const Graph& graph, const LayoutOptions& options) : options_(options) {
+    for (const ir::Output& output : graph.outputs()) {
+      if (overwrites_state(output.value)) overwritten_.insert(output.value.operand());
+    }
+  }
 
   Value assign(Value value) {
     if (is_view(value) || value.node().operands.empty()) return {};
+    if (ir::is_any<op::Place>(value)) return overwrites_state(value) ? write_back(value) : Value();
     if (is_standalone(value) || ir::is_any<op::Unpack>(value)) {
-      const Values dense = transformed(value.node().operands, [&](Value x) {
-        return readable(x, is_dense_in(x, row_major(x)), row_major(x));
-      });
+      Values dense = value.node().operands;
+      for (int i = 0; i < length(dense); ++i) {
+        const Value x = dense[i];
+        dense[i] =
+            readable(x, is_dense_in(x, row_major(x)), row_major(x), !updates_state(value, i));
+      }
       return dense == value.node().operands ? value : rebuild(value, dense);
     }
     if (!is_contraction(value)) {
@@ -84,6 +93,21 @@ class Layouts {
   }
 
  private:
+  /// States are written back one after another, so what is written must not lie in any of them.
+  Value write_back(Value place) {
+    const Value part = place.operand(1);
+    const bool fits =
+        is_dense_in(part, row_major(part)) && !ir::is_any<op::Input, op::Place>(view_base(part));
+    const Value own = readable(part, fits, row_major(part));
+    return own == part ? place : rebuild(place, {place.operand(0), own});
+  }
+
+  bool updates_state(Value value, int operand) const {
+    const auto* custom = value.as<op::Custom>();
+    return custom != nullptr && contains(custom->aliases, operand) &&
+           overwritten_.contains(view_base(value.operand(operand)));
+  }
+
   /// That of the largest operand which is computed at run time.
   static Axes inherited_order(Value value) {
     Value largest;
@@ -151,16 +175,18 @@ class Layouts {
   }
 
   LayoutOptions options_;
+  std::unordered_set<Value> overwritten_;
   std::unordered_map<Value, std::map<Axes, Value>> copies_;
 };
 
 }  // namespace
 
 void assign_layouts(Graph& graph, const LayoutOptions& options) {
-  Layouts layouts(options);
+  Layouts layouts(graph, options);
   graph.rewrite([&](Value value) { return layouts.assign(value); });
   for (int i = 0; i < length(graph.outputs()); ++i) {
-    graph.set_output(i, map(Function::copy, {graph.outputs()[i].value}));
+    const Value output = graph.outputs()[i].value;
+    if (!ir::is_any<op::Place>(output)) graph.set_output(i, map(Function::copy, {output}));
   }
 }
 

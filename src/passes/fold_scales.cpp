@@ -21,7 +21,7 @@ struct Layer {
 /// The constant as a scalar or a vector, if that is how it lies along the channels of the layer
 /// that `view` shows.
 Value as_channel_vector(Value constant, Value view, const Layer& layer) {
-  if (!std::ranges::all_of(to_reals(*constant_of(constant)),
+  if (!std::ranges::all_of(to_reals(*present_contents(constant)),
                            [](double x) { return std::isfinite(x); }))
     return {};
   if (constant.rank() == 0) return constant;

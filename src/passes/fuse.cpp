@@ -6,6 +6,8 @@
 #include "passes/fusion_groups.h"
 #include "passes/quantized.h"
 #include "passes/ranges.h"
+#include "reference/fold.h"
+#include "shape/indexing.h"
 
 namespace taut::passes {
 namespace {
@@ -90,10 +92,16 @@ class Outliner {
     return narrow ? *half_ : value.element();
   }
 
+  ir::Op narrowed_constant(Value value) const {
+    const DataType type = storage_type(value);
+    return type == value.element() ? value.node().op
+                                   : reference::fold(op::Cast{type}, {value.node().op});
+  }
+
   /// The value of the fused graph that holds `value`.
   Value outer(Value value) {
     if (!outer_.contains(value)) {
-      outer_[value] = constant(*fused_, constant_of(value)->cast(storage_type(value)));
+      outer_[value] = fused_->add(narrowed_constant(value));
       outer_[value].set_order(value.type().order);
     }
     return outer_[value];
@@ -126,6 +134,12 @@ class Outliner {
       const Values operands =
           transformed(value.node().operands, [&](Value x) { return clone(region, x); });
       for (const std::string& origin : value.node().origins) find_or_add(region.origins, origin);
+      if (ir::is_any<op::Custom>(value)) {
+        ir::Node& custom = region.graph->append(value.node().op, operands);
+        for (int i = 0; i < length(custom.results); ++i)
+          region.clones[value.node().result(i)] = custom.result(i);
+        return region.clones[value];
+      }
       const bool narrows =
           ir::is_any<op::Cast>(value) && value.type().order == value.operand().type().order;
       copy = narrows ? cast_once(region, operands[0], value.element())
@@ -141,20 +155,42 @@ class Outliner {
     const Value whole = part.concat;
     const int axis = whole.as<op::Concat>()->axis;
     Dims before(whole.rank(), 0);
-    Dims after = before;
-    for (int i = 0; i < length(whole.node().operands); ++i) {
-      Dim& amount = (i < part.operand ? before : after)[axis];
-      if (i != part.operand) amount = amount + whole.operand(i).size(axis);
-    }
+    for (int i = 0; i < part.operand; ++i)
+      before[axis] = before[axis] + whole.operand(i).size(axis);
     const Value own =
         cast_once(region, clone(region, whole.operand(part.operand)), storage_type(whole));
-    const double nothing = is_float(own.element()) ? std::numeric_limits<double>::quiet_NaN() : 0;
-    const Value padded = region.graph->add(op::Pad{before, after}, {own, scalar(own, nothing)});
-    padded.set_order(whole.type().order);
-    region.graph->add_output("", padded);
-    Dims index = part.index;
-    index[axis] = index[axis] + before[axis];
+    return add_padded(own, whole.type(), before, part.index);
+  }
+
+  static Dims add_padded(Value part, const ir::Type& whole, const Dims& starts, Dims index) {
+    Dims after = whole.shape;
+    for (int axis = 0; axis < part.rank(); ++axis) {
+      after[axis] = after[axis] - starts[axis] - part.size(axis);
+      index[axis] = index[axis] + starts[axis];
+    }
+    const double nothing = is_float(part.element()) ? std::numeric_limits<double>::quiet_NaN() : 0;
+    const Value padded = part.graph().add(op::Pad{starts, after}, {part, scalar(part, nothing)});
+    padded.set_order(whole.order);
+    part.graph().add_output("", padded);
     return index;
+  }
+
+  ir::Node& add_fusion(op::Fusion fusion, Region region) {
+    region.graph->remove_unused_nodes();
+    fusion.region = std::move(region.graph);
+    ir::Node& node = fused_->append(std::move(fusion), region.operands);
+    node.origins = std::move(region.origins);
+    return node;
+  }
+
+  void outline_place(int number) {
+    const FusionGroup& group = groups_.groups[number];
+    const Value place = group.members[0];
+    Region region{number, std::make_unique<Graph>(), {}, place.node().origins};
+    const Dims index = add_padded(clone(region, place.operand(1)), place.type(),
+                                  place.as<op::Place>()->starts, index_variables(group.domain));
+    const Value part = add_fusion({group.domain, {index}, {}}, std::move(region)).result();
+    outer_[place] = fused_->add(op::Overlay{}, {outer(place.operand(0)), part});
   }
 
   void outline(int number) {
@@ -163,13 +199,14 @@ class Outliner {
       outer_[group.members[0]] = fused_->add(op::Overlay{}, parts_.at(group.members[0]));
       return;
     }
+    if (group.kind == FusionGroup::Kind::place) return outline_place(number);
     Region region{number};
     op::Fusion fusion{group.domain, {}, {}};
     Values results;
     std::vector<std::pair<Value, int>> positions;
     for (const Value member : group.members) {
       const Value computed = clone(region, member);
-      if (!stored_.contains(member)) continue;
+      if (!stored_.contains(member) && !ir::is_any<op::Custom>(member)) continue;
       const DataType type = storage_type(member);
       const Value result = type == member.element() ? computed : cast_once(region, computed, type);
       positions.emplace_back(member, find_or_add(results, result));
@@ -179,10 +216,8 @@ class Outliner {
       fusion.indices.push_back(groups_.members.at(member).index);
     }
     for (const ConcatPart& part : group.parts) fusion.indices.push_back(add_part(region, part));
-    region.graph->remove_unused_nodes();
-    fusion.region = std::move(region.graph);
-    ir::Node& node = fused_->append(std::move(fusion), region.operands);
-    node.origins = std::move(region.origins);
+
+    ir::Node& node = add_fusion(std::move(fusion), std::move(region));
     for (const auto& [member, position] : positions) outer_[member] = node.result(position);
     for (int position = length(results); const ConcatPart& part : group.parts)
       parts_[part.concat].push_back(node.result(position++));

@@ -46,7 +46,12 @@ class Grouper {
   Grouper(const Graph& graph, bool isolates_io)
       : isolates_io_(isolates_io), sole_users_(find_sole_users(graph)) {
     for (const ir::Output& output : graph.outputs()) outputs_.insert(output.value);
-    for (const auto& node : graph.nodes()) place(node->result());
+    // States are overwritten last, when nothing needs their old contents.
+    for (const bool overwrites : {false, true}) {
+      for (const auto& node : graph.nodes()) {
+        if (overwrites_state(node->result()) == overwrites) place(node->result());
+      }
+    }
   }
 
   FusionGroups take() { return std::move(result_); }
@@ -71,12 +76,23 @@ class Grouper {
       needs_[value] = needs;
       return;
     }
+    if (ir::is_any<op::Place, op::Custom>(value)) return open_closed_group(value, needs);
     const bool reduces = reduced_axes(value).has_value();
     const Kind kind = kind_for(value);
     result_.groups.push_back({kind, reduces ? value.operand().shape() : value.shape()});
     const Dims domain_index = index_variables(result_.groups.back().domain);
     add_member(value, length(result_.groups) - 1, ir::repeated_index(domain_index, value.shape()),
                needs);
+  }
+
+  void open_closed_group(Value value, const Needs& needs) {
+    const bool places = ir::is_any<op::Place>(value);
+    result_.groups.push_back({places ? Kind::place : Kind::standalone,
+                              places ? value.operand(1).shape() : value.shape()});
+    for (int i = 0; i < length(value.node().results); ++i) {
+      const Value result = value.node().result(i);
+      add_member(result, length(result_.groups) - 1, Dims(result.rank(), 0), needs);
+    }
   }
 
   /// Whether it dequantizes for a user that will run in a later group. Only codes pass between
@@ -207,9 +223,11 @@ class Grouper {
   }
 
   bool may_inline(Value value, const Needs& needs) const {
-    if (is_anchor(value) || reduced_axes(value) || needs.size > kLargestInlined) return false;
+    if (is_anchor(value) || ir::is_any<op::Place>(value) || reduced_axes(value) ||
+        needs.size > kLargestInlined)
+      return false;
     const Value user = sole_user(value);
-    if (!user || ir::is_any<op::Unpack>(user)) return false;
+    if (!user || ir::is_any<op::Unpack>(user) || overwrites_state(user)) return false;
     const Value pulled = reduced_axes(user) ? user.operand() : user;
     const bool repeated = optimum(pulled.type().count()) > 2 * optimum(value.type().count());
     const bool pools_codes =

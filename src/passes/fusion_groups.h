@@ -26,6 +26,7 @@ struct FusionGroup {
     window,
     contraction,
     standalone,
+    place,
     overlay
   };
 
@@ -37,7 +38,9 @@ struct FusionGroup {
   int size = 0;  ///< In operands, those of inlined nodes too.
 
   /// Whether other nodes can run in its kernel.
-  bool is_open() const { return kind != Kind::standalone && kind != Kind::overlay; }
+  bool is_open() const {
+    return kind != Kind::standalone && kind != Kind::place && kind != Kind::overlay;
+  }
 };
 
 struct Membership {

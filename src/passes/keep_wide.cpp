@@ -64,7 +64,7 @@ class Bounds {
 
   Bound of_arithmetic(Value value) const {
     const Bound a = of(value.operand(0));
-    const Tensor* fixed = constant_of(value.operand(1));
+    const Tensor* fixed = present_contents(value.operand(1));
     if (fixed != nullptr && a.element == 0) return {};
     const Bound b = fixed != nullptr ? Bound{largest_magnitude(*fixed)} : of(value.operand(1));
     const int matmuls = std::max(a.matmuls, b.matmuls);
@@ -87,7 +87,7 @@ class Bounds {
       return of_arithmetic(value);
     if (ir::is_any<op::Dot>(value)) {
       const Bound x = of(value.operand());
-      const Tensor* weights = constant_of(value.operand(1));
+      const Tensor* weights = present_contents(value.operand(1));
       if (x.element == 0 || x.matmuls == kMostMatmuls || weights == nullptr ||
           weights->shape().size() != 2 || weights->count() == 0)
         return {};
@@ -125,7 +125,8 @@ void keep_wide(Graph& graph, DataType half, const std::vector<PrecisionOverride>
   Bounds bounds;
   graph.rewrite([&](Value value) {
     const double bound = half == DataType::float16 ? bounds.add(value) : 0;
-    if (value.element() != DataType::float32 || is_view(value) || value.node().operands.empty())
+    if (value.element() != DataType::float32 || is_view(value) || value.node().operands.empty() ||
+        ir::is_any<op::Custom>(value))
       return Value();
     const PrecisionOverride* asked = find_override(value, overrides);
     if (asked != nullptr ? asked->precision != Precision::fp32 : bound <= kLargestHalf)

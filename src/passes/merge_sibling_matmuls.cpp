@@ -2,7 +2,7 @@
 #include <unordered_map>
 
 #include "passes/passes.h"
-#include "reference/evaluate.h"
+#include "reference/fold.h"
 
 namespace taut::passes {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 /// A matmul with constant weights, and the cast and the bias that may follow it.
 struct Linear {
   Value dot, end;
-  Tensor weights, bias;
+  ir::Op weights, bias;
   bool has_bias = false;
 };
 
@@ -25,21 +25,20 @@ Linear match_linear(Value dot, const std::unordered_map<Value, Value>& sole_user
   };
   const Value end = ir::is_any<op::Cast>(user_of(dot)) ? user_of(dot) : dot;
   const Value sum = user_of(end);
-  const Tensor& weights = *constant_of(dot.operand(1));
-  const Shape columns{weights.shape()[1]};
-  const Tensor* bias = sum.is(Function::add) ? constant_of(sum.operand(1)) : nullptr;
-  if (bias != nullptr && bias->count() == columns[0] && !bias->shape().empty() &&
-      bias->shape().back() == columns[0]) {
-    return {dot, sum, weights, bias->reshaped(columns), true};
-  }
-  return {dot, end, weights, Tensor(end.element(), columns)};
+  const ir::Op& weights = dot.operand(1).node().op;
+  const Dim columns = dot.size(-1);
+  const Value bias = sum.is(Function::add) ? sum.operand(1) : Value();
+  if (is_constant(bias) && bias.type().count() == columns && bias.rank() > 0 &&
+      bias.size(-1) == columns)
+    return {dot, sum, weights, reference::fold(op::Reshape{{columns}}, {bias.node().op}), true};
+  return {dot, end, weights, op::Constant{Tensor(end.element(), {columns.offset()})}};
 }
 
 /// The constants are made anew, since those of later members are not yet in the rewritten graph.
 Value merge(const std::vector<Linear>& members, Value left) {
-  const auto joined = [&](Tensor Linear::*part, int axis) {
+  const auto joined = [&](ir::Op Linear::*part, int axis) {
     const auto parts = transformed(members, [&](const Linear& member) { return member.*part; });
-    return constant(left.graph(), reference::evaluate(op::Concat{axis}, parts)[0]);
+    return left.graph().add(reference::fold(op::Concat{axis}, parts));
   };
   std::vector<std::string> origins;
   for (const Linear& member : members) {
@@ -72,9 +71,10 @@ void merge_sibling_matmuls(Graph& graph) {
     const Linear linear = match_linear(dot, sole_users);
     Family& family = families[dot.operand(0)][linear.end.element()];
     const Linear* previous = family.members.empty() ? nullptr : &family.members.back();
-    places[linear.end] = {
-        &family, dot,
-        previous != nullptr ? places[previous->end].first_column + previous->bias.count() : 0};
+    places[linear.end] = {&family, dot,
+                          previous != nullptr
+                              ? places[previous->end].first_column + previous->dot.size(-1).offset()
+                              : 0};
     family.members.push_back(linear);
   }
 

@@ -11,7 +11,8 @@ int narrowable_operands(Value value) {
   constexpr int64_t kSmallestTable = 1 << 16;
   if (value.node().operands.empty() || value.operand().element() != DataType::float32) return 0;
   if (is_contraction(value)) return value.as<op::Attention>() != nullptr ? 3 : 2;
-  const Tensor* table = value.as<op::Gather>() != nullptr ? constant_of(value.operand()) : nullptr;
+  const Tensor* table =
+      value.as<op::Gather>() != nullptr ? present_contents(value.operand()) : nullptr;
   return table != nullptr && table->count() >= kSmallestTable ? 1 : 0;
 }
 

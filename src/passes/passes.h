@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/match.h"
+#include "plan/program.h"
 
 namespace taut::passes {
 
@@ -61,6 +62,10 @@ void move_gates_to_weights(Graph& graph);
 /// take. Narrow groups are joined. Over very few channels, such as an image's, a stride becomes
 /// channels.
 void align_contractions(Graph& graph);
+
+/// Makes each state's input its whole storage, and its output that storage after `place` nodes. A
+/// cache that is only appended to gets just its new rows; anything else is written back at the end.
+void place_states(Graph& graph, const std::vector<plan::State>& states);
 
 struct LayoutOptions {
   /// Whether the weights of a matmul are stored with the summed axis innermost.

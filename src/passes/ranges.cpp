@@ -79,8 +79,12 @@ float largest_magnitude(const Tensor& tensor) {
 }
 
 Ranges::Ranges(const Graph& graph, DataType half) : half_(half) {
-  for (const auto& node : graph.nodes()) spread_forward(node->result());
-  for (int i = length(graph.nodes()) - 1; i >= 0; --i) spread_backward(graph.nodes()[i]->result());
+  Values values;
+  for (const auto& node : graph.nodes()) {
+    for (int i = 0; i < length(node->results); ++i) values.push_back(node->result(i));
+  }
+  for (const Value value : values) spread_forward(value);
+  std::for_each(values.rbegin(), values.rend(), [&](Value value) { spread_backward(value); });
 }
 
 bool Ranges::may_narrow_operand(Value value) const {
@@ -102,7 +106,8 @@ void Ranges::spread_forward(Value value) {
       add(parameter, kKept);
   }
   if (value.element() != DataType::float32 || is_bounded(value)) return;
-  if (const Tensor* tensor = constant_of(value); tensor != nullptr && half_ == DataType::float16) {
+  if (const Tensor* tensor = present_contents(value);
+      tensor != nullptr && half_ == DataType::float16) {
     const float largest = largest_magnitude(*tensor);
     add(value, largest > kLargestHalf ? kOutOfRange
                                       : (largest > 0 && largest < kSmallestUsefulHalf ? kTiny : 0));
@@ -121,7 +126,7 @@ void Ranges::spread_backward(Value value) {
   const bool stops = ir::is_any<op::Softmax, op::Normalize>(value) ||
                      (is_contraction(value) && !is_outer_product(value));
   const bool exact = needs_exact_operands(value) || ((hazards(value) & kExact) != 0 && !stops);
-  const bool read_wide = is_contraction(value) || is_standalone(value) ||
+  const bool read_wide = is_contraction(value) || is_standalone(value) || overwrites_state(value) ||
                          (is_view(value) && (hazards(value) & kReadWide) != 0);
   for (const Value operand : value.node().operands)
     add(operand, (exact ? kExact : 0) | (read_wide ? kReadWide : 0));

@@ -35,7 +35,7 @@ Value simplify_unpack(Value value) {
   if (operands.size() == 3 && uniform_value(operands[2]) == middle) operands.pop_back();
   for (int i = 1; i < length(operands); ++i) {
     const Value given = operands[i];
-    if (!ir::is_any<op::Broadcast>(given) || !is_constant(given.operand())) continue;
+    if (!ir::is_any<op::Broadcast>(given) || constant_of(given.operand()) == nullptr) continue;
     const Tensor real = constant_of(given.operand())->cast(DataType::float32);
     operands[i] = constant(value.graph(), reference::evaluate(given.node().op, {real})[0]);
   }

@@ -19,8 +19,23 @@ struct Target {
   std::string program;  ///< An encoded `Program`.
   /// The few constants that only this target has. Their numbers follow the portable weights'.
   std::vector<Tensor> weights;
+  std::string recipes = {};  ///< For those, as in `Refitting`.
 
   bool is_current() const { return interface_version == kInterfaceVersion; }
+};
+
+/// A constant that the network has a name for.
+struct Source {
+  std::string name;
+  int weight = -1;          ///< Its number, or -1 if it cannot be replaced.
+  std::string digest = {};  ///< In that case, of its contents.
+};
+
+struct Refitting {
+  std::vector<Source> sources;
+  /// A graph as text that makes weights from others. Each output is named by its weight's number.
+  std::string recipes = {};
+  std::string layers = {};  ///< A digest of the rest of the network.
 };
 
 struct Contents {
@@ -33,7 +48,20 @@ struct Contents {
   std::vector<Tensor> weights;
   std::vector<Target> targets;
   std::vector<std::string> notes = {};  ///< What calibration decided, for people to read.
+  std::vector<taut::State> states = {};
+  std::optional<std::int64_t> workspace_limit = {};
+  std::optional<Refitting> refitting = {};
+
+  bool is_stripped() const;
 };
+
+/// What stands for a weight in a stripped plan. It has no memory.
+Tensor hollow_tensor(DataType type, const Shape& shape);
+inline bool is_hollow(const Tensor& weight) {
+  return weight.data() == nullptr && weight.count() > 0;
+}
+
+inline bool Contents::is_stripped() const { return std::ranges::any_of(weights, is_hollow); }
 
 /// Verifies every checksum. The weights point into `file`.
 Contents read_plan(const SharedBytes& file);

@@ -29,6 +29,26 @@ std::string to_string(CalibrationMethod method) {
   fail(ErrorCode::invalid_argument, "{} is not a calibration method", static_cast<int>(method));
 }
 
+std::string to_string(Effort effort) {
+  // clang-format off
+  switch (effort) {
+    case Effort::quick: return "quick";
+    case Effort::normal: return "normal";
+    case Effort::thorough: return "thorough";
+  }
+  // clang-format on
+  fail(ErrorCode::invalid_argument, "{} is not a level of effort", static_cast<int>(effort));
+}
+
+int plan::Routine::variant_for(const Bindings& sizes, int profile) const {
+  if (variants.size() == 1) return 0;
+  const int64_t amount = evaluate(work, sizes);
+  const std::vector<Rung>& ladder = ladders.at(profile);
+  return std::find_if(ladder.begin(), ladder.end() - 1,
+                      [&](const Rung& rung) { return amount <= rung.most_work; })
+      ->variant;
+}
+
 TensorInfo plan::describe(const std::string& name, const ir::Type& type) {
   return {name, type.element,
           transformed(type.shape, [](Dim size) { return size.constant().value_or(-1); }),

@@ -10,7 +10,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 2;
+constexpr std::uint32_t kInterfaceVersion = 3;
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {
@@ -31,22 +31,26 @@ struct Variant {
   std::string name;
   std::vector<Step> steps = {};
   Dims scratch_bytes = {};
-  int64_t most_work = kUnbounded;  ///< Beyond this, the routine's next variant is faster.
 
-  TAUT_FIELDS(name, steps, scratch_bytes, most_work)
+  TAUT_FIELDS(name, steps, scratch_bytes)
+};
+
+struct Rung {
+  int variant = 0;
+  int64_t most_work = kUnbounded;  ///< Beyond this, the next rung's variant is faster.
+
+  TAUT_FIELDS(variant, most_work)
 };
 
 /// The code for a fusion, shared by all that differ only in their buffers.
 struct Routine {
   Dim work;
-  std::vector<Variant> variants;
+  std::vector<Variant> variants = {};
+  std::vector<std::vector<Rung>> ladders = {};  ///< One for each profile, and at least one.
 
-  int variant_for(int64_t amount) const {
-    int chosen = 0;
-    while (chosen + 1 < length(variants) && amount > variants[chosen].most_work) ++chosen;
-    return chosen;
-  }
-  TAUT_FIELDS(work, variants)
+  int variant_for(const Bindings& sizes, int profile) const;
+
+  TAUT_FIELDS(work, variants, ladders)
 };
 
 struct Buffer {
@@ -65,8 +69,10 @@ struct Task {
   std::string operations;  ///< Such as "conv add relu".
   std::vector<std::string> origins;
   Dim multiplications = 0;  ///< Of its contraction, if it has one.
+  /// Empty, or for each of `writes`: the position in `reads` whose memory it may take over, or -1.
+  Axes aliases = {};
 
-  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications)
+  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases)
 };
 
 /// Tasks that run without the host.
@@ -85,6 +91,16 @@ struct Port {
   TAUT_FIELDS(name, type)
 };
 
+/// An output that lives in an input's memory. It has no buffer: tasks write to the input's.
+struct State {
+  int input = 0, output = 0;
+  int axis = -1;  ///< The one that grows, if any.
+  /// A symbol: how much room the memory has along that axis, beyond the longer of the two.
+  Dim spare = 0;
+
+  TAUT_FIELDS(input, output, axis, spare)
+};
+
 struct Program {
   std::vector<Port> inputs, outputs;
   std::vector<Guard> guards;
@@ -93,8 +109,9 @@ struct Program {
   std::vector<Task> tasks;  ///< In the order that they run.
   std::vector<Segment> segments;
   Script script;
+  std::vector<State> states = {};
 
-  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script)
+  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script, states)
 };
 
 TensorInfo describe(const std::string& name, const ir::Type& type);

@@ -35,6 +35,20 @@ Profile read_profile(const schema::Profile* stored) {
   return profile;
 }
 
+taut::State read_state(const schema::State* state) {
+  return {state->input()->str(), state->output()->str()};
+}
+
+Refitting read_refitting(const schema::Refitting& stored, int weight_count) {
+  const auto read_source = [&](const schema::Source* source) {
+    expect_whole(source->weight() >= -1 && source->weight() < weight_count,
+                 "a name stands for no weight");
+    return Source{source->name()->str(), source->weight(), source->digest()->str()};
+  };
+  return {read_list(stored.sources(), read_source), stored.recipes()->str(),
+          stored.layers()->str()};
+}
+
 Preamble read_preamble(std::string_view bytes) {
   if (!bytes.starts_with(kPlanMagic)) {
     const std::string_view kind = guess_file_kind(bytes);
@@ -71,10 +85,15 @@ class Reader {
                       .targets = read_list(header.targets(), [&](const schema::Target* target) {
                         return Target{target->architecture()->str(), target->interface_version(),
                                       std::string(section(*target->program())),
-                                      read_list(target->weights(), weight)};
+                                      read_list(target->weights(), weight),
+                                      flatbuffers::GetString(target->recipes())};
                       })};
     if (header.notes() != nullptr)
       contents.notes = read_list(header.notes(), [](const auto* note) { return note->str(); });
+    if (header.states() != nullptr) contents.states = read_list(header.states(), read_state);
+    if (header.workspace_limit() >= 0) contents.workspace_limit = header.workspace_limit();
+    if (header.refitting() != nullptr)
+      contents.refitting = read_refitting(*header.refitting(), length(contents.weights));
     parallel_each(length(unchecked_), [&](int64_t i) {
       expect_whole(hash_bytes(unchecked_[i].first) == unchecked_[i].second,
                    "a checksum does not match");
@@ -110,6 +129,8 @@ class Reader {
   }
 
   Tensor read_weight(const schema::Weight& stored) {
+    if (stored.is_stripped())
+      return hollow_tensor(static_cast<DataType>(stored.type()), read_shape(stored.shape()));
     const std::string_view bytes = section(*stored.data());
     Tensor tensor = Tensor::wrap(static_cast<DataType>(stored.type()), read_shape(stored.shape()),
                                  const_cast<char*>(bytes.data()), file_.owner);
@@ -123,6 +144,10 @@ class Reader {
 };
 
 }  // namespace
+
+Tensor hollow_tensor(DataType type, const Shape& shape) {
+  return Tensor::wrap(type, shape, nullptr, nullptr);
+}
 
 Contents read_plan(const SharedBytes& file) { return Reader(file).read(); }
 

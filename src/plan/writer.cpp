@@ -21,7 +21,8 @@ class Writer {
       const schema::Section program = add_section(target.program, kSectionAlignment);
       const auto own_weights = add_weights(target.weights);
       return schema::CreateTargetDirect(header_, target.architecture.c_str(),
-                                        target.interface_version, &program, &own_weights);
+                                        target.interface_version, &program, &own_weights,
+                                        target.recipes.c_str());
     });
     const auto profiles = transformed(contents.profiles,
                                       [&](const Profile& profile) { return add_profile(profile); });
@@ -29,9 +30,14 @@ class Writer {
     const auto outputs = add_ports(contents.outputs);
     const auto notes = transformed(
         contents.notes, [&](const std::string& note) { return header_.CreateString(note); });
+    const auto states = transformed(contents.states, [&](const taut::State& state) {
+      return schema::CreateStateDirect(header_, state.input.c_str(), state.output.c_str());
+    });
+    const auto refitting = contents.refitting ? add_refitting(*contents.refitting) : 0;
     header_.Finish(schema::CreateHeaderDirect(
         header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
-        &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes));
+        &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes, &states,
+        contents.workspace_limit.value_or(-1), refitting));
   }
 
   std::vector<std::string_view> pieces() {
@@ -57,7 +63,8 @@ class Writer {
 
   std::vector<flatbuffers::Offset<schema::Weight>> add_weights(const std::vector<Tensor>& weights) {
     const auto bytes = [&](int64_t i) {
-      return std::string_view(static_cast<const char*>(weights[i].data()), weights[i].bytes());
+      return std::string_view(static_cast<const char*>(weights[i].data()),
+                              is_hollow(weights[i]) ? 0 : weights[i].bytes());
     };
     std::vector<std::uint64_t> checksums(weights.size());
     parallel_for(length(weights), 8, [&](int64_t begin, int64_t end) {
@@ -67,8 +74,18 @@ class Writer {
       const schema::Section data =
           add_section(bytes(i), i == 0 ? kSectionAlignment : kWeightAlignment, checksums[i]);
       return schema::CreateWeightDirect(header_, static_cast<std::uint8_t>(weights[i].type()),
-                                        &weights[i].shape(), &data);
+                                        &weights[i].shape(), &data, is_hollow(weights[i]));
     });
+  }
+
+  flatbuffers::Offset<schema::Refitting> add_refitting(const Refitting& refitting) {
+    const auto sources = transformed(refitting.sources, [&](const Source& source) {
+      const auto name = header_.CreateString(source.name);
+      return schema::CreateSource(header_, name, source.weight,
+                                  header_.CreateString(source.digest));
+    });
+    return schema::CreateRefittingDirect(header_, &sources, refitting.recipes.c_str(),
+                                         refitting.layers.c_str());
   }
 
   flatbuffers::Offset<schema::Profile> add_profile(const Profile& profile) {

@@ -30,6 +30,11 @@ struct Evaluator {
   DataType element;
 
   Tensor operator()(const op::Constant& constant) const { return constant.tensor; }
+  Tensor operator()(const op::Weight& weight) const { return weight.tensor; }
+  Tensor operator()(const op::Custom& custom) const {
+    fail(ErrorCode::unsupported, "the reference evaluator cannot run plugin {}",
+         quote(custom.plugin.name));
+  }
   Tensor operator()(const op::Iota& /*iota*/) const {
     std::vector<int64_t> values(shape[0]);
     std::iota(values.begin(), values.end(), 0);

@@ -75,7 +75,7 @@ std::optional<Numbered> number_operands(Value value) {
   Numbered numbered;
   for (const Value operand : value.node().operands) {
     if (value.as<op::Gather>() != nullptr && !numbered.operands.empty()) {
-      if (!is_constant(operand)) return std::nullopt;
+      if (constant_of(operand) == nullptr) return std::nullopt;
       numbered.operands.push_back(*constant_of(operand));
       continue;
     }
@@ -121,12 +121,31 @@ std::optional<Dims> result_sizes(Value value, const Numbered& numbered, const Sh
   return numbered.sizes_at(evaluate(value.node().op, numbered.operands)[0]);
 }
 
+const Tensor& tensor_of(const ir::Op& constant) {
+  const auto* weight = std::get_if<op::Weight>(&constant);
+  return weight != nullptr ? weight->tensor : std::get<op::Constant>(constant).tensor;
+}
+
+std::shared_ptr<const ir::Recipe> recipe_of(const ir::Op& constant) {
+  const auto* weight = std::get_if<op::Weight>(&constant);
+  return weight != nullptr && weight->recipe ? weight->recipe
+                                             : std::make_shared<ir::Recipe>(ir::Recipe{constant});
+}
+
 }  // namespace
+
+ir::Op fold(const ir::Op& operation, const std::vector<ir::Op>& constants) {
+  Tensor result = evaluate(operation, transformed(constants, tensor_of))[0];
+  const auto is_weight = [](const ir::Op& x) { return std::holds_alternative<op::Weight>(x); };
+  if (std::ranges::none_of(constants, is_weight)) return op::Constant{std::move(result)};
+  return op::Weight{std::move(result), std::make_shared<ir::Recipe>(ir::Recipe{
+                                           operation, transformed(constants, recipe_of)})};
+}
 
 Value fold_constant(Value value, int64_t most_elements) {
   const auto count = value.type().count().constant();
-  if (!count || !to_constants(value.shape()) || *count > most_elements ||
-      ir::is_any<op::Input, op::Constant, op::Fusion>(value) || has_symbolic_attribute(value) ||
+  if (!count || !to_constants(value.shape()) || *count > most_elements || is_constant(value) ||
+      ir::is_any<op::Input, op::Custom, op::Fusion>(value) || has_symbolic_attribute(value) ||
       expands_weights(value)) {
     return {};
   }
@@ -143,15 +162,15 @@ Value fold_constant(Value value, int64_t most_elements) {
     if (repeated != operand && (is_view(value) || *size > kAlwaysWorthStoring)) return {};
     if (is_contraction(value) && *size > kMostMultiplications / std::max<int64_t>(*count, 1))
       return {};
-    operand_count += constant_of(repeated)->count();
+    operand_count += present_contents(repeated)->count();
   }
   if (*count > std::max(kAlwaysWorthStoring, 2 * operand_count)) return {};
 
-  const Tensors operands = transformed(value.node().operands, [](Value operand) {
-    if (is_constant(operand)) return *constant_of(operand);
-    return broadcast(*constant_of(operand.operand()), taut::evaluate(operand.shape(), {}));
+  const auto operands = transformed(value.node().operands, [](Value operand) {
+    const ir::Op& operation = operand.node().op;
+    return is_constant(operand) ? operation : fold(operation, {operand.operand().node().op});
   });
-  return ir::constant(value.graph(), evaluate(value.node().op, operands)[0]);
+  return value.graph().add(fold(value.node().op, operands));
 }
 
 Value fold_sizes(Value value) {

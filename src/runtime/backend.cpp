@@ -25,6 +25,21 @@ const runtime::Backend& runtime::backend_for(Device device) {
                }));
 }
 
+Allocator runtime::make_allocator(Device device, const Allocator& callers) {
+  if (!callers)
+    return [&backend = backend_for(device)](int64_t bytes) { return backend.allocate(bytes); };
+  return [device, callers](int64_t bytes) -> Memory {
+    if (bytes == 0) return nullptr;
+    Memory memory = callers(bytes);
+    if (!memory) fail(ErrorCode::out_of_memory, "the allocator has no {}", bytes_text(bytes));
+    if (!is_aligned(memory.get(), own_alignment(device))) {
+      fail(ErrorCode::invalid_argument, "the allocator's memory must be aligned to {} bytes",
+           own_alignment(device));
+    }
+    return memory;
+  };
+}
+
 std::string to_string(Device device) {
   return device.kind == DeviceKind::cuda ? format("cuda:{}", device.index) : "cpu";
 }

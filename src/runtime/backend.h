@@ -1,8 +1,7 @@
 // What a back end implements to run steps.
 #pragma once
 
-#include <taut/device.h>
-#include <taut/engine.h>
+#include <taut/context.h>
 
 #include <functional>
 #include <memory>
@@ -28,6 +27,10 @@ class Launch {
   virtual int64_t workspace_bytes() const { return 0; }
   /// Whether it can run beside others of which this is true, and heeds the rest of its Call.
   virtual bool can_overlap() const { return false; }
+  /// Whether a recording of it can be given other buffers.
+  virtual bool is_rebindable() const { return false; }
+  /// Whether it waits for the device, which keeps it out of recordings.
+  virtual bool waits() const { return false; }
 };
 
 /// A loaded step. Threads share it, and it outlives its launches.
@@ -53,6 +56,7 @@ struct Call {
   /// Whether it may run beside the call before it, and beside all that this one may.
   bool is_independent = false;
   std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
+  const char* label = "";            ///< For NVTX.
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.
@@ -60,8 +64,8 @@ class Recording {
  public:
   virtual ~Recording() = default;
   virtual void replay(Stream stream) = 0;
-  /// Gives the call at `position` other buffers. False if its step cannot be changed.
-  virtual bool rebind(int position, const Call& call) = 0;
+  /// Gives the call at `position`, which is rebindable, other buffers.
+  virtual void rebind(int position, const Call& call) = 0;
 };
 
 /// What one context launches through. One thread uses it at a time.
@@ -82,10 +86,12 @@ class Queue {
   virtual Stream stream() const { return {}; }
   /// Holds `stream()` back until the work that is now on another stream is done.
   virtual void follow(Stream /*other*/) {}
+  /// The other way round.
+  virtual void lead(Stream /*other*/) {}
   /// Waits for `stream()`.
   virtual void wait() {}
   virtual bool is_capturing(Stream /*stream*/) const { return false; }
-  /// Null if the back end has no such thing.
+  /// Null if the back end has no such thing, or a call waits.
   virtual std::unique_ptr<Recording> record(std::span<const Call> /*calls*/) { return nullptr; }
   /// Enqueues work that leaves nothing useful in the device's cache.
   virtual void evict_cache() {}
@@ -112,6 +118,19 @@ const Backend& backend_for(Device device);
 
 /// A module "KIND_run" exports a function of this type, named taut_open_backend.
 using OpenBackend = Backend*(int device_index);
+
+/// What kernels may assume of memory that is not a caller's input or output.
+inline int64_t own_alignment(Device device) {
+  return device.kind == DeviceKind::cuda ? kBufferAlignment : 64;
+}
+
+inline bool is_aligned(const void* address, int64_t alignment) {
+  return reinterpret_cast<std::uintptr_t>(address) % alignment == 0;
+}
+
+/// The caller's allocator, with what it gives checked, or else the back end's. It never gives null
+/// for more than 0 bytes.
+Allocator make_allocator(Device device, const Allocator& callers);
 
 inline void* offset_by(void* base, int64_t bytes) { return static_cast<char*>(base) + bytes; }
 

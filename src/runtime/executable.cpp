@@ -14,16 +14,8 @@ const Kernel* packer(const Kernel& kernel, int slot) {
 
 /// In the layout that kernels expect, and as well aligned as a caller's buffer.
 Tensor laid_out(const Tensor& weight, const ir::Type& type) {
-  const bool aligned = reinterpret_cast<std::uintptr_t>(weight.data()) % kCallerAlignment == 0;
-  if (type.order.empty() && aligned) return weight;
+  if (type.order.empty() && is_aligned(weight.data(), kCallerAlignment)) return weight;
   return transposed(weight.reshaped(evaluate(type.shape, {})), type.memory_order());
-}
-
-bool is_inside(const Shape& shape, const ShapeRange& range) {
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < range.min[axis] || shape[axis] > range.max[axis]) return false;
-  }
-  return true;
 }
 
 }  // namespace
@@ -37,8 +29,15 @@ const plan::Target* find_target(const plan::Contents& contents, const Backend& b
   return best;
 }
 
-Executable::Executable(const plan::Contents& contents, Device device)
-    : device_(device), backend_(backend_for(device)), profiles_(contents.profiles) {
+Executable::Executable(const plan::Contents& contents, Device device, Allocator allocator)
+    : device_(device),
+      backend_(backend_for(device)),
+      allocator_(std::move(allocator)),
+      profiles_(contents.profiles) {
+  if (contents.is_stripped()) {
+    fail(ErrorCode::incompatible_plan,
+         "the plan is stripped of its weights; `taut refit PLAN MODEL -o PLAN` puts them in");
+  }
   const plan::Target* target = find_target(contents, backend_);
   if (target == nullptr) {
     fail(ErrorCode::incompatible_plan,
@@ -58,6 +57,8 @@ Executable::Executable(plan::Program program, const std::vector<Tensor>& weights
 }
 
 void Executable::load_kernels() {
+  for (const plan::Task& task : program_.tasks)
+    labels_.push_back(format("step {}: {}", labels_.size(), task.operations));
   std::vector<std::pair<const plan::Step*, std::unique_ptr<Kernel>*>> jobs;
   kernels_.resize(program_.routines.size());
   for (std::size_t routine = 0; routine < kernels_.size(); ++routine) {
@@ -98,7 +99,7 @@ void Executable::load_weights(const std::vector<Tensor>& weights) {
     total +=
         round_up(evaluate(program_.buffers[entry.first.first].type.bytes(), {}), kBufferAlignment);
   }
-  const Memory pool = on_host ? nullptr : backend_.allocate(total);
+  const Memory pool = on_host ? nullptr : make_allocator(device_, allocator_)(total);
   parallel_each(length(places), [&](int64_t i) {
     auto& [key, memory] = *places[i].first;
     const plan::Buffer& buffer = program_.buffers[key.first];
@@ -117,59 +118,6 @@ void Executable::load_weights(const std::vector<Tensor>& weights) {
 void* Executable::weight(int buffer, const Kernel& kernel, int slot) const {
   const auto found = weights_.find({buffer, packer(kernel, slot)});
   return found != weights_.end() ? found->second.get() : nullptr;
-}
-
-void Executable::check_profiles(const std::vector<Shape>& input_shapes) const {
-  std::string first_problem;
-  for (const Profile& profile : profiles_) {
-    std::string problem;
-    for (int i = 0; problem.empty() && i < length(input_shapes); ++i) {
-      const auto range = profile.find(program_.inputs[i].name);
-      if (range == profile.end() || is_inside(input_shapes[i], range->second)) continue;
-      problem = format("input {} has shape {}, outside profile 0 ({} to {})", quote(range->first),
-                       shape_text(input_shapes[i]), shape_text(range->second.min),
-                       shape_text(range->second.max));
-    }
-    if (problem.empty()) return;
-    if (first_problem.empty()) first_problem = problem;
-  }
-  if (profiles_.empty()) return;
-  fail(ErrorCode::invalid_argument, "{}{}; rebuild with a wider --shape", first_problem,
-       profiles_.size() > 1 ? ", and no other profile fits the inputs" : "");
-}
-
-Bindings Executable::bind_sizes(const std::vector<Shape>& input_shapes) const {
-  const auto refuse = [&](int input, const std::string& detail) {
-    const plan::Port& port = program_.inputs[input];
-    fail(ErrorCode::invalid_argument, "input {} has shape {}, but the plan takes {}{}",
-         quote(port.name), shape_text(input_shapes[input]), shape_text(port.type.shape), detail);
-  };
-  for (int i = 0; i < length(input_shapes); ++i) {
-    if (length(input_shapes[i]) != program_.inputs[i].type.rank()) refuse(i, "");
-  }
-  check_profiles(input_shapes);
-
-  Bindings sizes;
-  for (int i = 0; i < length(input_shapes); ++i) {
-    for (int axis = 0; axis < length(input_shapes[i]); ++axis) {
-      const Dim declared = program_.inputs[i].type.shape[axis];
-      const int64_t given = input_shapes[i][axis];
-      if (given < declared.min() || given > declared.max()) {
-        refuse(i, declared.is_constant() ? ""
-                                         : format(", with {} from {} to {}", declared,
-                                                  declared.min(), declared.max()));
-      }
-      if (declared.is_constant()) continue;
-      const auto bound = std::ranges::find(sizes, declared, &Bindings::value_type::first);
-      if (bound == sizes.end()) {
-        sizes.emplace_back(declared, given);
-      } else if (bound->second != given) {
-        refuse(i, format(", and an earlier axis has made {} {}", declared, bound->second));
-      }
-    }
-  }
-  check_guards(program_.guards, sizes);
-  return sizes;
 }
 
 }  // namespace taut::runtime

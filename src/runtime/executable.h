@@ -13,7 +13,7 @@ const plan::Target* find_target(const plan::Contents& contents, const Backend& b
 /// What an Engine is: one target of a plan, with its kernels loaded and its weights on the device.
 class Executable {
  public:
-  Executable(const plan::Contents& contents, Device device);
+  Executable(const plan::Contents& contents, Device device, Allocator allocator = {});
   Executable(plan::Program program, const std::vector<Tensor>& weights, Device device);
 
   Device device() const { return device_; }
@@ -26,18 +26,23 @@ class Executable {
   /// The address of weight `buffer` for `kernel`, which has it as its buffer number `slot`.
   void* weight(int buffer, const Kernel& kernel, int slot) const;
 
-  /// The value of each symbol for these input shapes. Throws if the plan does not take them.
-  Bindings bind_sizes(const std::vector<Shape>& input_shapes) const;
+  /// Such as "step 3: conv add relu".
+  const std::string& label(int task) const { return labels_[task]; }
+
+  /// As the caller gave it, so it may be empty.
+  const Allocator& allocator() const { return allocator_; }
+  const std::vector<Profile>& profiles() const { return profiles_; }
 
  private:
   void load_kernels();
   void load_weights(const std::vector<Tensor>& weights);
-  void check_profiles(const std::vector<Shape>& input_shapes) const;
 
   Device device_;
   const Backend& backend_;
+  Allocator allocator_;
   std::vector<Profile> profiles_;
   plan::Program program_;
+  std::vector<std::string> labels_;
   std::vector<std::vector<std::vector<std::unique_ptr<Kernel>>>> kernels_;
   /// By buffer, and by the kernel that packed it or null.
   std::map<std::pair<int, const Kernel*>, Memory> weights_;

@@ -8,43 +8,37 @@
 namespace taut::runtime {
 namespace {
 
-constexpr std::size_t kMostSettings = 64;
+constexpr std::size_t kMostSettings = 256;
+constexpr std::string_view kScripted = "a plan with branches, loops or sizes that follow from data";
 
-bool is_dense(const TensorView& view) {
-  if (view.strides.empty() || contains(view.shape, 0)) return true;
-  if (view.strides.size() != view.shape.size()) {
-    fail(ErrorCode::invalid_argument, "strides {} do not fit shape {}", view.strides,
-         shape_text(view.shape));
-  }
-  const Shape dense = row_major_strides(view.shape);
-  return std::ranges::all_of(axis_range(0, length(dense)), [&](int axis) {
-    return view.shape[axis] == 1 || view.strides[axis] == dense[axis];
-  });
-}
-
-bool is_aligned(const void* address) {
-  return reinterpret_cast<std::uintptr_t>(address) % kCallerAlignment == 0;
-}
-
-std::string names_of(const std::vector<plan::Port>& ports) {
-  return join(transformed(ports, [](const plan::Port& port) { return quote(port.name); }), ", ");
+ContextOptions completed(ContextOptions options, const Executable& executable) {
+  options.allocator = make_allocator(
+      executable.device(), options.allocator ? options.allocator : executable.allocator());
+  return options;
 }
 
 }  // namespace
 
+int64_t needed_memory_bytes(const Setting& setting) {
+  if (!setting.schedule)
+    fail(ErrorCode::unsupported, "only a run can tell how much memory {} needs", kScripted);
+  return setting.schedule->arena_bytes();
+}
+
 Execution::Execution(std::shared_ptr<const Executable> executable, const ContextOptions& options)
     : executable_(std::move(executable)),
-      options_(options),
+      options_(completed(options, *executable_)),
       queue_(executable_->backend().create_queue(options)),
-      input_count_(length(executable_->program().inputs)),
-      shapes_(input_count_ + executable_->program().outputs.size()),
-      addresses_(shapes_.size()),
-      staging_(shapes_.size()) {
+      ports_(*executable_),
+      staging_(executable_->device(), options_.allocator),
+      activations_(options_.allocator, *queue_),
+      results_(ports_.count()) {
   if (!executable_->program().script.empty())
-    runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options.cuda_graphs);
+    runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options_.allocator);
 }
 
 Execution::~Execution() {
+  wait_for_submitted();
   try {
     queue_->wait();
   } catch (const Error& error) {
@@ -52,158 +46,160 @@ Execution::~Execution() {
   }
 }
 
-const plan::Port& Execution::port(int number) const {
-  const plan::Program& program = executable_->program();
-  return number < input_count_ ? program.inputs[number] : program.outputs[number - input_count_];
-}
-
-std::string Execution::port_title(int number) const {
-  return format("{} {}", number < input_count_ ? "input" : "output", quote(port(number).name));
-}
-
-int Execution::port_number(const std::string& name) const {
-  for (int number = 0; number < length(shapes_); ++number) {
-    if (port(number).name == name) return number;
+Setting& Execution::setting_for(SettingKey key) {
+  revision_ = -1;
+  if (const auto known = settings_by_key_.find(key); known != settings_by_key_.end()) {
+    settings_.splice(settings_.begin(), settings_, known->second);
+    return settings_.front();
   }
-  fail(ErrorCode::invalid_argument,
-       "the plan has no tensor {}; its inputs are {} and its outputs {}", quote(name),
-       names_of(executable_->program().inputs), names_of(executable_->program().outputs));
-}
-
-void Execution::bind(const std::string& name, const TensorView& view) {
-  bind_port(port_number(name), view);
-}
-
-void Execution::bind_port(int number, const TensorView& view) {
-  const auto refuse = [&](const std::string& problem) {
-    fail(ErrorCode::invalid_argument, "{} {}", port_title(number), problem);
-  };
-  if (view.type != port(number).type.element)
-    refuse(format("is {}, but the plan takes {}", view.type, port(number).type.element));
-  if (view.device != executable_->device())
-    refuse(format("is on {}, but the engine is on {}", view.device, executable_->device()));
-  if (element_count(view.shape) > 0 && view.data == nullptr) refuse("has no memory");
-  if (!is_dense(view) || !is_aligned(view.data))
-    refuse(format("must be dense, and aligned to {} bytes", kCallerAlignment));
-  addresses_[number] = view.data;
-  if (shapes_[number] == view.shape) return;
-  shapes_[number] = view.shape;
-  shapes_changed_ = shapes_changed_ || number < input_count_;
-}
-
-Execution::Setting& Execution::setting() {
-  if (!shapes_changed_) return settings_.front();
-  std::vector<Shape> shapes;
-  for (int number = 0; number < input_count_; ++number) {
-    if (!shapes_[number]) fail(ErrorCode::invalid_argument, "{} is missing", port_title(number));
-    shapes.push_back(*shapes_[number]);
+  settings_.emplace_front(*executable_, key);
+  settings_by_key_.emplace(std::move(key), settings_.begin());
+  if (settings_.size() > kMostSettings) {
+    settings_by_key_.erase(settings_.back().key);
+    settings_.pop_back();
   }
-  const auto known = std::ranges::find(settings_, shapes, &Setting::input_shapes);
-  if (known != settings_.end()) {
-    settings_.splice(settings_.begin(), settings_, known);
-  } else {
-    Setting fresh{shapes, executable_->bind_sizes(shapes), {}, {}};
-    for (const plan::Port& output : executable_->program().outputs) {
-      fresh.output_shapes.push_back(transformed(output.type.shape, [&](Dim size) {
-        return substitute(size, fresh.sizes).constant().value_or(-1);
-      }));
-    }
-    if (!runner_) fresh.schedule.emplace(*executable_, 0, fresh.sizes);
-    settings_.push_front(std::move(fresh));
-    if (settings_.size() > kMostSettings) settings_.pop_back();
-  }
-  shapes_changed_ = false;
   return settings_.front();
 }
 
-int Execution::output_number(const std::string& name) const {
-  const std::vector<plan::Port>& outputs = executable_->program().outputs;
-  const auto found = std::ranges::find(outputs, name, &plan::Port::name);
-  if (found == outputs.end())
-    fail(ErrorCode::invalid_argument, "the plan has no output {}, only {}", quote(name),
-         names_of(outputs));
-  return static_cast<int>(found - outputs.begin());
+Setting& Execution::setting() {
+  if (revision_ != ports_.revision()) setting_for(ports_.key(profile_));
+  revision_ = ports_.revision();
+  return settings_.front();
+}
+
+void Execution::set_profile(std::optional<int> number) {
+  const int count = std::max(length(executable_->profiles()), 1);
+  if (number && (*number < 0 || *number >= count))
+    fail(ErrorCode::invalid_argument, "there is no profile {}: the plan has {}", *number, count);
+  profile_ = number.value_or(-1);
+  revision_ = -1;
 }
 
 Shape Execution::output_shape(const std::string& name) {
-  const int number = output_number(name);
-  return setting().output_shapes[number];
+  const int number = ports_.output_number(name);
+  return setting().output_shapes[number - ports_.input_count()];
 }
 
 TensorView Execution::output(const std::string& name) {
-  const int number = input_count_ + output_number(name);
-  const DataType type = port(number).type.element;
-  if (shapes_[number]) return {addresses_[number], type, *shapes_[number], executable_->device()};
-  if (results_.empty())
+  const int number = ports_.output_number(name);
+  if (const auto& shape = ports_.shape(number)) {
+    return {ports_.addresses()[number], ports_.port(number).type.element, *shape,
+            executable_->device()};
+  }
+  if (!results_[number]) {
     fail(ErrorCode::invalid_argument, "{} is not bound, and no run has made it",
-         port_title(number));
-  const Held& result = results_[number - input_count_];
-  return {result.memory.get(), type, result.shape, executable_->device()};
+         ports_.title(number));
+  }
+  return *results_[number];
 }
 
 void Execution::check_output(int number, const Shape& needed) const {
-  if (shapes_[number] == needed) return;
+  const auto& bound = ports_.shape(number);
+  if (bound == needed) return;
   fail(ErrorCode::invalid_argument, "{} has shape {} for these inputs, but is {}",
-       port_title(number), shape_text(needed),
-       shapes_[number] ? "bound as " + shape_text(*shapes_[number]) : "not bound");
+       ports_.title(number), shape_text(needed),
+       bound ? "bound as " + shape_text(*bound) : "not bound");
 }
 
-void Execution::run_script(Stream stream) {
-  if (queue_->is_capturing(stream))
-    fail(ErrorCode::unsupported,
-         "a plan with branches, loops or sizes that follow from data cannot be captured");
-  // The last run's memory is lent again, and that run may have been on another stream.
-  queue_->wait();
-  results_.clear();
-  const auto inputs = transformed(axis_range(0, input_count_), [&](int number) {
-    return Held{Memory(Memory(), addresses_[number]), *shapes_[number]};
+void* Execution::allocate_output(int number, const Shape& shape) const {
+  const plan::Port& port = ports_.port(number);
+  const int64_t bytes = storage_bytes(port.type.element, element_count(shape));
+  void* memory = options_.output_allocator(port.name, shape, bytes);
+  if (memory == nullptr && bytes > 0) {
+    fail(ErrorCode::out_of_memory, "the output allocator has no {} for {}", bytes_text(bytes),
+         ports_.title(number));
+  }
+  if (!is_aligned(memory, kCallerAlignment)) {
+    fail(ErrorCode::invalid_argument, "the output allocator's memory must be aligned to {} bytes",
+         kCallerAlignment);
+  }
+  return memory;
+}
+
+void Execution::bind_schedule(Setting& bound) {
+  addresses_ = ports_.addresses();
+  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
+    const Shape& shape = bound.output_shapes[number - ports_.input_count()];
+    const DataType type = ports_.port(number).type.element;
+    if (const int state = ports_.state_of(number); state >= 0) {
+      results_[number] = {addresses_[executable_->program().states[state].input], type, shape,
+                          executable_->device(), row_major_strides(bound.storage_shapes[state])};
+    } else if (ports_.shape(number) || !options_.output_allocator) {
+      check_output(number, shape);
+    } else {
+      addresses_[number] = allocate_output(number, shape);
+      results_[number] = {addresses_[number], type, shape, executable_->device()};
+    }
+  }
+  bound.schedule->bind(activations_.reserve(bound.schedule->arena_bytes()), addresses_);
+}
+
+void Execution::run_script(const Setting& bound, Stream stream, const RunOptions& options) {
+  queue_->wait();  // the last run's memory is lent again, or freed
+  std::ranges::fill(results_, std::nullopt);
+  held_.clear();
+  const auto inputs = transformed(axis_range(0, ports_.input_count()), [&](int number) {
+    return Held{Memory(Memory(), ports_.addresses()[number]), bound.key.input_shapes[number]};
   });
+  held_ = runner_->run(inputs, bound.profile, stream, options);
+  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
+    const Held& made = held_[number - ports_.input_count()];
+    TensorView result{made.memory.get(), ports_.port(number).type.element, made.shape,
+                      executable_->device()};
+    if (ports_.shape(number)) {
+      check_output(number, made.shape);
+      result.data = ports_.addresses()[number];
+    } else if (options_.output_allocator) {
+      result.data = allocate_output(number, made.shape);
+    }
+    if (result.data != made.memory.get()) {
+      queue_->copy(result.data, made.memory.get(),
+                   storage_bytes(result.type, element_count(made.shape)), stream, false);
+    }
+    if (!ports_.shape(number)) results_[number] = std::move(result);
+  }
+}
+
+void Execution::check_capture(const Setting& bound) const {
+  if (!bound.schedule) fail(ErrorCode::unsupported, "{} cannot be captured", kScripted);
+  if (profiler_) fail(ErrorCode::unsupported, "a run with a profiler cannot be captured");
+  for (const Call& call : bound.schedule->calls()) {
+    if (call.launch->waits())
+      fail(ErrorCode::unsupported, "the run cannot be captured: {} waits for the GPU", call.label);
+  }
+}
+
+void Execution::prepare() {
+  Setting& bound = setting();
+  if (!bound.schedule) return;
+  bind_schedule(bound);
+  if (options_.cuda_graphs) bound.schedule->record(*queue_);
+}
+
+void Execution::enqueue(Stream stream) {
+  Setting& bound = setting();
+  const bool capturing = queue_->is_capturing(stream);
+  if (capturing) check_capture(bound);
+  if (profiler_) queue_->follow(std::exchange(stream, queue_->stream()));
+  if (bound.schedule) bind_schedule(bound);
+  if (capturing) {
+    activations_.pin();
+    return bound.schedule->run(*queue_, stream, {});
+  }
+  // Runs share the activations, so they must not overlap.
+  if (std::exchange(last_stream_, stream.handle).value_or(stream.handle) != stream.handle)
+    queue_->lead(stream);
+  const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr};
   try {
-    results_ = runner_->run(inputs, stream);
+    bound.schedule ? bound.schedule->run(*queue_, stream, options)
+                   : run_script(bound, stream, options);
   } catch (const Error&) {
     queue_->follow(stream);
     synchronize();  // a bad index is the likelier cause, and must not be left for the next run
     throw;
   }
-  for (int number = input_count_; number < length(shapes_); ++number) {
-    if (!shapes_[number]) continue;
-    const Held& result = results_[number - input_count_];
-    check_output(number, result.shape);
-    queue_->copy(addresses_[number], result.memory.get(),
-                 storage_bytes(port(number).type.element, element_count(result.shape)), stream,
-                 false);
-  }
-  queue_->follow(stream);
-}
-
-void Execution::grow_arena(int64_t bytes) {
-  if (arena_.bytes() > 0) queue_->wait();
-  const int64_t generous =
-      std::max(bytes, arena_.bytes() + arena_.bytes() / 2);  // so that growth is rare
-  arena_ = {};
-  try {
-    arena_ = {executable_->device(), generous};
-  } catch (const Error& error) {
-    if (error.code() != ErrorCode::out_of_memory || generous == bytes) throw;
-    arena_ = {executable_->device(), bytes};
-  }
-}
-
-void Execution::enqueue(Stream stream) {
-  Setting& bound = setting();
-  if (!bound.schedule) return run_script(stream);
-  for (int number = input_count_; number < length(shapes_); ++number)
-    check_output(number, bound.output_shapes[number - input_count_]);
-  Schedule& current = *bound.schedule;
-  const bool capturing = queue_->is_capturing(stream);
-  if (current.arena_bytes() > arena_.bytes()) grow_arena(current.arena_bytes());
-  if (capturing && (captured_arenas_.empty() || captured_arenas_.back().data() != arena_.data()))
-    captured_arenas_.push_back(arena_);
-  current.bind(arena_.data(), addresses_);
-
-  current.run(*queue_, stream, options_.cuda_graphs && !capturing);
   // The caller may destroy its stream at any time, so only our own is ever waited for.
-  if (!capturing) queue_->follow(stream);
+  queue_->follow(stream);
 }
 
 void Execution::synchronize() {
@@ -215,68 +211,49 @@ void Execution::synchronize() {
        join(transformed(task.origins, quote), ", "));
 }
 
-void* Execution::staging(int port, int64_t bytes) {
-  DeviceBuffer& buffer = staging_[port];
-  if (bytes > buffer.bytes())
-    buffer = {executable_->device(), std::max(bytes, buffer.bytes() + buffer.bytes() / 2)};
-  return buffer.data();
+void Execution::submit(Stream stream, Completion done) {
+  if (!done) fail(ErrorCode::invalid_argument, "submit needs a completion to call");
+  if (!worker_) worker_ = std::make_unique<Worker>();
+  std::function<void()> job = [this] { synchronize(); };
+  try {
+    if (queue_->is_capturing(stream))
+      fail(ErrorCode::unsupported, "a run that is captured never completes; use enqueue");
+    const auto& schedule = setting().schedule;
+    if (executable_->device().kind == DeviceKind::cuda && schedule && !profiler_ &&
+        std::ranges::none_of(schedule->calls(), &Launch::waits, &Call::launch)) {
+      enqueue(stream);
+    } else {
+      queue_->follow(stream);
+      job = [this] {
+        enqueue(queue_->stream());
+        synchronize();
+      };
+    }
+  } catch (...) {
+    job = [failure = std::current_exception()] { std::rethrow_exception(failure); };
+  }
+  worker_->start(std::move(job), std::move(done));
 }
 
-TensorView Execution::stage_input(int port, const TensorView& view) {
-  const Device device = executable_->device();
-  const int64_t bytes = storage_bytes(view.type, element_count(view.shape));
-  if (bytes == 0) return {nullptr, view.type, view.shape, device};
-  const bool dense = is_dense(view);
-  if (view.data == nullptr || (view.device == device && dense && is_aligned(view.data)))
-    return {view.data, view.type, view.shape, device};
-  if (!dense && view.device.kind != DeviceKind::cpu)
-    fail(ErrorCode::invalid_argument, "{} must be dense if it is on a GPU", port_title(port));
-
-  const Tensor gathered =
-      dense ? Tensor() : gather_strided(view.data, view.type, view.shape, view.strides);
-  void* copy = staging(port, bytes);
-  backend_for(device.kind == DeviceKind::cpu ? view.device : device)
-      .copy(copy, dense ? view.data : gathered.data(), bytes);
-  return {copy, view.type, view.shape, device};
-}
-
-std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorView>& inputs) {
+void Execution::fit_memory() {
+  const int64_t bytes = runner_ || !ports_.has_all_inputs() ? 0 : needed_memory_bytes(setting());
   queue_->wait();
-  // However this ends, nothing may stay bound to memory that the caller or the results own.
-  const auto unbind = [this](void*) {
-    std::ranges::fill(shapes_, std::nullopt);
-    shapes_changed_ = true;
-  };
-  const std::unique_ptr<void, decltype(unbind)> unbind_at_exit(this, unbind);
-  unbind(nullptr);
-  for (const auto& [name, view] : inputs) {
-    const int number = port_number(name);
-    if (number >= input_count_)
-      fail(ErrorCode::invalid_argument, "{} is an output, not an input", quote(name));
-    bind_port(number, stage_input(number, view));
-  }
+  staging_.free();
+  activations_.fit(bytes);
+  if (!runner_) return;
+  std::ranges::fill(results_, std::nullopt);
+  held_.clear();
+  runner_->free_memory();
+}
 
-  const Device device = executable_->device();
-  const bool on_host = device.kind == DeviceKind::cpu;
-  std::map<std::string, Tensor> outputs;
-  for (int number = input_count_; !runner_ && number < length(shapes_); ++number) {
-    const Shape shape = setting().output_shapes[number - input_count_];
-    Tensor& result = outputs[port(number).name] =
-        uninitialized_tensor(port(number).type.element, shape);
-    bind_port(number, {on_host ? result.data() : staging(number, result.bytes()), result.type(),
-                       shape, device});
+void Execution::set_memory(void* memory, int64_t bytes) {
+  if (runner_) fail(ErrorCode::unsupported, "{} cannot run in the caller's memory", kScripted);
+  const int64_t alignment = own_alignment(executable_->device());
+  if (bytes < 0 || !is_aligned(memory, alignment)) {
+    fail(ErrorCode::invalid_argument,
+         "a context's memory must be aligned to {} bytes, and its size not negative", alignment);
   }
-  enqueue(queue_->stream());
-  synchronize();
-
-  for (const plan::Port& made : executable_->program().outputs) {
-    const TensorView view = output(made.name);
-    Tensor& result = outputs[made.name];
-    if (runner_) result = uninitialized_tensor(view.type, view.shape);
-    if (view.data != result.data())
-      executable_->backend().copy(result.data(), view.data, result.bytes());
-  }
-  return outputs;
+  activations_.borrow(memory, bytes);
 }
 
 }  // namespace taut::runtime

@@ -2,7 +2,11 @@
 
 #include <list>
 
+#include "runtime/activations.h"
+#include "runtime/ports.h"
 #include "runtime/script_runner.h"
+#include "runtime/staging.h"
+#include "runtime/worker.h"
 
 namespace taut::runtime {
 
@@ -14,57 +18,69 @@ class Execution {
   Execution& operator=(const Execution&) = delete;
   ~Execution();
 
+  // These two are in easy_run.cpp.
   std::map<std::string, Tensor> run(const std::map<std::string, TensorView>& inputs);
-  void bind(const std::string& name, const TensorView& view);
+  /// Binds the inputs, or copies of those that cannot be bound or that a run would change.
+  void bind_staged(const std::map<std::string, TensorView>& inputs);
+
   Shape output_shape(const std::string& name);
   TensorView output(const std::string& name);
+  void set_profile(std::optional<int> number);
+  void prepare();
   void enqueue(Stream stream);
   void synchronize();
+  void submit(Stream stream, Completion done);
+  void wait_for_submitted() const {
+    if (worker_) worker_->wait();
+  }
+
+  int64_t memory_bytes() const {
+    return activations_.bytes() + (runner_ ? runner_->memory_bytes() : 0);
+  }
+  void fit_memory();
+  void set_memory(void* memory, int64_t bytes);
+  void set_profiler(Profiler profiler) { profiler_ = std::move(profiler); }
 
   const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
-  int64_t memory_bytes() const { return arena_.bytes() + (runner_ ? runner_->memory_bytes() : 0); }
-
-  /// What follows from the inputs' shapes.
-  struct Setting {
-    std::vector<Shape> input_shapes;
-    Bindings sizes;
-    std::vector<Shape> output_shapes;  ///< -1 for a size that only a run can tell.
-    std::optional<Schedule> schedule;  ///< Unless the plan has a script.
-  };
+  Ports& ports() { return ports_; }
   /// For the shapes that are bound.
   Setting& setting();
 
  private:
-  /// Inputs come first, then outputs.
-  int port_number(const std::string& name) const;
-  const plan::Port& port(int number) const;
-  std::string port_title(int number) const;
-  void bind_port(int number, const TensorView& view);
-  int output_number(const std::string& name) const;
+  Setting& setting_for(SettingKey key);
   void check_output(int number, const Shape& needed) const;
-  void run_script(Stream stream);
-  void grow_arena(int64_t bytes);
-
-  /// Device memory of the context's own for a port.
-  void* staging(int port, int64_t bytes);
-  TensorView stage_input(int port, const TensorView& view);
+  /// From the output allocator.
+  void* allocate_output(int number, const Shape& shape) const;
+  /// Gives it its memory, and that of every port.
+  void bind_schedule(Setting& bound);
+  void check_capture(const Setting& bound) const;
+  void run_script(const Setting& bound, Stream stream, const RunOptions& options);
 
   std::shared_ptr<const Executable> executable_;
   ContextOptions options_;
   std::unique_ptr<Queue> queue_;
-  int input_count_;
-
-  std::vector<std::optional<Shape>> shapes_;  ///< By port; none while it is unbound.
-  std::vector<void*> addresses_;
-  std::vector<DeviceBuffer> staging_;
-  DeviceBuffer arena_;
-  /// Arenas that a graph of the caller's may still point into.
-  std::vector<DeviceBuffer> captured_arenas_;
-  std::list<Setting> settings_;  ///< The most recently used first.
-  bool shapes_changed_ = true;
+  Ports ports_;
+  Staging staging_;
+  Activations activations_;
   std::unique_ptr<ScriptRunner> runner_;
-  std::vector<Held> results_;  ///< Of the script's last run.
+  Profiler profiler_;
+  int profile_ = -1;
+
+  std::list<Setting> settings_;  ///< The most recently used first.
+  std::map<SettingKey, std::list<Setting>::iterator> settings_by_key_;
+  int64_t revision_ = -1;  ///< Of the ports, when the first setting was found to be theirs.
+
+  // Of the last run.
+  std::optional<void*> last_stream_;
+  std::vector<void*> addresses_;
+  std::vector<std::optional<TensorView>> results_;  ///< By port, for outputs that were not bound.
+  std::vector<Held> held_;                          ///< The script's outputs.
+
+  std::unique_ptr<Worker> worker_;
 };
+
+/// Throws if only a run can tell.
+int64_t needed_memory_bytes(const Setting& setting);
 
 }  // namespace taut::runtime

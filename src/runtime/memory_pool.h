@@ -11,22 +11,28 @@ namespace taut::runtime {
 /// stream. The pool must outlive its loans.
 class MemoryPool {
  public:
-  explicit MemoryPool(const Backend& backend) : backend_(backend) {}
+  explicit MemoryPool(Allocator allocator) : allocator_(std::move(allocator)) {}
 
   Memory borrow(int64_t bytes) {
     // Four sizes to each doubling, so that a growing tensor seldom needs a new one.
     const auto step = static_cast<int64_t>(std::bit_floor<std::uint64_t>(bytes) / 4);
     const int64_t size = round_up(std::max<int64_t>(bytes, 1), std::max(step, kBufferAlignment));
     const bool is_idle = idle_.contains(size);
-    Memory memory = is_idle ? std::move(idle_.extract(size).mapped()) : backend_.allocate(size);
+    Memory memory = is_idle ? std::move(idle_.extract(size).mapped()) : allocator_(size);
     if (!is_idle) bytes_ += size;
     return {memory.get(), [this, size, memory](void* /*address*/) { idle_.emplace(size, memory); }};
+  }
+
+  /// The device must have done with it.
+  void free_idle() {
+    for (const auto& entry : idle_) bytes_ -= entry.first;
+    idle_.clear();
   }
 
   int64_t bytes() const { return bytes_; }
 
  private:
-  const Backend& backend_;
+  Allocator allocator_;
   std::multimap<int64_t, Memory> idle_;
   int64_t bytes_ = 0;
 };

@@ -9,16 +9,16 @@ namespace taut::runtime {
 
 using Role = plan::Buffer::Role;
 
-Schedule::Schedule(const Executable& executable, int segment, const Bindings& sizes,
+Schedule::Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
                    const std::vector<int>& variants)
-    : segment_(executable.program().segments[segment]) {
-  add_calls(executable, sizes, variants);
-  fetch_weights_ahead(executable.program());
+    : executable_(&executable), input_count_(executable.program().segments[segment].input_count) {
+  add_calls(executable.program().segments[segment], sizes, profile, variants);
+  fetch_weights_ahead();
 }
 
-void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
+void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
                          const std::vector<int>& variants) {
-  const plan::Program& program = executable.program();
+  const plan::Program& program = executable_->program();
   const auto bytes_of = [&](int buffer) {
     const ir::Type& type = program.buffers[buffer].type;
     return storage_bytes(type.element, element_count(evaluate(type.shape, sizes)));
@@ -27,6 +27,7 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
   // is counted in waves: runs of tasks that may overlap.
   std::vector<Lifetime> lifetimes(program.buffers.size());
   std::vector<int> last_written(program.buffers.size(), -1);
+  std::vector<int> last_read = last_written;
   int wave = -1;
   const auto add_temporary = [&](int64_t bytes) {
     lifetimes.push_back({bytes, wave, wave});
@@ -39,21 +40,23 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
     return launch;
   };
 
-  for (int number = segment_.first_task; number < segment_.end_task; ++number) {
+  for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program.tasks[number];
     if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
       continue;
     const plan::Routine& routine = program.routines[task.routine];
-    const int variant = variants.empty() ? routine.variant_for(evaluate(routine.work, sizes))
-                                         : variants[task.routine];
-    const auto& kernels = executable.kernels(task.routine, variant);
+    const int variant =
+        variants.empty() ? routine.variant_for(sizes, profile) : variants[task.routine];
+    const auto& kernels = executable_->kernels(task.routine, variant);
     const bool is_independent =
         !calls_.empty() && calls_.back().launch->can_overlap() && kernels.size() == 1 &&
         launch_of(*kernels[0])->can_overlap() &&
-        std::ranges::none_of(task.reads, [&](int buffer) { return last_written[buffer] == wave; });
+        std::ranges::none_of(task.reads,
+                             [&](int buffer) { return last_written[buffer] == wave; }) &&
+        std::ranges::none_of(task.writes, [&](int buffer) { return last_read[buffer] == wave; });
     if (!is_independent) ++wave;
 
-    for (const int buffer : task.reads) lifetimes[buffer].last = wave;
+    for (const int buffer : task.reads) lifetimes[buffer].last = last_read[buffer] = wave;
     for (const int buffer : task.writes) {
       // The parts of a concatenation are written by several tasks.
       const int first = last_written[buffer] < 0 ? wave : lifetimes[buffer].first;
@@ -68,8 +71,15 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
     for (const auto& kernel : kernels) {
       const Launch* launch = launch_of(*kernel);
       arena_references_.push_back({length(calls_), -1, add_temporary(launch->workspace_bytes())});
-      calls_.push_back({launch, {}, nullptr, number + 1, is_independent});
-      add_references(executable, *kernel, buffers);
+      calls_.push_back({launch,
+                        {},
+                        nullptr,
+                        number + 1,
+                        is_independent,
+                        {},
+                        executable_->label(number).c_str()});
+      variants_.push_back(&routine.variants[variant]);
+      add_references(*kernel, buffers);
     }
   }
 
@@ -79,9 +89,8 @@ void Schedule::add_calls(const Executable& executable, const Bindings& sizes,
     reference.target = memory.offsets[reference.target];
 }
 
-void Schedule::add_references(const Executable& executable, const Kernel& kernel,
-                              const std::vector<int>& buffers) {
-  const plan::Program& program = executable.program();
+void Schedule::add_references(const Kernel& kernel, const std::vector<int>& buffers) {
+  const plan::Program& program = executable_->program();
   const int position = length(calls_) - 1;
   calls_.back().buffers.resize(buffers.size());
   for (int slot = 0; slot < length(buffers); ++slot) {
@@ -90,17 +99,17 @@ void Schedule::add_references(const Executable& executable, const Kernel& kernel
     if (buffer == nullptr || buffer->role == Role::activation) {
       arena_references_.push_back({position, slot, buffers[slot]});
     } else if (buffer->role == Role::weight) {
-      calls_.back().buffers[slot] = executable.weight(buffers[slot], kernel, slot);
+      calls_.back().buffers[slot] = executable_->weight(buffers[slot], kernel, slot);
     } else {
       port_references_.push_back(
-          {position, slot,
-           buffer->index + (buffer->role == Role::output ? segment_.input_count : 0)});
+          {position, slot, buffer->index + (buffer->role == Role::output ? input_count_ : 0)});
     }
   }
 }
 
 /// A kernel that cannot start early would otherwise wait for its weights to come from memory.
-void Schedule::fetch_weights_ahead(const plan::Program& program) {
+void Schedule::fetch_weights_ahead() {
+  const plan::Program& program = executable_->program();
   constexpr int64_t kMostBytes = 12 << 20;  // more would push out the activations
   for (int position = 1; position < length(calls_); ++position) {
     Call& earlier = calls_[position - 1];
@@ -121,7 +130,7 @@ void Schedule::fetch_weights_ahead(const plan::Program& program) {
 void Schedule::bind(void* arena, const std::vector<void*>& ports) {
   if (arena != arena_) {
     arena_ = arena;
-    recording_.reset();
+    forget_recording();
     for (const Reference& reference : arena_references_) {
       Call& call = calls_[reference.call];
       (reference.slot < 0 ? call.workspace : call.buffers[reference.slot]) =
@@ -138,19 +147,40 @@ void Schedule::bind(void* arena, const std::vector<void*>& ports) {
         ports[reference.target])
       changed = true;
     const bool ends_call = next == port_references_.end() || next->call != reference.call;
-    if (ends_call && std::exchange(changed, false) && recording_ &&
-        !recording_->rebind(reference.call, call))
-      recording_.reset();
+    if (!ends_call || !std::exchange(changed, false)) continue;
+    if (!call.launch->is_rebindable()) forget_recording();
+    if (recording_) recording_->rebind(reference.call, call);
   }
 }
 
-void Schedule::run(Queue& queue, Stream stream, bool may_record) {
-  if (may_record && has_run_ && !recording_) recording_ = queue.record(calls_);
+void Schedule::forget_recording() {
+  recording_.reset();
+  has_run_ = false;
+}
+
+void Schedule::record(Queue& queue) {
+  if (!recording_) recording_ = queue.record(calls_);
+}
+
+void Schedule::run(Queue& queue, Stream stream, const RunOptions& options) {
+  if (options.profiler != nullptr) return run_profiled(queue, *options.profiler);
+  if (options.may_record && has_run_) record(queue);
   has_run_ = true;
-  if (may_record && recording_) {
+  if (options.may_record && recording_) {
     recording_->replay(stream);
   } else {
     queue.run(calls_, stream);
+  }
+}
+
+void Schedule::run_profiled(Queue& queue, const Profiler& profiler) const {
+  for (int begin = 0, end = 0; begin < length(calls_); begin = end) {
+    while (end < length(calls_) && calls_[end].tag == calls_[begin].tag) ++end;
+    const double milliseconds = queue.time(
+        [&] { queue.run(std::span(calls_).subspan(begin, end - begin), queue.stream()); });
+    const int step = calls_[begin].tag - 1;
+    const plan::Task& task = executable_->program().tasks[step];
+    profiler({step, task.operations, task.origins, variants_[begin]->name, milliseconds});
   }
 }
 

@@ -4,11 +4,17 @@
 
 namespace taut::runtime {
 
+struct RunOptions {
+  bool may_record = false;
+  /// With one, the steps run one at a time, on the queue's own stream.
+  const Profiler* profiler = nullptr;
+};
+
 /// The launches and the memory plan of one segment, for one set of sizes.
 class Schedule {
  public:
   /// `variants` has one for each routine. Without them, the amount of work chooses.
-  Schedule(const Executable& executable, int segment, const Bindings& sizes,
+  Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
            const std::vector<int>& variants = {});
 
   int64_t arena_bytes() const { return arena_bytes_; }
@@ -19,8 +25,10 @@ class Schedule {
 
   /// `ports` has the addresses of the inputs, then of the outputs.
   void bind(void* arena, const std::vector<void*>& ports);
-  /// With `may_record`, a schedule's second run is recorded, and later ones are replays.
-  void run(Queue& queue, Stream stream, bool may_record);
+  /// Unless it has a recording. Memory must be bound.
+  void record(Queue& queue);
+  /// If it may, it records the second run that a recording of the first could have served.
+  void run(Queue& queue, Stream stream, const RunOptions& options);
 
  private:
   /// An address in a call that is known only when memory is bound.
@@ -30,17 +38,20 @@ class Schedule {
     int64_t target;
   };
 
-  void add_calls(const Executable& executable, const Bindings& sizes,
+  void add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
                  const std::vector<int>& variants);
   /// Gives the newest call its buffers.
-  void add_references(const Executable& executable, const Kernel& kernel,
-                      const std::vector<int>& buffers);
-  void fetch_weights_ahead(const plan::Program& program);
+  void add_references(const Kernel& kernel, const std::vector<int>& buffers);
+  void fetch_weights_ahead();
+  void forget_recording();
+  void run_profiled(Queue& queue, const Profiler& profiler) const;
 
-  plan::Segment segment_;
+  const Executable* executable_;
+  int input_count_;
   std::vector<std::unique_ptr<Launch>> launches_;
   std::vector<Call> calls_;
-  std::vector<Reference> arena_references_;  ///< To offsets.
+  std::vector<const plan::Variant*> variants_;  ///< Of each call.
+  std::vector<Reference> arena_references_;     ///< To offsets.
   std::vector<Reference> port_references_;  ///< To positions in `ports`, in the order of the calls.
   int64_t arena_bytes_ = 0;
 

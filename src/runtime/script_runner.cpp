@@ -6,14 +6,23 @@ namespace taut::runtime {
 
 using plan::Command;
 
-ScriptRunner::ScriptRunner(const Executable& executable, Queue& queue, bool may_record)
+ScriptRunner::ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator)
     : executable_(executable),
       script_(executable.program().script),
       queue_(queue),
-      may_record_(may_record),
-      pool_(executable.backend()) {}
+      pool_(std::move(allocator)) {}
 
-std::vector<Held> ScriptRunner::run(const std::vector<Held>& inputs, Stream stream) {
+void ScriptRunner::free_memory() {
+  registers_.clear();
+  arena_.reset();
+  arena_bytes_ = 0;
+  pool_.free_idle();
+}
+
+std::vector<Held> ScriptRunner::run(const std::vector<Held>& inputs, int profile, Stream stream,
+                                    const RunOptions& options) {
+  profile_ = profile;
+  options_ = options;
   stream_ = stream;
   sizes_.clear();
   registers_.assign(script_.registers.size(), {});
@@ -78,9 +87,11 @@ std::vector<Held> ScriptRunner::carry_out(const Command& command, std::vector<He
 
 Schedule& ScriptRunner::schedule_for(int segment) {
   const std::size_t most = 256 + 4 * executable_.program().segments.size();
-  std::pair key(segment, evaluate(executable_.program().segments[segment].symbols, sizes_));
+  std::tuple key(segment, profile_,
+                 evaluate(executable_.program().segments[segment].symbols, sizes_));
   if (schedules_.size() >= most && !schedules_.contains(key)) schedules_.clear();
-  return schedules_.try_emplace(std::move(key), executable_, segment, sizes_).first->second;
+  return schedules_.try_emplace(std::move(key), executable_, segment, sizes_, profile_)
+      .first->second;
 }
 
 std::vector<Held> ScriptRunner::run_segment(const Command& command,
@@ -96,7 +107,9 @@ std::vector<Held> ScriptRunner::run_segment(const Command& command,
       transformed(command.writes, [&](int target) { return allocate(target); });
   schedule.bind(arena_.get(), transformed(concatenated(operands, results),
                                           [](const Held& x) { return x.memory.get(); }));
-  schedule.run(queue_, stream_, may_record_ && schedule.calls().size() >= kFewestRecorded);
+  schedule.run(
+      queue_, stream_,
+      {options_.may_record && schedule.calls().size() >= kFewestRecorded, options_.profiler});
   return results;
 }
 

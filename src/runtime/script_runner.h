@@ -14,11 +14,14 @@ struct Held {
 /// Carries out a plan's script. It waits for the device wherever the host needs a value.
 class ScriptRunner {
  public:
-  ScriptRunner(const Executable& executable, Queue& queue, bool may_record);
+  ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator);
 
   /// The outputs, which are ready in the stream's order. One may be an input's own memory.
-  std::vector<Held> run(const std::vector<Held>& inputs, Stream stream);
+  std::vector<Held> run(const std::vector<Held>& inputs, int profile, Stream stream,
+                        const RunOptions& options);
   int64_t memory_bytes() const { return pool_.bytes(); }
+  /// Of all that no result holds. The device must have done with it.
+  void free_memory();
 
  private:
   /// A loop's stacked result as it grows.
@@ -40,15 +43,17 @@ class ScriptRunner {
   const Executable& executable_;
   const plan::Script& script_;
   Queue& queue_;
-  bool may_record_;
   MemoryPool pool_;
-  std::map<std::pair<int, Shape>, Schedule> schedules_;  ///< By segment, and its symbols' values.
+  /// By segment, profile, and the values of the segment's symbols.
+  std::map<std::tuple<int, int, Shape>, Schedule> schedules_;
   Memory arena_;
   int64_t arena_bytes_ = 0;
   int64_t draws_ = 0;
 
   // Of the run in progress.
+  int profile_ = 0;
   Stream stream_;
+  RunOptions options_;
   Bindings sizes_;
   std::vector<Held> registers_;
 };

@@ -1,7 +1,6 @@
 // Latency with the inputs already on the device: the median of rounds of back-to-back runs.
 #include <nlohmann/json.hpp>
 
-#include "base/tensor.h"
 #include "plan/access.h"
 #include "tools/console.h"
 #include "tools/profile.h"
@@ -39,7 +38,8 @@ void bench(const Options& options) {
   const Stopwatch loading;
   const auto executable =
       std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan), workload.device);
-  runtime::Execution execution(executable, {.threads = options.build.threads});
+  runtime::Execution execution(executable,
+                               {.threads = options.build.threads, .nvtx = options.nvtx});
   const double load_seconds = loading.seconds();
   const plan::Program& program = executable->program();
   if (options.profile && !program.script.empty())
@@ -50,11 +50,8 @@ void bench(const Options& options) {
 
   if (!options.outputs.empty()) {
     NamedTensors outputs;
-    for (const TensorInfo& output : workload.plan.outputs()) {
-      const TensorView view = execution.output(output.name);
-      Tensor& tensor = outputs[output.name] = uninitialized_tensor(view.type, view.shape);
-      executable->backend().copy(tensor.data(), view.data, tensor.bytes());
-    }
+    for (const TensorInfo& output : workload.plan.outputs())
+      outputs[output.name] = runtime::download(execution.output(output.name));
     write_outputs(options.outputs, outputs, workload.plan.outputs());
   }
   const auto& schedule = execution.setting().schedule;

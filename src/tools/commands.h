@@ -1,6 +1,7 @@
 // The sub-commands of `taut`, one file each, and their options as they were typed.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,11 @@ struct BuildOptions {
   CalibrationOptions calibration;
   std::vector<std::string> node_precisions;
   std::vector<std::string> shapes;
-  std::string target;
+  std::vector<std::string> states;
+  std::vector<std::string> targets;
+  std::string effort;
+  std::optional<std::int64_t> workspace_limit;
+  bool refittable = false;
   std::string timing_cache;
   bool no_timing_cache = false;
   bool no_vendor_libraries = false;
@@ -40,9 +45,14 @@ struct InputOptions {
 
 struct Options {
   std::string file;  ///< A model or a plan.
+  std::vector<std::string> plugins;
   BuildOptions build;
   InputOptions inputs;
   std::string plan_path;
+  bool strips_weights = false;
+  std::string weights_path;
+  std::vector<std::string> caches;
+  bool nvtx = false;
   std::string outputs;
   std::string json;
   bool profile = false;
@@ -51,6 +61,8 @@ struct Options {
 };
 
 void build(const Options& options);
+void refit(const Options& options);
+void merge_caches(const Options& options);
 void run(const Options& options);
 void bench(const Options& options);
 void inspect(const Options& options);

@@ -108,15 +108,19 @@ void say_operators() {
   }
 }
 
-void say_what_stays_wide(const plan::Contents& contents) {
-  for_each_graph(*ir::parse(contents.graph, contents.weights), [](const ir::Graph& graph) {
+void say_what_the_graph_needs(const plan::Contents& contents) {
+  std::set<std::pair<std::string, int>> plugins;
+  for_each_graph(*ir::parse(contents.graph, contents.weights), [&](const ir::Graph& graph) {
     for (const auto& node : graph.nodes()) {
+      if (const auto* custom = std::get_if<ir::op::Custom>(&node->op))
+        plugins.emplace(custom->plugin.name, custom->plugin.version);
       const auto* kept = std::get_if<ir::op::KeepWide>(&node->op);
       if (kept != nullptr)
         say("wide     {}: {}", node->origins.empty() ? "a node" : quote(node->origins.front()),
             kept->reason);
     }
   });
+  for (const auto& [name, version] : plugins) say("plugin   {}, version {}", quote(name), version);
 }
 
 void inspect_plan(const Options& options) {
@@ -124,8 +128,9 @@ void inspect_plan(const Options& options) {
   const plan::Contents& contents = PlanAccess::contents(plan);
   if (options.graph)
     return fmt::print("{}", print(*ir::parse(contents.graph, contents.weights), {.origins = true}));
-  say("{}: a plan in {} from {}, with {} of weights", options.file, contents.precision,
-      contents.producer, bytes_text(total_bytes(contents.weights)));
+  say("{}: a plan in {} from {}, {} {} of weights", options.file, contents.precision,
+      contents.producer, plan.is_stripped() ? "stripped of" : "with",
+      bytes_text(total_bytes(contents.weights)));
   say_ports("input", contents.inputs);
   say_ports("output", contents.outputs);
   for (int number = 0; number < length(contents.profiles); ++number) {
@@ -134,8 +139,13 @@ void inspect_plan(const Options& options) {
           shape_text(range.opt), shape_text(range.max));
     }
   }
+  for (const State& state : contents.states)
+    say("state    {} lives in {}", quote(state.output), quote(state.input));
+  say_ports("weight", plan.weights());
+  if (contents.workspace_limit)
+    say("limit    {} of workspace", bytes_text(*contents.workspace_limit));
   for (const std::string& note : contents.notes) say("note     {}", note);
-  say_what_stays_wide(contents);
+  say_what_the_graph_needs(contents);
   for (const plan::Target& target : contents.targets) {
     if (!target.is_current()) {
       say("target   {}: from another release, so it will be built again", target.architecture);

@@ -14,11 +14,16 @@ constexpr int kFault = 3;
 
 CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Options& options,
                       void (*body)(const Options&)) {
-  CLI::App* command =
-      app.add_subcommand(name, summary)->callback([&options, body] { body(options); });
+  CLI::App* command = app.add_subcommand(name, summary)->callback([&options, body] {
+    for (const std::string& library : options.plugins) load_plugins(library);
+    body(options);
+  });
   command->add_option("file", options.file, "An ONNX model or a plan")
       ->required()
       ->type_name("MODEL|PLAN");
+  command->add_option("--plugin", options.plugins, "A library of custom operators, which is run")
+      ->type_name("LIB")
+      ->allow_extra_args(false);
   command->add_flag_callback(
       "-v,--verbose", [] { show_log_from(Severity::verbose); },
       "Show passes, candidates and their times");
@@ -55,9 +60,22 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
   command->add_option("--io-precision", build.io_precision,
                       "The type of floating-point inputs and outputs: fp16, bf16 or fp32");
   command
-      ->add_option("--shape", build.shapes, "An input's shape, or its range; once for each input")
+      ->add_option("--shape", build.shapes,
+                   "An input's shape, or its range; once for each input, and with @1, @2, ... for "
+                   "further profiles")
       ->type_name("NAME=SHAPE|NAME=MIN..OPT..MAX")
       ->allow_extra_args(false);
+  command->add_option("--state", build.states, "An output that lives in an input's memory")
+      ->type_name("OUTPUT=INPUT")
+      ->allow_extra_args(false);
+  command->add_flag("--refittable", build.refittable, "Let `taut refit` replace the weights");
+  command->add_option("--effort", build.effort,
+                      "Of tuning: quick, normal (the default) or thorough");
+  command
+      ->add_option("--workspace-limit", build.workspace_limit,
+                   "The most that a library or a plugin may use in a step, such as 16MiB")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->type_name("BYTES");
   command
       ->add_option("--node-precision", build.node_precisions,
                    "In a plan of 16 or 8 bits, the precision of the nodes with such names")
@@ -90,6 +108,27 @@ void add_run_options(CLI::App* command, Options& options) {
                       "Of the random inputs that are used when none are given");
   command->add_option("--outputs", options.outputs, "Where to write the outputs")
       ->type_name("FILE.npz|DIR");
+  command->add_flag("--nvtx", options.nvtx, "Mark runs and steps with NVTX ranges, for Nsight");
+}
+
+void add_plan_options(CLI::App* command, Options& options) {
+  command->add_option("-o,--output", options.plan_path, "The plan to write")
+      ->required()
+      ->type_name("PLAN");
+  command->add_flag("--strip-weights", options.strips_weights,
+                    "Leave out the weights that `taut refit` can put in");
+}
+
+void add_cache_command(CLI::App& app, Options& options) {
+  CLI::App* merge = app.add_subcommand("cache", "Work with timing caches")
+                        ->require_subcommand(1)
+                        ->add_subcommand("merge", "Copy the entries of timing caches into another")
+                        ->callback([&options] { merge_caches(options); });
+  merge->add_option("from", options.caches, "The caches to read")->required()->type_name("DIR");
+  merge
+      ->add_option("--into", options.build.timing_cache,
+                   "The one to add to (default: ~/.cache/taut)")
+      ->type_name("DIR");
 }
 
 int dispatch(int argc, char** argv) {
@@ -100,14 +139,22 @@ int dispatch(int argc, char** argv) {
 
   CLI::App* command = add_command(
       app, "build", "Make a plan from a model, or add a device's code to a plan", options, build);
-  command->add_option("-o,--output", options.plan_path, "The plan to write")
-      ->required()
-      ->type_name("PLAN");
+  add_plan_options(command, options);
   add_build_options(command, options.build);
   command
-      ->add_option("--target", options.build.target,
-                   "Build for sm_80, sm_90, ... or cpu without timing on a device")
+      ->add_option("--target", options.build.targets,
+                   "Build for a list such as sm_80,sm_90,cpu without timing on a device")
+      ->delimiter(',')
+      ->allow_extra_args(false)
       ->excludes("--device");
+
+  command = add_command(app, "refit", "Replace the weights of a refittable plan", options, refit);
+  command->get_option("file")->description("A plan")->type_name("PLAN");
+  command
+      ->add_option("weights", options.weights_path,
+                   "A model with the same layers, or weights by name")
+      ->type_name("MODEL|FILE.npz");
+  add_plan_options(command, options);
 
   add_run_options(add_command(app, "run", "Run once and show the outputs", options, run), options);
 
@@ -122,6 +169,7 @@ int dispatch(int argc, char** argv) {
       ->excludes("file");
   command->add_flag("--graph", options.graph, "Print the graph as text instead");
 
+  add_cache_command(app, options);
   app.add_subcommand("devices", "List the devices, and what each is fast at")->callback(devices);
 
   try {

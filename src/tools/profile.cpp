@@ -13,7 +13,6 @@ namespace {
 
 constexpr int kRepetitions = 8;
 
-/// A step never writes what it reads, so it can be repeated in place.
 double time_step(runtime::Queue& queue, const std::vector<runtime::Call>& calls) {
   std::vector<runtime::Call> burst;
   for (int i = 0; i < kRepetitions; ++i) burst = concatenated(burst, calls);
@@ -73,6 +72,7 @@ double measure_rate(Device device, BuilderConfig config, int64_t side, double Ti
   const Tensor row = random_tensor(DataType::float32, {side}, 0);
   const NamedTensors inputs{{"x", gather_strided(row.data(), row.type(), {side, side}, {0, 1})}};
   std::optional<NamedTensors> batch = inputs;
+  config.calibration = {};
   if (builder::is_8_bit(config.precision))
     config.calibration.next_batch = [&] { return std::exchange(batch, std::nullopt); };
   const Workload workload{device, Builder(device).build(network, config), inputs};
@@ -122,22 +122,16 @@ struct Entry {
 
 }  // namespace
 
-std::map<std::string, DeviceBuffer> bind_all(runtime::Execution& execution,
-                                             const Workload& workload) {
-  std::map<std::string, DeviceBuffer> buffers;
-  const auto bind = [&](const std::string& name, DataType type,
-                        const Shape& shape) -> DeviceBuffer& {
-    DeviceBuffer& buffer =
-        buffers[name] = {workload.device, storage_bytes(type, element_count(shape))};
-    execution.bind(name, {buffer.data(), type, shape, workload.device});
-    return buffer;
-  };
-  for (const auto& [name, tensor] : workload.inputs)
-    bind(name, tensor.type(), tensor.shape()).upload(tensor.data(), tensor.bytes());
+std::vector<DeviceBuffer> bind_all(runtime::Execution& execution, const Workload& workload) {
+  execution.bind_staged({workload.inputs.begin(), workload.inputs.end()});
+  runtime::Ports& ports = execution.ports();
+  std::vector<DeviceBuffer> buffers;
   for (const TensorInfo& output : workload.plan.outputs()) {
+    const int number = ports.output_number(output.name);
     const Shape shape = execution.output_shape(output.name);
-    if (!buffers.contains(output.name) && !contains(shape, -1))
-      bind(output.name, output.type, shape);
+    if (ports.state_of(number) >= 0 || contains(shape, -1)) continue;
+    buffers.emplace_back(workload.device, storage_bytes(output.type, element_count(shape)));
+    ports.bind(number, {buffers.back().data(), output.type, shape, workload.device});
   }
   return buffers;
 }
@@ -149,9 +143,10 @@ void print_profile(const Workload& workload, runtime::Execution& execution, Buil
   config.precision = workload.plan.precision();
   config.io_type.reset();
   config.weight_type.reset();
-  config.calibration = {};
   config.precision_overrides.clear();
   config.profiles.clear();
+  config.states.clear();
+  config.refittable = false;
   const Ceilings ceilings(workload.device, config);
 
   std::vector<Entry> entries(program.routines.size());
@@ -172,7 +167,7 @@ void print_profile(const Workload& workload, runtime::Execution& execution, Buil
         100 * entry.milliseconds / total.milliseconds, entry.count,
         1e3 * entry.milliseconds / entry.count, 1e3 * entry.floor / entry.count,
         entry.task->operations, shape_text(evaluate(result.shape, sizes)),
-        routine.variants[routine.variant_for(evaluate(routine.work, sizes))].name);
+        routine.variants[routine.variant_for(sizes, execution.setting().profile)].name);
   }
   say("The steps add up to {:.4g} ms, with their operands in the cache where they fit.",
       total.milliseconds);

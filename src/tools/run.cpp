@@ -21,8 +21,8 @@ std::string first_values(const Tensor& output) {
 
 void run(const Options& options) {
   const Workload workload = prepare_workload(options);
-  Context context =
-      Engine(workload.plan, workload.device).create_context({.threads = options.build.threads});
+  Context context = Engine(workload.plan, workload.device)
+                        .create_context({.threads = options.build.threads, .nvtx = options.nvtx});
   const NamedTensors outputs = context.run({workload.inputs.begin(), workload.inputs.end()});
   if (!options.outputs.empty()) write_outputs(options.outputs, outputs, workload.plan.outputs());
   for (const TensorInfo& output : workload.plan.outputs()) {

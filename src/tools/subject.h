@@ -4,11 +4,13 @@
 #include <taut/taut.h>
 
 #include "tools/arrays.h"
-#include "tools/commands.h"
+#include "tools/config.h"
 
 namespace taut::tools {
 
 bool is_plan_file(const std::string& path);
+/// Throws unless a plan can be written there, and would not replace the model.
+void check_destination(const std::string& path, const std::string& model);
 
 class Subject {
  public:
@@ -28,8 +30,6 @@ class Subject {
   std::optional<Network> network_;
   std::optional<Plan> plan_;
 };
-
-BuilderConfig make_config(const BuildOptions& options);
 
 /// What `run` and `bench` start from.
 struct Workload {

@@ -94,6 +94,8 @@ class Cpu : public runtime::Backend {
     if (step.kind == SortStep::kKind) return load_step(from_bytes<SortStep>(step.payload));
     if (step.kind == PrefixStep::kKind) return load_step(from_bytes<PrefixStep>(step.payload));
     if (step.kind == ScatterStep::kKind) return load_step(from_bytes<ScatterStep>(step.payload));
+    if (step.kind == plan::PluginStep::kKind)
+      return load_step(from_bytes<plan::PluginStep>(step.payload));
     if (step.kind != OnednnStep::kKind)
       fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
     const auto chosen = from_bytes<OnednnStep>(step.payload);

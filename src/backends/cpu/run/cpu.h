@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cpu/run/steps.h"
+#include "plan/plugin_step.h"
 #include "runtime/backend.h"
 
 namespace taut::cpu {
@@ -47,6 +48,7 @@ std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(PackedMatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
+std::unique_ptr<runtime::Kernel> load_step(plan::PluginStep step);
 // These share one.
 std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);

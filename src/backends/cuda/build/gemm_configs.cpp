@@ -82,8 +82,8 @@ double estimate(const Config& c, const GemmShape& shape, int64_t processors) {
 }  // namespace
 
 std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t processors,
-                                           int shared_memory) {
-  constexpr std::size_t kMost = 6;
+                                           int shared_memory, int breadth) {
+  constexpr int kMost = 6;
   constexpr int kMostOfOneForm = 3;
   constexpr double kFarthestBehind = 1.6;
   auto configs = transformed(all_forms(shape), [&](const Config& form) {
@@ -98,8 +98,11 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t proce
       return other.ping_pong == config.ping_pong && other.persistent == config.persistent &&
              (other.split_k > 1) == (config.split_k > 1);
     };
-    if (chosen.size() == kMost || cost(config) > kFarthestBehind * cost(configs.front())) break;
-    if (std::ranges::count_if(chosen, same_form) < kMostOfOneForm) chosen.push_back(config);
+    if (length(chosen) == kMost * breadth ||
+        cost(config) > kFarthestBehind * breadth * cost(configs.front()))
+      break;
+    if (std::ranges::count_if(chosen, same_form) < int64_t{kMostOfOneForm} * breadth)
+      chosen.push_back(config);
   }
   return chosen;
 }

@@ -18,9 +18,10 @@ struct GemmShape {
   bool has_residual = false;
 };
 
-/// The few that a rough model of the device expects most of, best first.
+/// The few that a rough model of the device expects most of, best first. `breadth` multiplies
+/// their number.
 std::vector<gemm::Config> shortlist_gemm_configs(const GemmShape& shape, std::int64_t processors,
-                                                 int shared_memory);
+                                                 int shared_memory, int breadth);
 
 std::string to_string(const gemm::Config& config);
 

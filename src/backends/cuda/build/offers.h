@@ -19,6 +19,8 @@ struct Machine {
   Precision precision = Precision::fp32;
   bool uses_hopper_kernels = false;
   Compiler compiler;
+  int breadth = 1;  ///< How many times the usual number of candidates are worth a try.
+  int64_t workspace_limit = kMostWorkspace;
 
   bool is_16_bit() const { return builder::half_type(precision).has_value(); }
   /// For one block.

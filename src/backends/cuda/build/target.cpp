@@ -32,7 +32,9 @@ Machine describe_machine(const builder::TargetOptions& options) {
           gpu != nullptr ? gpu->info().processors : kTypicalProcessors,
           options.precision,
           capability == 90 && options.hopper_kernels,
-          Compiler(capability)};
+          Compiler(capability),
+          options.effort == Effort::thorough ? 2 : 1,
+          std::min(options.workspace_limit, kMostWorkspace)};
 }
 
 /// Where each weight serves only a few rows, or there are few of them, tensor cores have nothing to

@@ -38,14 +38,15 @@ std::vector<SplitEpilogue> splits_for(const Job& job,
 
 /// `build` makes the plan of one rank, or throws if there is none.
 template <class Step, class Build>
-Candidates cudnn_candidates(const Job& job, const Step& step, const SplitEpilogue& split, int count,
+Candidates cudnn_candidates(const Job& job, Step step, const SplitEpilogue& split, int count,
                             Build build) {
+  step.workspace_limit = job.machine.workspace_limit;
   if (job.machine.gpu == nullptr)
     return {{[=] { return with_tail(job, "cuDNN", plan::make_step(step), split); }}};
-  return transformed(axis_range(0, count), [&](int rank) {
+  return transformed(axis_range(0, count * job.machine.breadth), [&](int rank) {
     return Candidate{[=]() -> std::optional<plan::Variant> {
       try {
-        const CudnnPlan engine = build(rank);
+        const CudnnPlan engine = build(step, rank);
         Step tuned = step;
         tuned.hint = engine.hint();
         return with_tail(job, "cuDNN " + engine.engine_name() + " ", plan::make_step(tuned), split);
@@ -78,9 +79,10 @@ Candidates offer_convolution(const Job& job, const loop::Convolution& conv) {
     const CudnnConvolutionStep step{
         conv, split.head, may_use_tf32(job, conv.type), {}, cudnn_shape(conv, job.problem.sizes)};
     const int count = all.empty() && !is_matmul ? 8 : 4;
-    all = concatenated(all, cudnn_candidates(job, step, split, count, [=](int rank) {
-                         return CudnnPlan(*job.machine.gpu, step, job.problem.sizes, rank);
-                       }));
+    all = concatenated(
+        all, cudnn_candidates(job, step, split, count, [=](const auto& limited, int rank) {
+          return CudnnPlan(*job.machine.gpu, limited, job.problem.sizes, rank);
+        }));
   }
   return all;
 }
@@ -95,8 +97,8 @@ Candidates offer_quantized_convolution(const Job& job, const loop::Convolution& 
   const SplitEpilogue split = codegen::split_epilogue(job.fusion(), {});
   const CudnnConvolutionStep step{
       conv, split.head, false, {}, cudnn_shape(conv, job.problem.sizes)};
-  return cudnn_candidates(job, step, split, 2, [=](int rank) {
-    return CudnnPlan(*job.machine.gpu, step, job.problem.sizes, rank);
+  return cudnn_candidates(job, step, split, 2, [=](const auto& limited, int rank) {
+    return CudnnPlan(*job.machine.gpu, limited, job.problem.sizes, rank);
   });
 }
 
@@ -108,8 +110,9 @@ Candidates offer_fused_attention(const Job& job, const loop::Attention& attentio
       (attention.causal && attention.queries != attention.keys))
     return {};
   const CudnnAttentionStep step{attention, split.head.result};
-  return cudnn_candidates(job, step, split, 1,
-                          [=](int rank) { return CudnnPlan(*job.machine.gpu, step, rank); });
+  return cudnn_candidates(job, step, split, 1, [=](const auto& limited, int rank) {
+    return CudnnPlan(*job.machine.gpu, limited, rank);
+  });
 }
 
 }  // namespace
@@ -132,11 +135,13 @@ Candidates offer_cublas(const Job& job) {
                     split.head,
                     may_use_tf32(job, matmul->type),
                     {},
-                    job.is_static() ? Bindings{} : job.problem.sizes};
+                    job.is_static() ? Bindings{} : job.problem.sizes,
+                    job.machine.workspace_limit};
     const bool asks =
         job.machine.gpu != nullptr && job.sampled(product(matmul->sizes.result())) > 0;
+    const int count = all.empty() && !is_quantized(matmul->type) ? 8 : 4;
     const auto hints = asks ? cublas_algorithms(*job.machine.gpu, step, job.problem.sizes,
-                                                all.empty() && !is_quantized(matmul->type) ? 8 : 4)
+                                                count * job.machine.breadth)
                             : std::vector<LibraryHint>(1);
     for (int rank = 0; rank < length(hints); ++rank) {
       step.hint = hints[rank];

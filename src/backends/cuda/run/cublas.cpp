@@ -113,7 +113,7 @@ class Problem {
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       TAUT_LT(cublasLtMatmulPreferenceSetAttribute, &preference, attribute, &value, sizeof value);
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kWorkspaceLimit);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, step_.workspace_limit);
     // Split-K partial sums stay in float32, and are added in a fixed order.
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
@@ -148,7 +148,7 @@ class Problem {
                       &d_.layout, &d_.layout, &algorithm, &chosen);
       chosen.algo = algorithm;
       if (status == CUBLAS_STATUS_SUCCESS &&
-          static_cast<int64_t>(chosen.workspaceSize) <= kWorkspaceLimit)
+          static_cast<int64_t>(chosen.workspaceSize) <= step_.workspace_limit)
         return chosen;
     }
     const auto suggested = suggest(1);

@@ -175,7 +175,7 @@ struct CudnnPlan::State {
         .set_compute_data_type(fe::DataType_t::FLOAT);
   }
 
-  void build(DataType type, bool tf32, std::optional<int> rank) {
+  void build(DataType type, bool tf32, int64_t workspace_limit, std::optional<int> rank) {
     const SetupScope scope(gpu.context());
     const auto handle = borrow_handle(gpu);
     graph.set_io_data_type(cudnn_type(type));
@@ -187,7 +187,7 @@ struct CudnnPlan::State {
     if (type == DataType::float32 && !tf32)
       graph.deselect_numeric_notes(
           {fe::NumericalNote_t::TENSOR_CORE, fe::NumericalNote_t::DOWN_CONVERT_INPUTS});
-    graph.deselect_workspace_greater_than(kWorkspaceLimit);
+    graph.deselect_workspace_greater_than(workspace_limit);
     if (rank) return expect(graph.build_plan_at_index(*rank));
 
     for (const bool compiled : {false, true}) {
@@ -207,13 +207,13 @@ CudnnPlan::CudnnPlan(const Gpu& gpu, const CudnnConvolutionStep& step, const Bin
                      std::optional<int> rank)
     : state_(std::make_unique<State>(gpu)) {
   describe(state_->graph, step, sizes);
-  state_->build(step.convolution.type, step.tf32, rank);
+  state_->build(step.convolution.type, step.tf32, step.workspace_limit, rank);
 }
 
 CudnnPlan::CudnnPlan(const Gpu& gpu, const CudnnAttentionStep& step, std::optional<int> rank)
     : state_(std::make_unique<State>(gpu)) {
   describe(state_->graph, step);
-  state_->build(step.attention.type, false, rank);
+  state_->build(step.attention.type, false, step.workspace_limit, rank);
 }
 
 CudnnPlan::CudnnPlan(const Gpu& gpu, const LibraryHint& hint)

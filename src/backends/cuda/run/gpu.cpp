@@ -104,11 +104,13 @@ std::unique_ptr<runtime::Kernel> Gpu::load(const plan::Step& step) const {
     return load_step(*this, from_bytes<CudnnConvolutionStep>(step.payload));
   if (step.kind == CudnnAttentionStep::kKind)
     return load_step(*this, from_bytes<CudnnAttentionStep>(step.payload));
+  if (step.kind == plan::PluginStep::kKind)
+    return load_step(*this, from_bytes<plan::PluginStep>(step.payload));
   fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
 }
 
-std::unique_ptr<runtime::Queue> Gpu::create_queue(const ContextOptions& /*options*/) const {
-  return make_queue(*this);
+std::unique_ptr<runtime::Queue> Gpu::create_queue(const ContextOptions& options) const {
+  return make_queue(*this, options.nvtx);
 }
 
 }  // namespace taut::cuda

@@ -2,6 +2,7 @@
 
 #include "backends/cuda/run/driver.h"
 #include "backends/cuda/run/steps.h"
+#include "plan/plugin_step.h"
 #include "runtime/backend.h"
 
 namespace taut::cuda {
@@ -43,19 +44,19 @@ class Launch : public runtime::Launch {
   /// The GPU's context is current.
   virtual void start(const runtime::Call& call, const LaunchSite& site) const = 0;
 
-  /// Whether `start` adds one kernel node to a capture, which `rebind` can change.
-  virtual bool is_rebindable() const { return false; }
+  /// If it is rebindable, `start` adds just this kernel node to a capture.
   virtual void rebind(CUgraphExec /*graph*/, CUgraphNode /*node*/, const runtime::Call& /*call*/,
                       const LaunchSite& /*site*/) const {}
 };
 
-std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu);
+std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu, bool marks_ranges);
 
 // One file each.
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, KernelStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CublasStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnAttentionStep step);
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, plan::PluginStep step);
 
 /// The number in "sm_90", or 0.
 int parse_capability(std::string_view architecture);

@@ -85,7 +85,7 @@ class OwnLaunch : public Launch {
   }
 
   bool can_overlap() const override { return blocks_ > 0 && kernel_.gpu_.capability() >= 90; }
-  bool is_rebindable() const override { return blocks_ > 0; }
+  bool is_rebindable() const override { return true; }
 
   void rebind(CUgraphExec graph, CUgraphNode node, const runtime::Call& call,
               const LaunchSite& site) const override {

@@ -1,4 +1,6 @@
 // Streams, events and CUDA graphs.
+#include <nvtx3/nvToolsExt.h>
+
 #include <utility>
 
 #include "backends/cuda/run/gpu.h"
@@ -15,6 +17,24 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle
 const Launch& launch_of(const Call& call) { return static_cast<const Launch&>(*call.launch); }
 CUstream native(Stream stream) { return static_cast<CUstream>(stream.handle); }
 
+/// An NVTX range, if it `is_wanted`.
+class Range {
+ public:
+  Range(bool is_wanted, const char* label) : is_open_(is_wanted) {
+    if (is_open_) nvtxRangePushA(label);
+  }
+  Range(const Range&) = delete;
+  Range& operator=(const Range&) = delete;
+  ~Range() {
+    if (is_open_) nvtxRangePop();
+  }
+
+ private:
+  bool is_open_;
+};
+
+constexpr const char* kRunLabel = "taut run";
+
 /// The node that was captured last.
 CUgraphNode newest_node(CUstream stream) {
   CUstreamCaptureStatus status{};
@@ -27,14 +47,17 @@ CUgraphNode newest_node(CUstream stream) {
 
 class Graph : public runtime::Recording {
  public:
-  Graph(const Gpu& gpu, std::span<const Call> calls, const LaunchSite& site)
-      : gpu_(gpu), site_(site) {
+  Graph(const Gpu& gpu, std::span<const Call> calls, const LaunchSite& site, bool marks_ranges)
+      : gpu_(gpu), site_(site), marks_ranges_(marks_ranges) {
     TAUT_CU(cuStreamBeginCapture, site.stream, CU_STREAM_CAPTURE_MODE_RELAXED);
     CUgraph captured = nullptr;
     try {
       for (const Call& call : calls) {
+        const Range range(marks_ranges, call.label);
+        CUgraphNode before = newest_node(site.stream);
         launch_of(call).start(call, site);
-        nodes_.push_back(launch_of(call).is_rebindable() ? newest_node(site.stream) : nullptr);
+        CUgraphNode after = newest_node(site.stream);
+        nodes_.push_back(after != before ? after : nullptr);  // an empty launch adds none
       }
     } catch (...) {
       TAUT_CU_TRY(cuStreamEndCapture, site.stream, &captured);
@@ -50,19 +73,20 @@ class Graph : public runtime::Recording {
 
   void replay(Stream stream) override {
     const ContextScope scope(gpu_.context());
+    const Range range(marks_ranges_, kRunLabel);
     TAUT_CU(cuGraphLaunch, executable_.get(), native(stream));
   }
 
-  bool rebind(int position, const Call& call) override {
-    if (nodes_[position] == nullptr) return false;
+  void rebind(int position, const Call& call) override {
+    if (nodes_[position] == nullptr) return;
     const ContextScope scope(gpu_.context());
     launch_of(call).rebind(executable_.get(), nodes_[position], call, site_);
-    return true;
   }
 
  private:
   const Gpu& gpu_;
   LaunchSite site_;
+  bool marks_ranges_;
   Owned<CUgraph> graph_{nullptr, TAUT_IMPORT(driver(), cuGraphDestroy)};  // the nodes live in it
   Owned<CUgraphExec> executable_{nullptr, TAUT_IMPORT(driver(), cuGraphExecDestroy)};
   std::vector<CUgraphNode> nodes_;
@@ -70,7 +94,7 @@ class Graph : public runtime::Recording {
 
 class Queue : public runtime::Queue {
  public:
-  explicit Queue(const Gpu& gpu) : gpu_(gpu) {
+  Queue(const Gpu& gpu, bool marks_ranges) : gpu_(gpu), marks_ranges_(marks_ranges) {
     const SetupScope scope(gpu.context());
     for (Owned<CUstream>* stream : {&stream_, &capture_stream_}) {
       CUstream created = nullptr;
@@ -93,13 +117,18 @@ class Queue : public runtime::Queue {
   void run(std::span<const Call> calls, Stream stream) override {
     const SetupScope scope(gpu_.context());
     const LaunchSite site{native(stream), fault(), &cudnn_};
-    for (const Call& call : calls) launch_of(call).start(call, site);
+    const Range whole(marks_ranges_, kRunLabel);
+    for (const Call& call : calls) {
+      const Range range(marks_ranges_, call.label);
+      launch_of(call).start(call, site);
+    }
   }
 
   std::unique_ptr<runtime::Recording> record(std::span<const Call> calls) override {
+    if (std::ranges::any_of(calls, &runtime::Launch::waits, &Call::launch)) return nullptr;
     const SetupScope scope(gpu_.context());
-    return std::make_unique<Graph>(gpu_, calls,
-                                   LaunchSite{capture_stream_.get(), fault(), &cudnn_});
+    return std::make_unique<Graph>(gpu_, calls, LaunchSite{capture_stream_.get(), fault(), &cudnn_},
+                                   marks_ranges_);
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) override {
@@ -112,12 +141,8 @@ class Queue : public runtime::Queue {
   int take_fault() override { return std::exchange(*fault(), 0); }
   Stream stream() const override { return {stream_.get()}; }
 
-  void follow(Stream other) override {
-    if (native(other) == stream_.get()) return;
-    const ContextScope scope(gpu_.context());
-    TAUT_CU(cuEventRecord, done_.get(), native(other));
-    TAUT_CU(cuStreamWaitEvent, stream_.get(), done_.get(), 0);
-  }
+  void follow(Stream other) override { order(native(other), stream_.get()); }
+  void lead(Stream other) override { order(stream_.get(), native(other)); }
 
   void wait() override {
     const SetupScope scope(gpu_.context());
@@ -153,7 +178,15 @@ class Queue : public runtime::Queue {
  private:
   int* fault() const { return static_cast<int*>(fault_.get()); }
 
+  void order(CUstream first, CUstream second) const {
+    if (first == second) return;
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuEventRecord, done_.get(), first);
+    TAUT_CU(cuStreamWaitEvent, second, done_.get(), 0);
+  }
+
   const Gpu& gpu_;
+  bool marks_ranges_;
   Owned<CUstream> stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
   /// Apart from `stream_`, which the caller may be using meanwhile.
   Owned<CUstream> capture_stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
@@ -167,6 +200,8 @@ class Queue : public runtime::Queue {
 
 }  // namespace
 
-std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu) { return std::make_unique<Queue>(gpu); }
+std::unique_ptr<runtime::Queue> make_queue(const Gpu& gpu, bool marks_ranges) {
+  return std::make_unique<Queue>(gpu, marks_ranges);
+}
 
 }  // namespace taut::cuda

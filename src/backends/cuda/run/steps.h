@@ -42,6 +42,9 @@ struct KernelStep {
               buffers, sizes, tensor_maps)
 };
 
+/// The most workspace that a library may ever ask for.
+constexpr int64_t kMostWorkspace = int64_t{64} << 20;
+
 /// A library's choice of algorithm. It holds only for the version that made it; without it, or
 /// where it does not fit the sizes, the library's heuristics choose.
 struct LibraryHint {
@@ -58,8 +61,9 @@ struct CublasStep {
   bool tf32 = false;
   LibraryHint hint = {};
   Bindings tuned_sizes = {};  ///< Empty where the sizes never change.
+  int64_t workspace_limit = kMostWorkspace;
 
-  TAUT_FIELDS(matmul, epilogue, tf32, hint, tuned_sizes)
+  TAUT_FIELDS(matmul, epilogue, tf32, hint, tuned_sizes, workspace_limit)
 };
 
 struct CudnnConvolutionStep {
@@ -69,8 +73,9 @@ struct CudnnConvolutionStep {
   bool tf32 = false;
   LibraryHint hint = {};
   Shape hinted_shape = {};  ///< A cuDNN plan serves one `cudnn_shape`.
+  int64_t workspace_limit = kMostWorkspace;
 
-  TAUT_FIELDS(convolution, epilogue, tf32, hint, hinted_shape)
+  TAUT_FIELDS(convolution, epilogue, tf32, hint, hinted_shape, workspace_limit)
 };
 
 /// For sizes that never change: cuDNN compiles a kernel for each shape.
@@ -79,11 +84,9 @@ struct CudnnAttentionStep {
   loop::Attention attention;
   int result = 0;
   LibraryHint hint = {};
+  int64_t workspace_limit = kMostWorkspace;
 
-  TAUT_FIELDS(attention, result, hint)
+  TAUT_FIELDS(attention, result, hint, workspace_limit)
 };
-
-/// The most workspace that a library may ask for.
-constexpr int64_t kWorkspaceLimit = int64_t{64} << 20;
 
 }  // namespace taut::cuda

@@ -1,0 +1,71 @@
+#include <taut/context.h>
+
+#include "runtime/execution.h"
+
+namespace taut {
+
+Context::Context(std::unique_ptr<runtime::Execution> execution)
+    : execution_(std::move(execution)) {}
+
+// A completion may be using the object that is about to change.
+Context::Context(Context&& other) noexcept { *this = std::move(other); }
+
+Context& Context::operator=(Context&& other) noexcept {
+  for (const Context* context : {this, &other}) {
+    if (context->execution_) context->idle();
+  }
+  execution_ = std::move(other.execution_);
+  return *this;
+}
+
+Context::~Context() {
+  if (execution_) idle();
+}
+
+runtime::Execution& Context::idle() const {
+  execution_->wait_for_submitted();
+  return *execution_;
+}
+
+std::map<std::string, Tensor> Context::run(const std::map<std::string, TensorView>& inputs) {
+  return idle().run(inputs);
+}
+
+void Context::bind(const std::string& name, const TensorView& view) {
+  runtime::Ports& ports = idle().ports();
+  ports.bind(ports.number_of(name), view);
+}
+
+void Context::bind_state(const std::string& name, const TensorView& storage, std::int64_t length) {
+  runtime::Ports& ports = idle().ports();
+  ports.bind_state(ports.number_of(name), storage, length);
+}
+
+Shape Context::output_shape(const std::string& name) { return idle().output_shape(name); }
+TensorView Context::output(const std::string& name) { return idle().output(name); }
+void Context::set_profile(std::optional<int> number) { idle().set_profile(number); }
+int Context::profile() { return idle().setting().profile; }
+void Context::prepare() { idle().prepare(); }
+void Context::enqueue(Stream stream) { idle().enqueue(stream); }
+void Context::synchronize() { idle().synchronize(); }
+void Context::submit(Stream stream, Completion done) { idle().submit(stream, std::move(done)); }
+
+std::future<void> Context::submit(Stream stream) {
+  auto promise = std::make_shared<std::promise<void>>();
+  std::future<void> future = promise->get_future();
+  submit(stream, [promise](const std::exception_ptr& failure) {
+    failure ? promise->set_exception(failure) : promise->set_value();
+  });
+  return future;
+}
+
+Stream Context::stream() const { return execution_->queue().stream(); }
+std::int64_t Context::memory_bytes() const { return idle().memory_bytes(); }
+std::int64_t Context::needed_memory_bytes() {
+  return runtime::needed_memory_bytes(idle().setting());
+}
+void Context::fit_memory() { idle().fit_memory(); }
+void Context::set_memory(void* memory, std::int64_t bytes) { idle().set_memory(memory, bytes); }
+void Context::set_profiler(Profiler profiler) { idle().set_profiler(std::move(profiler)); }
+
+}  // namespace taut

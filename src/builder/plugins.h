@@ -1,0 +1,16 @@
+// A plugin's own ways to run, as candidates for the tuner.
+#pragma once
+
+#include "builder/target.h"
+#include "plan/plugin_step.h"
+
+namespace taut::builder {
+
+/// With its first candidate. Nothing, unless the fusion is a plugin's.
+std::optional<plan::PluginStep> as_plugin_step(const ir::op::Fusion& fusion);
+
+/// Those that keep to the step's workspace limit at `sizes`, and at the largest that it can meet.
+/// Throws if there are none.
+std::vector<Candidate> offer_plugin(plan::PluginStep step, DeviceKind device, Bindings sizes);
+
+}  // namespace taut::builder

@@ -1,0 +1,63 @@
+#include "builder/states.h"
+
+#include <set>
+
+namespace taut::builder {
+namespace {
+
+int position_of(const std::string& name, const std::vector<std::string>& names,
+                std::string_view kind) {
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    fail(ErrorCode::invalid_argument, "a state names {} {}, but the {}s are {}", kind, quote(name),
+         kind, join(transformed(names, quote), ", "));
+  }
+  return static_cast<int>(found - names.begin());
+}
+
+int growing_axis(const State& state, const ir::Type& input, const ir::Type& output) {
+  Axes differing;
+  for (int axis = 0; axis < std::min(input.rank(), output.rank()); ++axis) {
+    if (input.shape[axis] != output.shape[axis]) differing.push_back(axis);
+  }
+  if (input.element != output.element || input.rank() != output.rank() || differing.size() > 1) {
+    fail(ErrorCode::invalid_argument,
+         "output {} is {}, so it cannot live in input {}, which is {}; only one axis may differ",
+         quote(state.output), output, quote(state.input), input);
+  }
+  return differing.empty() ? -1 : differing[0];
+}
+
+}  // namespace
+
+std::vector<plan::State> find_states(const ir::Graph& graph, const std::vector<State>& states) {
+  if (states.empty()) return {};
+  for (const auto& node : graph.nodes()) {
+    if (!ir::is_for_host(node->op)) continue;
+    fail(ErrorCode::unsupported,
+         "a plan with branches, loops or sizes that follow from data cannot have states{}",
+         node->origins.empty() ? "" : format(" (node {})", quote(node->origins.front())));
+  }
+  const auto inputs =
+      transformed(graph.inputs(), [](ir::Value x) { return x.as<ir::op::Input>()->name; });
+  const auto outputs = transformed(graph.outputs(), [](const ir::Output& x) { return x.name; });
+  std::set<std::string> taken;
+  Dims lengths;
+  return transformed(states, [&](const State& state) {
+    plan::State found{position_of(state.input, inputs, "input"),
+                      position_of(state.output, outputs, "output")};
+    for (const std::string& name : {state.input, state.output}) {
+      if (!taken.insert(name).second)
+        fail(ErrorCode::invalid_argument, "{} is part of a state twice", quote(name));
+    }
+    const ir::Type& before = graph.inputs()[found.input].type();
+    const ir::Type& after = graph.outputs()[found.output].value.type();
+    found.axis = growing_axis(state, before, after);
+    if (found.axis < 0) return found;
+    const int number = find_or_add(lengths, max(before.shape[found.axis], after.shape[found.axis]));
+    found.spare = Dim::symbol(format("{}room_{}", ir::Graph::kFreshPrefix, number), {.optimum = 0});
+    return found;
+  });
+}
+
+}  // namespace taut::builder

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "runtime/backend.h"
+
+namespace taut::runtime {
+
+/// The memory that a context's schedules share: its own, or the caller's. The queue must outlive
+/// it.
+class Activations {
+ public:
+  Activations(Allocator allocator, Queue& queue)
+      : allocator_(std::move(allocator)), queue_(queue) {}
+
+  /// Of its own memory.
+  int64_t bytes() const { return own_bytes_; }
+
+  /// At least that much. It may wait for the queue.
+  void* reserve(int64_t bytes);
+  /// Holds just that much.
+  void fit(int64_t bytes);
+  /// Null for its own again.
+  void borrow(void* memory, int64_t bytes);
+  /// Keeps the present memory to the end, for a graph of the caller's that points into it.
+  void pin();
+
+ private:
+  Allocator allocator_;
+  Queue& queue_;
+  Memory own_;
+  int64_t own_bytes_ = 0;
+  void* borrowed_ = nullptr;
+  int64_t borrowed_bytes_ = 0;
+  std::vector<Memory> pinned_;
+};
+
+}  // namespace taut::runtime

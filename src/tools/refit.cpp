@@ -1,0 +1,37 @@
+#include "base/error.h"
+#include "tools/console.h"
+#include "tools/subject.h"
+
+namespace taut::tools {
+namespace {
+
+NamedTensors read_weights(const std::string& path) {
+  NamedTensors weights;
+  for (const auto& member : read_npz(path)) {
+    weights[member.first] =
+        with_place([&] { return format("array {} of {}", quote(member.first), quote(path)); },
+                   [&] { return parse_npy(member.second); });
+  }
+  return weights;
+}
+
+}  // namespace
+
+void refit(const Options& options) {
+  const std::string& weights = options.weights_path;
+  if (weights.empty() && !options.strips_weights)
+    fail(ErrorCode::invalid_argument, "refit needs a model, an .npz file or --strip-weights");
+  check_destination(options.plan_path, weights);
+  const Stopwatch stopwatch;
+  Plan plan = Plan::load(options.file);
+  if (weights.ends_with(".npz")) {
+    plan = taut::refit(plan, read_weights(weights));
+  } else if (!weights.empty()) {
+    plan = taut::refit(plan, parse_onnx(weights));
+  }
+  (options.strips_weights ? strip_weights(plan) : plan).save(options.plan_path);
+  say("{}: {} in {:.2f} s", options.plan_path, options.strips_weights ? "stripped" : "refitted",
+      stopwatch.seconds());
+}
+
+}  // namespace taut::tools
