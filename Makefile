@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 MODELS ?= $(HOME)/.cache/taut-models
 
-.PHONY: all demo test test-models lint format pack install clean
+.PHONY: all demo test test-threads test-models lint format pack install clean
 
 all:
 	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
@@ -19,6 +19,16 @@ test:
 	ctest --test-dir build --output-on-failure
 	$(PYTHON) -m pytest tests/python
 
+# Only the runtime is built again. ThreadSanitizer needs addresses that are not randomised.
+test-threads:
+	scripts/setup
+	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
+	cmake -S . -B build/tsan -G Ninja -DTAUT_TESTS=ON -DTAUT_CUDA=OFF -DTAUT_ONEDNN=OFF \
+	  '-DCMAKE_CXX_FLAGS=-fsanitize=thread -g1'
+	cmake --build build/tsan --parallel $$(nproc) --target taut_serving cpu_run
+	TAUT_SERVING=$(CURDIR)/build/tsan/bin/taut_serving setarch -R \
+	  $(PYTHON) -m pytest tests/python/test_serving.py -s -k 'eight_threads and cpu'
+
 test-models:
 	scripts/setup --models
 	$(MAKE) all
@@ -27,14 +37,14 @@ test-models:
 lint:
 	scripts/setup --lint
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
-	git ls-files '*.h' '*.cpp' '*.cuh' | xargs clang-format --dry-run --Werror
+	git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
 	$(PYTHON) scripts/tidy.py build
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
 
 format:
-	git ls-files '*.h' '*.cpp' '*.cuh' | xargs clang-format -i
+	git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format -i
 	$(PYTHON) -m ruff format
 
 pack:

@@ -22,3 +22,7 @@ target_link_libraries(taut_device_tests PRIVATE taut_test_support $<TARGET_NAME_
 add_test(NAME device COMMAND taut_device_tests)
 
 install(TARGETS taut_device_tests COMPONENT tests EXCLUDE_FROM_ALL)
+
+# So that the linter reads it. The Python tests build it as a user would.
+add_library(taut_sample_plugin OBJECT ${PROJECT_SOURCE_DIR}/samples/plugin/plugin.cpp)
+target_link_libraries(taut_sample_plugin PRIVATE taut_plugin)

@@ -117,7 +117,7 @@ TEST_P(Plans, MatchTheUnoptimisedGraph) {
   const auto optimized = parse_graph(case_.graph.graph);
   builder::optimize(*optimized, config, progress);
   plan::Contents contents = builder::make_portable(*optimized, config);
-  builder::add_target(contents, device_, config, progress);
+  builder::add_targets(contents, device_, config, progress);
   Context context =
       Engine(Plan::deserialize(PlanAccess::make(contents).serialize()), device_).create_context();
 

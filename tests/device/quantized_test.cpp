@@ -19,7 +19,7 @@ Tensor run_plan(const Trialled& trialled, const ir::Graph& graph, Device device,
   const BuilderConfig config{.precision = trialled.precision};
   builder::ProgressReporter progress({});
   plan::Contents contents = builder::make_portable(graph, config);
-  builder::add_target(contents, device, config, progress);
+  builder::add_targets(contents, device, config, progress);
   std::map<std::string, TensorView> views;
   for (int i = 0; i < length(inputs); ++i) views[contents.inputs[i].name] = inputs[i];
   Context context =

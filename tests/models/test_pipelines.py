@@ -60,11 +60,13 @@ def test_residuals_beyond_fp16_need_no_help(taut, request, device):
     assert largest_error(taut, request, flan_t5, f"--device={device}", "--precision=fp16") < 5e-3
 
 
-def test_gpt2_generates_through_its_cache(taut, request, device):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_gpt2_generates_through_its_cache(taut, request, device, in_place):
     model, _ = export(gpt2, request.config.getoption("--model-folder") or taut.folder)
-    taut("build", model, "-o", "plan", f"--device={device}")
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
+    states = [f"--state={names[1]}=past"] if in_place else []
+    taut("build", model, "-o", "plan", f"--device={device}", *states)
 
     def generate(step):
         ids = np.array([[464, 3139, 286, 4881, 318]])  # "The capital of France is"

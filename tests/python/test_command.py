@@ -106,7 +106,7 @@ def test_one_message_lists_every_unsupported_node(taut):
     assert taut.refusal("build", "m.onnx", "-o", "plan").splitlines()[1:] == [
         '  Cbrt: the operator is not supported (nodes "a", "b")',
         '  StringSplit: strings are not supported (node "y")',
-        '  my.Thing: the operator is not supported (node "c")',
+        '  my.Thing: the operator is not supported, and no plugin has that name (node "c")',
     ]
 
 

@@ -30,4 +30,6 @@ def test_folders_include_only_earlier_ones(root):
 def test_public_headers_need_only_the_standard_library(root):
     names = [name for path in (root / "include/taut").iterdir() for name in includes(path)]
     assert names
-    assert all(name.startswith("taut/") or re.fullmatch(r"[a-z_]+", name) for name in names)
+    assert all(
+        name.startswith("taut/") or re.fullmatch(r"[a-z_]+|stdint\.h", name) for name in names
+    )
