@@ -1,3 +1,5 @@
-add_executable(taut_new_shapes new_shapes.cpp)
-target_link_libraries(taut_new_shapes PRIVATE taut_runtime)
-install(TARGETS taut_new_shapes COMPONENT tests EXCLUDE_FROM_ALL)
+foreach(name decode new_shapes serving)
+  add_executable(taut_${name} ${name}.cpp)
+  target_link_libraries(taut_${name} PRIVATE taut_runtime Threads::Threads ${CMAKE_DL_LIBS})
+  install(TARGETS taut_${name} COMPONENT tests EXCLUDE_FROM_ALL)
+endforeach()

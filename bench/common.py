@@ -14,6 +14,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 DEFAULT_BIN = HERE.parent / "build/bin"
+HALF = ["--device=cuda", "--precision=fp16", "--io-precision=fp16"]
 
 
 def start_exports(folder: Path, cases: Iterable[str]) -> list[subprocess.Popen[bytes]]:
@@ -48,6 +49,11 @@ class Taut:
         if result.returncode != 0:
             sys.exit(result.stderr)
         return time.perf_counter() - began
+
+    def measure(self, program: str, *arguments: object) -> dict[str, Any]:
+        """Runs one of the benchmark programs, which print JSON."""
+        command = [str(self.bin / program), *map(str, arguments)]
+        return dict(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
 
     def nvidia_libraries(self, plan: Path) -> set[str]:
         """Those that the loader opens when the plan is run."""

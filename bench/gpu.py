@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import zoo
-from common import DEFAULT_BIN, HERE, Taut, finish, print_heading, print_row, start_exports
+from common import DEFAULT_BIN, HALF, HERE, Taut, finish, print_heading, print_row, start_exports
 
-HALF = ["--device=cuda", "--precision=fp16", "--io-precision=fp16"]
 LARGEST_ERROR = 5e-3
 COLUMNS = ["Case", "Peer, ms", "Taut, ms", "Peer / Taut", "Error"]
 BERT_PROFILE = "1x1..32x384..32x512"
@@ -111,9 +110,7 @@ class Comparison:
         print_heading(COLUMNS)
         for case in zoo.BERT_SHAPES:
             print_row(self.measure(case, plan)[1])
-        stalls = json.loads(
-            subprocess.check_output([self.taut.bin / "taut_new_shapes", plan, "200"])
-        )
+        stalls = self.taut.measure("taut_new_shapes", plan, 200)
         print(
             f"Over 200 new shapes, a first run took at most {stalls['max_extra_ms']:.1f} ms longer."
         )
