@@ -1,10 +1,12 @@
-# scripts/setup installs all of these.
+find_program(TAUT_FLATC flatc)
+if(NOT TAUT_FLATC)
+  message(FATAL_ERROR "Taut's build needs system packages: scripts/setup installs them")
+endif()
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_program(TAUT_FLATC flatc REQUIRED)
 find_path(TAUT_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(TAUT_PROTOZERO_INCLUDE protozero/pbf_reader.hpp REQUIRED)
 find_path(TAUT_XXHASH_INCLUDE xxhash.h REQUIRED)
@@ -23,10 +25,26 @@ else()
   message(STATUS "Taut: building without oneDNN; the CPU uses Taut's own kernels only")
 endif()
 
+# The project's Python environment, or the one that pip builds a wheel in.
+file(GLOB wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
+if(SKBUILD)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind 3.1 CONFIG REQUIRED)
+  cmake_path(SET wheels NORMALIZE ${nanobind_DIR}/../..)
+elseif(TAUT_PYTHON AND wheels)
+  set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    find_package(nanobind 3.1 CONFIG QUIET HINTS ${wheels})
+  endif()
+endif()
+if(TAUT_PYTHON AND NOT nanobind_FOUND)
+  message(STATUS "Taut: building without the Python package; scripts/setup installs what it needs")
+endif()
+
 # Only headers are needed: the libraries are opened at run time. They may come from a toolkit, or
-# from NVIDIA's wheels in the project's Python environment.
+# from NVIDIA's wheels.
 if(TAUT_CUDA)
-  file(GLOB wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
   file(GLOB wheel_headers ${wheels}/nvidia/*/include)
   set(hints ${wheel_headers} ${wheels}/include $ENV{CUDA_HOME}/include /usr/local/cuda/include)
   foreach(header cuda.h crt/host_defines.h nv/target nvrtc.h nvtx3/nvToolsExt.h cublasLt.h cudnn.h

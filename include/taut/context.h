@@ -69,6 +69,8 @@ class Context {
   /// the axis that grows, of which the first `length` are the input. On a GPU the memory of any
   /// state must be aligned to 256 bytes. A state's output is never bound.
   void bind_state(const std::string& name, const TensorView& storage, std::int64_t length);
+  /// Forgets all that was bound.
+  void unbind();
   /// The shape of an output, given the inputs that are bound. A size that follows from their values
   /// is -1. Such an output need not be bound.
   Shape output_shape(const std::string& name);
@@ -94,6 +96,8 @@ class Context {
   void enqueue() { enqueue(stream()); }
   /// Waits for the last run. Throws if a run since the last call met an index out of range.
   void synchronize();
+  /// Throws as `synchronize` does, for as much as has run by now, and does not wait.
+  void check();
 
   /// Starts a run without waiting, on any device and for any plan. When it is over, `done` is
   /// called on a thread of the context's, and may use the context, or CUDA. Until then, other calls

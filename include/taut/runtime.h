@@ -7,6 +7,7 @@
 #include <taut/logger.h>
 #include <taut/plan.h>
 #include <taut/plugin_api.h>
+#include <taut/stream.h>
 #include <taut/tensor.h>
 
 namespace taut {

@@ -41,6 +41,7 @@ void Context::bind_state(const std::string& name, const TensorView& storage, std
   ports.bind_state(ports.number_of(name), storage, length);
 }
 
+void Context::unbind() { idle().unbind(); }
 Shape Context::output_shape(const std::string& name) { return idle().output_shape(name); }
 TensorView Context::output(const std::string& name) { return idle().output(name); }
 void Context::set_profile(std::optional<int> number) { idle().set_profile(number); }
@@ -48,6 +49,7 @@ int Context::profile() { return idle().setting().profile; }
 void Context::prepare() { idle().prepare(); }
 void Context::enqueue(Stream stream) { idle().enqueue(stream); }
 void Context::synchronize() { idle().synchronize(); }
+void Context::check() { idle().check(); }
 void Context::submit(Stream stream, Completion done) { idle().submit(stream, std::move(done)); }
 
 std::future<void> Context::submit(Stream stream) {

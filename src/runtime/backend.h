@@ -77,7 +77,7 @@ class Queue {
   /// In the stream's order, between any two of host and device memory. With `waits`, it is done
   /// when this returns.
   virtual void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) = 0;
-  /// The tag of a call that met a bad index since this was last asked, or 0. Wait first.
+  /// The tag of a call that met a bad index since this was last asked, or 0.
   virtual int take_fault() = 0;
   /// The milliseconds that the work which `enqueue` puts on `stream()` takes.
   virtual double time(const std::function<void()>& enqueue) = 0;

@@ -35,8 +35,7 @@ std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorV
   queue_->wait();
   // However this ends, nothing may stay bound to memory that the caller or the results own.
   const auto tidy = [this, callers = std::exchange(options_.output_allocator, nullptr)](void*) {
-    ports_.unbind_all();
-    std::ranges::fill(results_, std::nullopt);
+    unbind();
     options_.output_allocator = callers;
   };
   const std::unique_ptr<void, decltype(tidy)> tidy_at_exit(this, tidy);

@@ -75,6 +75,11 @@ void Execution::set_profile(std::optional<int> number) {
   revision_ = -1;
 }
 
+void Execution::unbind() {
+  ports_.unbind_all();
+  std::ranges::fill(results_, std::nullopt);
+}
+
 Shape Execution::output_shape(const std::string& name) {
   const int number = ports_.output_number(name);
   return setting().output_shapes[number - ports_.input_count()];
@@ -204,6 +209,10 @@ void Execution::enqueue(Stream stream) {
 
 void Execution::synchronize() {
   queue_->wait();
+  check();
+}
+
+void Execution::check() {
   const int tag = queue_->take_fault();
   if (tag == 0) return;
   const plan::Task& task = executable_->program().tasks.at(tag - 1);

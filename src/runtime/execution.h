@@ -23,12 +23,14 @@ class Execution {
   /// Binds the inputs, or copies of those that cannot be bound or that a run would change.
   void bind_staged(const std::map<std::string, TensorView>& inputs);
 
+  void unbind();
   Shape output_shape(const std::string& name);
   TensorView output(const std::string& name);
   void set_profile(std::optional<int> number);
   void prepare();
   void enqueue(Stream stream);
   void synchronize();
+  void check();
   void submit(Stream stream, Completion done);
   void wait_for_submitted() const {
     if (worker_) worker_->wait();

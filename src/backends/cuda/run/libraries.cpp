@@ -37,7 +37,10 @@ std::vector<std::string> python_prefixes() {
 }  // namespace
 
 Library open_nvidia_library(const std::string& title, const std::string& file) {
-  std::vector<std::string> paths{file};
+  // A wheel's neighbours come first: PyTorch may be imported later, and needs just those.
+  std::vector<std::string> paths;
+  append_matches(format("{}/../../nvidia/*/lib/{}", library_folder(), file), paths);
+  paths.push_back(file);
   for (const std::string& toolkit : {environment("CUDA_HOME"), std::string("/usr/local/cuda")}) {
     if (!toolkit.empty()) append_matches(format("{}/lib64/{}", toolkit, file), paths);
   }

@@ -138,7 +138,8 @@ class Queue : public runtime::Queue {
     if (waits) TAUT_CU(cuStreamSynchronize, native(stream));
   }
 
-  int take_fault() override { return std::exchange(*fault(), 0); }
+  // A kernel may be writing it, so a 0 is not written back.
+  int take_fault() override { return *fault() == 0 ? 0 : std::exchange(*fault(), 0); }
   Stream stream() const override { return {stream_.get()}; }
 
   void follow(Stream other) override { order(native(other), stream_.get()); }

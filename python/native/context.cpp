@@ -1,0 +1,88 @@
+// Engines and contexts.
+#include "session.h"
+
+namespace taut::python {
+namespace {
+
+/// Returns an array of so many bytes.
+using MakeBytes = std::optional<std::function<Array(std::int64_t)>>;
+using Report =
+    std::function<void(int, std::string_view, std::vector<std::string>, std::string_view, double)>;
+
+Allocator allocator_of(MakeBytes make) {
+  if (!make) return {};
+  return [make = *std::move(make)](std::int64_t bytes) {
+    const Array array = make(bytes);
+    return std::shared_ptr<void>(array.owner, array.view.data);
+  };
+}
+
+/// A method of `Context`, as one of `Session`.
+template <class Result, class... Arguments>
+auto in_turn(Result (Context::*method)(Arguments...)) {
+  return [method](Session& self, Arguments... arguments) {
+    return self.use([&](Context& context) { return (context.*method)(arguments...); });
+  };
+}
+
+void set_profiler(Session& self, std::optional<Report> report) {
+  Profiler profiler;
+  if (report) {
+    profiler = [report = *std::move(report)](const StepTime& time) {
+      report(time.step, time.operations, {time.nodes.begin(), time.nodes.end()}, time.kernel,
+             time.milliseconds);
+    };
+  }
+  self.use([&](Context& context) { context.set_profiler(profiler); });
+}
+
+}  // namespace
+
+void add_contexts(nb::module_& module) {
+  using namespace nb::literals;
+  nb::class_<Engine>(module, "Engine")
+      .def(
+          "__init__",
+          [](Engine* self, const Plan& plan, std::string_view device, MakeBytes allocator) {
+            const EngineOptions options{allocator_of(std::move(allocator))};
+            const nb::gil_scoped_release released;
+            new (self) Engine(plan, Device::parse(device), options);
+          },
+          "plan"_a, "device"_a, "allocator"_a.none())
+      .def("needed_memory_bytes", &Engine::needed_memory_bytes, WithoutGil());
+
+  nb::class_<Session>(module, "Context")
+      .def(
+          "__init__",
+          [](Session* self, const Engine& engine, int threads, bool cuda_graphs, bool nvtx,
+             MakeBytes allocator) {
+            new (self) Session(engine, {.threads = threads,
+                                        .cuda_graphs = cuda_graphs,
+                                        .allocator = allocator_of(std::move(allocator)),
+                                        .nvtx = nvtx});
+          },
+          "engine"_a, "threads"_a, "cuda_graphs"_a, "nvtx"_a, "allocator"_a.none())
+      .def("run", &Session::run)
+      .def("launch", &Session::launch, "inputs"_a, "kind"_a, "expose"_a.none(), "make"_a,
+           "stream"_a, "waits"_a)
+      .def("bind", &Session::bind, "name"_a, "array"_a, "length"_a.none())
+      .def("unbind", &Session::unbind)
+      .def("prepare", &Session::prepare)
+      .def("enqueue", &Session::enqueue)
+      .def("state", &Session::state)
+      .def("set_memory", &Session::set_memory, "memory"_a.none())
+      .def("set_profiler", &set_profiler, "report"_a.none())
+      .def("stream", &Session::stream)
+      .def("output_shape", in_turn(&Context::output_shape))
+      .def("set_profile", in_turn(&Context::set_profile), "number"_a.none())
+      .def("profile", in_turn(&Context::profile))
+      .def("synchronize", in_turn(&Context::synchronize))
+      .def("check", in_turn(&Context::check))
+      .def("needed_memory_bytes", in_turn(&Context::needed_memory_bytes))
+      .def("fit_memory", in_turn(&Context::fit_memory))
+      .def("memory_bytes", [](Session& self) {
+        return self.use([](const Context& context) { return context.memory_bytes(); });
+      });
+}
+
+}  // namespace taut::python

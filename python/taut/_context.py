@@ -1,0 +1,192 @@
+"""One inference at a time."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from . import _native
+from ._arrays import kind_of, lent, naming
+from ._calling import Arrays, Signature, call, for_another_thread, leader
+from ._errors import Error
+from ._kinds import MakeOutput
+from ._types import Shape
+
+OutputAllocator = Callable[[str, Shape, str], Any]
+
+
+class StepTime(NamedTuple):
+    """What a profiler is told. `step` is as `taut inspect` numbers it."""
+
+    step: int
+    operations: str
+    nodes: list[str]
+    kernel: str
+    milliseconds: float
+
+
+async def in_thread(executor: Executor | None, run: Callable[[], Arrays]) -> Arrays:
+    return await asyncio.get_running_loop().run_in_executor(executor, run)
+
+
+def _handle(stream: Any) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        return stream.__cuda_stream__()[1]
+    handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if not isinstance(handle, int) or handle < 0:
+        raise Error(f"a stream is PyTorch's, CuPy's or a handle, not {stream!r}")
+    return handle
+
+
+class Context:
+    """The activations and bindings of one inference at a time, from `Engine.create_context`.
+    Threads that share one take turns."""
+
+    __module__ = "taut"
+
+    def __init__(
+        self,
+        native: _native.Context,
+        signature: Signature,
+        output_allocator: OutputAllocator | None,
+    ) -> None:
+        self._native = native
+        self._signature = signature
+        self._output_allocator = output_allocator
+        self._bound: Arrays = {}
+        self._made: Arrays = {}
+        self._thread = ThreadPoolExecutor(1, "taut context")  # it starts on its first use
+
+    def run(self, /, *arrays: Any, **named: Any) -> Arrays:
+        """Takes every input, as `Engine.__call__` does. It forgets what `bind` was given."""
+        if self._bound or self._made:
+            self.unbind()
+        inputs = self._signature.by_name(arrays, named) if arrays else named
+        return call(self._native, self._signature, inputs)
+
+    __call__ = run
+
+    def run_async(self, /, *arrays: Any, **named: Any) -> Coroutine[Any, Any, Arrays]:
+        """`run` for asyncio, which is over when the device is. Calls run in the order in which they
+        are awaited. One that is cancelled after it has begun goes on to its end, unseen."""
+        inputs = self._signature.by_name(arrays, named)
+
+        def run_and_wait() -> Arrays:
+            outputs = self.run(inputs)
+            self.synchronize()
+            return outputs
+
+        return in_thread(self._thread, for_another_thread(inputs, run_and_wait))
+
+    def bind(self, name: str, array: Any) -> None:
+        """Names the memory of an input or output, which must be on the engine's device, of the
+        plan's type, dense and aligned. Nothing is copied. It stays bound until it is replaced."""
+        self._bind(name, array, None)
+
+    def bind_state(self, name: str, storage: Any, length: int) -> None:
+        """Binds the input of a state that grows. `storage` has its capacity along that axis."""
+        self._bind(name, storage, length)
+
+    def _bind(self, name: str, value: Any, length: int | None) -> None:
+        kind, signature = kind_of(value), self._signature
+        with naming(f'"{name}"'):
+            is_written = name in signature.outputs or name in signature.states.values()
+            if is_written and not kind.is_writable(value):
+                raise Error("a run writes to it, so it must be a dense array that may be changed")
+            if not kind.shares_memory(value):
+                raise Error("it must be a dense array in the machine's own byte order")
+            array = kind.borrow(value)
+        self._native.bind(name, array, length)
+        self._bound[name] = value
+
+    def unbind(self) -> None:
+        self._native.unbind()
+        self._bound, self._made = {}, {}
+
+    def output_shape(self, name: str) -> Shape:
+        """Given the inputs that are bound. A size that follows from their values is -1."""
+        return tuple(self._native.output_shape(name))
+
+    def _output_maker(self) -> MakeOutput:
+        allocate, device = self._output_allocator, self._signature.device
+        if allocate is None:
+            return self._signature.output_maker(leader(self._bound)[0])
+
+        def make(name: str, shape: Shape, dtype: str) -> tuple[Any, int]:
+            value, what = allocate(name, shape, dtype), f'the output allocator\'s "{name}"'
+            array = lent(value, device, 0, what)
+            if (tuple(array.shape), array.dtype) != (shape, dtype):
+                raise Error(f"{what} is {array.dtype} {tuple(array.shape)}, not {dtype} {shape}")
+            return value, array.address
+
+        return make
+
+    def prepare(self) -> None:
+        """Does now what the first two runs of the bound tensors would do besides running."""
+        self._native.prepare(self._output_maker())
+
+    def enqueue(self, stream: Any = None) -> None:
+        """Starts a run of what is bound, and makes the outputs that are not. The stream is by
+        default the current one of the bound tensors' library, or else the context's own."""
+        if stream is None:
+            stream = leader(self._bound)[0].stream(self._signature.device)
+        handle = self.stream if stream is None else _handle(stream)
+        self._made = self._native.enqueue(self._output_maker(), handle)
+
+    def synchronize(self) -> None:
+        """Waits for the last run. Raises if a run since the last call met an index out of range."""
+        self._native.synchronize()
+
+    def output(self, name: str) -> Any:
+        """What the last `enqueue` writes to: the bound array, a new one, or part of a state's. The
+        last two are waited for, unless their library has a current stream."""
+        signature = self._signature
+        if name in signature.states:
+            made = self._native.state(name, signature.states[name])
+        elif name in signature.outputs and (name in self._bound or name in self._made):
+            made = self._bound.get(name, self._made.get(name))
+        else:
+            raise Error(f'no run has made an output "{name}"; the outputs are {signature.outputs}')
+        if not isinstance(made, _native.Array):
+            return made
+        kind = leader(self._bound)[0]
+        if kind.stream(signature.device) is None:
+            self.synchronize()  # nothing else would hold its readers back
+        return kind.adopt(made, signature.device)
+
+    @property
+    def stream(self) -> int:
+        """The handle of the context's own."""
+        return self._native.stream()
+
+    def set_profile(self, number: int | None) -> None:
+        """Holds runs to one profile. With None, each takes the nearest of those that fit."""
+        self._native.set_profile(number)
+
+    @property
+    def profile(self) -> int:
+        """The one that the bound shapes run in."""
+        return self._native.profile()
+
+    @property
+    def memory_bytes(self) -> int:
+        """The activation and workspace memory that it holds now."""
+        return self._native.memory_bytes()
+
+    def needed_memory_bytes(self) -> int:
+        """What the bound shapes need."""
+        return self._native.needed_memory_bytes()
+
+    def fit_memory(self) -> None:
+        """Holds just what the bound shapes need from now on: nothing, if none are bound."""
+        self._native.fit_memory()
+
+    def set_memory(self, memory: Any) -> None:
+        """Runs in this array's memory from now on. With None, the context allocates again."""
+        device = self._signature.device
+        self._native.set_memory(None if memory is None else lent(memory, device, 0, "the memory"))
+
+    def set_profiler(self, profiler: Callable[[StepTime], object] | None) -> None:
+        """With one, a run launches each step by itself, waits for it and reports its time."""
+        report = profiler and (lambda *time: profiler(StepTime(*time)))
+        self._native.set_profiler(report)

@@ -1,0 +1,156 @@
+"""Plans that are loaded on a device."""
+
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Unpack
+
+from . import _native
+from ._arrays import lent
+from ._builder import Builder
+from ._calling import Arrays, Signature, call, for_another_thread
+from ._context import Context, OutputAllocator, in_thread
+from ._errors import Error
+from ._network import Model
+from ._options import BuildOptions
+from ._plan import Plan
+from ._process import Path, device_name, logger, noting, query_device
+from ._types import TensorInfo, as_shape
+
+Allocator = Callable[[int], Any]
+
+
+def _native_allocator(
+    allocator: Allocator | None, device: str
+) -> Callable[[int], _native.Array] | None:
+    if allocator is None:
+        return None
+    return lambda size: lent(allocator(size), device, size, "the allocator's memory")
+
+
+class Engine:
+    """A plan's weights and kernels on a device. Any number of threads may call it at once."""
+
+    __module__ = "taut"
+
+    def __init__(
+        self, plan: Plan, device: object = "auto", *, allocator: Allocator | None = None
+    ) -> None:
+        """Builds code for the device if the plan has none; `plan` is then the one with that code.
+        `allocator` returns an array of so many bytes on the device, aligned to 256 on a GPU and 64
+        on the CPU. It serves the weights on a GPU, and contexts that have no allocator."""
+        if not isinstance(plan, Plan):
+            raise Error(f"an engine needs a Plan, not a {type(plan).__name__}; see taut.load")
+        name = device_name(device)
+        allocate = _native_allocator(allocator, name)
+        with noting():
+            try:
+                self._native = _native.Engine(plan._native, name, allocate)
+            except Error as error:
+                if error.code != "incompatible_plan" or plan.is_stripped:
+                    raise
+                title = f"{query_device(name).name} ({name})"
+                logger.warning("the plan has no code for %s, so Taut builds that now", title)
+                plan = Builder(name).retarget(plan)
+                self._native = _native.Engine(plan._native, name, allocate)
+        self._plan = plan
+        self._signature = Signature(plan, name)
+        self._contexts: list[_native.Context] = []
+        self._idle: list[_native.Context] = []
+
+    def __call__(self, /, *arrays: Any, **named: Any) -> Arrays:
+        """Takes the inputs by name, in order, or as one mapping, and returns the outputs by name.
+
+        The results are the kind of array that went in, on its device. PyTorch's and CuPy's GPU
+        arrays are run on the current stream, with no waiting. No input is changed.
+        """
+        inputs = self._signature.by_name(arrays, named) if arrays else named
+        context = self._take_context()
+        try:
+            return call(context, self._signature, inputs)
+        finally:
+            self._idle.append(context)
+
+    def _take_context(self) -> _native.Context:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            context = self.create_context()._native
+            self._contexts.append(context)
+            return context
+
+    def run_async(self, /, *arrays: Any, **named: Any) -> Coroutine[Any, Any, Arrays]:
+        """A call for asyncio, which is over when the device is. Calls run side by side, on the
+        loop's default executor."""
+        inputs = self._signature.by_name(arrays, named)
+
+        def run_and_wait() -> Arrays:
+            context = self._take_context()
+            try:
+                outputs = call(context, self._signature, inputs)
+                context.synchronize()
+                return outputs
+            finally:
+                self._idle.append(context)
+
+        return in_thread(None, for_another_thread(inputs, run_and_wait))
+
+    def synchronize(self) -> None:
+        """Waits for the calls so far, and raises if one met an index out of range."""
+        for context in self._contexts:
+            context.synchronize()
+
+    def create_context(
+        self,
+        *,
+        threads: int = 0,
+        cuda_graphs: bool = True,
+        nvtx: bool = False,
+        allocator: Allocator | None = None,
+        output_allocator: OutputAllocator | None = None,
+    ) -> Context:
+        """`threads` is for the CPU, where 0 is one for each core. `output_allocator` makes an array
+        from a name, a shape and a type, for each output that `enqueue` finds unbound."""
+        allocate = _native_allocator(allocator, self.device)
+        native = _native.Context(self._native, threads, cuda_graphs, nvtx, allocate)
+        return Context(native, self._signature, output_allocator)
+
+    def needed_memory_bytes(self, shapes: Mapping[str, Sequence[int]] | None = None) -> int:
+        """A context's, for inputs of these shapes. Those that the plan fixes may be left out."""
+        sizes = {name: as_shape(shape, name) for name, shape in (shapes or {}).items()}
+        return self._native.needed_memory_bytes(sizes)
+
+    def save(self, path: Path) -> None:
+        self._plan.save(path)
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    @property
+    def device(self) -> str:
+        return self._signature.device
+
+    @property
+    def inputs(self) -> tuple[TensorInfo, ...]:
+        return self._plan.inputs
+
+    @property
+    def outputs(self) -> tuple[TensorInfo, ...]:
+        return self._plan.outputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self._plan, self.device)
+
+    def __repr__(self) -> str:
+        outputs = ", ".join(self._signature.outputs)
+        ports = f"({', '.join(self._signature.dtypes)}) -> ({outputs})"
+        return f"<taut.Engine {ports}, {self._plan.precision} on {self.device}>"
+
+
+def build(model: Model, device: object = "auto", **options: Unpack[BuildOptions]) -> Engine:
+    """Builds a plan from an ONNX file, an `onnx.ModelProto` or a `Network`, and loads it."""
+    return Engine(Builder(device).build(model, **options), device)
+
+
+def load(path: Path, device: object = "auto") -> Engine:
+    """Loads a plan that was saved."""
+    return Engine(Plan.load(path), device)

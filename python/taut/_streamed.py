@@ -1,0 +1,148 @@
+"""PyTorch and CuPy, which have current streams."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ._errors import Error
+from ._host import to_numpy
+from ._kinds import Kind, MakeOutput, imported
+from ._native import Array
+from ._process import device_index
+from ._tensor import Tensor
+from ._types import EXTRA_TYPES, PACKED_TYPES, Shape
+
+
+class Streamed(Kind):
+    """A library whose current stream orders both its work and the reuse of its memory. So a run on
+    that stream, in that memory, needs no waiting."""
+
+    array_type: type
+    expose: Callable[[Any], object]
+    """Gives a DLPack capsule, and orders nothing."""
+
+    def borrow(self, value: Any) -> Array:
+        self.device_of(value)
+        return imported(self.expose(value))
+
+    def is_on(self, value: Any, device: str) -> bool:
+        return self.device_of(value) == device
+
+    def make_dense(self, value: Any, dtype: str, device: str) -> Any:
+        """A new array, made on the current stream."""
+        raise NotImplementedError
+
+
+class Torch(Streamed):
+    def __init__(self) -> None:
+        import torch
+
+        self.torch = torch
+        self.array_type = torch.Tensor
+        self.expose = torch.utils.dlpack.to_dlpack
+        # The public way takes some microseconds.
+        self.raw_stream = getattr(
+            torch._C,
+            "_cuda_getCurrentRawStream",
+            lambda index: torch.cuda.current_stream(index).cuda_stream,
+        )
+        self.types: dict[str, Any] = {}
+
+    def _type(self, name: str) -> Any:
+        if name not in self.types:
+            own = EXTRA_TYPES[name].__name__ if name in EXTRA_TYPES else name
+            if not hasattr(self.torch, own) or name in PACKED_TYPES:
+                raise Error(f"PyTorch cannot hold {name}; pass NumPy arrays", "unsupported")
+            self.types[name] = getattr(self.torch, own)
+        return self.types[name]
+
+    def device_of(self, value: Any) -> str:
+        if not (value.is_cuda or value.is_cpu) or value.layout != self.torch.strided:
+            raise Error(f"it is a {value.layout} tensor on {value.device}, which Taut cannot read")
+        return f"cuda:{value.get_device()}" if value.is_cuda else "cpu"
+
+    def settle(self, value: Any) -> Array:
+        if value.is_cuda:
+            self.torch.cuda.current_stream(value.device).synchronize()
+        return self.borrow(value)
+
+    def adopt(self, array: Array, device: str) -> Any:
+        return self.torch.from_dlpack(Tensor._adopt(array)).to(device)
+
+    def make_dense(self, value: Any, dtype: str, device: str) -> Any:
+        made = self.torch.empty(value.shape, dtype=self._type(dtype), device=device)
+        return made.copy_(value.detach())
+
+    def output_maker(self, device: str) -> MakeOutput:
+        empty, types, place = self.torch.empty, self.types, self.torch.device(device)
+
+        def make(_: str, shape: Shape, dtype: str) -> tuple[Any, int]:
+            made = empty(shape, dtype=types.get(dtype) or self._type(dtype), device=place)
+            return made, made.data_ptr()
+
+        return make
+
+    def stream(self, device: str) -> int:
+        return 0 if device == "cpu" else self.raw_stream(device_index(device))
+
+    def streams_elsewhere(self, device: str) -> contextlib.AbstractContextManager[object]:
+        if device == "cpu":
+            return contextlib.nullcontext()
+        return _later(self.torch.cuda.stream, self.torch.cuda.current_stream(device))
+
+
+class CuPy(Streamed):
+    def __init__(self) -> None:
+        import cupy
+
+        self.cupy = cupy
+        self.array_type = cupy.ndarray
+        self.expose = lambda value: value.__dlpack__(stream=-1)
+
+    def _on(self, device: str) -> contextlib.AbstractContextManager[object]:
+        return self.cupy.cuda.Device(device_index(device))
+
+    def _current(self, device: str) -> Any:
+        return self.cupy.cuda.get_current_stream(device_index(device))
+
+    def device_of(self, value: Any) -> str:
+        return f"cuda:{value.device.id}"
+
+    def settle(self, value: Any) -> Array:
+        self._current(self.device_of(value)).synchronize()
+        return self.borrow(value)
+
+    def adopt(self, array: Array, device: str) -> Any:
+        with self._on(device):
+            if array.device == device:
+                return self.cupy.from_dlpack(Tensor._adopt(array))
+            return self.cupy.asarray(to_numpy(array), blocking=True)
+
+    def make_dense(self, value: Any, dtype: str, device: str) -> Any:
+        with self._on(device):
+            return self.cupy.array(value, EXTRA_TYPES.get(dtype, dtype), order="C")
+
+    def output_maker(self, device: str) -> MakeOutput:
+        def make(_: str, shape: Shape, dtype: str) -> tuple[Any, int]:
+            with self._on(device):
+                made = self.cupy.empty(shape, EXTRA_TYPES.get(dtype, dtype))
+            return made, made.data.ptr
+
+        return make
+
+    def stream(self, device: str) -> int:
+        return self._current(device).ptr
+
+    def streams_elsewhere(self, device: str) -> contextlib.AbstractContextManager[object]:
+        @contextlib.contextmanager
+        def entered(stream: Any) -> Iterator[None]:
+            with self._on(device), stream:
+                yield
+
+        return entered(self._current(device))
+
+
+@contextlib.contextmanager
+def _later(manager: Callable[[Any], Any], argument: Any) -> Iterator[None]:
+    with manager(argument):
+        yield
