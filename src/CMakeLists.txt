@@ -16,7 +16,7 @@ set_target_properties(taut_plugin PROPERTIES EXPORT_NAME plugin)
 # The runtime needs types and scalar functions, but no graph.
 set(runtime_extras ir/function.cpp ir/type.cpp api/context.cpp api/engine.cpp api/plan.cpp)
 list(TRANSFORM runtime_extras PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
-taut_sources(runtime_sources base shape loop plan runtime)
+taut_sources(runtime_sources base shape loop plan runtime api/c)
 add_library(taut_runtime SHARED ${runtime_sources} ${runtime_extras}
             ${TAUT_GENERATED}/plan/header_generated.h)
 target_include_directories(taut_runtime PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -26,13 +26,16 @@ target_compile_features(taut_runtime PUBLIC cxx_std_20)
 target_link_libraries(taut_runtime PRIVATE taut_internal)
 set_target_properties(taut_runtime PROPERTIES EXPORT_NAME runtime)
 
-taut_sources(builder_sources ir reference onnx onnx/operators passes codegen builder calibration api)
+taut_sources(builder_sources ir reference onnx onnx/operators passes codegen builder calibration api
+             api/c/build)
 list(REMOVE_ITEM builder_sources ${runtime_extras})
 add_library(taut SHARED ${builder_sources})
 target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})
 target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal nlohmann_json::nlohmann_json)
 
-set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT SKBUILD)  # a wheel cannot hold the links that versioned names need
+  set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 set_source_files_properties(api/engine.cpp PROPERTIES COMPILE_DEFINITIONS TAUT_VERSION="${PROJECT_VERSION}")
 # Every weight passes through the loops in these, which -O2 does not vectorise.
 set_source_files_properties(base/element.cpp calibration/insert.cpp calibration/observe.cpp

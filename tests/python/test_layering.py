@@ -31,5 +31,5 @@ def test_public_headers_need_only_the_standard_library(root):
     names = [name for path in (root / "include/taut").iterdir() for name in includes(path)]
     assert names
     assert all(
-        name.startswith("taut/") or re.fullmatch(r"[a-z_]+|stdint\.h", name) for name in names
+        name.startswith("taut/") or re.fullmatch(r"[a-z_]+|std(int|def)\.h", name) for name in names
     )

@@ -1,0 +1,180 @@
+/* Taut's C interface, in C99. It is ABI-stable. <taut/c_runtime.h> is the part that needs only
+ * libtaut_runtime, and states the conventions. The rest, here, builds plans and needs libtaut. */
+#pragma once
+
+#include <taut/c_runtime.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+
+/* ---- Networks. A value is known by its name, which lasts as long as the network. A NULL operand
+ * is one that is left out. One thread may use a network at a time. */
+
+typedef struct TautNetwork TautNetwork;
+
+TautStatus taut_network_create(TautNetwork** network);
+/* The file and its external data must not change until the plan is built. */
+TautStatus taut_network_read_onnx(const char* path, TautNetwork** network);
+/* Copies a model that has no external data. */
+TautStatus taut_network_parse_onnx(const void* data, size_t bytes, TautNetwork** network);
+void taut_network_destroy(TautNetwork* network);
+
+/* Has only inputs and outputs. */
+TautStatus taut_network_describe(const TautNetwork* network, const TautDescription** made);
+/* Fails if the network has no value of that name. */
+TautStatus taut_network_info(const TautNetwork* network, const char* value,
+                             const TautTensorInfo** made);
+
+/* Runs choose a size of -1. Axes that have the same name in `sizes` have the same size. `sizes` may
+ * be NULL, and so may its entries. */
+TautStatus taut_network_add_input(TautNetwork* network, const TautTensorInfo* input);
+/* Copies the tensor. Its name is made up if it is NULL. */
+TautStatus taut_network_add_constant(TautNetwork* network, const TautTensor* tensor,
+                                     const char** value);
+TautStatus taut_network_mark_output(TautNetwork* network, const char* value, const char* name);
+
+/* How a filter moves. Each list has an entry for each spatial axis, or is NULL for steps of 1 and
+ * no padding. Without `padding_after`, `padding` is on both sides. */
+typedef struct {
+  size_t struct_size;
+  size_t rank;
+  const int64_t *strides, *padding, *padding_after, *dilations;
+} TautWindow;
+
+enum { TAUT_RELU, TAUT_SIGMOID, TAUT_TANH, TAUT_GELU, TAUT_GELU_TANH, TAUT_SILU };
+enum {
+  TAUT_ADD,
+  TAUT_SUBTRACT,
+  TAUT_MULTIPLY,
+  TAUT_DIVIDE,
+  TAUT_MINIMUM,
+  TAUT_MAXIMUM,
+  TAUT_POWER
+};
+enum { TAUT_POOLING_MAX, TAUT_POOLING_AVERAGE };
+
+/* These are as in <taut/network.h>. A window may be NULL. */
+TautStatus taut_network_add_convolution(TautNetwork* network, const char* input,
+                                        const char* weights, const char* bias,
+                                        const TautWindow* window, int64_t groups,
+                                        const char** value);
+TautStatus taut_network_add_pooling(TautNetwork* network, const char* input, int32_t kind,
+                                    const int64_t* size, size_t rank, const TautWindow* window,
+                                    const char** value);
+TautStatus taut_network_add_matrix_multiply(TautNetwork* network, const char* left,
+                                            const char* right, const char** value);
+TautStatus taut_network_add_element_wise(TautNetwork* network, const char* left, const char* right,
+                                         int32_t operation, const char** value);
+TautStatus taut_network_add_activation(TautNetwork* network, const char* input, int32_t kind,
+                                       const char** value);
+TautStatus taut_network_add_softmax(TautNetwork* network, const char* input, int64_t axis,
+                                    const char** value);
+TautStatus taut_network_add_layer_normalization(TautNetwork* network, const char* input,
+                                                const char* scale, const char* bias, int64_t axis,
+                                                double epsilon, const char** value);
+TautStatus taut_network_add_reshape(TautNetwork* network, const char* input, const int64_t* shape,
+                                    size_t rank, const char** value);
+TautStatus taut_network_add_transpose(TautNetwork* network, const char* input, const int64_t* order,
+                                      size_t rank, const char** value);
+TautStatus taut_network_add_concatenation(TautNetwork* network, const char* const* inputs,
+                                          size_t input_count, int64_t axis, const char** value);
+TautStatus taut_network_add_gather(TautNetwork* network, const char* data, const char* indices,
+                                   int64_t axis, const char** value);
+
+enum {
+  TAUT_ATTRIBUTE_INTEGER,  /* int64_t */
+  TAUT_ATTRIBUTE_REAL,     /* double */
+  TAUT_ATTRIBUTE_TEXT,     /* char, to its closing zero */
+  TAUT_ATTRIBUTE_INTEGERS, /* `count` of int64_t */
+  TAUT_ATTRIBUTE_REALS,    /* `count` of double */
+  TAUT_ATTRIBUTE_TENSOR,   /* TautTensor */
+  TAUT_ATTRIBUTE_TEXTS     /* `count` of const char* */
+};
+
+typedef struct {
+  size_t struct_size;
+  const char* name;
+  int32_t kind; /* What `data` points to. */
+  const void* data;
+  size_t count;
+} TautAttribute;
+
+/* Adds a plugin or an ONNX operator, of the parsed model's opset or else of opset 23. */
+TautStatus taut_network_add_operator(TautNetwork* network, const char* type,
+                                     const char* const* inputs, size_t input_count,
+                                     const TautAttribute* attributes, size_t attribute_count,
+                                     const char** values, size_t value_count);
+
+/* ---- Building. <taut/config.h> says what the options mean. */
+
+enum { TAUT_EFFORT_NORMAL, TAUT_EFFORT_QUICK, TAUT_EFFORT_THOROUGH };
+enum { TAUT_CALIBRATION_MAX, TAUT_CALIBRATION_PERCENTILE, TAUT_CALIBRATION_ENTROPY };
+
+typedef struct {
+  size_t struct_size;
+  const char* nodes;
+  TautPrecision precision;
+} TautPrecisionOverride;
+
+typedef struct {
+  size_t struct_size;
+  /* Points to a batch's named tensors, which last until its next call, and returns their number.
+   * It returns 0 after the last batch, or less than 0 to cancel the build. */
+  int64_t (*next_batch)(void* user, const TautTensor** tensors);
+  void* user;
+  int32_t method;
+  int32_t no_smoothing;
+  double percentile; /* 0 is 99.99. */
+  const char* cache;
+  double max_error; /* 0 is none. */
+} TautCalibration;
+
+typedef struct {
+  size_t struct_size;
+  TautPrecision precision;
+  int32_t effort;
+  /* TAUT_BOOL, which is 0, leaves the types as they are. */
+  TautDataType io_type, weight_type;
+  const TautShapeRange* ranges;
+  size_t range_count;
+  const char* timing_cache;
+  const char* const* targets;
+  size_t target_count;
+  int32_t no_vendor_libraries, no_hopper_kernels;
+  int32_t threads;
+  int32_t refittable;
+  /* Called one at a time, but from any thread. It returns 0 to cancel the build. */
+  int32_t (*progress)(void* user, const char* phase, int64_t done, int64_t total);
+  void* user;
+  const TautPrecisionOverride* precision_overrides;
+  size_t precision_override_count;
+  const TautCalibration* calibration;
+  const int64_t* workspace_limit;
+  const TautState* states;
+  size_t state_count;
+} TautBuilderConfig;
+
+/* In both, `config` may be NULL. */
+TautStatus taut_build(TautDevice device, const TautNetwork* network,
+                      const TautBuilderConfig* config, TautPlan** plan);
+/* The plan with code for the device, or for the config's targets, made from its portable form. */
+TautStatus taut_retarget(TautDevice device, const TautPlan* plan, const TautBuilderConfig* config,
+                         TautPlan** retargeted);
+TautStatus taut_merge_timing_cache(const char* from, const char* into, int32_t* copied);
+
+/* ---- Refitting, as in <taut/refit.h>. */
+
+TautStatus taut_plan_refit(const TautPlan* plan, const TautTensor* weights, size_t weight_count,
+                           TautPlan** refitted);
+TautStatus taut_plan_refit_from(const TautPlan* plan, const TautNetwork* network,
+                                TautPlan** refitted);
+TautStatus taut_plan_strip_weights(const TautPlan* plan, TautPlan** stripped);
+
+/* NOLINTEND(modernize-use-using) */
+
+#ifdef __cplusplus
+}
+#endif
