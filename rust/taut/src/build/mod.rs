@@ -1,0 +1,15 @@
+//! What needs `libtaut`, and not only the runtime.
+
+mod attribute;
+mod builder;
+mod config;
+mod job;
+mod layers;
+mod network;
+mod refit;
+
+pub use attribute::Attribute;
+pub use builder::{merge_timing_cache, Builder};
+pub use config::{BuilderConfig, Calibration, CalibrationMethod, Effort, Progress};
+pub use layers::{Activation, ElementWise, Pooling, Window};
+pub use network::{Network, Size, Value};

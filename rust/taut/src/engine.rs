@@ -1,0 +1,100 @@
+use std::ptr;
+use std::sync::Arc;
+
+use crate::allocator::Lent;
+use crate::ffi::{given, Handle, Texts};
+use crate::info::Description;
+use crate::{sys, Allocator, Context, ContextOptions, Device, Plan, Result, Task, TensorInfo};
+
+#[derive(Debug)]
+struct Loaded {
+    handle: Handle<sys::TautEngine>,
+    device: Device,
+    description: Arc<Description>,
+    /// After the handle, whose end calls it.
+    _allocator: Option<Arc<Lent>>,
+}
+
+/// A plan's weights and kernels on a device. Its clones and its contexts share them.
+#[derive(Clone, Debug)]
+pub struct Engine(Arc<Loaded>);
+
+impl Engine {
+    /// Loads a plan. One that has no code for the device needs `Builder::retarget` first.
+    pub fn new(plan: &Plan, device: Device) -> Task<Result<Self>> {
+        Self::load(plan.clone(), device, None)
+    }
+
+    /// The allocator serves the weights on a GPU, and contexts that have none of their own.
+    pub fn with_allocator(
+        plan: &Plan,
+        device: Device,
+        allocator: Arc<dyn Allocator>,
+    ) -> Task<Result<Self>> {
+        Self::load(plan.clone(), device, Some(Lent::new(allocator)))
+    }
+
+    fn load(plan: Plan, device: Device, allocator: Option<Arc<Lent>>) -> Task<Result<Self>> {
+        Task::spawn(move |_| {
+            let lent = allocator.as_ref().map(Lent::to_c);
+            let options = sized!(TautEngineOptions {
+                allocator: lent.as_ref().map_or(ptr::null(), |lent| lent)
+            });
+            let handle = unsafe {
+                Handle::new(sys::taut_engine_destroy, |engine| {
+                    sys::taut_engine_create(plan.get(), device.to_c(), &options, engine)
+                })
+            }?;
+            let description = plan.description.clone();
+            Ok(Self(Arc::new(Loaded { handle, device, description, _allocator: allocator })))
+        })
+    }
+
+    pub(crate) fn get(&self) -> *const sys::TautEngine {
+        self.0.handle.get()
+    }
+
+    /// Makes a context, with a thread for its runs.
+    pub fn create_context(&self) -> Result<Context> {
+        self.create_context_with(ContextOptions::default())
+    }
+
+    /// The same, with options.
+    pub fn create_context_with(&self, options: ContextOptions) -> Result<Context> {
+        Context::new(self.clone(), options)
+    }
+
+    /// A context's, for inputs of these shapes. Those that the plan fixes may be left out.
+    pub fn needed_memory_bytes(&self, shapes: &[(&str, &[i64])]) -> Result<usize> {
+        let mut texts = Texts::default();
+        let inputs = shapes
+            .iter()
+            .map(|(name, shape)| {
+                Ok(sized!(TautTensor {
+                    name: texts.add(name)?,
+                    rank: shape.len(),
+                    shape: shape.as_ptr()
+                }))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let bytes = given(|bytes| unsafe {
+            sys::taut_engine_needed_memory_bytes(self.get(), inputs.as_ptr(), inputs.len(), bytes)
+        })?;
+        Ok(bytes as usize)
+    }
+
+    /// Where it is loaded.
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// In the network's order.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.0.description.inputs
+    }
+
+    /// In the network's order.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.0.description.outputs
+    }
+}
