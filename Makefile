@@ -2,7 +2,9 @@
 PYTHON := .venv/bin/python
 MODELS ?= $(HOME)/.cache/taut-models
 
-.PHONY: all demo test test-threads test-models lint format pack install clean
+C_FILES = git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh'
+
+.PHONY: all demo test test-rust test-wheel wheel test-threads test-models lint format pack install clean
 
 all:
 	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
@@ -11,13 +13,30 @@ all:
 demo:
 	scripts/setup
 	$(MAKE) all
-	$(PYTHON) samples/similarity.py
+	PYTHONPATH=build/python $(PYTHON) samples/similarity.py
 
 test:
-	scripts/setup $(SETUP_FLAGS)
+	scripts/setup --rust $(SETUP_FLAGS)
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest tests/python
+	$(PYTHON) -m pytest tests/python tests/package tests/docs
+	$(MAKE) test-rust
+
+test-rust:
+	scripts/setup --rust
+	$(MAKE) all
+	scripts/cargo test
+	scripts/cargo run --example serve
+
+test-wheel: wheel
+	$(PYTHON) -m pytest tests/wheel
+
+# auditwheel copies in the libraries that a system may lack.
+wheel:
+	scripts/setup --cuda --wheel
+	rm -rf build-wheel/dist dist/taut-*.whl
+	$(PYTHON) -m pip wheel --no-build-isolation --no-deps --wheel-dir build-wheel/dist .
+	PATH=$(CURDIR)/.venv/bin:$$PATH auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
 
 # Only the runtime is built again. ThreadSanitizer needs addresses that are not randomised.
 test-threads:
@@ -32,20 +51,25 @@ test-threads:
 test-models:
 	scripts/setup --models
 	$(MAKE) all
-	$(PYTHON) -m pytest tests/models --model-folder $(MODELS)
+	$(PYTHON) -m pytest tests/models tests/package tests/docs/test_python.py --model-folder $(MODELS)
 
 lint:
-	scripts/setup --lint
+	scripts/setup --lint --rust
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
-	git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format --dry-run --Werror
+	$(C_FILES) | xargs clang-format --dry-run --Werror
 	$(PYTHON) scripts/tidy.py build
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy
+	scripts/rust-bindings --check
+	cd rust && cargo fmt --check
+	scripts/cargo clippy --all-targets -- -D warnings
+	scripts/cargo clippy --package taut --no-default-features -- -D warnings
 
 format:
-	git ls-files '*.h' '*.cpp' '*.cu' '*.cuh' | xargs clang-format -i
+	$(C_FILES) | xargs clang-format -i
 	$(PYTHON) -m ruff format
+	cd rust && cargo fmt
 
 pack:
 	scripts/setup --cuda
@@ -56,4 +80,4 @@ install: all
 	cmake --install build $(if $(PREFIX),--prefix $(PREFIX))
 
 clean:
-	rm -rf build dist
+	rm -rf build build-wheel dist rust/target

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from programs import call
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -55,6 +56,14 @@ def pytest_generate_tests(metafunc):
             [Taut.program, "devices"], capture_output=True, text=True, check=True
         ).stdout
         metafunc.parametrize("device", ["cpu", *(["cuda"] if "\ncuda:0" in listing else [])])
+
+
+@pytest.fixture(scope="session")
+def tree(tmp_path_factory):
+    """The installed tree, moved elsewhere."""
+    folder = tmp_path_factory.mktemp("installed")
+    call("cmake", "--install", ROOT / "build", "--prefix", folder / "a", "--strip")
+    return (folder / "a").rename(folder / "moved")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 // Tensors, to and from DLPack.
 #include <nanobind/ndarray.h>
 
+#include "base/element.h"
 #include "base/error.h"
 #include "base/tensor.h"
 #include "native.h"
@@ -113,9 +114,7 @@ std::map<std::string, Tensor> tensors_of(const std::map<std::string, Array>& arr
 }
 
 DataType data_type(std::string_view name) {
-  for (int number = 0; number <= static_cast<int>(DataType::uint2); ++number) {
-    if (to_string(static_cast<DataType>(number)) == name) return static_cast<DataType>(number);
-  }
+  if (const std::optional<DataType> type = parse_data_type(name)) return *type;
   fail(ErrorCode::invalid_argument, "{} is not an element type that Taut has", quote(name));
 }
 

@@ -1,42 +1,13 @@
 """The installed tree, moved elsewhere and used from outside the checkout."""
 
 import os
-import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
+from programs import build_project, call
 
 import onnx
-
-PROJECT = """
-cmake_minimum_required(VERSION 3.22)
-project(user CXX)
-find_package(taut 0.1 REQUIRED)
-add_executable(build_plan build_plan.cpp)
-target_link_libraries(build_plan taut::taut)
-add_executable(run_plan run_plan.cpp)
-target_link_libraries(run_plan taut::runtime)
-"""
-
-
-def call(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-@pytest.fixture(scope="module")
-def tree(pytestconfig, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
-    call("cmake", "--install", pytestconfig.rootpath / "build", "--prefix", folder / "a", "--strip")
-    return (folder / "a").rename(folder / "moved")
-
-
-def build_project(source, tree):
-    call("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={tree}")
-    call("cmake", "--build", source / "build", "--parallel", "2")
 
 
 @pytest.fixture(scope="module")
@@ -48,23 +19,6 @@ def plugin(request, tmp_path_factory):
     shutil.copytree(request.config.rootpath / "samples/plugin", source)
     build_project(source, request.getfixturevalue("tree"))
     return source / "build/libsample_plugin.so"
-
-
-def test_the_manuals_programs_build_and_run(root, tree, tmp_path):
-    manual = (root / "docs/cpp-api.md").read_text()
-    for name, code in re.findall(r"```cpp\n// (\w+\.cpp)\n(.*?)```", manual, re.DOTALL):
-        (tmp_path / name).write_text(code)
-    (tmp_path / "CMakeLists.txt").write_text(PROJECT)
-    tree = shutil.copytree(tree, tmp_path / "tree", symlinks=True)
-    build_project(tmp_path, tree)
-    call(tmp_path / "build/build_plan", cwd=tmp_path)
-    assert '"y" float32 8x2' in call(tree / "bin/taut", "run", "model.taut", cwd=tmp_path)
-
-    # The lean runtime needs neither the builder nor oneDNN.
-    for pattern in ("libtaut.so*", "*_build.so", "cpu_onednn.so"):
-        for path in tree.rglob(pattern):
-            path.unlink()
-    assert call(tmp_path / "build/run_plan", cwd=tmp_path) == "22 0\n"
 
 
 MODEL = """
@@ -102,7 +56,14 @@ def test_the_sample_plugin_updates_its_input_in_place(taut, plugin, device):
     assert "not a plugin library" in taut.refusal("run", "plan", "--plugin=libm.so.6")
 
 
-def test_the_plugin_interface_is_plain_c(tree):
-    header = tree / "include/taut/plugin_api.h"
-    strictly = ["-std=c99", "-Wall", "-Wpedantic", "-Werror", "-fsyntax-only"]
-    assert not call("cc", *strictly, "-xc", "-", input=f'#include "{header}"\n')
+@pytest.mark.parametrize("header", ["plugin_api.h", "c_types.h", "c_runtime.h", "c_api.h"])
+def test_the_c_headers_are_plain_c(tree, header):
+    strictly = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsyntax-only"]
+    source = f"#include <taut/{header}>\n"
+    assert not call("cc", *strictly, f"-I{tree}/include", "-xc", "-", input=source)
+
+
+def test_the_c_sample_builds_and_runs(root, tree, tmp_path, device):
+    source = shutil.copytree(root / "samples/c", tmp_path / "source")
+    build_project(source, tree)
+    assert call(source / "build/classify", device) == "0.73 0.27\n0.50 0.50\n"

@@ -1,0 +1,60 @@
+"""The package as users get it, in new environments outside the checkout."""
+
+import sys
+
+import pytest
+from manual import promised_output, snippets
+from programs import call
+
+# What manylinux lets a wheel take from the system.
+SYSTEM = ("libc.", "libm.", "libdl.", "libpthread.", "libgcc_s.", "libstdc++.", "libz.", "ld-linux")
+
+
+@pytest.fixture
+def venv(tmp_path, monkeypatch):
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path / "venv/bin"), prepend=":")
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    return tmp_path / "venv"
+
+
+def check_the_readmes_example(venv):
+    call("pip", "install", "huggingface_hub", "tokenizers")
+    [example] = snippets("README", "python")
+    assert call("python", "-c", example).splitlines() == promised_output(example)
+    assert call(venv / "bin/taut", "devices").startswith("cpu")
+
+
+def test_the_wheel_needs_no_development_package(venv, root):
+    [wheel] = root.glob("dist/taut-*.whl")
+    call("pip", "install", wheel)
+    check_the_readmes_example(venv)
+
+    [package] = venv.glob("lib/*/site-packages/taut")
+    modules = {path.name for path in package.rglob("*.so")}
+    assert {"cpu_onednn.so", "cuda_run.so", "cuda_build.so"} <= modules
+    assert {"py.typed", "_native.pyi"} <= {path.name for path in package.iterdir()}
+    for path in [package / "bin/taut", *package.rglob("*.so")]:
+        for line in call("ldd", path).splitlines():
+            name, _, found = line.strip().partition(" => ")
+            assert not found or found.startswith(str(venv)) or name.startswith(SYSTEM), line
+
+
+def test_the_cuda_extra_brings_nvidias_compiler(venv, root):
+    [command] = snippets("python", "sh")
+    call("bash", "-ec", command, cwd=root)
+    script = """
+import taut
+network = taut.Network()
+network.mark_output(network.add_softmax(network.add_input("x", "float32", [4, 8])), "y")
+print(taut.Builder("cpu").build(network, targets=["sm_90"], timing_cache=None).targets)
+print(*{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc.so" in line})
+"""
+    targets, compiler = call("python", "-c", script).splitlines()
+    assert (targets, compiler.startswith(str(venv))) == ("['sm_90']", True)
+
+
+def test_pip_builds_the_last_commit(venv, root):
+    call("pip", "install", f"git+file://{root}")
+    check_the_readmes_example(venv)
