@@ -1,6 +1,7 @@
 """What a server cares about, in one run on one GPU. The exit status is 1 if a result is wrong."""
 
 import argparse
+import importlib.util
 import subprocess
 import sys
 import tempfile
@@ -43,6 +44,8 @@ def measure_contexts(taut: Taut, models: Path, options: list[str]) -> bool:
     one, four = (measure("throughput", fixed, count)["runs_per_second"] for count in (1, 4))
     print(f"Four contexts give {four / one:.2f} times the throughput of one")
     measure("enqueue", fixed)
+    if importlib.util.find_spec("taut"):
+        finish([subprocess.Popen([sys.executable, HERE / "calls.py", fixed])])
     measure("memory", ranged("1x1..1x128..64x512"), 1, 128)
     small = ranged("1x1..1x32..4x64")
     measure("enqueue", small)

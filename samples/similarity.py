@@ -3,17 +3,16 @@
 python samples/similarity.py ["QUESTION" "SENTENCE" ...]
 """
 
-import json
-import subprocess
+import statistics
 import sys
-from pathlib import Path
+import timeit
 
 import numpy as np
+import taut
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-BUILD = Path(__file__).resolve().parent.parent / "build"
 LONGEST = 256  # tokens, as the model was trained
 TEXTS = [
     "How can I make my neural network run faster?",
@@ -23,15 +22,6 @@ TEXTS = [
     "Deep learning models are trained with gradient descent.",
     "It rained for the whole of our week in Lisbon.",
 ]
-
-
-def taut(*arguments: str | Path) -> None:
-    print("$ taut", *arguments, flush=True)
-    result = subprocess.run(
-        [BUILD / "bin/taut", *arguments], stdout=subprocess.DEVNULL, check=False
-    )
-    if result.returncode != 0:
-        sys.exit(result.returncode)
 
 
 def tokenize(texts: list[str]) -> dict[str, np.ndarray]:
@@ -52,44 +42,24 @@ def embed(states: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
 
-def has_gpu() -> bool:
-    listing = subprocess.run(
-        [BUILD / "bin/taut", "devices"], capture_output=True, text=True, check=True
-    )
-    return any(line.startswith("cuda:") for line in listing.stdout.splitlines())
-
-
 def main(texts: list[str]) -> None:
-    folder = BUILD / "demo"
-    folder.mkdir(exist_ok=True)
-    plan, tokens, states, timing = (
-        folder / name for name in ("minilm.taut", "tokens.npz", "states.npz", "timing.json")
-    )
     inputs = tokenize(texts)
-    np.savez(tokens, allow_pickle=False, **inputs)
-
     batch, length = inputs["input_ids"].shape
-    sizes = f"1x1..{batch}x{length}..{max(batch, 32)}x{LONGEST}"
-    shapes = [f"--shape={name}={sizes}" for name in inputs]
-    precision = "fp16" if has_gpu() else "fp32"
-    taut(
-        "build",
+    sizes = [(1, 1), (batch, length), (max(batch, 32), LONGEST)]
+    device = taut.query_device()
+    engine = taut.build(
         hf_hub_download(MODEL, "onnx/model.onnx"),
-        "-o",
-        plan,
-        "--precision",
-        precision,
-        *shapes,
+        precision="fp32" if device.device == "cpu" else "fp16",
+        shapes=dict.fromkeys(inputs, sizes),
     )
-    taut("bench", plan, "--inputs", tokens, "--outputs", states, "--json", timing)
 
-    vectors = embed(np.load(states)["last_hidden_state"], inputs["attention_mask"])
+    vectors = embed(engine(inputs)["last_hidden_state"], inputs["attention_mask"])
     print(f"\n{texts[0]}")
     for score, text in sorted(zip(vectors[1:] @ vectors[0], texts[1:], strict=True), reverse=True):
         print(f"  {score:5.2f}  {text}")
-    figures = json.loads(timing.read_text())
-    setting = f"in {precision} on {figures['device_name']}"
-    print(f"\n{batch} sentences in {figures['median_ms']:.3g} ms, {setting}")
+    seconds = statistics.median(timeit.repeat(lambda: engine(inputs), number=1, repeat=30))
+    setting = f"in {engine.plan.precision} on {device.name}, from the host and back"
+    print(f"\n{batch} sentences in {1e3 * seconds:.3g} ms, {setting}")
 
 
 if __name__ == "__main__":

@@ -66,13 +66,13 @@ Candidates offer_gemm(const Job& job) {
                         .row_bytes = operands->row_bytes(),
                         .staged_bytes = epilogue.staged_bytes(),
                         .has_residual = epilogue.has_residual()};
-  return transformed(
-      shortlist_gemm_configs(shape, job.machine.processors, job.machine.shared_memory_limit(),
-                             job.machine.breadth),
-      [&](const gemm::Config& config) {
-        return Candidate{
-            [job, operands, epilogue, config] { return make(job, *operands, epilogue, config); }};
-      });
+  return transformed(shortlist_gemm_configs(shape, job.machine.processors,
+                                            job.machine.shared_memory_limit(), job.machine.breadth),
+                     [&](const gemm::Config& config) {
+                       return Candidate{[job, operands, epilogue, config] {
+                         return make(job, *operands, epilogue, config);
+                       }};
+                     });
 }
 
 }  // namespace taut::cuda
