@@ -1,10 +1,8 @@
 // Tensors, to and from DLPack.
-#include <nanobind/ndarray.h>
-
 #include "base/element.h"
 #include "base/error.h"
 #include "base/tensor.h"
-#include "native.h"
+#include "library.h"
 #include "runtime/ports.h"
 #include "runtime/staging.h"
 
@@ -82,18 +80,33 @@ nb::ndarray<nb::array_api> to_dlpack(const nb::pointer_and_handle<Array>& array)
 
 }  // namespace
 
+bool read_view(const nb::dlpack::dltensor& tensor, TensorView& view) {
+  const nb::dlpack::dtype given = tensor.dtype;
+  const auto* type = std::ranges::find(kDlpackTypes, std::pair(Code{given.code}, given.bits));
+  const std::optional<Device> device =
+      device_of(tensor.device.device_type, tensor.device.device_id);
+  if (type == std::end(kDlpackTypes) || given.lanes != 1 || !device) return false;
+  view.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  view.type = static_cast<DataType>(type - kDlpackTypes);
+  view.device = *device;
+  view.shape.assign(tensor.shape, tensor.shape + tensor.ndim);
+  view.strides.assign(tensor.strides,
+                      tensor.strides + (tensor.strides != nullptr ? tensor.ndim : 0));
+  return true;
+}
+
 std::optional<Array> Array::from(nb::handle source) {
   if (nb::isinstance<Array>(source)) return nb::cast<const Array&>(source);
   const auto held = std::make_shared<nb::ndarray<nb::ro>>();
   if (!nb::try_cast(source, *held, false) || !held->is_valid()) return std::nullopt;
-  const nb::dlpack::dtype given = held->dtype();
-  const auto* type = std::ranges::find(kDlpackTypes, std::pair(Code{given.code}, given.bits));
-  const std::optional<Device> device = device_of(held->device_type(), held->device_id());
-  if (type == std::end(kDlpackTypes) || given.lanes != 1 || !device) return std::nullopt;
-  const auto axes = [&](const int64_t* first) { return Shape(first, first + held->ndim()); };
-  return Array({const_cast<void*>(held->data()), static_cast<DataType>(type - kDlpackTypes),
-                axes(held->shape_ptr()), *device, axes(held->stride_ptr())},
-               held);
+  const nb::dlpack::dltensor tensor{.data = const_cast<void*>(held->data()),
+                                    .device = {held->device_type(), held->device_id()},
+                                    .ndim = static_cast<std::int32_t>(held->ndim()),
+                                    .dtype = held->dtype(),
+                                    .shape = const_cast<int64_t*>(held->shape_ptr()),
+                                    .strides = const_cast<int64_t*>(held->stride_ptr())};
+  TensorView view;
+  return read_view(tensor, view) ? std::optional(Array(std::move(view), held)) : std::nullopt;
 }
 
 Tensor Array::tensor() const {
@@ -102,7 +115,7 @@ Tensor Array::tensor() const {
   return Tensor::wrap(view.type, view.shape, view.data, owner);
 }
 
-bool Array::can_be_bound(DataType type, Device device) const {
+bool can_be_bound(const TensorView& view, DataType type, Device device) {
   return view.type == type && view.device == device && runtime::is_dense(view) &&
          runtime::is_aligned(view.data, runtime::kCallerAlignment);
 }
@@ -135,7 +148,7 @@ void add_arrays(nb::module_& module) {
                    [](const Array& self) { return reinterpret_cast<uintptr_t>(self.view.data); })
       .def("can_be_bound",
            [](const Array& self, std::string_view type, std::string_view device) {
-             return self.can_be_bound(data_type(type), Device::parse(device));
+             return can_be_bound(self.view, data_type(type), Device::parse(device));
            })
       .def("with_bits_as",
            [](Array self, std::string_view type) {

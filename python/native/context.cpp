@@ -51,6 +51,10 @@ void add_contexts(nb::module_& module) {
           "plan"_a, "device"_a, "allocator"_a.none())
       .def("needed_memory_bytes", &Engine::needed_memory_bytes, WithoutGil());
 
+  nb::class_<Library>(module, "Library")
+      .def(nb::init<nb::object, nb::object, MakeOutput, nb::callable, bool>(), "kind"_a,
+           "expose"_a.none(), "make"_a, "stream"_a, "waits"_a);
+
   nb::class_<Session>(module, "Context")
       .def(
           "__init__",
@@ -63,8 +67,8 @@ void add_contexts(nb::module_& module) {
           },
           "engine"_a, "threads"_a, "cuda_graphs"_a, "nvtx"_a, "allocator"_a.none())
       .def("run", &Session::run)
-      .def("launch", &Session::launch, "inputs"_a, "kind"_a, "expose"_a.none(), "make"_a,
-           "stream"_a, "waits"_a)
+      .def("launch", &Session::launch)
+      .def("relaunch", &Session::relaunch)
       .def("bind", &Session::bind, "name"_a, "array"_a, "length"_a.none())
       .def("unbind", &Session::unbind)
       .def("prepare", &Session::prepare)

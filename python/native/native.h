@@ -33,8 +33,9 @@ struct Array {
 
   /// It shares the elements if they are dense and on the host.
   Tensor tensor() const;
-  bool can_be_bound(DataType type, Device device) const;
 };
+
+bool can_be_bound(const TensorView& view, DataType type, Device device);
 
 std::map<std::string, Tensor> tensors_of(const std::map<std::string, Array>& arrays);
 

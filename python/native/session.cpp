@@ -8,7 +8,7 @@
 
 namespace taut::python {
 
-Session::Turn::Turn(Session& session) : session_(session) {
+Session::Turn::Turn(Session& session, bool launches) : session_(session) {
   if (session.user_ == std::this_thread::get_id())
     fail(ErrorCode::invalid_argument, "a context cannot be used from one of its own callbacks");
   if (!session.mutex_.try_lock()) {
@@ -16,6 +16,7 @@ Session::Turn::Turn(Session& session) : session_(session) {
     session.mutex_.lock();
   }
   session.user_ = std::this_thread::get_id();
+  if (session.has_launched_ && !launches) session.forget();
 }
 
 Session::Turn::~Turn() {
@@ -40,13 +41,14 @@ Context Session::open(const Engine& engine, ContextOptions options) {
   options.output_allocator = [this](const std::string& name, const Shape& shape, std::int64_t) {
     const nb::gil_scoped_acquire acquired;
     return make_output(
-        *std::ranges::find(outputs_, name, [](const Port& port) { return port.info.name; }), shape);
+        *std::ranges::find(outputs_, name, [](const Port& port) { return port.info.name; }),
+        nb::tuple(nb::cast(shape)));
   };
   return engine.create_context(options);
 }
 
-void* Session::make_output(const Port& port, const Shape& shape) {
-  const nb::object pair = make_(port.name, nb::tuple(nb::cast(shape)), port.type);
+void* Session::make_output(const Port& port, nb::handle sizes) {
+  const nb::object pair = make_(port.name, sizes, port.type);
   made_[port.name] = pair[0];
   return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(pair[1]));
 }
@@ -63,6 +65,10 @@ Objects Session::making_outputs(const MakeOutput& make, const Body& body) {
 void Session::forget() {
   context_.unbind();
   bound_.clear();
+  for (std::vector<Port>* ports : {&inputs_, &outputs_}) {
+    for (Port& port : *ports) port.launched.reset();
+  }
+  has_launched_ = knows_output_shapes_ = false;
 }
 
 std::map<std::string, Array> Session::run(const std::map<std::string, Array>& inputs) {
@@ -76,44 +82,66 @@ std::map<std::string, Array> Session::run(const std::map<std::string, Array>& in
   });
 }
 
-std::optional<Objects> Session::launch(const Objects& inputs, nb::handle kind, nb::handle expose,
-                                       const MakeOutput& make, std::uintptr_t stream, bool waits) {
-  if (inputs.size() != inputs_.size()) return std::nullopt;
-  std::vector<Array> arrays;
-  arrays.reserve(inputs_.size());
-  for (const Port& port : inputs_) {
-    const nb::object value = inputs.get(port.name, nb::none());
-    if (!nb::isinstance(value, kind)) return std::nullopt;
-    std::optional<Array> array = Array::from(expose.is_none() ? value : expose(value));
-    if (!array || !array->can_be_bound(port.info.type, device_)) return std::nullopt;
-    arrays.push_back(*std::move(array));
-  }
+void Session::rebind(Port& port, const TensorView& view) {
+  if (port.launched && port.launched->data == view.data && port.launched->shape == view.shape)
+    return;
+  context_.bind(port.info.name, view);
+  port.launched = view;
+}
 
-  const Turn turn(*this);
-  with_place([] { return "in an earlier call"; }, [&] { context_.check(); });
-  if (!bound_.empty()) forget();
-  const auto unbind = [](Context* context) { context->unbind(); };
-  const std::unique_ptr<Context, decltype(unbind)> unbind_at_exit(&context_, unbind);
-  std::vector<Shape> shapes;
+void Session::find_output_shapes() {
   {
     const nb::gil_scoped_release released;  // a new shape is planned here
-    for (int i = 0; i < length(arrays); ++i) context_.bind(inputs_[i].info.name, arrays[i].view);
-    shapes = transformed(outputs_,
-                         [&](const Port& port) { return context_.output_shape(port.info.name); });
+    for (Port& port : outputs_) port.shape = context_.output_shape(port.info.name);
   }
-  return making_outputs(make, [&] {
-    for (int i = 0; i < length(shapes); ++i) {
-      const Port& port = outputs_[i];
-      if (contains(shapes[i], -1)) {
+  for (Port& port : outputs_)
+    port.sizes = contains(port.shape, -1) ? nb::object() : nb::tuple(nb::cast(port.shape));
+  knows_output_shapes_ = true;
+}
+
+std::optional<Objects> Session::launch(const Objects& inputs, const Library& library) {
+  const Turn turn(*this, true);
+  library_ = library;
+  return launch_in_turn(inputs);
+}
+
+std::optional<Objects> Session::relaunch(const Objects& inputs) {
+  const Turn turn(*this, true);
+  return library_ ? launch_in_turn(inputs) : std::nullopt;
+}
+
+std::optional<Objects> Session::launch_in_turn(const Objects& inputs) {
+  if (inputs.size() != inputs_.size()) return std::nullopt;
+  if (!has_launched_) forget();
+  has_launched_ = true;
+  std::vector<Array> held;
+  for (Port& port : inputs_) {
+    const nb::object value = inputs.get(port.name, nb::none());
+    if (!library_->read(value, view_, held) || !can_be_bound(view_, port.info.type, device_))
+      return std::nullopt;
+    if (!port.launched || port.launched->shape != view_.shape) knows_output_shapes_ = false;
+    rebind(port, view_);
+  }
+  with_place([] { return "in an earlier call"; }, [&] { context_.check(); });
+  if (!knows_output_shapes_) find_output_shapes();
+
+  return making_outputs(library_->make, [&] {
+    view_.strides.clear();
+    view_.device = device_;
+    for (Port& port : outputs_) {
+      if (!port.sizes.is_valid()) {
         made_[port.name] = nb::none();  // keeps its place in the order
         continue;
       }
-      context_.bind(port.info.name,
-                    {make_output(port, shapes[i]), port.info.type, shapes[i], device_});
+      view_.data = make_output(port, port.sizes);
+      view_.type = port.info.type;
+      view_.shape = port.shape;
+      rebind(port, view_);
     }
+    const Stream stream{reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_->stream()))};
     const nb::gil_scoped_release released;
-    context_.enqueue({reinterpret_cast<void*>(stream)});
-    if (waits) context_.synchronize();
+    context_.enqueue(stream);
+    if (library_->waits) context_.synchronize();
   });
 }
 
@@ -155,7 +183,7 @@ Array Session::state(const std::string& output, const std::string& input) {
 }
 
 void Session::set_memory(std::optional<Array> memory) {
-  if (memory && !memory->can_be_bound(memory->view.type, device_))
+  if (memory && !can_be_bound(memory->view, memory->view.type, device_))
     fail(ErrorCode::invalid_argument, "a context's memory must be dense, and on {}", device_);
   use([&](Context& context) {
     context.synchronize();  // the old memory is let go

@@ -4,14 +4,10 @@
 #include <mutex>
 #include <thread>
 
-#include "native.h"
+#include "library.h"
 
 namespace taut::python {
 
-/// Makes an output from its name, shape and type, and returns it with its address.
-using MakeOutput =
-    nb::typed<nb::callable, std::pair<nb::object, std::uintptr_t>(
-                                nb::str, nb::typed<nb::tuple, int, nb::ellipsis>, nb::str)>;
 using Objects = nb::typed<nb::dict, nb::str, nb::any>;
 
 /// A context, and the Python objects whose memory it uses. Threads take turns at it.
@@ -28,10 +24,11 @@ class Session {
   }
 
   std::map<std::string, Array> run(const std::map<std::string, Array>& inputs);
-  /// A whole call on memory that is on the engine's device. `expose` turns an object of `kind` into
-  /// what `Array::from` takes. Does nothing unless just the plan's inputs are there, fit to bind.
-  std::optional<Objects> launch(const Objects& inputs, nb::handle kind, nb::handle expose,
-                                const MakeOutput& make, std::uintptr_t stream, bool waits);
+  /// A whole call on memory that is on the engine's device. It does nothing unless just the plan's
+  /// inputs are there, of the library's kind and fit to bind.
+  std::optional<Objects> launch(const Objects& inputs, const Library& library);
+  /// The same, for the library of the last one.
+  std::optional<Objects> relaunch(const Objects& inputs);
 
   /// With a length, it is a state that grows.
   void bind(const std::string& name, const Array& array, std::optional<std::int64_t> length);
@@ -50,7 +47,8 @@ class Session {
  private:
   class Turn {
    public:
-    explicit Turn(Session& session);
+    /// What a launch has bound is kept only for other launches.
+    explicit Turn(Session& session, bool launches = false);
     ~Turn();
 
    private:
@@ -60,11 +58,19 @@ class Session {
   struct Port {
     TensorInfo info;
     nb::str name, type;
+    /// What launches have bound. Nothing keeps that memory alive, so each checks every port.
+    std::optional<TensorView> launched = {};
+    /// For an output: its shape for the inputs that are launched, or null if only a run tells.
+    Shape shape = {};
+    nb::object sizes = {};
   };
 
   static std::vector<Port> ports_of(const std::vector<TensorInfo>& infos);
   Context open(const Engine& engine, ContextOptions options);
-  void* make_output(const Port& port, const Shape& shape);
+  void* make_output(const Port& port, nb::handle sizes);
+  void rebind(Port& port, const TensorView& view);
+  void find_output_shapes();
+  std::optional<Objects> launch_in_turn(const Objects& inputs);
   template <class Body>
   Objects making_outputs(const MakeOutput& make, const Body& body);
   void forget();
@@ -75,6 +81,9 @@ class Session {
   std::vector<Port> inputs_, outputs_;
   std::map<std::string, Array> bound_;
   std::optional<Array> memory_;
+  std::optional<Library> library_;
+  bool has_launched_ = false, knows_output_shapes_ = false;
+  TensorView view_;  ///< Reused, so that a launch allocates nothing for it.
   // Of the call in progress.
   nb::handle make_, made_;
   Context context_;  ///< Last, so that it waits for its run before the memory goes.

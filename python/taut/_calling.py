@@ -62,8 +62,9 @@ def _launch(
     native: _native.Context, signature: Signature, kind: Streamed, inputs: Arrays
 ) -> Arrays | None:
     device = signature.device
-    make, stream = signature.output_maker(kind), kind.stream(device) or 0
-    return native.launch(inputs, kind.array_type, kind.expose, make, stream, device == "cpu")
+    make, stream = signature.output_maker(kind), kind.stream_finder(device)
+    library = _native.Library(kind.array_type, kind.expose, make, stream, device == "cpu")
+    return native.launch(inputs, library)
 
 
 def _fit_on_stream(kind: Streamed, value: Any, dtype: str, device: str) -> Any:
@@ -95,8 +96,8 @@ def _run_in_place(
     if isinstance(kind, Streamed):
         outputs = _launch(native, signature, kind, fitted)
     else:
-        make = signature.output_maker(kind)
-        made = native.launch(fitted, _native.Array, None, make, native.stream(), True)
+        make, own = signature.output_maker(kind), native.stream()
+        made = native.launch(fitted, _native.Library(_native.Array, None, make, lambda: own, True))
         outputs = made and {name: kind.adopt(array, device) for name, array in made.items()}
     if outputs is None:
         raise Error("internal error: a fitted input cannot be bound", "internal")
@@ -104,7 +105,7 @@ def _run_in_place(
 
 
 def call(native: _native.Context, signature: Signature, inputs: Arrays) -> Arrays:
-    # The usual case on a GPU comes first, and costs the least.
+    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, and costs less."""
     first = next(iter(inputs.values()), None)
     kind = kind_of(first)
     if isinstance(kind, Streamed) and not signature.states and kind.is_on(first, signature.device):

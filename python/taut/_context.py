@@ -9,7 +9,7 @@ from . import _native
 from ._arrays import kind_of, lent, naming
 from ._calling import Arrays, Signature, call, for_another_thread, leader
 from ._errors import Error
-from ._kinds import MakeOutput
+from ._kinds import Kind, MakeOutput
 from ._types import Shape
 
 OutputAllocator = Callable[[str, Shape, str], Any]
@@ -55,6 +55,7 @@ class Context:
         self._output_allocator = output_allocator
         self._bound: Arrays = {}
         self._made: Arrays = {}
+        self._leader: Kind | None = None
         self._thread = ThreadPoolExecutor(1, "taut context")  # it starts on its first use
 
     def run(self, /, *arrays: Any, **named: Any) -> Arrays:
@@ -62,7 +63,7 @@ class Context:
         if self._bound or self._made:
             self.unbind()
         inputs = self._signature.by_name(arrays, named) if arrays else named
-        return call(self._native, self._signature, inputs)
+        return self._native.relaunch(inputs) or call(self._native, self._signature, inputs)
 
     __call__ = run
 
@@ -97,11 +98,19 @@ class Context:
                 raise Error("it must be a dense array in the machine's own byte order")
             array = kind.borrow(value)
         self._native.bind(name, array, length)
+        if type(self._bound.get(name)) is not type(value):
+            self._leader = None
         self._bound[name] = value
 
     def unbind(self) -> None:
         self._native.unbind()
-        self._bound, self._made = {}, {}
+        self._bound, self._made, self._leader = {}, {}, None
+
+    def _kind(self) -> Kind:
+        """That of the outputs which are made for the bound arrays."""
+        if self._leader is None:
+            self._leader = leader(self._bound)[0]
+        return self._leader
 
     def output_shape(self, name: str) -> Shape:
         """Given the inputs that are bound. A size that follows from their values is -1."""
@@ -110,7 +119,7 @@ class Context:
     def _output_maker(self) -> MakeOutput:
         allocate, device = self._output_allocator, self._signature.device
         if allocate is None:
-            return self._signature.output_maker(leader(self._bound)[0])
+            return self._signature.output_maker(self._kind())
 
         def make(name: str, shape: Shape, dtype: str) -> tuple[Any, int]:
             value, what = allocate(name, shape, dtype), f'the output allocator\'s "{name}"'
@@ -129,7 +138,7 @@ class Context:
         """Starts a run of what is bound, and makes the outputs that are not. The stream is by
         default the current one of the bound tensors' library, or else the context's own."""
         if stream is None:
-            stream = leader(self._bound)[0].stream(self._signature.device)
+            stream = self._kind().stream(self._signature.device)
         handle = self.stream if stream is None else _handle(stream)
         self._made = self._native.enqueue(self._output_maker(), handle)
 
@@ -149,7 +158,7 @@ class Context:
             raise Error(f'no run has made an output "{name}"; the outputs are {signature.outputs}')
         if not isinstance(made, _native.Array):
             return made
-        kind = leader(self._bound)[0]
+        kind = self._kind()
         if kind.stream(signature.device) is None:
             self.synchronize()  # nothing else would hold its readers back
         return kind.adopt(made, signature.device)

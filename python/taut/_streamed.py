@@ -1,6 +1,7 @@
 """PyTorch and CuPy, which have current streams."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -32,6 +33,13 @@ class Streamed(Kind):
         """A new array, made on the current stream."""
         raise NotImplementedError
 
+    def stream_finder(self, device: str) -> Callable[[], int]:
+        """Gives the handle of the stream that is current when it is called."""
+        raise NotImplementedError
+
+    def stream(self, device: str) -> int:
+        return self.stream_finder(device)()
+
 
 class Torch(Streamed):
     def __init__(self) -> None:
@@ -46,15 +54,12 @@ class Torch(Streamed):
             "_cuda_getCurrentRawStream",
             lambda index: torch.cuda.current_stream(index).cuda_stream,
         )
-        self.types: dict[str, Any] = {}
 
     def _type(self, name: str) -> Any:
-        if name not in self.types:
-            own = EXTRA_TYPES[name].__name__ if name in EXTRA_TYPES else name
-            if not hasattr(self.torch, own) or name in PACKED_TYPES:
-                raise Error(f"PyTorch cannot hold {name}; pass NumPy arrays", "unsupported")
-            self.types[name] = getattr(self.torch, own)
-        return self.types[name]
+        own = EXTRA_TYPES[name].__name__ if name in EXTRA_TYPES else name
+        if not hasattr(self.torch, own) or name in PACKED_TYPES:
+            raise Error(f"PyTorch cannot hold {name}; pass NumPy arrays", "unsupported")
+        return getattr(self.torch, own)
 
     def device_of(self, value: Any) -> str:
         if not (value.is_cuda or value.is_cpu) or value.layout != self.torch.strided:
@@ -74,16 +79,19 @@ class Torch(Streamed):
         return made.copy_(value.detach())
 
     def output_maker(self, device: str) -> MakeOutput:
-        empty, types, place = self.torch.empty, self.types, self.torch.device(device)
+        # A tensor's `new_empty` takes half the time of `torch.empty` with a type and a device.
+        @functools.cache
+        def maker(dtype: str) -> Callable[[Shape], Any]:
+            return self.torch.empty(0, dtype=self._type(dtype), device=device).new_empty
 
         def make(_: str, shape: Shape, dtype: str) -> tuple[Any, int]:
-            made = empty(shape, dtype=types.get(dtype) or self._type(dtype), device=place)
+            made = maker(dtype)(*shape or [()])  # a tuple takes longer to parse
             return made, made.data_ptr()
 
         return make
 
-    def stream(self, device: str) -> int:
-        return 0 if device == "cpu" else self.raw_stream(device_index(device))
+    def stream_finder(self, device: str) -> Callable[[], int]:
+        return int if device == "cpu" else functools.partial(self.raw_stream, device_index(device))
 
     def streams_elsewhere(self, device: str) -> contextlib.AbstractContextManager[object]:
         if device == "cpu":
@@ -130,8 +138,8 @@ class CuPy(Streamed):
 
         return make
 
-    def stream(self, device: str) -> int:
-        return self._current(device).ptr
+    def stream_finder(self, device: str) -> Callable[[], int]:
+        return lambda: self._current(device).ptr
 
     def streams_elsewhere(self, device: str) -> contextlib.AbstractContextManager[object]:
         @contextlib.contextmanager

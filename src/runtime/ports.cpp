@@ -19,10 +19,11 @@ bool is_dense(const TensorView& view) {
     fail(ErrorCode::invalid_argument, "strides {} do not fit shape {}", view.strides,
          shape_text(view.shape));
   }
-  const Shape dense = row_major_strides(view.shape);
-  return std::ranges::all_of(axis_range(0, length(dense)), [&](int axis) {
-    return view.shape[axis] == 1 || view.strides[axis] == dense[axis];
-  });
+  uint64_t dense = 1;  // unsigned, since the shape has not been checked yet
+  for (int axis = length(view.shape) - 1; axis >= 0; dense *= view.shape[axis--]) {
+    if (view.shape[axis] != 1 && static_cast<uint64_t>(view.strides[axis]) != dense) return false;
+  }
+  return true;
 }
 
 Ports::Ports(const Executable& executable)

@@ -86,6 +86,24 @@ def test_sizes_that_follow_from_data_empty_arrays_and_states(library, device):
     assert library.to_numpy(outputs["sum"]) == 32
 
 
+def test_a_call_never_sees_what_an_earlier_one_was_given(library, device):
+    context = small.lookup(device).create_context()
+    kept = []
+    for seed, shape in enumerate([(3, 5), (3, 5), (5, 3), (1, 1), (3, 5)]):
+        inputs = small.lookup_inputs(*shape, seed)
+        given = {name: library.make(x) for name, x in inputs.items()}
+        kept.append((context(given), inputs))
+        with pytest.raises(taut.Error, match="must equal|but"):
+            context(given | {"ids": library.make(np.zeros((2, 7), np.int32))})
+        with pytest.raises(taut.Error, match='"scale" is missing'):
+            context(given["ids"])
+        kept.append((context(given), inputs))
+    with pytest.raises(taut.Error, match='"ids" is missing'):
+        context.enqueue()
+    for outputs, inputs in kept:
+        small.check_lookup(outputs, inputs, library.to_numpy)
+
+
 def test_host_tensors_come_back_to_the_host(torch, device):
     inputs = small.lookup_inputs()
     scale = torch.nn.Parameter(torch.tensor(inputs["scale"]))

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#include "native.h"
+
+namespace taut::python {
+
+/// Makes an output from its name, shape and type, and returns it with its address.
+using MakeOutput =
+    nb::typed<nb::callable, std::pair<nb::object, std::uintptr_t>(
+                                nb::str, nb::typed<nb::tuple, int, nb::ellipsis>, nb::str)>;
+
+/// How a call reads and makes the arrays of one library, with as little Python as it can.
+struct Library {
+  /// `expose` turns an object of `kind` into what `Array::from` takes, or is None if it is that.
+  Library(nb::object kind, nb::object expose, MakeOutput make, nb::callable stream, bool waits);
+
+  /// Sets `view` if the value is of this kind and can be read. `held` keeps what that needs alive.
+  bool read(nb::handle value, TensorView& view, std::vector<Array>& held) const;
+
+  nb::object kind, expose;
+  MakeOutput make;
+  nb::callable stream;  ///< Gives the handle of the one to run on.
+  bool waits;
+
+ private:
+  /// From DLPack's table of C functions, which needs no capsule and no allocation.
+  int (*peek_)(void* object, nb::dlpack::dltensor* tensor) = nullptr;
+};
+
+/// False if Taut does not have its type or its device.
+bool read_view(const nb::dlpack::dltensor& tensor, TensorView& view);
+
+}  // namespace taut::python
