@@ -20,7 +20,7 @@ def venv(tmp_path, monkeypatch):
 
 
 def check_the_readmes_example(venv):
-    call("pip", "install", "huggingface_hub", "tokenizers")
+    call("pip", "install", "huggingface_hub")
     [example] = snippets("README", "python")
     assert call("python", "-c", example).splitlines() == promised_output(example)
     assert call(venv / "bin/taut", "devices").startswith("cpu")
