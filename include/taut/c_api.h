@@ -35,6 +35,9 @@ TautStatus taut_network_add_input(TautNetwork* network, const TautTensorInfo* in
 TautStatus taut_network_add_constant(TautNetwork* network, const TautTensor* tensor,
                                      const char** value);
 TautStatus taut_network_mark_output(TautNetwork* network, const char* value, const char* name);
+TautStatus taut_network_set_outputs(TautNetwork* network, const char* const* names, size_t count);
+TautStatus taut_network_mark_all_outputs(TautNetwork* network);
+TautStatus taut_network_unmark_output(TautNetwork* network, const char* name);
 
 /* How a filter moves. Each list has an entry for each spatial axis, or is NULL for steps of 1 and
  * no padding. Without `padding_after`, `padding` is on both sides. */

@@ -99,7 +99,7 @@ TautStatus taut_engine_create(const TautPlan* plan, TautDevice device,
                               const TautEngineOptions* options, TautEngine** engine);
 void taut_engine_destroy(TautEngine* engine);
 TautDevice taut_engine_device(const TautEngine* engine);
-/* Has only inputs and outputs. */
+/* Has only inputs, outputs and watchables. */
 TautStatus taut_engine_describe(const TautEngine* engine, const TautDescription** made);
 /* Reads only the names and shapes of the inputs. */
 TautStatus taut_engine_needed_memory_bytes(const TautEngine* engine, const TautTensor* inputs,
@@ -170,6 +170,10 @@ TautStatus taut_context_set_memory(TautContext* context, void* memory, int64_t b
 TautStatus taut_context_set_profiler(TautContext* context,
                                      void (*profiler)(void* user, const TautStepTime* time),
                                      void* user);
+/* The same for a watcher, whose tensors are on the host. With no names it is shown all. */
+TautStatus taut_context_set_watcher(TautContext* context,
+                                    void (*watcher)(void* user, const TautTensor* tensor),
+                                    void* user, const char* const* names, size_t name_count);
 
 /* NOLINTEND(modernize-use-using) */
 

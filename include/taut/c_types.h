@@ -138,6 +138,8 @@ typedef struct {
   size_t target_count;
   TautPrecision precision;
   int32_t is_stripped;
+  const TautTensorInfo* const* watchables; /* Of an engine. */
+  size_t watchable_count;
 } TautDescription;
 
 typedef struct {

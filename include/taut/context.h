@@ -13,6 +13,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace taut {
 
@@ -47,6 +48,9 @@ struct StepTime {
 };
 
 using Profiler = std::function<void(const StepTime&)>;
+
+/// Is shown a copy of a tensor, in the type that the network gives it.
+using Watcher = std::function<void(const std::string& name, const Tensor& value)>;
 
 /// Is told that a run is over, with what it threw or with null.
 using Completion = std::function<void(std::exception_ptr)>;
@@ -124,6 +128,9 @@ class Context {
   /// With a profiler, a run launches each step by itself, waits for it and reports its time. That
   /// includes a few microseconds for the launch.
   void set_profiler(Profiler profiler);
+  /// With a watcher, a run does that too, and shows these of `Engine::watchable_tensors`, or with
+  /// no names all, as they are computed. It runs the same kernels in the same memory as without.
+  void set_watcher(Watcher watcher, const std::vector<std::string>& names = {});
 
  private:
   friend class Engine;

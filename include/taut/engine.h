@@ -32,6 +32,8 @@ class Engine {
   Device device() const;
   std::vector<TensorInfo> inputs() const;
   std::vector<TensorInfo> outputs() const;
+  /// The network's tensors that pass between kernels, which `Context::set_watcher` can show.
+  std::vector<TensorInfo> watchable_tensors() const;
 
   /// What `Context::needed_memory_bytes` would give with inputs of these shapes. Those that the
   /// plan fixes may be left out.

@@ -77,6 +77,13 @@ class Network {
                                   const Attributes& attributes = {}, int output_count = 1);
 
   void mark_output(const Value& value, const std::string& name);
+  /// Replaces the outputs. Each name is an output's, or a tensor's, which it then keeps.
+  void set_outputs(const std::vector<std::string>& names);
+  /// Makes every computed tensor an output: all but inputs, constants and those inside subgraphs.
+  /// That keeps nodes from fusing, and so can hide a fault that `Context::set_watcher` shows.
+  void mark_all_outputs();
+  /// Takes an output away. It may also name a tensor that is not one.
+  void unmark_output(const std::string& name);
 
   /// Finds a tensor by its name in the ONNX file, or an input by its name.
   std::optional<Value> find(const std::string& name) const;
@@ -88,6 +95,7 @@ class Network {
 
  private:
   friend class Builder;
+  friend struct NetworkAccess;
   friend Plan refit(const Plan& plan, const Network& network);
   friend Network parse_onnx(const std::string& path);
   friend Network parse_onnx(std::span<const std::byte> bytes);

@@ -36,6 +36,17 @@ void set_profiler(Session& self, std::optional<Report> report) {
   self.use([&](Context& context) { context.set_profiler(profiler); });
 }
 
+void set_watcher(Session& self, std::optional<std::function<void(std::string, Array)>> show,
+                 const std::vector<std::string>& names) {
+  Watcher watcher;
+  if (show) {
+    watcher = [show = *std::move(show)](const std::string& name, const Tensor& value) {
+      show(name, Array(value));
+    };
+  }
+  self.use([&](Context& context) { context.set_watcher(watcher, names); });
+}
+
 }  // namespace
 
 void add_contexts(nb::module_& module) {
@@ -49,6 +60,7 @@ void add_contexts(nb::module_& module) {
             new (self) Engine(plan, Device::parse(device), options);
           },
           "plan"_a, "device"_a, "allocator"_a.none())
+      .def("watchable_tensors", &Engine::watchable_tensors)
       .def("needed_memory_bytes", &Engine::needed_memory_bytes, WithoutGil());
 
   nb::class_<Library>(module, "Library")
@@ -76,6 +88,7 @@ void add_contexts(nb::module_& module) {
       .def("state", &Session::state)
       .def("set_memory", &Session::set_memory, "memory"_a.none())
       .def("set_profiler", &set_profiler, "report"_a.none())
+      .def("set_watcher", &set_watcher, "show"_a.none(), "names"_a)
       .def("stream", &Session::stream)
       .def("output_shape", in_turn(&Context::output_shape))
       .def("set_profile", in_turn(&Context::set_profile), "number"_a.none())

@@ -1,7 +1,7 @@
 """One inference at a time."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -9,8 +9,9 @@ from . import _native
 from ._arrays import kind_of, lent, naming
 from ._calling import Arrays, Signature, call, for_another_thread, leader
 from ._errors import Error
+from ._host import to_numpy
 from ._kinds import Kind, MakeOutput
-from ._types import Shape
+from ._types import Shape, as_names
 
 OutputAllocator = Callable[[str, Shape, str], Any]
 
@@ -199,3 +200,11 @@ class Context:
         """With one, a run launches each step by itself, waits for it and reports its time."""
         report = profiler and (lambda *time: profiler(StepTime(*time)))
         self._native.set_profiler(report)
+
+    def set_watcher(
+        self, watcher: Callable[[str, Any], object] | None, names: Iterable[str] = ()
+    ) -> None:
+        """With one, a run shows it these of `Engine.watchable_tensors`, or with no names all, by
+        name and as NumPy arrays. The same kernels run as without."""
+        show = watcher and (lambda name, array: watcher(name, to_numpy(array)))
+        self._native.set_watcher(show, as_names(names))

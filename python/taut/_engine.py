@@ -13,7 +13,7 @@ from ._network import Model
 from ._options import BuildOptions
 from ._plan import Plan
 from ._process import Path, device_name, logger, noting, query_device
-from ._types import TensorInfo, as_shape
+from ._types import TensorInfo, as_shape, describe
 
 Allocator = Callable[[int], Any]
 
@@ -136,6 +136,11 @@ class Engine:
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._plan.outputs
+
+    @property
+    def watchable_tensors(self) -> tuple[TensorInfo, ...]:
+        """The network's tensors that pass between kernels, which a context's watcher can see."""
+        return describe(self._native.watchable_tensors())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Engine, (self._plan, self.device)

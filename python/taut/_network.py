@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -12,7 +12,7 @@ from . import _native
 from ._arrays import as_array, naming
 from ._errors import Error, choose
 from ._process import Path, encoded, noting
-from ._types import TensorInfo, as_shape, describe, type_name
+from ._types import TensorInfo, as_names, as_shape, describe, type_name
 
 Activation = Literal["relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu"]
 ElementWise = Literal["add", "subtract", "multiply", "divide", "minimum", "maximum", "power"]
@@ -182,6 +182,18 @@ class Network:
 
     def mark_output(self, value: Value, name: str) -> None:
         self._open.mark_output(self._operand(value), name)
+
+    def set_outputs(self, names: Iterable[str]) -> None:
+        """Replaces the outputs. Each name is an output's, or a tensor's, which it then keeps."""
+        self._open.set_outputs(as_names(names))
+
+    def mark_all_outputs(self) -> None:
+        """Makes every computed tensor an output. That keeps nodes from fusing, and so can hide a
+        fault that `Context.set_watcher` shows."""
+        self._open.mark_all_outputs()
+
+    def unmark_output(self, name: str) -> None:
+        self._open.unmark_output(name)
 
     def find(self, name: str) -> Value | None:
         """A tensor by its name in the ONNX file, or an input by its name."""

@@ -76,3 +76,8 @@ class TensorInfo:
 
 def describe(infos: Iterable[_native.TensorInfo]) -> tuple[TensorInfo, ...]:
     return tuple(TensorInfo(x.name, x.dtype, tuple(x.shape), tuple(x.sizes)) for x in infos)
+
+
+def as_names(names: Iterable[str]) -> list[str]:
+    """A lone name is a list of one, and not of its letters."""
+    return [names] if isinstance(names, str) else list(names)

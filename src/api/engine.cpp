@@ -29,6 +29,10 @@ Device Engine::device() const { return executable_->device(); }
 std::vector<TensorInfo> Engine::inputs() const { return describe(executable_->program().inputs); }
 std::vector<TensorInfo> Engine::outputs() const { return describe(executable_->program().outputs); }
 
+std::vector<TensorInfo> Engine::watchable_tensors() const {
+  return runtime::watchable_tensors(executable_->program());
+}
+
 std::int64_t Engine::needed_memory_bytes(const std::map<std::string, Shape>& shapes) const {
   const std::vector<plan::Port>& inputs = executable_->program().inputs;
   for (const auto& entry : shapes) {

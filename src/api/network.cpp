@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "api/network_state.h"
+#include "onnx/outputs.h"
 #include "plan/program.h"
 
 namespace taut {
@@ -174,6 +175,22 @@ void Network::mark_output(const Value& value, const std::string& name) {
          quote(name), name.empty() ? "empty" : "taken");
   }
   model.outputs.push_back({name, value.name});
+}
+
+void Network::set_outputs(const std::vector<std::string>& names) {
+  state_->model.outputs = outputs_named(state_->model, names);
+}
+
+void Network::mark_all_outputs() {
+  const onnx::Model& model = state_->model;
+  set_outputs(concatenated(computed_tensors(model),
+                           transformed(model.outputs, [](const auto& own) { return own.name; })));
+}
+
+void Network::unmark_output(const std::string& name) {
+  const auto is_it = [&](const onnx::Output& output) { return output.name == name; };
+  if (std::erase_if(state_->model.outputs, is_it) == 0 && !find(name))
+    fail(ErrorCode::invalid_argument, "the network has no tensor {}", quote(name));
 }
 
 std::optional<Value> Network::find(const std::string& name) const {

@@ -23,4 +23,9 @@ struct Network::State {
   std::unique_ptr<onnx::Importer> preview_;
 };
 
+/// For Taut's own code.
+struct NetworkAccess {
+  static const onnx::Model& model(const Network& network) { return network.state_->model; }
+};
+
 }  // namespace taut

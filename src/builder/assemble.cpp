@@ -1,5 +1,6 @@
 #include "builder/assemble.h"
 
+#include <span>
 #include <unordered_map>
 
 #include "builder/order.h"
@@ -46,6 +47,28 @@ Axes aliases_of(const ir::op::Fusion& fusion) {
   return copies ? Axes{0} : Axes{};
 }
 
+/// Each goes to the last task that writes its buffer, unless that holds other tensors too.
+void add_watchables(plan::Program& program, int first_task, const ir::Graph& fused,
+                    const std::unordered_map<ir::Value, int>& buffers) {
+  std::unordered_map<int, plan::Task*> last_writers;
+  for (plan::Task& task : std::span(program.tasks).subspan(first_task)) {
+    for (const int buffer : task.writes) {
+      const bool is_reused =
+          contains(task.reads, buffer) || program.buffers[buffer].role == plan::Buffer::Role::input;
+      last_writers[buffer] = is_reused ? nullptr : &task;
+    }
+  }
+  for (const auto& node : fused.nodes()) {
+    for (ir::Watchable tensor : node->watchables) {
+      const int buffer = buffers.at(node->result(tensor.result));
+      plan::Task* task = last_writers[buffer];
+      if (task == nullptr) continue;
+      tensor.result = find_or_add(task->writes, buffer);
+      task->watchables.push_back(std::move(tensor));
+    }
+  }
+}
+
 void add_segment(plan::Program& program, const ir::Graph& fused, const int*& next_routine,
                  WeightTable& weights) {
   using Role = plan::Buffer::Role;
@@ -86,6 +109,7 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
   }
   order_tasks(program, segment.first_task);
   share_buffers(program, segment.first_task);
+  add_watchables(program, segment.first_task, fused, buffers);
   segment.end_task = length(program.tasks);
   program.segments.push_back(std::move(segment));
 }

@@ -79,6 +79,7 @@ class BlockMaker {
         transformed(value.node().operands, [&](Value x) { return in_run(run, x); });
     ir::Node& copy = runs_[run].graph->append(value.node().op, operands);
     copy.origins = value.node().origins;
+    copy.names = value.node().names;
     for (int i = 0; i < length(copy.results); ++i)
       runs_[run].copies[value.node().result(i)] = copy.result(i);
     return copy.result(value.index());

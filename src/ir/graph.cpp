@@ -150,6 +150,11 @@ void Graph::replace(Value old, Value replacement, bool inherits_origins) {
   }
   retain(replacement, std::exchange(slot(old).uses, 0));
   slot(old).replacement = replacement;
+  if (old.index() == 0 && replacement.index() == 0 && !replacement.node().operands.empty()) {
+    std::vector<std::string>& names = replacement.node().names;
+    if (names.size() < old.node().names.size()) std::swap(names, old.node().names);
+    names = concatenated(std::move(names), std::exchange(old.node().names, {}));
+  }
   constexpr std::size_t kMostOrigins = 64;  // or a long chain that folds up takes quadratic time
   std::vector<std::string>& origins = replacement.node().origins;
   release(old.node(), [&](const Node& absorbed) {

@@ -65,6 +65,10 @@ struct Node {
   std::vector<Result> results;
   /// The user's names for the nodes that this one came from.
   std::vector<std::string> origins;
+  /// The user's names for the tensors that its first result equals.
+  std::vector<std::string> names;
+  /// In a fused graph, in place of those.
+  std::vector<Watchable> watchables;
   /// Set while nothing uses the node, and its own uses of its operands are not counted.
   bool released = false;
 

@@ -96,6 +96,7 @@ class Parser {
       }
     }
     if (in_.accept("from")) read(node.origins);
+    if (in_.accept("as")) read(node.names);
   }
 
   template <class T>

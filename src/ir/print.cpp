@@ -61,6 +61,7 @@ class Printer {
     if (!is_input && (has_layout || (options_.types && !node.operands.empty())))
       text += " :" + types;
     if (options_.origins && !node.origins.empty()) text += " from " + field(node.origins);
+    if (options_.origins && !node.names.empty()) text += " as " + field(node.names);
     return text;
   }
 

@@ -2,11 +2,11 @@
 //
 //   size batch 1 8 32
 //   %0 = input "x" f32[batch,3]
-//   %1 = transpose %0 [1,0] : f32[3,batch] from ["/Transpose"]
+//   %1 = transpose %0 [1,0] : f32[3,batch] from ["/Transpose"] as ["y"]
 //   return "y" %1
 //
 // Attributes follow the operands, in the order that ir/ops.h lists them. A result's type, the
-// origins and an output's name may be left out.
+// origins, the tensor's names and an output's name may be left out.
 #pragma once
 
 #include <memory>

@@ -35,6 +35,17 @@ inline Axes channels_last(int rank) {
 /// Such as "f16[batch,64,56,56]{0,2,3,1}".
 std::string to_string(const Type& type);
 
+/// One of the network's tensors, as it lies in memory that a kernel writes.
+struct Watchable {
+  std::string name;
+  Type type;       ///< As the network has it. The memory may hold narrower floats.
+  int result = 0;  ///< Which of the kernel's.
+  Dim offset = 0;
+  Dims strides = {};
+
+  TAUT_FIELDS(name, type, result, offset, strides)
+};
+
 /// How a filter moves over the spatial axes, which are all but the first two.
 struct Window {
   Dims size = {};

@@ -48,7 +48,11 @@ Dim memory_offset(Value value, const Dims& index) {
 
 std::optional<Strided> strides_of(Value value, const Dims& shape) {
   const Dims index = index_variables(shape);
-  Strided result{memory_offset(value, reshape_index(index, shape, value.shape()))};
+  return as_strided(memory_offset(value, reshape_index(index, shape, value.shape())), index);
+}
+
+std::optional<Strided> as_strided(Dim offset, const Dims& index) {
+  Strided result{offset};
   for (const Dim variable : index) {
     const auto stride = variable == 0 ? Dim(0) : linear_coefficient(result.offset, variable);
     if (!stride) return std::nullopt;

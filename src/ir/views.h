@@ -28,6 +28,8 @@ struct Strided {
   TAUT_FIELDS(offset, strides)
 };
 
+/// From the element offset of `index`, which is `index_variables` of the view's shape.
+std::optional<Strided> as_strided(Dim offset, const Dims& index);
 /// How `value`, reshaped to `shape`, lies in the buffer of its base, if strides can say it.
 std::optional<Strided> strides_of(Value value, const Dims& shape);
 inline std::optional<Strided> strides_of(Value value) { return strides_of(value, value.shape()); }

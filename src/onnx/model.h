@@ -82,7 +82,8 @@ constexpr std::string_view kShapesSuffix = ".shapes", kPresentSuffix = ".present
 std::vector<Input> as_tensors(const std::vector<Input>& inputs);
 
 /// Throws `unsupported` for a number that `DataType` has no counterpart of.
-DataType element_type(std::int64_t onnx_number);
+DataType element_type(std::int64_t number);
+std::int64_t onnx_number(DataType type);
 
 /// Such as `node "/head/Conv" (Conv)`.
 std::string to_string(const Node& node);

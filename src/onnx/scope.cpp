@@ -6,6 +6,14 @@
 #include "runtime/plugins.h"
 
 namespace taut::onnx {
+namespace {
+
+void name_tensor(const Item& item, const std::string& name) {
+  if (item.is_sequence || item.present || item.narrow || item.value.index() != 0) return;
+  if (!item.value.node().operands.empty()) item.value.node().names.push_back(name);
+}
+
+}  // namespace
 
 Scope::Scope(const Scope& outer, const Subgraph& source, ir::Graph& graph)
     : model_(outer.model_),
@@ -45,6 +53,7 @@ void Scope::add(const Node& node) {
                  if (i >= length(results) || !results[i])
                    fail(ErrorCode::unsupported, "output {} is not supported", i);
                  define(node.outputs[i], results[i]);
+                 if (depth_ == 0) name_tensor(results[i], node.outputs[i]);
                }
              });
 }

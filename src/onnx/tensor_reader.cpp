@@ -91,12 +91,12 @@ std::pair<std::string, std::string> read_entry(protozero::pbf_reader message) {
 
 }  // namespace
 
-DataType element_type(int64_t onnx_number) {
-  expect_valid(onnx_number > 0, "{} is not an element type", onnx_number);
-  const bool named = onnx_number < length(kTypes);
-  if (named && kTypes[onnx_number].type) return *kTypes[onnx_number].type;
+DataType element_type(int64_t number) {
+  expect_valid(number > 0, "{} is not an element type", number);
+  const bool named = number < length(kTypes);
+  if (named && kTypes[number].type) return *kTypes[number].type;
   fail(ErrorCode::unsupported, "element type {} is not supported",
-       named ? std::string(kTypes[onnx_number].name) : std::to_string(onnx_number));
+       named ? std::string(kTypes[number].name) : std::to_string(number));
 }
 
 void append_integers(protozero::pbf_reader& field, std::vector<int64_t>& values) {
@@ -216,13 +216,15 @@ SharedBytes TensorReader::external_bytes(const std::map<std::string, std::string
   return {file.view.substr(offset, count), file.owner};
 }
 
+int64_t onnx_number(DataType type) {
+  return std::ranges::find(kTypes, std::optional(type), &TypeRow::type) - kTypes.begin();
+}
+
 std::string encode_tensor(const std::string& name, const Tensor& tensor) {
   std::string bytes;
   protozero::pbf_writer message(bytes);
   for (const int64_t size : tensor.shape()) message.add_int64(kDims, size);
-  message.add_int64(
-      kDataType,
-      std::ranges::find(kTypes, std::optional(tensor.type()), &TypeRow::type) - kTypes.begin());
+  message.add_int64(kDataType, onnx_number(tensor.type()));
   message.add_string(kName, name);
   message.add_bytes(kRawData, static_cast<const char*>(tensor.data()), tensor.bytes());
   return bytes;

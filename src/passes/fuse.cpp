@@ -6,6 +6,7 @@
 #include "passes/fusion_groups.h"
 #include "passes/quantized.h"
 #include "passes/ranges.h"
+#include "passes/watchables.h"
 #include "reference/fold.h"
 #include "shape/indexing.h"
 
@@ -29,6 +30,7 @@ class Outliner {
     for (int group = 0; group < length(groups_.groups); ++group) outline(group);
     for (const ir::Output& output : source_.outputs())
       fused_->add_output(output.name, outer_.at(output.value));
+    note_watchables(source_, outer_);
     return std::move(fused_);
   }
 

@@ -10,7 +10,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 3;
+constexpr std::uint32_t kInterfaceVersion = 4;
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {
@@ -71,8 +71,9 @@ struct Task {
   Dim multiplications = 0;  ///< Of its contraction, if it has one.
   /// Empty, or for each of `writes`: the position in `reads` whose memory it may take over, or -1.
   Axes aliases = {};
+  std::vector<ir::Watchable> watchables = {};  ///< Those that are whole once it has run.
 
-  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases)
+  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables)
 };
 
 /// Tasks that run without the host.

@@ -68,6 +68,16 @@ class Recording {
   virtual void rebind(int position, const Call& call) = 0;
 };
 
+/// A point in a queue's work.
+class Moment {
+ public:
+  virtual ~Moment() = default;
+  /// Moves it to the end of the work that is now on the queue's stream.
+  virtual void record() = 0;
+  /// Waits for the work before it. `earlier` is of the same device.
+  virtual double milliseconds_since(const Moment& earlier) const = 0;
+};
+
 /// What one context launches through. One thread uses it at a time.
 class Queue {
  public:
@@ -93,6 +103,9 @@ class Queue {
   virtual bool is_capturing(Stream /*stream*/) const { return false; }
   /// Null if the back end has no such thing, or a call waits.
   virtual std::unique_ptr<Recording> record(std::span<const Call> /*calls*/) { return nullptr; }
+  virtual std::unique_ptr<Moment> create_moment();
+  /// Host memory that `copy` reaches at full speed, and without waiting.
+  virtual Memory allocate_pinned(int64_t bytes);
   /// Enqueues work that leaves nothing useful in the device's cache.
   virtual void evict_cache() {}
 };

@@ -75,6 +75,11 @@ void Execution::set_profile(std::optional<int> number) {
   revision_ = -1;
 }
 
+void Execution::set_watcher(Watcher watcher, const std::vector<std::string>& names) {
+  watch_ = watcher ? std::optional(Watch(executable_->program(), std::move(watcher), names))
+                   : std::nullopt;
+}
+
 void Execution::unbind() {
   ports_.unbind_all();
   std::ranges::fill(results_, std::nullopt);
@@ -167,7 +172,8 @@ void Execution::run_script(const Setting& bound, Stream stream, const RunOptions
 
 void Execution::check_capture(const Setting& bound) const {
   if (!bound.schedule) fail(ErrorCode::unsupported, "{} cannot be captured", kScripted);
-  if (profiler_) fail(ErrorCode::unsupported, "a run with a profiler cannot be captured");
+  if (is_stepwise())
+    fail(ErrorCode::unsupported, "a run with a profiler or a watcher cannot be captured");
   for (const Call& call : bound.schedule->calls()) {
     if (call.launch->waits())
       fail(ErrorCode::unsupported, "the run cannot be captured: {} waits for the GPU", call.label);
@@ -185,7 +191,7 @@ void Execution::enqueue(Stream stream) {
   Setting& bound = setting();
   const bool capturing = queue_->is_capturing(stream);
   if (capturing) check_capture(bound);
-  if (profiler_) queue_->follow(std::exchange(stream, queue_->stream()));
+  if (is_stepwise()) queue_->follow(std::exchange(stream, queue_->stream()));
   if (bound.schedule) bind_schedule(bound);
   if (capturing) {
     activations_.pin();
@@ -194,7 +200,8 @@ void Execution::enqueue(Stream stream) {
   // Runs share the activations, so they must not overlap.
   if (std::exchange(last_stream_, stream.handle).value_or(stream.handle) != stream.handle)
     queue_->lead(stream);
-  const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr};
+  const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr,
+                           watch_ ? &*watch_ : nullptr};
   try {
     bound.schedule ? bound.schedule->run(*queue_, stream, options)
                    : run_script(bound, stream, options);
@@ -228,7 +235,7 @@ void Execution::submit(Stream stream, Completion done) {
     if (queue_->is_capturing(stream))
       fail(ErrorCode::unsupported, "a run that is captured never completes; use enqueue");
     const auto& schedule = setting().schedule;
-    if (executable_->device().kind == DeviceKind::cuda && schedule && !profiler_ &&
+    if (executable_->device().kind == DeviceKind::cuda && schedule && !is_stepwise() &&
         std::ranges::none_of(schedule->calls(), &Launch::waits, &Call::launch)) {
       enqueue(stream);
     } else {

@@ -42,6 +42,7 @@ class Execution {
   void fit_memory();
   void set_memory(void* memory, int64_t bytes);
   void set_profiler(Profiler profiler) { profiler_ = std::move(profiler); }
+  void set_watcher(Watcher watcher, const std::vector<std::string>& names);
 
   const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
@@ -56,6 +57,7 @@ class Execution {
   void* allocate_output(int number, const Shape& shape) const;
   /// Gives it its memory, and that of every port.
   void bind_schedule(Setting& bound);
+  bool is_stepwise() const { return profiler_ || watch_; }
   void check_capture(const Setting& bound) const;
   void run_script(const Setting& bound, Stream stream, const RunOptions& options);
 
@@ -67,6 +69,7 @@ class Execution {
   Activations activations_;
   std::unique_ptr<ScriptRunner> runner_;
   Profiler profiler_;
+  std::optional<Watch> watch_;
   int profile_ = -1;
 
   std::list<Setting> settings_;  ///< The most recently used first.

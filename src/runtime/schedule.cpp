@@ -11,7 +11,9 @@ using Role = plan::Buffer::Role;
 
 Schedule::Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
                    const std::vector<int>& variants)
-    : executable_(&executable), input_count_(executable.program().segments[segment].input_count) {
+    : executable_(&executable),
+      input_count_(executable.program().segments[segment].input_count),
+      sizes_(sizes) {
   add_calls(executable.program().segments[segment], sizes, profile, variants);
   fetch_weights_ahead();
 }
@@ -163,7 +165,7 @@ void Schedule::record(Queue& queue) {
 }
 
 void Schedule::run(Queue& queue, Stream stream, const RunOptions& options) {
-  if (options.profiler != nullptr) return run_profiled(queue, *options.profiler);
+  if (options.profiler != nullptr || options.watch != nullptr) return run_stepwise(queue, options);
   if (options.may_record && has_run_) record(queue);
   has_run_ = true;
   if (options.may_record && recording_) {
@@ -173,14 +175,17 @@ void Schedule::run(Queue& queue, Stream stream, const RunOptions& options) {
   }
 }
 
-void Schedule::run_profiled(Queue& queue, const Profiler& profiler) const {
+void Schedule::run_stepwise(Queue& queue, const RunOptions& options) const {
   for (int begin = 0, end = 0; begin < length(calls_); begin = end) {
     while (end < length(calls_) && calls_[end].tag == calls_[begin].tag) ++end;
     const double milliseconds = queue.time(
         [&] { queue.run(std::span(calls_).subspan(begin, end - begin), queue.stream()); });
     const int step = calls_[begin].tag - 1;
     const plan::Task& task = executable_->program().tasks[step];
-    profiler({step, task.operations, task.origins, variants_[begin]->name, milliseconds});
+    if (options.profiler != nullptr)
+      (*options.profiler)(
+          {step, task.operations, task.origins, variants_[begin]->name, milliseconds});
+    if (options.watch != nullptr) options.watch->after(task, calls_[begin], sizes_, queue);
   }
 }
 

@@ -1,13 +1,15 @@
 #pragma once
 
 #include "runtime/executable.h"
+#include "runtime/watch.h"
 
 namespace taut::runtime {
 
 struct RunOptions {
   bool may_record = false;
-  /// With one, the steps run one at a time, on the queue's own stream.
+  // With either, the steps run one at a time, on the queue's own stream.
   const Profiler* profiler = nullptr;
+  const Watch* watch = nullptr;
 };
 
 /// The launches and the memory plan of one segment, for one set of sizes.
@@ -44,10 +46,11 @@ class Schedule {
   void add_references(const Kernel& kernel, const std::vector<int>& buffers);
   void fetch_weights_ahead();
   void forget_recording();
-  void run_profiled(Queue& queue, const Profiler& profiler) const;
+  void run_stepwise(Queue& queue, const RunOptions& options) const;
 
   const Executable* executable_;
   int input_count_;
+  Bindings sizes_;
   std::vector<std::unique_ptr<Launch>> launches_;
   std::vector<Call> calls_;
   std::vector<const plan::Variant*> variants_;  ///< Of each call.

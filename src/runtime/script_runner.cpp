@@ -107,9 +107,9 @@ std::vector<Held> ScriptRunner::run_segment(const Command& command,
       transformed(command.writes, [&](int target) { return allocate(target); });
   schedule.bind(arena_.get(), transformed(concatenated(operands, results),
                                           [](const Held& x) { return x.memory.get(); }));
-  schedule.run(
-      queue_, stream_,
-      {options_.may_record && schedule.calls().size() >= kFewestRecorded, options_.profiler});
+  schedule.run(queue_, stream_,
+               {options_.may_record && schedule.calls().size() >= kFewestRecorded,
+                options_.profiler, options_.watch});
   return results;
 }
 

@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest 663609b1ec6d6a93.
+// Written by scripts/rust-bindings, from the declarations with digest 0704111518d3ff53.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -191,6 +191,8 @@ pub struct TautDescription {
     pub target_count: usize,
     pub precision: TautPrecision,
     pub is_stripped: i32,
+    pub watchables: *const *const TautTensorInfo,
+    pub watchable_count: usize,
 }
 impl Default for TautDescription {
     fn default() -> Self {
@@ -785,6 +787,17 @@ extern "C" {
         user: *mut ::std::os::raw::c_void,
     ) -> TautStatus;
 }
+extern "C" {
+    pub fn taut_context_set_watcher(
+        context: *mut TautContext,
+        watcher: ::std::option::Option<
+            unsafe extern "C" fn(user: *mut ::std::os::raw::c_void, tensor: *const TautTensor),
+        >,
+        user: *mut ::std::os::raw::c_void,
+        names: *const *const ::std::os::raw::c_char,
+        name_count: usize,
+    ) -> TautStatus;
+}
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct TautNetwork {
@@ -839,6 +852,22 @@ extern "C" {
     pub fn taut_network_mark_output(
         network: *mut TautNetwork,
         value: *const ::std::os::raw::c_char,
+        name: *const ::std::os::raw::c_char,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_network_set_outputs(
+        network: *mut TautNetwork,
+        names: *const *const ::std::os::raw::c_char,
+        count: usize,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_network_mark_all_outputs(network: *mut TautNetwork) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_network_unmark_output(
+        network: *mut TautNetwork,
         name: *const ::std::os::raw::c_char,
     ) -> TautStatus;
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use crate::error::check;
 use crate::ffi::given;
-use crate::session::Session;
+use crate::session::{Session, Watcher};
 use crate::task::IsWanted;
 use crate::tensor::named;
 use crate::worker::Worker;
@@ -144,5 +144,12 @@ impl Context {
         profiler: Option<Box<dyn FnMut(StepTime) + Send>>,
     ) -> Task<Result<()>> {
         self.0.ask(move |session, _| session.set_profiler(profiler))
+    }
+
+    /// With a watcher, a run shows it these of `Engine::watchable_tensors`, or with no names all.
+    /// The same kernels run as without.
+    pub fn set_watcher(&self, watcher: Option<Watcher>, names: &[&str]) -> Task<Result<()>> {
+        let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
+        self.0.ask(move |session, _| session.set_watcher(watcher, &names))
     }
 }

@@ -83,6 +83,12 @@ impl Engine {
         Ok(bytes as usize)
     }
 
+    /// The network's tensors that pass between kernels, which a context's watcher can see.
+    pub fn watchable_tensors(&self) -> Result<Vec<TensorInfo>> {
+        Ok(unsafe { Description::new(|made| sys::taut_engine_describe(self.get(), made)) }?
+            .watchables)
+    }
+
     /// Where it is loaded.
     pub fn device(&self) -> Device {
         self.0.device

@@ -164,6 +164,10 @@ impl Texts {
     pub fn add(&mut self, text: &str) -> Result<*const c_char> {
         Ok(self.keep(c_text(text)?))
     }
+
+    pub fn add_all(&mut self, all: &[impl AsRef<str>]) -> Result<Vec<*const c_char>> {
+        all.iter().map(|one| self.add(one.as_ref())).collect()
+    }
 }
 
 /// No lock guards anything that a panic could leave half changed.

@@ -88,6 +88,7 @@ pub(crate) struct Description {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub weights: Vec<TensorInfo>,
+    pub watchables: Vec<TensorInfo>,
     pub profiles: Vec<OptimizationProfile>,
     pub states: Vec<State>,
     pub targets: Vec<String>,
@@ -115,6 +116,7 @@ impl Description {
                 inputs: infos(raw.inputs, raw.input_count)?,
                 outputs: infos(raw.outputs, raw.output_count)?,
                 weights: infos(raw.weights, raw.weight_count)?,
+                watchables: infos(raw.watchables, raw.watchable_count)?,
                 profiles,
                 states: ffi::each(raw.states, raw.state_count, |state| {
                     Ok(State { input: ffi::text(state.input), output: ffi::text(state.output) })

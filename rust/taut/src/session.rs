@@ -18,6 +18,8 @@ use crate::{
 
 type Profiler = Box<dyn FnMut(StepTime) + Send>;
 
+pub(crate) type Watcher = Box<dyn FnMut(String, Tensor) + Send>;
+
 /// What the library's calls back reach.
 struct Callbacks {
     engine: Engine,
@@ -25,6 +27,7 @@ struct Callbacks {
     bindings: Mutex<Bindings>,
     failure: Mutex<Option<Error>>,
     profiler: Mutex<Option<Profiler>>,
+    watcher: Mutex<Option<Watcher>>,
     panics: Panics,
 }
 
@@ -72,6 +75,14 @@ unsafe extern "C" fn report(user: *mut c_void, time: *const sys::TautStepTime) {
     });
 }
 
+unsafe extern "C" fn show(user: *mut c_void, tensor: *const sys::TautTensor) {
+    let (own, raw): (&Callbacks, _) = unsafe { (&*user.cast(), &*tensor) };
+    own.panics.catch(|| {
+        let copy = unsafe { Tensor::copy_of(raw) }.ok()?;
+        lock(&own.watcher).as_mut().map(|watcher| watcher(unsafe { ffi::text(raw.name) }, copy))
+    });
+}
+
 pub(crate) struct Session {
     /// First, so that it ends before all that it points to.
     handle: Handle<sys::TautContext>,
@@ -84,8 +95,9 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(engine: Engine, options: ContextOptions) -> Result<Self> {
-        let (bindings, failure, profiler, panics) = Default::default();
-        let callbacks = Arc::new(Callbacks { engine, bindings, failure, profiler, panics });
+        let (bindings, failure, profiler, watcher, panics) = Default::default();
+        let callbacks =
+            Arc::new(Callbacks { engine, bindings, failure, profiler, watcher, panics });
         let allocator = options.allocator.map(Lent::new);
         let lent = allocator.as_ref().map(Lent::to_c);
         let options = sized!(TautContextOptions {
@@ -197,10 +209,17 @@ impl Session {
         outcome
     }
 
-    pub fn set_profiler(
-        &mut self,
-        profiler: Option<Profiler>,
-    ) -> Result<()> {
+    pub fn set_watcher(&mut self, watcher: Option<Watcher>, names: &[String]) -> Result<()> {
+        let (callback, mut texts) = (watcher.as_ref().map(|_| show as _), Texts::default());
+        let (user, names) = (Arc::as_ptr(&self.callbacks) as *mut c_void, texts.add_all(names)?);
+        check(unsafe {
+            sys::taut_context_set_watcher(self.get(), callback, user, names.as_ptr(), names.len())
+        })?;
+        *lock(&self.callbacks.watcher) = watcher;
+        Ok(())
+    }
+
+    pub fn set_profiler(&mut self, profiler: Option<Profiler>) -> Result<()> {
         let callback = profiler.as_ref().map(|_| report as _);
         *lock(&self.callbacks.profiler) = profiler;
         let user = Arc::as_ptr(&self.callbacks) as *mut c_void;

@@ -129,6 +129,12 @@ impl Tensor {
         Ok(Self { data_type, shape, data: raw.data as *const u8, bytes, _owner: owner })
     }
 
+    /// `raw` must be dense, and on the host.
+    pub(crate) unsafe fn copy_of(raw: &sys::TautTensor) -> Result<Self> {
+        let lent = unsafe { Self::adopt(raw, Arc::new(())) }?;
+        Self::from_bytes(lent.data_type, lent.shape(), lent.as_bytes())
+    }
+
     pub(crate) fn view(&self, name: *const c_char) -> sys::TautTensor {
         sized!(TautTensor {
             name,

@@ -62,7 +62,11 @@ TautDevice taut_engine_device(const TautEngine* engine) {
 }
 
 TautStatus taut_engine_describe(const TautEngine* engine, const TautDescription** made) {
-  return making(made, [&](Made& parts) { return parts.ports(of(engine)); });
+  return making(made, [&](Made& parts) {
+    TautDescription described = parts.ports(of(engine));
+    described.watchables = parts.infos(of(engine).watchable_tensors(), described.watchable_count);
+    return described;
+  });
 }
 
 TautStatus taut_engine_needed_memory_bytes(const TautEngine* engine, const TautTensor* inputs,
@@ -204,5 +208,18 @@ TautStatus taut_context_set_profiler(TautContext* context,
       profiler(user, &told);
     };
     of(context).set_profiler(profiler != nullptr ? tell : nullptr);
+  });
+}
+
+TautStatus taut_context_set_watcher(TautContext* context, void (*watcher)(void*, const TautTensor*),
+                                    void* user, const char* const* names, size_t name_count) {
+  return guarded([&] {
+    const Watcher show = [watcher, user](const std::string& name, const Tensor& value) {
+      Made parts;
+      const TautTensor shown = parts.tensor(name, value);
+      watcher(user, &shown);
+    };
+    of(context).set_watcher(watcher != nullptr ? show : nullptr,
+                            texts_of(names, name_count, "a tensor's name"));
   });
 }

@@ -57,7 +57,7 @@ impl Kept {
                 (sys::TAUT_ATTRIBUTE_TENSOR, self.list(vec![one.view(ptr::null())]))
             }
             Attribute::Texts(all) => {
-                let texts = all.iter().map(|one| self.texts.add(one)).collect::<Result<_>>()?;
+                let texts = self.texts.add_all(all)?;
                 (sys::TAUT_ATTRIBUTE_TEXTS, self.list(texts))
             }
         };

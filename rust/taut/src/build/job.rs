@@ -130,7 +130,7 @@ pub(super) fn with_config<T>(
     let user = &callbacks as *const Callbacks as *mut c_void;
 
     let ranges = ranges(&config.profiles, &mut texts)?;
-    let targets: Vec<_> = config.targets.iter().map(|one| texts.add(one)).collect::<Result<_>>()?;
+    let targets = texts.add_all(&config.targets)?;
     let (mut overrides, mut states) = (Vec::new(), Vec::new());
     for (nodes, precision) in &config.precision_overrides {
         let (nodes, precision) = (texts.add(nodes)?, *precision as i32);

@@ -144,6 +144,29 @@ impl Network {
         }))
     }
 
+    /// Replaces the outputs. Each name is an output's, or a tensor's, which it then keeps.
+    pub fn set_outputs(&mut self, names: &[&str]) -> Result<()> {
+        let mut texts = Texts::default();
+        let names = texts.add_all(names)?;
+        check(self.with(|network| unsafe {
+            sys::taut_network_set_outputs(network, names.as_ptr(), names.len())
+        }))
+    }
+
+    /// Makes every computed tensor an output. That keeps nodes from fusing, and so can hide a fault
+    /// that `Context::set_watcher` shows.
+    pub fn mark_all_outputs(&mut self) -> Result<()> {
+        check(self.with(|network| unsafe { sys::taut_network_mark_all_outputs(network) }))
+    }
+
+    /// Takes an output away.
+    pub fn unmark_output(&mut self, name: &str) -> Result<()> {
+        let name = c_text(name)?;
+        check(
+            self.with(|network| unsafe { sys::taut_network_unmark_output(network, name.as_ptr()) }),
+        )
+    }
+
     /// Finds a tensor by its name in the ONNX file, or an input by its name.
     pub fn find(&self, name: &str) -> Option<Value> {
         Some(Value(c_text(name).ok()?)).filter(|value| self.info(value).is_ok())

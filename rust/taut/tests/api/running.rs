@@ -102,6 +102,27 @@ async fn profiles_are_chosen_or_named_and_steps_are_timed() -> Result<()> {
 }
 
 #[tokio::test]
+async fn inner_tensors_are_watched_or_marked() -> Result<()> {
+    let engine = engine(products());
+    let (context, middle) = (engine.create_context()?, engine.watchable_tensors()?.remove(0).name);
+    let (sender, seen) = mpsc::channel();
+    let watcher = Box::new(move |name, value| sender.send((name, value)).unwrap());
+    context.set_watcher(Some(watcher), &[&middle]).await?;
+    assert_refused(context.set_watcher(Some(Box::new(|_, _| ())), &["absent"]).await, "stores no");
+    context.run(rows_of_four(1)).await?;
+    let seen: Vec<_> = seen.try_iter().collect();
+    assert_eq!((seen.len(), &seen[0].0, values(&seen[0].1)), (1, &middle, &[2.0; 64][..]));
+
+    let mut network = products();
+    network.mark_all_outputs()?;
+    network.unmark_output("y")?;
+    assert_eq!(network.outputs()?.len(), 4);
+    network.set_outputs(&[&middle])?;
+    assert_eq!(values(&run(&crate::small::engine(network), rows_of_four(1))[&middle]), [2.0; 64]);
+    Ok(())
+}
+
+#[tokio::test]
 async fn contexts_take_turns_in_one_memory() -> Result<()> {
     let engine = engine(products());
     let bytes = engine.needed_memory_bytes(&[("x", &[64, 64])])? as i64;

@@ -119,6 +119,18 @@ TautStatus taut_network_mark_output(TautNetwork* network, const char* value, con
   return guarded([&] { of(network).mark_output(operand(value), text(name, "the name")); });
 }
 
+TautStatus taut_network_set_outputs(TautNetwork* network, const char* const* names, size_t count) {
+  return guarded([&] { of(network).set_outputs(texts_of(names, count, "an output's name")); });
+}
+
+TautStatus taut_network_mark_all_outputs(TautNetwork* network) {
+  return guarded([&] { of(network).mark_all_outputs(); });
+}
+
+TautStatus taut_network_unmark_output(TautNetwork* network, const char* name) {
+  return guarded([&] { of(network).unmark_output(text(name, "the name")); });
+}
+
 TautStatus taut_network_add_convolution(TautNetwork* network, const char* input,
                                         const char* weights, const char* bias,
                                         const TautWindow* window, int64_t groups,

@@ -92,6 +92,35 @@ class Graph : public runtime::Recording {
   std::vector<CUgraphNode> nodes_;
 };
 
+class Event : public runtime::Moment {
+ public:
+  Event(const Gpu& gpu, CUstream stream) : gpu_(gpu), stream_(stream) {
+    const SetupScope scope(gpu.context());
+    CUevent created = nullptr;
+    TAUT_CU(cuEventCreate, &created, CU_EVENT_DEFAULT);
+    event_.reset(created);
+  }
+
+  void record() override {
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuEventRecord, event_.get(), stream_);
+  }
+
+  double milliseconds_since(const Moment& earlier) const override {
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuEventSynchronize, event_.get());
+    float milliseconds = 0;
+    TAUT_CU(cuEventElapsedTime, &milliseconds, static_cast<const Event&>(earlier).event_.get(),
+            event_.get());
+    return milliseconds;
+  }
+
+ private:
+  const Gpu& gpu_;
+  CUstream stream_;
+  Owned<CUevent> event_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+};
+
 class Queue : public runtime::Queue {
  public:
   Queue(const Gpu& gpu, bool marks_ranges) : gpu_(gpu), marks_ranges_(marks_ranges) {
@@ -166,6 +195,17 @@ class Queue : public runtime::Queue {
     float milliseconds = 0;
     TAUT_CU(cuEventElapsedTime, &milliseconds, start_.get(), stop_.get());
     return milliseconds;
+  }
+
+  std::unique_ptr<runtime::Moment> create_moment() override {
+    return std::make_unique<Event>(gpu_, stream_.get());
+  }
+
+  runtime::Memory allocate_pinned(int64_t bytes) override {
+    const SetupScope scope(gpu_.context());
+    void* memory = nullptr;
+    TAUT_CU(cuMemHostAlloc, &memory, std::max<int64_t>(bytes, 1), 0);
+    return {memory, TAUT_IMPORT(driver(), cuMemFreeHost)};
   }
 
   void evict_cache() override {
