@@ -20,7 +20,8 @@ constexpr int64_t kBufferAlignment = 256;
 /// And every buffer that a caller binds, on a multiple of this.
 constexpr int64_t kCallerAlignment = 16;
 
-/// A step made ready for one set of sizes. The back end's queue knows how to start it.
+/// A step made ready for one set of sizes. The back end's queue knows how to start it. Layers that
+/// are alike share one, each with its own buffers and weights.
 class Launch {
  public:
   virtual ~Launch() = default;

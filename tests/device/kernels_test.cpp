@@ -142,6 +142,51 @@ TEST_P(Plans, MatchTheUnoptimisedGraph) {
   EXPECT_EQ(warnings.text(), "");
 }
 
+class Twins : public Kernels {};
+
+TEST_P(Twins, ShareEveryCandidateAndKeepTheirOwnWeights) {
+  const BuilderConfig config{.precision = case_.precision, .effort = Effort::quick};
+  builder::ProgressReporter progress({});
+  plan::Contents contents = builder::make_portable(*optimized_graph(case_), config);
+  builder::add_targets(contents, device_, config, progress);
+  auto program = from_bytes<plan::Program>(contents.targets[0].program);
+  const auto multiplies = [](const plan::Task& task) { return task.multiplications != 0; };
+  const int shared = std::ranges::find_if(program.tasks, multiplies)->routine;
+  ASSERT_EQ(std::ranges::count(program.tasks, shared, &plan::Task::routine), 2);
+
+  const auto graph = parse_graph(case_.graph.graph);
+  const auto inputs =
+      transformed(graph->inputs(), [&](ir::Value input) { return random_input(input, {}); });
+  const auto wanted = reference::evaluate(*graph, inputs);
+  const CompiledCase compiled =
+      compile_every_candidate(case_, {backend_.info().architecture, &backend_, case_.precision});
+  const auto is_product = [](const CompiledFusion& fusion) {
+    return builder::operations_of(std::get<ir::op::Fusion>(fusion.node->op)).starts_with("dot");
+  };
+  for (const plan::Variant& variant :
+       std::ranges::find_if(compiled.fusions, is_product)->variants) {
+    program.routines[shared].variants = {variant};
+    program.routines[shared].ladders = {{plan::Rung{}}};
+    contents.targets[0].program = to_bytes(program);
+    const auto got = Engine(PlanAccess::make(contents), device_)
+                         .create_context()
+                         .run({{"a", inputs[0]}, {"b", inputs[1]}});
+    EXPECT_TRUE(is_close(got.at("y"), wanted[0], 1e-5)) << variant.name;
+    EXPECT_TRUE(is_close(got.at("z"), wanted[1], 1e-5)) << variant.name;
+  }
+}
+
+constexpr const char* kTwins = R"(
+  %a = input "a" f32[48,64]  %v = constant f32[64,96] ?  %c = constant f32[1,96] ?
+  %b = input "b" f32[48,64]  %w = constant f32[64,96] ?  %d = constant f32[1,96] ?
+  %p = dot %a %v  %y = add %p %c  %q = dot %b %w  %z = add %q %d
+  return "y" %y "z" %z)";
+
+INSTANTIATE_TEST_SUITE_P(On, Twins,
+                         testing::Combine(testing::ValuesIn(devices()),
+                                          testing::Values(Trialled{{"linear", kTwins},
+                                                                   Precision::fp32})),
+                         trial_name);
 INSTANTIATE_TEST_SUITE_P(On, Kernels,
                          testing::Combine(testing::ValuesIn(devices()),
                                           testing::ValuesIn(all_cases())),

@@ -181,9 +181,10 @@ class OnednnLaunch : public Launch {
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const ThreadCount threads(site.threads);
     translating_errors([&] {
-      if (passes_.empty())
-        passes_ = make_passes(static_cast<char*>(call.buffers[step_.convolution.weights]));
-      for (Pass& pass : passes_) pass.run(call);
+      auto* const weights = static_cast<char*>(call.buffers[step_.convolution.weights]);
+      std::vector<Pass>& passes = passes_[weights];
+      if (passes.empty()) passes = make_passes(weights);
+      for (Pass& pass : passes) pass.run(call);
     });
   }
 
@@ -200,8 +201,9 @@ class OnednnLaunch : public Launch {
   const OnednnStep& step_;
   Layout weights_;
   bool is_split_;
-  // A launch belongs to one context, and so to one thread at a time. Its weights never move.
-  mutable std::vector<Pass> passes_;
+  // By their weights, which never move. A launch belongs to one context, and so to one thread at a
+  // time.
+  mutable std::unordered_map<const char*, std::vector<Pass>> passes_;
 };
 
 class OnednnKernel : public runtime::Kernel {
