@@ -34,6 +34,18 @@ function(taut_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Sets `variable` to a generated source. It defines `function`, which `header` declares, to give each
+# file of `folder` as a `type` of its name and its text.
+function(taut_embed variable folder header type function)
+  set(output ${TAUT_GENERATED}/${variable}.cpp)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
+  add_custom_command(OUTPUT ${output} DEPENDS ${files}
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/${folder} -DOUTPUT=${output}
+            -DHEADER=${header} -DTYPE=${type} -DFUNCTION=${function}
+            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake)
+  set(${variable} ${output} PARENT_SCOPE)
+endfunction()
+
 # A module that is opened on demand, from the folder "taut" beside the libraries.
 function(taut_module name)
   add_library(${name} SHARED ${ARGN})

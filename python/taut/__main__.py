@@ -7,7 +7,8 @@ import sys
 
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
-    os.execv(os.path.join(os.path.dirname(__file__), "bin/taut"), ["taut", *sys.argv[1:]])
+    os.environ.setdefault("TAUT_PYTHON", sys.executable)
+    os.execv(os.path.join(os.path.dirname(__file__), "bin/taut"), sys.argv)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ class BlockMaker {
     ir::Node& copy = runs_[run].graph->append(value.node().op, operands);
     copy.origins = value.node().origins;
     copy.names = value.node().names;
+    copy.named_type = value.node().named_type;
     for (int i = 0; i < length(copy.results); ++i)
       runs_[run].copies[value.node().result(i)] = copy.result(i);
     return copy.result(value.index());

@@ -154,6 +154,7 @@ void Graph::replace(Value old, Value replacement, bool inherits_origins) {
     std::vector<std::string>& names = replacement.node().names;
     if (names.size() < old.node().names.size()) std::swap(names, old.node().names);
     names = concatenated(std::move(names), std::exchange(old.node().names, {}));
+    if (old.node().named_type) replacement.node().named_type = old.node().named_type;
   }
   constexpr std::size_t kMostOrigins = 64;  // or a long chain that folds up takes quadratic time
   std::vector<std::string>& origins = replacement.node().origins;

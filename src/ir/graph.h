@@ -67,6 +67,8 @@ struct Node {
   std::vector<std::string> origins;
   /// The user's names for the tensors that its first result equals.
   std::vector<std::string> names;
+  /// Their type, if the result holds them narrowed.
+  std::optional<DataType> named_type;
   /// In a fused graph, in place of those.
   std::vector<Watchable> watchables;
   /// Set while nothing uses the node, and its own uses of its operands are not counted.

@@ -97,6 +97,7 @@ class Parser {
     }
     if (in_.accept("from")) read(node.origins);
     if (in_.accept("as")) read(node.names);
+    if (in_.accept("narrowing")) read(node.named_type.emplace());
   }
 
   template <class T>

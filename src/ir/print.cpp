@@ -62,6 +62,7 @@ class Printer {
       text += " :" + types;
     if (options_.origins && !node.origins.empty()) text += " from " + field(node.origins);
     if (options_.origins && !node.names.empty()) text += " as " + field(node.names);
+    if (options_.origins && node.named_type) text += " narrowing " + field(*node.named_type);
     return text;
   }
 

@@ -6,7 +6,8 @@
 //   return "y" %1
 //
 // Attributes follow the operands, in the order that ir/ops.h lists them. A result's type, the
-// origins, the tensor's names and an output's name may be left out.
+// origins, the tensor's names and an output's name may be left out. `narrowing f32` after the names
+// says that the network has the tensor in that type.
 #pragma once
 
 #include <memory>

@@ -53,7 +53,7 @@ NamedTensor read_tensor(const SharedBytes& file, Message message) {
 }
 
 void read_bundle(const SharedBytes& file, const Bundle& bundle,
-                 const std::vector<TensorInfo>& inputs, Tensors& tensors) {
+                 const std::vector<TensorInfo>& ports, Tensors& tensors) {
   const TensorInfo& main = *bundle.main;
   std::optional<Message> message = Message(file.view.data(), file.view.size());
   if (bundle.present != nullptr) {
@@ -72,8 +72,7 @@ void read_bundle(const SharedBytes& file, const Bundle& bundle,
     tensors[bundle.shapes->name] = packed.shapes;
   } else if (message) {
     const NamedTensor found = read_tensor(file, *message);
-    tensors[std::ranges::count(inputs, found.name, &TensorInfo::name) > 0 ? found.name
-                                                                          : main.name] =
+    tensors[std::ranges::count(ports, found.name, &TensorInfo::name) > 0 ? found.name : main.name] =
         found.tensor;
   } else {
     tensors[main.name] = {main.type, transformed(main.shape, [](int64_t size) {
@@ -109,14 +108,15 @@ std::string encode_bundle(const Bundle& bundle, const Tensors& tensors) {
 
 }  // namespace
 
-Tensors read_input_folder(const std::string& folder, const std::vector<TensorInfo>& inputs) {
+Tensors read_folder(const std::string& folder, std::string_view kind,
+                    const std::vector<TensorInfo>& ports) {
   Tensors tensors;
-  for (int number = 0; const Bundle& bundle : find_bundles(inputs)) {
-    const std::string path = std::filesystem::path(folder) / format("input_{}.pb", number++);
+  for (int number = 0; const Bundle& bundle : find_bundles(ports)) {
+    const std::string path = std::filesystem::path(folder) / format("{}_{}.pb", kind, number++);
     if (!std::filesystem::exists(path)) continue;
     const SharedBytes file = map_file(path);
     try {
-      with_place([&] { return quote(path); }, [&] { read_bundle(file, bundle, inputs, tensors); });
+      with_place([&] { return quote(path); }, [&] { read_bundle(file, bundle, ports, tensors); });
     } catch (const protozero::exception&) {
       fail(ErrorCode::invalid_argument, "{}: it is not an ONNX tensor, or is cut short",
            quote(path));

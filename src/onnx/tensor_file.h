@@ -9,10 +9,10 @@
 
 namespace taut::onnx {
 
-/// A tensor goes to the input that it names, or else to the one at its position. Files may be
-/// missing.
-std::map<std::string, Tensor> read_input_folder(const std::string& folder,
-                                                const std::vector<TensorInfo>& inputs);
+/// `kind` is "input" or "output". A tensor goes to the port that it names, or else to the one at
+/// its position. Files may be missing.
+std::map<std::string, Tensor> read_folder(const std::string& folder, std::string_view kind,
+                                          const std::vector<TensorInfo>& ports);
 void write_output_folder(const std::string& folder, const std::vector<TensorInfo>& outputs,
                          const std::map<std::string, Tensor>& tensors);
 

@@ -1,4 +1,6 @@
+#include <ranges>
 #include <unordered_set>
+#include <utility>
 
 #include "passes/ranges.h"
 #include "passes/simplify.h"
@@ -33,6 +35,22 @@ std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half,
   return safe;
 }
 
+/// The same views of `narrowed` as `view` is of `base`. They take over the user's names, so that
+/// the tensors can still be watched, and no contraction seems to come from its operands' nodes.
+Value move_views(Value view, Value base, Value narrowed) {
+  Values chain;
+  for (; view != base; view = view.operand()) chain.push_back(view);
+  for (const Value link : std::views::reverse(chain)) {
+    ir::Node& old = link.node();
+    link.graph().set_origins(std::exchange(old.origins, {}));
+    narrowed = rebuild(link, {narrowed});
+    if (old.names.empty() || !is_view(narrowed)) continue;
+    narrowed.node().names = concatenated(narrowed.node().names, std::exchange(old.names, {}));
+    narrowed.node().named_type = link.element();
+  }
+  return narrowed;
+}
+
 }  // namespace
 
 void narrow_contractions(Graph& graph, DataType half,
@@ -44,12 +62,14 @@ void narrow_contractions(Graph& graph, DataType half,
     const Value base = view_base(x);
     if (!narrowed.contains(base)) {
       const auto narrow_part = [&](Value part) { return narrow(part, false); };
-      const Value made = splits && ir::is_any<op::Concat>(base)
-                             ? rebuild(base, transformed(base.node().operands, narrow_part))
-                             : cast(base, half);
+      const Values parts = splits && ir::is_any<op::Concat>(base)
+                               ? transformed(base.node().operands, narrow_part)
+                               : Values();
+      graph.set_origins(base.node().origins);
+      const Value made = parts.empty() ? cast(base, half) : rebuild(base, parts);
       narrowed[base] = made;
     }
-    return rebuild_views(x, base, narrowed[base]);
+    return move_views(x, base, narrowed[base]);
   };
   rewrite_and_simplify(graph, [&](Value value) {
     if (!safe.contains(value)) {
@@ -61,6 +81,7 @@ void narrow_contractions(Graph& graph, DataType half,
     }
     Values operands = value.node().operands;
     for (int i = 0; i < narrowable_operands(value); ++i) operands[i] = narrow(operands[i], true);
+    graph.set_origins(value.node().origins);
     return widen(rebuild(value, operands));
   });
 }

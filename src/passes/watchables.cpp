@@ -51,9 +51,10 @@ class Finder {
     const Value fused = stored_.at(held);
     if (!layout || !ir::is_any<op::Fusion, op::Overlay>(fused)) return;
     found_.insert(named);
+    const ir::Type type{named.node().named_type.value_or(named.element()), named.shape()};
     for (const std::string& name : named.node().names) {
       fused.node().watchables.push_back(
-          {name, {named.element(), named.shape()}, fused.index(), layout->offset, layout->strides});
+          {name, type, fused.index(), layout->offset, layout->strides});
     }
   }
 

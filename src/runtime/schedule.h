@@ -23,6 +23,11 @@ class Schedule {
   /// A call's tag is its task's number plus one.
   const std::vector<Call>& calls() const { return calls_; }
 
+  /// Of an address in the arena that is bound.
+  int64_t offset_of(const void* address) const {
+    return static_cast<const char*>(address) - static_cast<const char*>(arena_);
+  }
+
   bool is_recorded() const { return recording_ != nullptr; }
 
   /// `ports` has the addresses of the inputs, then of the outputs.

@@ -7,7 +7,7 @@ namespace taut::tools {
 void build(const Options& options) {
   // Before the build, so that a slip costs neither the wait nor the model.
   const bool is_plan = is_plan_file(options.file);
-  check_destination(options.plan_path, is_plan ? "" : options.file);
+  check_destination(options.destination, is_plan ? "" : options.file);
   if (is_plan && !options.build.shapes.empty())
     fail(ErrorCode::invalid_argument, "a plan's shapes cannot change; build again from the model");
 
@@ -15,8 +15,8 @@ void build(const Options& options) {
   Options implied = options;
   implied.build.refittable = options.build.refittable || options.strips_weights;
   const Plan plan = Subject(implied).plan();
-  (options.strips_weights ? strip_weights(plan) : plan).save(options.plan_path);
-  say("{}: {} for {}, built in {:.1f} s", options.plan_path, plan.precision(),
+  (options.strips_weights ? strip_weights(plan) : plan).save(options.destination);
+  say("{}: {} for {}, built in {:.1f} s", options.destination, plan.precision(),
       join(plan.targets(), " and "), stopwatch.seconds());
 }
 

@@ -17,6 +17,13 @@ struct CalibrationOptions {
   std::optional<double> max_error;
 };
 
+/// Changes to a model's outputs.
+struct Marks {
+  std::vector<std::string> marked;
+  bool marks_all = false;
+  std::vector<std::string> unmarked;
+};
+
 struct BuildOptions {
   std::string device = "auto";
   std::string precision;  ///< Empty unless it was given.
@@ -26,6 +33,7 @@ struct BuildOptions {
   std::vector<std::string> node_precisions;
   std::vector<std::string> shapes;
   std::vector<std::string> states;
+  Marks marks;
   std::vector<std::string> targets;
   std::string effort;
   std::optional<std::int64_t> workspace_limit;
@@ -43,18 +51,45 @@ struct InputOptions {
   unsigned seed = 0;
 };
 
+/// How long queries are sent for. Both the duration and the iterations are minimums.
+struct LoadOptions {
+  double warm_up_milliseconds = 50;
+  double duration_seconds = 0.5;
+  int iterations = 10;  ///< On each stream.
+  int streams = 1;
+  bool transfers = false;
+  std::vector<double> percentiles = {90, 95, 99};
+};
+
+struct Tolerances {
+  std::optional<double> absolute, relative, l2, cosine;
+};
+
+struct CompareOptions {
+  std::string against;
+  std::string against_precision;
+  Tolerances tolerances;
+  bool layers = false;
+  bool fix = false;
+};
+
 struct Options {
   std::string file;  ///< A model or a plan.
   std::vector<std::string> plugins;
   BuildOptions build;
   InputOptions inputs;
-  std::string plan_path;
+  LoadOptions load;
+  CompareOptions compare;
+  std::string destination;  ///< The plan or the model to write.
   bool strips_weights = false;
   std::string weights_path;
   std::vector<std::string> caches;
   bool nvtx = false;
+  bool no_cuda_graphs = false;
+  std::vector<std::string> watched;
+  bool watches_all = false;
   std::string outputs;
-  std::string json;
+  std::string json, trace, html;
   bool profile = false;
   bool graph = false;
   bool operators = false;
@@ -67,5 +102,13 @@ void run(const Options& options);
 void bench(const Options& options);
 void inspect(const Options& options);
 void devices();
+/// Whether the two sides agree.
+bool compare(const Options& options);
+void reduce(const Options& options);
+
+// These take the command lines of other tools.
+void trtexec(const std::vector<std::string>& arguments);
+/// Whether the accuracy test passes, if there is one.
+bool benchmark(const std::vector<std::string>& arguments);
 
 }  // namespace taut::tools

@@ -48,18 +48,6 @@ State parse_state(const std::string& argument) {
   return {argument.substr(equals + 1), argument.substr(0, equals)};
 }
 
-std::optional<Shape> parse_shape(std::string_view text) {
-  Shape shape;
-  if (text == "scalar") return shape;
-  for (const char* at = text.data();; ++at) {
-    const auto result = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
-    at = result.ptr;
-    if (result.ec != std::errc() || shape.back() < 0) return std::nullopt;
-    if (at == text.data() + text.size()) return shape;
-    if (!contains(std::string_view("xX,"), *at)) return std::nullopt;
-  }
-}
-
 std::pair<std::string, ShapeRange> parse_range(std::string_view argument) {
   const std::size_t equals = argument.rfind('=');
   std::vector<std::optional<Shape>> shapes;
@@ -111,6 +99,18 @@ std::string default_timing_cache() {
 }
 
 }  // namespace
+
+std::optional<Shape> parse_shape(std::string_view text) {
+  Shape shape;
+  if (text == "scalar") return shape;
+  for (const char* at = text.data();; ++at) {
+    const auto result = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
+    at = result.ptr;
+    if (result.ec != std::errc() || shape.back() < 0) return std::nullopt;
+    if (at == text.data() + text.size()) return shape;
+    if (!contains(std::string_view("xX,"), *at)) return std::nullopt;
+  }
+}
 
 BuilderConfig make_config(const BuildOptions& options) {
   BuilderConfig config{.targets = options.targets,

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 #include <utility>
@@ -29,6 +30,12 @@ void show_log_from(Severity least) {
 }
 
 void report_error(std::string_view message) { write_text(format("error: {}\n", message), false); }
+
+std::string plain_text(std::string name) {
+  std::ranges::replace_if(
+      name, [](unsigned char letter) { return letter < ' ' || letter == 0x7f; }, ' ');
+  return name;
+}
 
 ProgressBar::~ProgressBar() { write_text("", false); }
 

@@ -38,6 +38,9 @@ class ProgressBar {
   std::string announced_;
 };
 
+/// For a name that another tool's format leaves unquoted: control characters become spaces.
+std::string plain_text(std::string name);
+
 /// A line of the results, on stdout.
 template <class... Arguments>
 void say(Pattern<Arguments...> pattern, const Arguments&... arguments) {

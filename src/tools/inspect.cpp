@@ -5,7 +5,7 @@
 #include "onnx/operator_table.h"
 #include "plan/access.h"
 #include "tools/console.h"
-#include "tools/subject.h"
+#include "tools/page/page.h"
 
 namespace taut::tools {
 namespace {
@@ -69,6 +69,10 @@ void say_tasks(const plan::Program& program, const plan::Segment& segment,
     say("{}       by {}", indent, join(kernels, " | "));
     if (!task.origins.empty())
       say("{}       from {}", indent, join(transformed(task.origins, quote), " "));
+    if (!task.watchables.empty()) {
+      const auto name = [](const ir::Watchable& tensor) { return quote(tensor.name); };
+      say("{}       stores {}", indent, join(transformed(task.watchables, name), " "));
+    }
   }
 }
 
@@ -164,6 +168,7 @@ void inspect(const Options& options) {
   if (options.operators) return say_operators();
   if (options.file.empty())
     fail(ErrorCode::invalid_argument, "inspect needs a model, a plan or --operators");
+  if (!options.html.empty()) return write_page(prepare_workload(options), options);
   is_plan_file(options.file) ? inspect_plan(options) : inspect_model(options);
 }
 

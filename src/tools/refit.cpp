@@ -21,7 +21,7 @@ void refit(const Options& options) {
   const std::string& weights = options.weights_path;
   if (weights.empty() && !options.strips_weights)
     fail(ErrorCode::invalid_argument, "refit needs a model, an .npz file or --strip-weights");
-  check_destination(options.plan_path, weights);
+  check_destination(options.destination, weights);
   const Stopwatch stopwatch;
   Plan plan = Plan::load(options.file);
   if (weights.ends_with(".npz")) {
@@ -29,8 +29,8 @@ void refit(const Options& options) {
   } else if (!weights.empty()) {
     plan = taut::refit(plan, parse_onnx(weights));
   }
-  (options.strips_weights ? strip_weights(plan) : plan).save(options.plan_path);
-  say("{}: {} in {:.2f} s", options.plan_path, options.strips_weights ? "stripped" : "refitted",
+  (options.strips_weights ? strip_weights(plan) : plan).save(options.destination);
+  say("{}: {} in {:.2f} s", options.destination, options.strips_weights ? "stripped" : "refitted",
       stopwatch.seconds());
 }
 

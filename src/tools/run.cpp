@@ -21,13 +21,20 @@ std::string first_values(const Tensor& output) {
 
 void run(const Options& options) {
   const Workload workload = prepare_workload(options);
-  Context context = Engine(workload.plan, workload.device)
-                        .create_context({.threads = options.build.threads, .nvtx = options.nvtx});
-  const NamedTensors outputs = context.run({workload.inputs.begin(), workload.inputs.end()});
-  if (!options.outputs.empty()) write_outputs(options.outputs, outputs, workload.plan.outputs());
-  for (const TensorInfo& output : workload.plan.outputs()) {
-    const Tensor& tensor = outputs.at(output.name);
-    say("{} {} {}:{}", quote(output.name), tensor.type(), shape_text(tensor.shape()),
+  NamedTensors tensors;
+  std::vector<TensorInfo> order = workload.plan.outputs();
+  const auto keep = [&](const std::string& name, const Tensor& tensor) {
+    if (std::ranges::count(order, name, &TensorInfo::name) > 0) return;
+    order.push_back({name, tensor.type(), tensor.shape()});
+    tensors[name] = tensor;
+  };
+  const bool watches = options.watches_all || !options.watched.empty();
+  NamedTensors outputs = run_once(workload, options, watches ? keep : Watcher(), options.watched);
+  tensors.merge(outputs);
+  if (!options.outputs.empty()) write_outputs(options.outputs, tensors, order);
+  for (const TensorInfo& info : order) {
+    const Tensor& tensor = tensors.at(info.name);
+    say("{} {} {}:{}", quote(info.name), tensor.type(), shape_text(tensor.shape()),
         first_values(tensor));
   }
 }

@@ -34,6 +34,32 @@ void expect_same_options(const Plan& plan, const BuildOptions& options,
     fail(ErrorCode::invalid_argument,
          "a plan cannot gain states or become refittable; build again from the model");
   }
+  if (const Marks& marks = options.marks;
+      marks.marks_all || !marks.marked.empty() || !marks.unmarked.empty())
+    fail(ErrorCode::invalid_argument, "a plan's outputs cannot change; build again from the model");
+}
+
+void apply(const Marks& marks, Network& network) {
+  if (!marks.marked.empty()) network.set_outputs(marks.marked);
+  if (marks.marks_all) network.mark_all_outputs();
+  for (const std::string& name : marks.unmarked) network.unmark_output(name);
+}
+
+/// They have the optimum shape, which --shape can choose within a plan's range too.
+NamedTensors random_inputs(const plan::Program& program, const Options& options) {
+  const Profile asked = make_config(options.build).profiles[0];
+  for (const auto& entry : asked) {
+    if (std::ranges::count(program.inputs, entry.first, &plan::Port::name) == 0)
+      fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
+  }
+  NamedTensors inputs;
+  for (const plan::Port& port : program.inputs) {
+    const Shape shape =
+        asked.contains(port.name) ? asked.at(port.name).opt : transformed(port.type.shape, optimum);
+    const auto seed = options.inputs.seed + static_cast<unsigned>(inputs.size());
+    inputs[port.name] = random_tensor(port.type.element, shape, seed);
+  }
+  return inputs;
 }
 
 }  // namespace
@@ -42,8 +68,9 @@ bool is_plan_file(const std::string& path) {
   return map_file(path).view.starts_with(kPlanMagic) || path.ends_with(".taut");
 }
 
-void check_destination(const std::string& path, const std::string& model) {
+void check_destination(const std::string& path, const std::string& source) {
   namespace fs = std::filesystem;
+  if (path.empty()) return;
   std::error_code ignored;
   const fs::path folder = fs::absolute(path, ignored).parent_path();
   if (fs::is_directory(path, ignored) || access(folder.c_str(), W_OK) != 0) {
@@ -51,8 +78,13 @@ void check_destination(const std::string& path, const std::string& model) {
          "cannot write {}: it must name a file in a folder that exists and is writable",
          quote(path));
   }
-  if (fs::equivalent(model, path, ignored))
-    fail(ErrorCode::invalid_argument, "the plan would overwrite the model {}", quote(model));
+  if (fs::equivalent(source, path, ignored))
+    fail(ErrorCode::invalid_argument, "the result would overwrite {}", quote(source));
+}
+
+void check_destinations(const Options& options) {
+  for (const std::string& path : {options.json, options.trace, options.html})
+    check_destination(path, options.file);
 }
 
 std::string device_title(Device device) {
@@ -64,12 +96,22 @@ Subject::Subject(const Options& options)
   if (is_plan_file(options.file)) {
     expect_same_options(plan_.emplace(Plan::load(options.file)), options_, config_);
   } else {
-    network_ = parse_onnx(options.file);
+    apply(options_.marks, network_.emplace(parse_onnx(options.file)));
   }
   if (!options_.targets.empty()) return;
   device_ = Device::parse(options_.device);
   log(options_.device == "auto" ? Severity::info : Severity::verbose, "using {}",
       device_title(device_));
+}
+
+void Subject::set_shapes(const std::vector<std::string>& shapes) {
+  options_.shapes = shapes;
+  config_ = make_config(options_);
+}
+
+void Subject::refit(const Network& weights) {
+  if (!plan_) fail(ErrorCode::invalid_argument, "only a plan can be refitted, and not a model");
+  plan_ = taut::refit(*plan_, weights);
 }
 
 Plan Subject::plan(const NamedTensors& examples) const {
@@ -106,33 +148,42 @@ Plan Subject::plan(const NamedTensors& examples) const {
 }
 
 Workload prepare_workload(const Options& options) {
+  check_destinations(options);
   const Stopwatch stopwatch;
   const Subject subject(options);
   const double opening_seconds = stopwatch.seconds();
-  NamedTensors inputs = read_inputs(options.inputs, subject.inputs());
+  Workload workload =
+      prepare_workload(subject, read_inputs(options.inputs, subject.inputs()), options);
+  workload.build_seconds += opening_seconds;
+  return workload;
+}
+
+Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Options& options) {
   const Stopwatch building;
   const Plan plan = subject.plan(inputs);
-  Workload workload{subject.device(), plan, std::move(inputs),
-                    opening_seconds + building.seconds()};
-
-  if (workload.inputs.empty()) {
-    // Random inputs have the optimum shape, which --shape can choose within a plan's range too.
-    const Profile asked = make_config(options.build).profiles[0];
-    const auto program = from_bytes<plan::Program>(
-        find_target(PlanAccess::contents(plan), runtime::backend_for(workload.device))->program);
-    for (const auto& entry : asked) {
-      if (std::ranges::count(program.inputs, entry.first, &plan::Port::name) == 0)
-        fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
-    }
-    for (const plan::Port& port : program.inputs) {
-      const Shape shape = asked.contains(port.name) ? asked.at(port.name).opt
-                                                    : transformed(port.type.shape, optimum);
-      const auto seed = options.inputs.seed + static_cast<unsigned>(workload.inputs.size());
-      workload.inputs[port.name] = random_tensor(port.type.element, shape, seed);
-    }
-  }
+  Workload workload{subject.device(), plan, std::move(inputs), building.seconds()};
+  if (workload.inputs.empty()) workload.inputs = random_inputs(program_of(workload), options);
   convert_inputs(workload.inputs, plan.inputs());
   return workload;
+}
+
+plan::Program program_of(const Workload& workload) {
+  return from_bytes<plan::Program>(
+      find_target(PlanAccess::contents(workload.plan), runtime::backend_for(workload.device))
+          ->program);
+}
+
+ContextOptions context_options(const Options& options) {
+  return {.threads = options.build.threads,
+          .cuda_graphs = !options.no_cuda_graphs,
+          .nvtx = options.nvtx};
+}
+
+NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher,
+                      const std::vector<std::string>& watched) {
+  Context context = Engine(workload.plan, workload.device).create_context(context_options(options));
+  if (watcher) context.set_watcher(watcher, watched);
+  return context.run({workload.inputs.begin(), workload.inputs.end()});
 }
 
 }  // namespace taut::tools

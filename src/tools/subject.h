@@ -3,20 +3,31 @@
 
 #include <taut/taut.h>
 
+#include "plan/program.h"
 #include "tools/arrays.h"
 #include "tools/config.h"
 
 namespace taut::tools {
 
 bool is_plan_file(const std::string& path);
-/// Throws unless a plan can be written there, and would not replace the model.
-void check_destination(const std::string& path, const std::string& model);
+/// Throws unless a file can be written there, and would not replace `source`. An empty path passes.
+void check_destination(const std::string& path, const std::string& source);
+/// Those of the reports.
+void check_destinations(const Options& options);
 
 class Subject {
  public:
   explicit Subject(const Options& options);
 
   Device device() const { return device_; }
+  /// For flags that can be read only once the inputs are known.
+  void set_shapes(const std::vector<std::string>& shapes);
+  /// Of a model.
+  void set_outputs(const std::vector<std::string>& names) { network_.value().set_outputs(names); }
+  /// Of a plan.
+  void refit(const Network& weights);
+  /// With its marks. Null for a plan.
+  const Network* network() const { return network_ ? &*network_ : nullptr; }
   std::vector<TensorInfo> inputs() const { return plan_ ? plan_->inputs() : network_->inputs(); }
 
   /// A plan with code for the device or the target: built, retargeted, or as it was loaded. Inputs
@@ -31,7 +42,7 @@ class Subject {
   std::optional<Plan> plan_;
 };
 
-/// What `run` and `bench` start from.
+/// What the commands that run something start from.
 struct Workload {
   Device device;
   Plan plan;
@@ -40,6 +51,14 @@ struct Workload {
 };
 
 Workload prepare_workload(const Options& options);
+/// With no `inputs`, it gets random ones.
+Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Options& options);
+
+plan::Program program_of(const Workload& workload);
+ContextOptions context_options(const Options& options);
+/// The watcher, if there is one, is shown the tensors in `watched`, or else all that it can be.
+NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher = {},
+                      const std::vector<std::string>& watched = {});
 
 /// Such as "NVIDIA H200 (cuda:0)".
 std::string device_title(Device device);

@@ -51,14 +51,17 @@ void read_single(const std::string& argument, const std::vector<TensorInfo>& wan
 
 }  // namespace
 
+NamedTensors read_bundle(const std::string& path, std::string_view kind,
+                         const std::vector<TensorInfo>& wanted) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored) ? onnx::read_folder(path, kind, wanted)
+                                         : read_archive(path, wanted);
+}
+
 NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted) {
   NamedTensors inputs;
   if (options.bundle.empty() && options.single.empty()) return inputs;
-  std::error_code ignored;
-  if (!options.bundle.empty())
-    inputs = fs::is_directory(options.bundle, ignored)
-                 ? onnx::read_input_folder(options.bundle, wanted)
-                 : read_archive(options.bundle, wanted);
+  if (!options.bundle.empty()) inputs = read_bundle(options.bundle, "input", wanted);
   for (const std::string& argument : options.single) read_single(argument, wanted, inputs);
   for (const TensorInfo& input : wanted) {
     if (inputs.contains(input.name)) continue;
@@ -82,6 +85,17 @@ void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted,
     log(note, "input {} is converted from {} to {}", quote(input.name), tensor.type(), input.type);
     tensor = converted;
   }
+}
+
+NamedTensors inputs_for(const std::vector<TensorInfo>& wanted, const NamedTensors& given) {
+  NamedTensors inputs;
+  for (const TensorInfo& input : wanted) {
+    if (!given.contains(input.name))
+      fail(ErrorCode::invalid_argument, "there is no tensor for input {}", quote(input.name));
+    inputs[input.name] = given.at(input.name);
+  }
+  convert_inputs(inputs, wanted, Severity::verbose);
+  return inputs;
 }
 
 Tensor random_tensor(DataType type, const Shape& shape, unsigned seed) {

@@ -130,7 +130,7 @@ def test_bad_models_are_named(taut, content, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["build", "-o", "model.onnx"], "would overwrite the model"),
+        (["build", "-o", "model.onnx"], "would overwrite"),
         (["build", "-o", "missing/plan"], "cannot write"),
         (["build", "-o", "plan", "--target=sm_"], "sm_"),
         (["run", "--shape=x=3"], "declared as nx6"),

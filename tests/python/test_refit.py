@@ -99,7 +99,7 @@ def test_what_cannot_be_refitted_is_named(taut):
     changed.graph.node[-2].op_type = "Relu"
     onnx.save(changed, other)
     assert "layers are not those" in taut.refusal("refit", "plan", other, "-o", "out")
-    assert "overwrite the model" in taut.refusal("refit", "plan", model, "-o", model)
+    assert "would overwrite" in taut.refusal("refit", "plan", model, "-o", model)
 
     taut("refit", "plan", "--strip-weights", "-o", "stripped")
     assert "stripped of" in taut("inspect", "stripped").stdout

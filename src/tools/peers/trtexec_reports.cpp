@@ -1,0 +1,157 @@
+#include "tools/peers/trtexec_reports.h"
+
+#include <array>
+#include <ctime>
+
+#include "base/tensor.h"
+#include "tools/console.h"
+#include "tools/json_file.h"
+#include "tools/timing/steps.h"
+
+namespace taut::tools {
+namespace {
+
+Json describe_tensors(const plan::Program& program, const std::vector<int>& buffers) {
+  Json all = Json::array();
+  for (const int number : buffers) {
+    const plan::Buffer& buffer = program.buffers[number];
+    if (buffer.role == plan::Buffer::Role::weight) continue;
+    const bool is_port = program.script.empty() && buffer.role != plan::Buffer::Role::activation;
+    const auto& ports = buffer.role == plan::Buffer::Role::input ? program.inputs : program.outputs;
+    const TensorInfo info = plan::describe(
+        is_port ? ports[buffer.index].name : format("buffer {}", number), buffer.type);
+    all.push_back({{"Name", info.name},
+                   {"Dimensions", info.shape},
+                   {"Format/Datatype", to_string(info.type)}});
+  }
+  return all;
+}
+
+Json describe_layer(const plan::Program& program, const plan::Task& task) {
+  std::vector<std::string> kernels;
+  for (const plan::Variant& variant : program.routines[task.routine].variants)
+    find_or_add(kernels, variant.name);
+  const auto mention = [](const std::string& node) { return format("[ONNX Layer: {}]", node); };
+  return {{"Name", nodes_text(task)},
+          {"LayerType", operator_type(task)},
+          {"Inputs", describe_tensors(program, task.reads)},
+          {"Outputs", describe_tensors(program, task.writes)},
+          {"TacticName", join(kernels, " | ")},
+          {"Metadata", join(transformed(task.origins, mention), "")}};
+}
+
+Json describe_query(const Query& query) {
+  return {{"startEnqMs", query.enqueue.start},     {"endEnqMs", query.enqueue.end},
+          {"startH2dMs", query.upload.start},      {"endH2dMs", query.upload.end},
+          {"startComputeMs", query.compute.start}, {"endComputeMs", query.compute.end},
+          {"startD2hMs", query.download.start},    {"endD2hMs", query.download.end},
+          {"h2dMs", query.upload.length()},        {"computeMs", query.compute.length()},
+          {"d2hMs", query.download.length()},      {"latencyMs", query.latency()}};
+}
+
+}  // namespace
+
+void inform(std::string_view line) {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> date{};
+  std::strftime(date.data(), date.size(), "%m/%d/%Y-%H:%M:%S", localtime_r(&now, &parts));
+  say("[{}] [I] {}", date.data(), plain_text(std::string(line)));
+}
+
+void report_layers(const TrtexecRequest& request, const plan::Program& program) {
+  const auto layers = transformed(program.tasks, [&](const plan::Task& task) {
+    return request.details_layers ? describe_layer(program, task) : Json(nodes_text(task));
+  });
+  const auto bindings = transformed(concatenated(program.inputs, program.outputs),
+                                    [](const plan::Port& port) { return port.name; });
+  if (!request.layers_path.empty())
+    write_json(request.layers_path, {{"Layers", layers}, {"Bindings", bindings}});
+  if (!request.dumps_layers) return;
+  inform("Layers:");
+  for (const Json& layer : layers)
+    inform(layer.is_string() ? layer.get<std::string>() : json_text(layer));
+  inform("Bindings:");
+  for (const std::string& name : bindings) inform(name);
+}
+
+void report_times(const TrtexecRequest& request, const Load& load) {
+  const LoadOptions& options = request.options.load;
+  const auto summarize = [&](std::string_view title, const Statistics& times) {
+    std::string line = format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms",
+                              title, times.min(), times.max(), times.mean(), times.median());
+    for (const double percent : options.percentiles)
+      line += format(", percentile({:g}%) = {:g} ms", percent, times.percentile(percent));
+    inform(line);
+  };
+  inform(format("Warmup completed {} queries over {:g} ms", load.warm_up_queries,
+                options.warm_up_milliseconds));
+  inform(format("Timing trace has {} queries over {:g} s", load.queries.size(), load.seconds()));
+  inform("");
+  inform("=== Performance summary ===");
+  inform(format("Throughput: {:g} qps", load.throughput()));
+  summarize("Latency", load.latency());
+  summarize("Enqueue Time", load.lengths(&Query::enqueue));
+  summarize("H2D Latency", load.lengths(&Query::upload));
+  summarize("GPU Compute Time", load.lengths(&Query::compute));
+  summarize("D2H Latency", load.lengths(&Query::download));
+  inform(format("Total Host Walltime: {:g} s", load.seconds()));
+  inform(format("Total GPU Compute Time: {:g} s", load.lengths(&Query::compute).sum() / 1e3));
+  if (!request.times_path.empty())
+    write_json(request.times_path, transformed(load.queries, describe_query));
+}
+
+void report_outputs(const TrtexecRequest& request, BoundRun& run) {
+  if (!request.dumps_outputs && request.outputs_path.empty()) return;
+  const NamedTensors outputs = run.outputs();
+  Json all = Json::array();
+  if (request.dumps_outputs) inform("Output Tensors:");
+  for (const plan::Port& port : run.executable()->program().outputs) {
+    const Tensor& stored = outputs.at(port.name);
+    const Tensor tensor = is_narrow(stored.type()) ? stored.cast(DataType::float32) : stored;
+    const bool is_real = is_float(tensor.type());
+    const std::string dimensions = join(tensor.shape(), "x");
+    all.push_back({{"name", port.name},
+                   {"dimensions", dimensions},
+                   {"values", is_real ? Json(to_reals(tensor)) : Json(to_integers(tensor))}});
+    if (!request.dumps_outputs) continue;
+    const auto shorten = [](double value) { return format("{:g}", value); };
+    inform(format("{}: ({})", port.name, dimensions));
+    inform(is_real ? join(transformed(to_reals(tensor), shorten), " ")
+                   : join(to_integers(tensor), " "));
+  }
+  if (!request.outputs_path.empty()) write_json(request.outputs_path, all, -1);
+}
+
+void report_profile(const TrtexecRequest& request, BoundRun& run, int runs) {
+  if (!request.dumps_profile && request.profile_path.empty()) return;
+  const std::map<int, StepSamples> steps = sample_steps(run, runs);
+  double total = 0;
+  double total_median = 0;
+  for (const auto& entry : steps) total += Statistics(entry.second.milliseconds).sum();
+  const auto dump = [&](double sum, double median, std::string_view name) {
+    if (request.dumps_profile)
+      inform(format("{:11.2f} {:12.4f} {:12.4f} {:9.1f}   {}", sum, sum / runs, median,
+                    100 * sum / total, name));
+  };
+  if (request.dumps_profile) {
+    inform(format("=== Profile ({} iterations ) ===", runs));
+    inform("   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer");
+  }
+  Json all = Json::array({Json{{"count", runs}}});
+  for (const auto& [number, samples] : steps) {
+    const Statistics times(samples.milliseconds);
+    const std::string name = nodes_text(run.executable()->program().tasks[number]);
+    all.push_back({{"name", name},
+                   {"timeMs", times.sum()},
+                   {"averageMs", times.sum() / runs},
+                   {"medianMs", times.median()},
+                   {"percentage", 100 * times.sum() / total}});
+    dump(times.sum(), times.median(), name);
+    total_median += times.median();
+  }
+  dump(total, total_median, "Total");
+  if (!request.profile_path.empty()) write_json(request.profile_path, all);
+}
+
+}  // namespace taut::tools

@@ -1,0 +1,37 @@
+// The time of each step of a plan.
+#pragma once
+
+#include "tools/timing/bound_run.h"
+
+namespace taut::tools {
+
+struct TimedStep {
+  int number = 0;
+  const plan::Task* task = nullptr;
+  std::string kernel;
+  std::string result;  ///< Its shape.
+  std::string precision;
+  /// In one run: the steps of a loop take the sum of their trips.
+  double milliseconds = 0;
+  /// Both are 0 in a plan with branches, loops or sizes that follow from data.
+  double multiplications = 0, bytes = 0;
+};
+
+/// What leads a step, such as "conv" or "softmax", or else "elementwise".
+std::string operator_type(const plan::Task& task);
+/// Such as "/a/MatMul + /a/Add".
+std::string nodes_text(const plan::Task& task);
+
+/// Each step is repeated by itself, so that its launch is hidden and its operands may be in the
+/// cache. Those of a plan that needs the host along the way are timed within runs instead.
+std::vector<TimedStep> time_steps(BoundRun& run, Precision precision);
+
+struct StepSamples {
+  std::string kernel;
+  std::vector<double> milliseconds;  ///< For each time that it ran.
+};
+
+/// By step number, from whole runs in which the steps are launched one at a time.
+std::map<int, StepSamples> sample_steps(BoundRun& run, int runs);
+
+}  // namespace taut::tools
