@@ -16,7 +16,7 @@ demo:
 	PYTHONPATH=build/python $(PYTHON) samples/similarity.py
 
 test:
-	scripts/setup --rust $(SETUP_FLAGS)
+	scripts/setup --browser --rust $(SETUP_FLAGS)
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	ctest --test-dir build --output-on-failure
 	$(PYTHON) -m pytest tests/python tests/package tests/docs

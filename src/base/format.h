@@ -60,7 +60,7 @@ std::string shape_text(const Range& shape) {
   return shape.empty() ? "scalar" : join(shape, "x");
 }
 
-/// In double quotes, with quotes, backslashes and control characters escaped.
+/// In double quotes, with quotes, backslashes, control characters and what is not UTF-8 escaped.
 std::string quote(std::string_view text);
 
 /// Such as "1.5 MB".

@@ -39,7 +39,7 @@ class Outliner {
     int group;
     std::unique_ptr<Graph> graph = std::make_unique<Graph>();
     Values operands = {};
-    std::vector<std::string> origins = {};
+    std::vector<std::string> origins = {}, origins_of_views = {};
     std::unordered_map<Value, Value> clones = {};
     std::unordered_map<Value, Value> narrowed = {};
   };
@@ -123,6 +123,17 @@ class Outliner {
     return known;
   }
 
+  /// A view of a merged matmul's result has that matmul's origins, which its reader should not get.
+  static void note_origins(Region& region, Value value) {
+    for (const std::string& origin : value.node().origins) {
+      if (!is_view(value)) {
+        find_or_add(region.origins, origin);
+      } else if (!contains(view_base(value).node().origins, origin)) {
+        find_or_add(region.origins_of_views, origin);
+      }
+    }
+  }
+
   Value clone(Region& region, Value value) {
     if (const auto found = region.clones.find(value); found != region.clones.end())
       return found->second;
@@ -135,7 +146,7 @@ class Outliner {
     } else {
       const Values operands =
           transformed(value.node().operands, [&](Value x) { return clone(region, x); });
-      for (const std::string& origin : value.node().origins) find_or_add(region.origins, origin);
+      note_origins(region, value);
       if (ir::is_any<op::Custom>(value)) {
         ir::Node& custom = region.graph->append(value.node().op, operands);
         for (int i = 0; i < length(custom.results); ++i)
@@ -182,6 +193,7 @@ class Outliner {
     fusion.region = std::move(region.graph);
     ir::Node& node = fused_->append(std::move(fusion), region.operands);
     node.origins = std::move(region.origins);
+    for (const std::string& origin : region.origins_of_views) find_or_add(node.origins, origin);
     return node;
   }
 

@@ -128,8 +128,10 @@ void Ranges::spread_backward(Value value) {
   const bool exact = needs_exact_operands(value) || ((hazards(value) & kExact) != 0 && !stops);
   const bool read_wide = is_contraction(value) || is_standalone(value) || overwrites_state(value) ||
                          (is_view(value) && (hazards(value) & kReadWide) != 0);
-  for (const Value operand : value.node().operands)
-    add(operand, (exact ? kExact : 0) | (read_wide ? kReadWide : 0));
+  for (const Value operand : value.node().operands) {
+    const bool is_kept_weight = (hazards(value) & kKept) != 0 && is_constant(view_base(operand));
+    add(operand, (exact ? kExact : 0) | (read_wide || is_kept_weight ? kReadWide : 0));
+  }
 }
 
 }  // namespace taut::passes

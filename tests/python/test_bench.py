@@ -26,14 +26,15 @@ def events(taut, name):
     return [event for event in trace if event["name"] == name]
 
 
-def test_the_figures_follow_from_the_traced_queries(taut, bench):
+def test_the_figures_follow_from_the_traced_queries(taut, bench, device):
     load = ["--duration=0", "--iterations=40", "--streams=3", "--percentile=50,97.5", "--transfers"]
     shown, figures = bench(*load, "--trace=trace.json")
     parts = {name: events(taut, name) for name in ("upload", "compute", "download", "enqueue")}
     assert figures["queries"] == len(parts["compute"]) >= 120
     assert len({event["tid"] for event in parts["compute"]}) == 3
     for name, traced in parts.items():
-        times = np.sort([event["dur"] / 1e3 for event in traced])
+        assert bool(traced) == (device != "cpu" or name in ("compute", "enqueue"))
+        times = np.sort([event["dur"] / 1e3 for event in traced] or [0])
         above = int(0.025 * len(times))
         want = [times[0], times.mean(), np.median(times), times[-1 - above], times[-1]]
         got = [figures[f"{name}_ms"][key] for key in ("min", "mean", "median", "p97.5", "max")]

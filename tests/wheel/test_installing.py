@@ -2,6 +2,7 @@
 
 import sys
 
+import onnx
 import pytest
 from manual import promised_output, snippets
 from programs import call
@@ -39,6 +40,17 @@ def test_the_wheel_needs_no_development_package(venv, root):
         for line in call("ldd", path).splitlines():
             name, _, found = line.strip().partition(" => ")
             assert not found or found.startswith(str(venv)) or name.startswith(SYSTEM), line
+
+
+def test_polygraphy_and_compare_find_their_partners(venv, root):
+    [wheel] = root.glob("dist/taut-*.whl")
+    call("pip", "install", wheel, "polygraphy<0.55", "onnx", "onnxruntime")
+    text = '<ir_version: 10, opset_import: ["": 21]> g (float[4] x) => (float[4] y) { y = Exp(x) }'
+    onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    assert "PASSED" in call("polygraphy", "run", "model.onnx", "--taut", "--onnxrt")
+    assert "agrees" in call("taut", "compare", "model.onnx", "--against=onnxruntime")
+    (venv / "bin/trtexec").symlink_to("taut")
+    assert "Throughput" in call("trtexec", "--onnx=model.onnx", "--duration=0")
 
 
 def test_the_cuda_extra_brings_nvidias_compiler(venv, root):

@@ -2,6 +2,7 @@
 // gives back every node that it can.
 #include "tools/accuracy/fix.h"
 
+#include "api/network_state.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "tools/accuracy/minimize.h"
@@ -24,6 +25,20 @@ Axes suspect_steps(const Findings& layers, int step_count) {
     if (!layer.difference.agrees && layer.step >= 0) steps.push_back(layer.step);
   }
   return concatenated(steps, axis_range(0, step_count));
+}
+
+/// Any node of a fused operation widens all of it. Users expect to be told its matmul, so those go
+/// first, where `minimize` keeps them.
+Names products_first(Names nodes, const onnx::Model& model) {
+  const std::set<std::string> types{"Attention", "Conv", "ConvTranspose",
+                                    "Einsum",    "Gemm", "MatMul"};
+  std::set<std::string> products;
+  for (const onnx::Node& node : model.nodes) {
+    if (types.contains(node.type)) products.insert(node.name);
+  }
+  std::ranges::stable_partition(nodes,
+                                [&](const std::string& node) { return products.contains(node); });
+  return nodes;
 }
 
 /// Whether any step had a node to add.
@@ -71,7 +86,8 @@ std::optional<Fix> find_fix(Comparison& comparison) {
     fix.nodes = {"*"};  // what is wrong was folded into the weights, and is in no step
     return fix;
   }
-  fix.nodes = minimize(nodes, holds);
+  fix.nodes =
+      minimize(products_first(nodes, NetworkAccess::model(*comparison.subject().network())), holds);
   return fix;
 }
 

@@ -167,8 +167,11 @@ Load send_queries(BoundRun& first, const Workload& workload, const Options& opti
   const Clocks clocks{{}, *origin};
   std::vector<std::future<Load>> parts;
   parts.reserve(senders.size());
-  for (Sender& sender : senders)
-    parts.push_back(std::async(std::launch::async, &Sender::send, &sender, std::cref(clocks)));
+  // The first stays on this thread, whose OpenMP team would otherwise count against the cores.
+  for (Sender& sender : senders) {
+    parts.push_back(std::async(parts.empty() ? std::launch::deferred : std::launch::async,
+                               &Sender::send, &sender, std::cref(clocks)));
+  }
 
   Load load;
   for (std::future<Load>& future : parts) {

@@ -44,7 +44,7 @@ plan::Variant variant_of(const loop::Scatter& scatter) {
 }
 
 Candidate with_tail(const std::string& name, const plan::Step& head, const SplitEpilogue& split) {
-  plan::Variant variant{name + " " + to_string(split), {head}, split.scratch_bytes};
+  plan::Variant variant{name + to_string(split), {head}, split.scratch_bytes};
   if (split.tail) {
     const auto usual = match_requantization(*split.tail);
     variant.steps.push_back(usual ? plan::make_step(*usual) : loop_step(*split.tail));

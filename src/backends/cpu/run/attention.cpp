@@ -69,11 +69,22 @@ class AttentionLaunch : public Launch {
   }
 
  private:
-  const float* rows_as_floats(const void* first, const Heads& operand, int64_t rows,
-                              int64_t width) const {
+  struct Rows {
+    const float* first;
+    int64_t stride;
+  };
+
+  /// Other heads lie between the rows, so each row is converted by itself.
+  Rows rows_as_floats(const void* first, const Heads& operand, int64_t rows, int64_t width) const {
+    const int64_t stride = operand.strides[2];
+    if (attention_.type == DataType::float32) return {static_cast<const float*>(first), stride};
     thread_local std::vector<float> storage;
-    return as_floats(first, attention_.type, span_of({rows, width}, {operand.strides[2], 1}),
-                     storage);
+    storage.resize(rows * width);
+    for (int64_t row = 0; row < rows; ++row) {
+      convert(runtime::offset_by(first, storage_bytes(attention_.type, row * stride)),
+              attention_.type, storage.data() + row * width, DataType::float32, width);
+    }
+    return {storage.data(), width};
   }
 
   void pack_head(const runtime::Call& call, int64_t batch, int64_t head, float* keys,
@@ -82,8 +93,10 @@ class AttentionLaunch : public Launch {
       return rows_as_floats(operand.row(call, attention_.type, batch, head, 0), operand, keys_,
                             width);
     };
-    pack_panels(matrix(key_, depth_), depth_, keys_, 1, key_.strides[2], keys);
-    pack_panels(matrix(value_, value_depth_), keys_, value_depth_, value_.strides[2], 1, values);
+    Rows rows = matrix(key_, depth_);
+    pack_panels(rows.first, depth_, keys_, 1, rows.stride, keys);
+    rows = matrix(value_, value_depth_);
+    pack_panels(rows.first, keys_, value_depth_, rows.stride, 1, values);
   }
 
   /// Turns one query's scores into weights that sum to 1.
@@ -111,12 +124,12 @@ class AttentionLaunch : public Launch {
     const auto rows_of = [](const float* matrix, int64_t stride) {
       return [=](int64_t row, const float** runs) { *runs = matrix + row * stride; };
     };
-    const float* queries =
+    const Rows queries =
         rows_as_floats(query_.row(call, attention_.type, batch, head, first), query_, rows, depth_);
     multiply({.rows = rows,
               .columns = keys_,
               .depth = depth_,
-              .locate = rows_of(queries, query_.strides[2]),
+              .locate = rows_of(queries.first, queries.stride),
               .packed = keys,
               .result = scores,
               .stride = keys_});

@@ -42,9 +42,9 @@ function startTimeline() {
 
 function startRoofline() {
   const shown = steps.filter((step) => step.flops > 0 && step.bytes > 0 && step.ms > 0);
-  if (shown.length === 0) return caption("roofline", "no contraction has sizes known before the run");
+  if (shown.length === 0) return caption("roofline", "no contraction has known sizes");
   const bandwidth = `${bytesText(data.bytes_per_ms * 1000)}/s`;
-  caption("roofline", `contractions, under the measured ${rateText(data.flops_per_ms)} and ${bandwidth}`);
+  caption("roofline", `measured: ${rateText(data.flops_per_ms)}, ${bandwidth}`);
   const ridge = data.flops_per_ms / data.bytes_per_ms;
   const intensity = (step) => step.flops / step.bytes;
   const rate = (step) => step.flops / step.ms;
@@ -64,7 +64,7 @@ function startRoofline() {
 }
 
 function startMemory() {
-  if (!data.memory) return caption("memory", "it is made during each run, since data decides sizes or branches");
+  if (!data.memory) return caption("memory", "it is made during each run");
   const { bytes, blocks } = data.memory;
   caption("memory", `${bytesText(sum(blocks.map((block) => block.bytes)))} of activations in ${bytesText(bytes)}`);
   const left = 56;

@@ -10,7 +10,7 @@ function showHeading() {
     data.inputs.slice(0, 4).join(", ") + (data.inputs.length > 4 ? ", …" : ""),
   ].join(" · ");
   const figures = [
-    ["nodes", new Set(steps.flatMap((step) => step.nodes)).size],
+    ["source nodes", new Set(steps.flatMap((step) => step.nodes)).size],
     ["steps", steps.length],
     ["their time", timeText(totalMs)],
   ];
