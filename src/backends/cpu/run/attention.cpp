@@ -81,7 +81,7 @@ class AttentionLaunch : public Launch {
     thread_local std::vector<float> storage;
     storage.resize(rows * width);
     for (int64_t row = 0; row < rows; ++row) {
-      convert(runtime::offset_by(first, storage_bytes(attention_.type, row * stride)),
+      convert(static_cast<const char*>(first) + storage_bytes(attention_.type, row * stride),
               attention_.type, storage.data() + row * width, DataType::float32, width);
     }
     return {storage.data(), width};
