@@ -16,10 +16,10 @@ demo:
 	PYTHONPATH=build/python $(PYTHON) samples/similarity.py
 
 test:
-	scripts/setup --browser --rust $(SETUP_FLAGS)
+	scripts/setup --browser --hosts --rust $(SETUP_FLAGS)
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest tests/python tests/package tests/docs
+	$(PYTHON) -m pytest tests/python tests/package tests/hosts tests/docs
 	$(MAKE) test-rust
 
 test-rust:
@@ -31,12 +31,13 @@ test-rust:
 test-wheel: wheel
 	$(PYTHON) -m pytest tests/wheel
 
-# auditwheel copies in the libraries that a system may lack.
+# auditwheel copies in the libraries that a system may lack. MPI must be the one that mpirun is of.
 wheel:
-	scripts/setup --cuda --wheel
+	scripts/setup --cuda --hosts --wheel
 	rm -rf build-wheel/dist dist/taut-*.whl
 	$(PYTHON) -m pip wheel --no-build-isolation --no-deps --wheel-dir build-wheel/dist .
-	PATH=$(CURDIR)/.venv/bin:$$PATH auditwheel repair --wheel-dir dist build-wheel/dist/*.whl
+	PATH=$(CURDIR)/.venv/bin:$$PATH auditwheel repair --exclude 'libmpi.so*' --wheel-dir dist \
+	  build-wheel/dist/*.whl
 
 # Only the runtime is built again. ThreadSanitizer needs addresses that are not randomised.
 test-threads:
@@ -49,12 +50,12 @@ test-threads:
 	  $(PYTHON) -m pytest tests/python/test_serving.py -s -k 'eight_threads and cpu'
 
 test-models:
-	scripts/setup --models
+	scripts/setup --hosts --models
 	$(MAKE) all
 	$(PYTHON) -m pytest tests/models tests/package tests/docs/test_python.py --model-folder $(MODELS)
 
 lint:
-	scripts/setup --lint --rust
+	scripts/setup --hosts --lint --rust
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	$(C_FILES) | xargs clang-format --dry-run --Werror
 	$(PYTHON) scripts/tidy.py build

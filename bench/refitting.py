@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 import zoo
 from common import Taut
+
+import onnx
 
 
 def export(folder: Path) -> None:

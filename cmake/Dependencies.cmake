@@ -32,6 +32,24 @@ else()
   message(STATUS "Taut: building without oneDNN; the CPU uses Taut's own kernels only")
 endif()
 
+if(TAUT_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)  # its C interface is enough
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(NOT MPI_CXX_FOUND)
+  message(STATUS "Taut: building without MPI; ranks then need the caller's NCCL communicator")
+endif()
+
+# Only the headers are needed: ONNX Runtime hands a provider its functions.
+if(TAUT_ONNXRUNTIME)
+  find_path(TAUT_ONNXRUNTIME_INCLUDE onnxruntime_ep_c_api.h
+            HINTS ${PROJECT_SOURCE_DIR}/.venv/onnxruntime/include
+            PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+endif()
+if(NOT TAUT_ONNXRUNTIME OR NOT TAUT_ONNXRUNTIME_INCLUDE)
+  message(STATUS "Taut: building without the ONNX Runtime provider")
+endif()
+
 # The project's Python environment, or the one that pip builds a wheel in.
 file(GLOB wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages)
 if(SKBUILD)

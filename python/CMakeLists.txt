@@ -10,14 +10,17 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/taut)
 set_target_properties(_native PROPERTIES LINK_OPTIONS "${link_options}"
                       LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/taut")
 
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/taut taut/*.py taut/py.typed)
-file(GLOB old_links ${package}/*.py)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/taut taut/*.py
+     taut/py.typed)
+file(GLOB old_links ${package}/*.py ${package}/*/*.py)
 file(REMOVE ${old_links} ${package}/py.typed)
-file(MAKE_DIRECTORY ${package})
 foreach(name ${files})
+  cmake_path(GET name PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/taut/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../bin ${package}/bin SYMBOLIC)
+file(CREATE_LINK ../../lib ${package}/lib SYMBOLIC)
 
 nanobind_add_stub(_native_stub MODULE _native OUTPUT ${package}/_native.pyi PYTHON_PATH ${package}
                   DEPENDS _native)

@@ -14,7 +14,8 @@ target_compile_features(taut_plugin INTERFACE cxx_std_20)
 set_target_properties(taut_plugin PROPERTIES EXPORT_NAME plugin)
 
 # The runtime needs types and scalar functions, but no graph.
-set(runtime_extras ir/function.cpp ir/type.cpp api/context.cpp api/engine.cpp api/plan.cpp)
+set(runtime_extras ir/collective.cpp ir/function.cpp ir/type.cpp api/communicator.cpp api/context.cpp
+                   api/engine.cpp api/plan.cpp)
 list(TRANSFORM runtime_extras PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 taut_sources(runtime_sources base shape loop plan runtime api/c)
 add_library(taut_runtime SHARED ${runtime_sources} ${runtime_extras}

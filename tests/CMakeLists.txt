@@ -23,6 +23,10 @@ add_test(NAME device COMMAND taut_device_tests)
 
 install(TARGETS taut_device_tests COMPONENT tests EXCLUDE_FROM_ALL)
 
-# So that the linter reads it. The Python tests build it as a user would.
-add_library(taut_sample_plugin OBJECT ${PROJECT_SOURCE_DIR}/samples/plugin/plugin.cpp)
-target_link_libraries(taut_sample_plugin PRIVATE taut_plugin)
+# So that the linter reads them. The Python tests build them as a user would.
+add_library(taut_samples OBJECT ../samples/plugin/plugin.cpp ../samples/digits/digits.cpp)
+target_link_libraries(taut_samples PRIVATE taut_plugin)
+find_path(TAUT_STB_INCLUDE stb/stb_image.h)
+if(TAUT_STB_INCLUDE)
+  target_sources(taut_samples PRIVATE ../samples/classify/classify.cpp)
+endif()

@@ -88,6 +88,29 @@ TautStatus taut_network_add_gather(TautNetwork* network, const char* data, const
                                    int64_t axis, const char** value);
 
 enum {
+  TAUT_COLLECTIVE_ALL_REDUCE,
+  TAUT_COLLECTIVE_ALL_GATHER,
+  TAUT_COLLECTIVE_REDUCE_SCATTER,
+  TAUT_COLLECTIVE_BROADCAST,
+  TAUT_COLLECTIVE_REDUCE,
+  TAUT_COLLECTIVE_GATHER,
+  TAUT_COLLECTIVE_SCATTER,
+  TAUT_COLLECTIVE_ALL_TO_ALL
+};
+enum {
+  TAUT_REDUCTION_SUM,
+  TAUT_REDUCTION_MEAN,
+  TAUT_REDUCTION_PRODUCT,
+  TAUT_REDUCTION_MIN,
+  TAUT_REDUCTION_MAX
+};
+
+TautStatus taut_network_set_ranks(TautNetwork* network, int32_t count);
+TautStatus taut_network_add_collective(TautNetwork* network, const char* input, int32_t kind,
+                                       int32_t reduction, int64_t axis, int32_t root,
+                                       const char** value);
+
+enum {
   TAUT_ATTRIBUTE_INTEGER,  /* int64_t */
   TAUT_ATTRIBUTE_REAL,     /* double */
   TAUT_ATTRIBUTE_TEXT,     /* char, to its closing zero */
@@ -110,6 +133,53 @@ TautStatus taut_network_add_operator(TautNetwork* network, const char* type,
                                      const char* const* inputs, size_t input_count,
                                      const TautAttribute* attributes, size_t attribute_count,
                                      const char** values, size_t value_count);
+
+/* ---- Partitions, as in <taut/partition.h>. */
+
+typedef struct {
+  size_t struct_size;
+  const char* const* excluded;
+  size_t excluded_count;
+  const TautTensor* weights; /* They are copied. */
+  size_t weight_count;
+} TautPartitionOptions;
+
+typedef struct {
+  size_t struct_size;
+  const char *name, *type, *reason;
+} TautNodeSupport;
+
+typedef struct {
+  size_t struct_size;
+  const int32_t* nodes;
+  size_t node_count;
+  const char* const* inputs;
+  size_t input_count;
+  const char* const* outputs;
+  size_t output_count;
+} TautSubgraph;
+
+typedef struct {
+  size_t struct_size;
+  const TautNodeSupport* const* nodes;
+  size_t node_count;
+  const TautSubgraph* const* subgraphs;
+  size_t subgraph_count;
+} TautPartitionDescription;
+
+typedef struct TautPartition TautPartition;
+
+/* In both, `options` may be NULL. */
+TautStatus taut_partition_read_onnx(const char* path, const TautPartitionOptions* options,
+                                    TautPartition** partition);
+TautStatus taut_partition_parse_onnx(const void* data, size_t bytes,
+                                     const TautPartitionOptions* options,
+                                     TautPartition** partition);
+void taut_partition_destroy(TautPartition* partition);
+TautStatus taut_partition_describe(const TautPartition* partition,
+                                   const TautPartitionDescription** made);
+TautStatus taut_partition_network(const TautPartition* partition, int32_t subgraph,
+                                  TautNetwork** network);
 
 /* ---- Building. <taut/config.h> says what the options mean. */
 

@@ -105,6 +105,22 @@ TautStatus taut_engine_describe(const TautEngine* engine, const TautDescription*
 TautStatus taut_engine_needed_memory_bytes(const TautEngine* engine, const TautTensor* inputs,
                                            size_t input_count, int64_t* bytes);
 
+/* ---- Communicators. A timeout of 0 is 60 seconds. */
+
+typedef struct TautCommunicator TautCommunicator;
+
+/* `device` may be NULL. */
+TautStatus taut_communicator_world(const TautDevice* device, double timeout_seconds,
+                                   TautCommunicator** communicator);
+TautStatus taut_communicator_from_nccl(void* nccl, TautDevice device, double timeout_seconds,
+                                       TautCommunicator** communicator);
+TautStatus taut_communicator_from_mpi(int32_t mpi, double timeout_seconds,
+                                      TautCommunicator** communicator);
+void taut_communicator_destroy(TautCommunicator* communicator);
+int32_t taut_communicator_rank(const TautCommunicator* communicator);
+int32_t taut_communicator_size(const TautCommunicator* communicator);
+TautDevice taut_communicator_device(const TautCommunicator* communicator);
+
 /* ---- Contexts, which one thread uses at a time. A `stream` is a cudaStream_t. */
 
 typedef struct {
@@ -156,6 +172,9 @@ TautStatus taut_context_check(TautContext* context);
 TautStatus taut_context_submit(TautContext* context, void* stream,
                                void (*done)(void* user, TautStatus status, const char* message),
                                void* user);
+
+TautStatus taut_context_set_communicator(TautContext* context,
+                                         const TautCommunicator* communicator);
 
 /* -1 lets each run choose. */
 TautStatus taut_context_set_profile(TautContext* context, int32_t number);

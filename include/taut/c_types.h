@@ -22,7 +22,8 @@ enum {
   TAUT_DEVICE_FAULT,
   TAUT_INTERNAL,
   TAUT_MISSING_PLUGIN,
-  TAUT_PLUGIN_FAILED
+  TAUT_PLUGIN_FAILED,
+  TAUT_COMMUNICATION_FAILED
 };
 
 /* Those of less than a byte are packed, with the first element in the lowest bits. */
@@ -140,6 +141,7 @@ typedef struct {
   int32_t is_stripped;
   const TautTensorInfo* const* watchables; /* Of an engine. */
   size_t watchable_count;
+  int32_t ranks; /* Of a plan. */
 } TautDescription;
 
 typedef struct {

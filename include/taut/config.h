@@ -39,6 +39,9 @@ struct ShapeRange {
   Shape opt = {};
   Shape max = {};
 
+  /// For an entry of `max`.
+  static constexpr std::int64_t kUnbounded = std::int64_t{1} << 62;
+
   static ShapeRange fixed(const Shape& shape) { return {shape, shape, shape}; }
 };
 

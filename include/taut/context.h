@@ -1,5 +1,6 @@
 #pragma once
 
+#include <taut/communicator.h>
 #include <taut/device.h>
 #include <taut/tensor.h>
 
@@ -88,6 +89,9 @@ class Context {
   void set_profile(std::optional<int> number);
   /// The one that the bound shapes run in.
   int profile();
+
+  /// A plan for several ranks needs one of that size, on the engine's device.
+  void set_communicator(const Communicator& communicator);
 
   /// Does now all that the first two runs of the bound tensors would do besides running: it plans,
   /// allocates, asks any output allocator, and records the CUDA graph.

@@ -15,10 +15,11 @@ enum class ErrorCode {
   device_unavailable,  ///< The device, or a library that it needs, is missing.
   cancelled,           ///< The progress callback stopped the build.
   out_of_memory,
-  device_fault,    ///< The driver or a vendor library failed.
-  internal,        ///< A bug in Taut.
-  missing_plugin,  ///< A plan needs a plugin that is not registered.
-  plugin_failed,   ///< A plugin reported a failure, or broke a rule of its interface.
+  device_fault,          ///< The driver or a vendor library failed.
+  internal,              ///< A bug in Taut.
+  missing_plugin,        ///< A plan needs a plugin that is not registered.
+  plugin_failed,         ///< A plugin reported a failure, or broke a rule of its interface.
+  communication_failed,  ///< Another rank has stopped, or runs other collectives.
 };
 
 /// The one exception type that Taut throws.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <taut/collective.h>
 #include <taut/tensor.h>
 
 #include <cstdint>
@@ -71,6 +72,12 @@ class Network {
   Value add_concatenation(const std::vector<Value>& inputs, std::int64_t axis);
   Value add_gather(const Value& data, const Value& indices, std::int64_t axis = 0);
 
+  /// States how many ranks run the network together, which its collectives need to know.
+  void set_ranks(int count);
+  /// Every rank must have the same ones in the same order, on tensors of one shape, and must use
+  /// their results.
+  Value add_collective(const Value& input, Collective kind, const CollectiveOptions& options = {});
+
   /// Adds a plugin, or any ONNX operator that Taut supports. That has the meaning that the parsed
   /// model's opset gives it or, in a network that started empty, that of opset 23.
   std::vector<Value> add_operator(const std::string& type, const std::vector<Value>& inputs,
@@ -97,8 +104,6 @@ class Network {
   friend class Builder;
   friend struct NetworkAccess;
   friend Plan refit(const Plan& plan, const Network& network);
-  friend Network parse_onnx(const std::string& path);
-  friend Network parse_onnx(std::span<const std::byte> bytes);
 
   std::unique_ptr<State> state_;
 };

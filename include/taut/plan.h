@@ -34,6 +34,8 @@ class Plan {
   /// The architectures that the plan has code for, as `DeviceInfo` names them.
   std::vector<std::string> targets() const;
   std::vector<State> states() const;
+  /// How many run it together. 0 if the network did not say.
+  int ranks() const;
 
   /// Those that `refit` can replace: none, unless the plan was built `refittable`.
   std::vector<TensorInfo> weights() const;

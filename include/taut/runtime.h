@@ -1,6 +1,7 @@
 // Everything needed to load and run plans. Link with taut::runtime.
 #pragma once
 
+#include <taut/communicator.h>
 #include <taut/device.h>
 #include <taut/engine.h>
 #include <taut/error.h>

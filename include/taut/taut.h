@@ -4,5 +4,6 @@
 #include <taut/builder.h>
 #include <taut/config.h>
 #include <taut/network.h>
+#include <taut/partition.h>
 #include <taut/refit.h>
 #include <taut/runtime.h>

@@ -64,7 +64,7 @@ void add_contexts(nb::module_& module) {
       .def("needed_memory_bytes", &Engine::needed_memory_bytes, WithoutGil());
 
   nb::class_<Library>(module, "Library")
-      .def(nb::init<nb::object, nb::object, MakeOutput, nb::callable, bool>(), "kind"_a,
+      .def(nb::init<nb::object, nb::object, MakeOutput, FindStream, bool>(), "kind"_a,
            "expose"_a.none(), "make"_a, "stream"_a, "waits"_a);
 
   nb::class_<Session>(module, "Context")
@@ -92,6 +92,7 @@ void add_contexts(nb::module_& module) {
       .def("stream", &Session::stream)
       .def("output_shape", in_turn(&Context::output_shape))
       .def("set_profile", in_turn(&Context::set_profile), "number"_a.none())
+      .def("set_communicator", in_turn(&Context::set_communicator))
       .def("profile", in_turn(&Context::profile))
       .def("synchronize", in_turn(&Context::synchronize))
       .def("check", in_turn(&Context::check))

@@ -22,8 +22,7 @@ const Exchange* exchange_of(nb::handle kind) {
 
 }  // namespace
 
-Library::Library(nb::object kind, nb::object expose, MakeOutput make, nb::callable stream,
-                 bool waits)
+Library::Library(nb::object kind, nb::object expose, MakeOutput make, FindStream stream, bool waits)
     : kind(std::move(kind)),
       expose(std::move(expose)),
       make(std::move(make)),

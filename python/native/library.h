@@ -6,6 +6,7 @@
 
 namespace taut::python {
 
+using FindStream = nb::typed<nb::callable, std::uintptr_t()>;
 /// Makes an output from its name, shape and type, and returns it with its address.
 using MakeOutput =
     nb::typed<nb::callable, std::pair<nb::object, std::uintptr_t>(
@@ -14,14 +15,14 @@ using MakeOutput =
 /// How a call reads and makes the arrays of one library, with as little Python as it can.
 struct Library {
   /// `expose` turns an object of `kind` into what `Array::from` takes, or is None if it is that.
-  Library(nb::object kind, nb::object expose, MakeOutput make, nb::callable stream, bool waits);
+  Library(nb::object kind, nb::object expose, MakeOutput make, FindStream stream, bool waits);
 
   /// Sets `view` if the value is of this kind and can be read. `held` keeps what that needs alive.
   bool read(nb::handle value, TensorView& view, std::vector<Array>& held) const;
 
   nb::object kind, expose;
   MakeOutput make;
-  nb::callable stream;  ///< Gives the handle of the one to run on.
+  FindStream stream;  ///< Gives the handle of the one to run on.
   bool waits;
 
  private:

@@ -93,6 +93,8 @@ NB_MODULE(_native, module) {
   add_devices(module);
   add_arrays(module);
   add_networks(module);
+  add_partitions(module);
+  add_communicators(module);
   add_plans(module);
   add_contexts(module);
 }

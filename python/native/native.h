@@ -48,6 +48,8 @@ inline std::string path_of(const nb::bytes& name) { return {name.c_str(), name.s
 // One file each.
 void add_arrays(nb::module_& module);
 void add_networks(nb::module_& module);
+void add_partitions(nb::module_& module);
+void add_communicators(nb::module_& module);
 void add_plans(nb::module_& module);
 void add_contexts(nb::module_& module);
 

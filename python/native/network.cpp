@@ -45,6 +45,17 @@ void add_operands(nb::module_& module) {
   nb::enum_<Pooling>(module, "Pooling")
       .value("max", Pooling::max)
       .value("average", Pooling::average);
+  nb::enum_<Collective> collectives(module, "Collective");
+  for (int number = 0; number <= static_cast<int>(Collective::all_to_all); ++number) {
+    const auto kind = static_cast<Collective>(number);
+    collectives.value(to_string(kind).c_str(), kind);
+  }
+  nb::enum_<CollectiveReduction>(module, "Reduction")
+      .value("sum", CollectiveReduction::sum)
+      .value("mean", CollectiveReduction::mean)
+      .value("product", CollectiveReduction::product)
+      .value("min", CollectiveReduction::min)
+      .value("max", CollectiveReduction::max);
   nb::class_<Value>(module, "Value").def(nb::init<std::string>()).def_ro("name", &Value::name);
   nb::class_<WindowOptions>(module, "Window").def(nb::init<Shape, Shape, Shape>());
   nb::class_<TensorInfo>(module, "TensorInfo")
@@ -98,6 +109,12 @@ void add_networks(nb::module_& module) {
       .def("add_transpose", &Network::add_transpose)
       .def("add_concatenation", &Network::add_concatenation)
       .def("add_gather", &Network::add_gather)
+      .def("set_ranks", &Network::set_ranks)
+      .def("add_collective",
+           [](Network& self, const Value& input, Collective kind, CollectiveReduction reduction,
+              std::int64_t axis, int root) {
+             return self.add_collective(input, kind, {reduction, axis, root});
+           })
       .def("mark_output", &Network::mark_output)
       .def("set_outputs", &Network::set_outputs)
       .def("mark_all_outputs", &Network::mark_all_outputs)

@@ -107,6 +107,7 @@ void add_plan(nb::module_& module) {
       .def("precision", &Plan::precision)
       .def("targets", &Plan::targets)
       .def("states", &Plan::states)
+      .def("ranks", &Plan::ranks)
       .def("weights", &Plan::weights)
       .def("is_stripped", &Plan::is_stripped)
       .def("strip_weights", &strip_weights, WithoutGil())

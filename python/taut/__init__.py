@@ -6,11 +6,14 @@ outputs = engine(input_ids=ids)
 
 from . import _native
 from ._builder import Builder, merge_timing_cache
+from ._communicator import Communicator
 from ._context import Context, StepTime
 from ._engine import Engine, build, load
 from ._errors import Error
+from ._frameworks import from_torch, torch_backend
 from ._network import Network, Value, parse_onnx
 from ._options import BuildOptions, Calibration
+from ._partition import NodeSupport, Partition, Subgraph, ort_provider_path, partition_onnx
 from ._plan import Plan
 from ._process import DeviceInfo, load_plugins, query_device, register_elementwise
 from ._progress import Progress
@@ -23,25 +26,33 @@ __all__ = [
     "BuildOptions",
     "Builder",
     "Calibration",
+    "Communicator",
     "Context",
     "DeviceInfo",
     "Engine",
     "Error",
     "Network",
+    "NodeSupport",
+    "Partition",
     "Plan",
     "Progress",
     "ShapeRange",
     "StepTime",
+    "Subgraph",
     "Tensor",
     "TensorInfo",
     "Value",
     "build",
+    "from_torch",
     "load",
     "load_plugins",
     "merge_timing_cache",
+    "ort_provider_path",
     "pack_sequence",
     "parse_onnx",
+    "partition_onnx",
     "query_device",
     "register_elementwise",
+    "torch_backend",
     "unpack_sequence",
 ]

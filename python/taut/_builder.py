@@ -57,7 +57,8 @@ def _build(
 
         def next_batch() -> Batch | None:
             # An early end would be taken for all the data, and written to the cache.
-            answer = relay.ask(lambda: [read()], [])
+            unanswered: list[Batch | None] = []
+            answer = relay.ask(lambda: [read()], unanswered)
             if not answer:
                 raise Error("the build was cancelled", "cancelled")
             return answer[0]

@@ -105,7 +105,7 @@ def _run_in_place(
 
 
 def call(native: _native.Context, signature: Signature, inputs: Arrays) -> Arrays:
-    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, and costs less."""
+    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, for less."""
     first = next(iter(inputs.values()), None)
     kind = kind_of(first)
     if isinstance(kind, Streamed) and not signature.states and kind.is_on(first, signature.device):

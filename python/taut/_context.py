@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from . import _native
 from ._arrays import kind_of, lent, naming
 from ._calling import Arrays, Signature, call, for_another_thread, leader
+from ._communicator import Communicator
 from ._errors import Error
 from ._host import to_numpy
 from ._kinds import Kind, MakeOutput
@@ -151,6 +152,7 @@ class Context:
         """What the last `enqueue` writes to: the bound array, a new one, or part of a state's. The
         last two are waited for, unless their library has a current stream."""
         signature = self._signature
+        made: Any
         if name in signature.states:
             made = self._native.state(name, signature.states[name])
         elif name in signature.outputs and (name in self._bound or name in self._made):
@@ -178,6 +180,10 @@ class Context:
         """The one that the bound shapes run in."""
         return self._native.profile()
 
+    def set_communicator(self, communicator: Communicator) -> None:
+        """A plan for several ranks needs one of that size, on the engine's device."""
+        self._native.set_communicator(communicator._native)
+
     @property
     def memory_bytes(self) -> int:
         """The activation and workspace memory that it holds now."""
@@ -198,13 +204,21 @@ class Context:
 
     def set_profiler(self, profiler: Callable[[StepTime], object] | None) -> None:
         """With one, a run launches each step by itself, waits for it and reports its time."""
-        report = profiler and (lambda *time: profiler(StepTime(*time)))
-        self._native.set_profiler(report)
+
+        def report(*time: Any) -> None:
+            if profiler is not None:
+                profiler(StepTime(*time))
+
+        self._native.set_profiler(None if profiler is None else report)
 
     def set_watcher(
         self, watcher: Callable[[str, Any], object] | None, names: Iterable[str] = ()
     ) -> None:
         """With one, a run shows it these of `Engine.watchable_tensors`, or with no names all, by
         name and as NumPy arrays. The same kernels run as without."""
-        show = watcher and (lambda name, array: watcher(name, to_numpy(array)))
-        self._native.set_watcher(show, as_names(names))
+
+        def show(name: str, array: _native.Array) -> None:
+            if watcher is not None:
+                watcher(name, to_numpy(array))
+
+        self._native.set_watcher(None if watcher is None else show, as_names(names))

@@ -9,6 +9,7 @@ from ._builder import Builder
 from ._calling import Arrays, Signature, call, for_another_thread
 from ._context import Context, OutputAllocator, in_thread
 from ._errors import Error
+from ._frameworks import from_torch, is_torch_model, varying_axes
 from ._network import Model
 from ._options import BuildOptions
 from ._plan import Plan
@@ -151,8 +152,19 @@ class Engine:
         return f"<taut.Engine {ports}, {self._plan.precision} on {self.device}>"
 
 
-def build(model: Model, device: object = "auto", **options: Unpack[BuildOptions]) -> Engine:
-    """Builds a plan from an ONNX file, an `onnx.ModelProto` or a `Network`, and loads it."""
+def build(
+    model: Model | Any,
+    example_inputs: Any = None,
+    *,
+    device: object = "auto",
+    **options: Unpack[BuildOptions],
+) -> Engine:
+    """Builds a plan, and loads it. The model is an ONNX file, an `onnx.ModelProto`, a `Network`, or
+    a PyTorch module with example inputs, whose axes are dynamic where `shapes` lets them vary."""
+    if is_torch_model(model):
+        model = from_torch(model, example_inputs, dynamic_axes=varying_axes(options))
+    elif example_inputs is not None:
+        raise Error("only a PyTorch module takes example inputs; name a device as device=...")
     return Engine(Builder(device).build(model, **options), device)
 
 

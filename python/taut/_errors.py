@@ -18,6 +18,7 @@ ErrorCode = Literal[
     "internal",
     "missing_plugin",
     "plugin_failed",
+    "communication_failed",
 ]
 Choice = TypeVar("Choice", bound=enum.Enum)
 

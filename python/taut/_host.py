@@ -15,7 +15,7 @@ def from_numpy(value: Any) -> Array:
     if type(value) is np.ndarray and value.flags.carray and (shared := Array.of(value)):
         return shared
     try:
-        array = np.require(value, requirements="CAE")
+        array = np.require(value, requirements=["C", "A", "E"])
     except (TypeError, ValueError) as error:
         raise Error(f"it is not an array: {error}") from None
     name = type_name(array.dtype)

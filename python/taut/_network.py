@@ -16,6 +16,10 @@ from ._types import TensorInfo, as_names, as_shape, describe, type_name
 
 Activation = Literal["relu", "sigmoid", "tanh", "gelu", "gelu_tanh", "silu"]
 ElementWise = Literal["add", "subtract", "multiply", "divide", "minimum", "maximum", "power"]
+Collective = Literal[
+    "all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "gather", "scatter",
+    "all_to_all",
+]  # fmt: skip
 
 
 class ModelProto(Protocol):
@@ -180,6 +184,26 @@ class Network:
         x, i = self._operands(data, indices)
         return Value(self._open.add_gather(x, i, axis).name)
 
+    def set_ranks(self, count: int) -> None:
+        """States how many ranks run the network together, which its collectives need to know."""
+        self._open.set_ranks(count)
+
+    def add_collective(
+        self,
+        input: Any,
+        kind: Collective,
+        *,
+        reduction: Literal["sum", "mean", "product", "min", "max"] = "sum",
+        axis: int = 0,
+        root: int = 0,
+    ) -> Value:
+        """Every rank must have the same ones in the same order, on tensors of one shape, and must
+        use their results. Each keyword matters only to the kinds that have such a thing."""
+        collective = choose(_native.Collective, kind, "the collective")
+        how = choose(_native.Reduction, reduction, "the reduction")
+        x = self._operand(input)
+        return Value(self._open.add_collective(x, collective, how, axis, root).name)
+
     def mark_output(self, value: Value, name: str) -> None:
         self._open.mark_output(self._operand(value), name)
 
@@ -214,22 +238,27 @@ class Network:
 Model = Network | Path | bytes | ModelProto
 
 
+def file_or_bytes(model: Path | bytes | ModelProto) -> tuple[bool, bytes]:
+    """Whether it is a file, and then its name or else its contents."""
+    if isinstance(model, str | os.PathLike):
+        return True, encoded(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return False, bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return False, model.SerializeToString()
+    raise Error(
+        f"a model is an ONNX file's path, its bytes, an onnx.ModelProto or a Network, "
+        f"not a {type(model).__name__}"
+    )
+
+
 def parse_onnx(model: Path | bytes | ModelProto) -> Network:
     """Reads a file with its external data, which must not change until the plan is built, or a
     model in memory."""
+    is_file, source = file_or_bytes(model)
     network = Network()
     with noting():
-        if isinstance(model, str | os.PathLike):
-            network._native = _native.Network.read(encoded(model))
-        elif isinstance(model, bytes | bytearray | memoryview):
-            network._native = _native.Network.parse(bytes(model))
-        elif hasattr(model, "SerializeToString"):
-            network._native = _native.Network.parse(model.SerializeToString())
-        else:
-            raise Error(
-                f"a model is an ONNX file's path, its bytes, an onnx.ModelProto or a Network, "
-                f"not a {type(model).__name__}"
-            )
+        network._native = (_native.Network.read if is_file else _native.Network.parse)(source)
     return network
 
 

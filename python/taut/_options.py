@@ -79,7 +79,7 @@ def _range(name: str, sizes: Any) -> _native.ShapeRange:
     return _native.ShapeRange(*shapes)
 
 
-def _profiles(options: BuildOptions) -> list[dict[str, _native.ShapeRange]]:
+def profiles_of(options: BuildOptions) -> list[dict[str, _native.ShapeRange]]:
     shapes, profiles = options.get("shapes"), options.get("profiles", ())
     if shapes and profiles:
         raise Error("shapes is short for one profile, so it cannot go with profiles")
@@ -114,7 +114,7 @@ def make_config(options: BuildOptions) -> _native.Config:
             raise TypeError(f"option {name} cannot be {value!r}") from None
     config.precision = choose(_native.Precision, options.get("precision", "fp32"), "precision")
     config.effort = choose(_native.Effort, options.get("effort", "normal"), "effort")
-    config.profiles = _profiles(options)
+    config.profiles = profiles_of(options)
     targets = options.get("targets", ())
     config.targets = targets.split(",") if isinstance(targets, str) else list(targets)
     config.states = [_native.State(old, new) for new, old in options.get("states", {}).items()]

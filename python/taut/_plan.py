@@ -92,6 +92,11 @@ class Plan:
         return {state.output: state.input for state in self._native.states()}
 
     @property
+    def ranks(self) -> int:
+        """How many run it together. 0 if the network did not say."""
+        return self._native.ranks()
+
+    @property
     def is_stripped(self) -> bool:
         return self._native.is_stripped()
 

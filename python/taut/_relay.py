@@ -19,7 +19,7 @@ class Relay:
         self._stops = False
 
     def ask(self, callback: Callable[[], Result], otherwise: Result) -> Result:
-        """For the work's threads. Gives `otherwise` once the waiting thread has met an exception."""
+        """For the work's threads. Gives `otherwise` once the waiting thread has raised."""
         answers: list[Result] = []
 
         def answer() -> None:

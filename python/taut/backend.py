@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.backend import base
+
+import onnx
 
 from ._engine import Engine, build
 from ._errors import Error
@@ -51,7 +52,7 @@ class BackendRep(base.BackendRep):
             known = dict(
                 options.get("shapes") or {}, **dict(zip(self._unranked, shapes, strict=True))
             )
-            return build(network, device, **options | {"shapes": known})
+            return build(network, device=device, **options | {"shapes": known})
 
         self._engine_for = engine_for
         if not self._unranked:

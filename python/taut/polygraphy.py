@@ -54,7 +54,7 @@ class TautRunner(BaseRunner):
             network.set_outputs(self._outputs)
         for name in self._excluded:
             network.unmark_output(name)
-        return build(network, self._device, **self._options)
+        return build(network, device=self._device, **self._options)
 
     def activate_impl(self) -> None:
         try:

@@ -64,6 +64,11 @@ Plan Builder::build(const Network& network, const BuilderConfig& config) const {
   builder::ProgressReporter progress(config.progress);
   progress.begin("importing", 1);
   const onnx::Model& model = network.state_->model;
+  if (model.ranks > 1 && config.calibration.next_batch) {
+    fail(ErrorCode::unsupported,
+         "a network for several ranks cannot be calibrated; quantize its layers yourself, or pack "
+         "its weights");
+  }
   const auto weights =
       config.refittable ? refittable_weights(model) : std::map<std::string, Tensor>();
   auto graph = onnx::Importer(model, config.profiles, weights).finish();
@@ -78,6 +83,7 @@ Plan Builder::build(const Network& network, const BuilderConfig& config) const {
   plan::Contents contents = builder::make_portable(*graph, config, weights);
   if (config.refittable) note_what_is_fixed(*contents.refitting, model, weights);
   contents.notes = std::move(notes);
+  contents.ranks = model.ranks;
   graph.reset();
   builder::add_targets(contents, device_, config, progress);
   return PlanAccess::make(std::move(contents));

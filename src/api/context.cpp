@@ -70,6 +70,10 @@ void Context::fit_memory() { idle().fit_memory(); }
 void Context::set_memory(void* memory, std::int64_t bytes) { idle().set_memory(memory, bytes); }
 void Context::set_profiler(Profiler profiler) { idle().set_profiler(std::move(profiler)); }
 
+void Context::set_communicator(const Communicator& communicator) {
+  idle().set_group(communicator.group_);
+}
+
 void Context::set_watcher(Watcher watcher, const std::vector<std::string>& names) {
   idle().set_watcher(std::move(watcher), names);
 }

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "api/network_state.h"
+#include "onnx/import.h"
 #include "onnx/outputs.h"
 #include "plan/program.h"
 
@@ -8,20 +9,6 @@ namespace taut {
 namespace {
 
 using Value = Network::Value;
-
-std::unique_ptr<Network::State> read_state(const SharedBytes& bytes,
-                                           const std::optional<std::string>& folder) {
-  auto state = std::make_unique<Network::State>();
-  onnx::Model& model = state->model = onnx::read_model(bytes, folder);
-  expect_supported(model);
-  sort_nodes(model);
-  for (const onnx::Input& input : model.inputs) state->names.insert(input.name);
-  for (const auto& entry : model.constants) state->names.insert(entry.first);
-  for (const onnx::Node& node : model.nodes)
-    state->names.insert(node.outputs.begin(), node.outputs.end());
-  state->names.erase("");
-  return state;
-}
 
 std::string unused_name(const Network::State& state, const std::string& stem) {
   std::string name = stem;
@@ -43,20 +30,29 @@ Attributes window_attributes(const WindowOptions& window, std::size_t rank) {
 
 }  // namespace
 
-Network parse_onnx(const std::string& path) {
-  const SharedBytes file = map_file(path);
+Network NetworkAccess::make(onnx::Model model) {
+  expect_supported(model);
+  sort_nodes(model);
   Network network;
-  network.state_ =
-      with_place([&] { return quote(path); },
-                 [&] { return read_state(file, std::filesystem::path(path).parent_path()); });
+  std::set<std::string>& names = network.state_->names;
+  for (const onnx::Input& input : model.inputs) names.insert(input.name);
+  for (const auto& entry : model.constants) names.insert(entry.first);
+  for (const onnx::Node& node : model.nodes) names.insert(node.outputs.begin(), node.outputs.end());
+  names.erase("");
+  network.state_->model = std::move(model);
   return network;
 }
 
+Network parse_onnx(const std::string& path) {
+  const SharedBytes file = map_file(path);
+  const std::string folder = std::filesystem::path(path).parent_path();
+  return with_place([&] { return quote(path); },
+                    [&] { return NetworkAccess::make(onnx::read_model(file, folder)); });
+}
+
 Network parse_onnx(std::span<const std::byte> bytes) {
-  Network network;
-  network.state_ = read_state(
-      copy_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), std::nullopt);
-  return network;
+  return NetworkAccess::make(onnx::read_model(
+      copy_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), std::nullopt));
 }
 
 Network::Network() : state_(std::make_unique<State>()) {}
@@ -161,6 +157,30 @@ Value Network::add_concatenation(const std::vector<Value>& inputs, std::int64_t 
 
 Value Network::add_gather(const Value& data, const Value& indices, std::int64_t axis) {
   return add_operator("Gather", {data, indices}, {{"axis", axis}})[0];
+}
+
+void Network::set_ranks(int count) {
+  constexpr int kMostRanks = 1 << 16;
+  int& ranks = state_->model.ranks;
+  if (count < 1 || count > kMostRanks)
+    fail(ErrorCode::invalid_argument, "the ranks must be from 1 to {}, not {}", kMostRanks, count);
+  if (ranks != 0 && ranks != count)
+    fail(ErrorCode::invalid_argument, "the network is already for {} ranks", ranks);
+  ranks = count;
+}
+
+Value Network::add_collective(const Value& input, Collective kind,
+                              const CollectiveOptions& options) {
+  static_assert(static_cast<int>(CollectiveReduction::max) == static_cast<int>(ir::Reduction::max));
+  to_string(kind);  // throws unless it is an enumerator
+  const ir::Exchange exchange{kind};
+  Attributes attributes;
+  if (exchange.reduces())
+    attributes["reduction"] = to_string(static_cast<ir::Reduction>(options.reduction));
+  if (exchange.splits() || exchange.joins()) attributes["axis"] = options.axis;
+  if (exchange.has_root()) attributes["root"] = int64_t{options.root};
+  const std::string type(onnx::collective_operators()[static_cast<int>(kind)].name);
+  return add_operator(type, {input}, attributes)[0];
 }
 
 void Network::mark_output(const Value& value, const std::string& name) {

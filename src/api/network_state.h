@@ -25,6 +25,8 @@ struct Network::State {
 
 /// For Taut's own code.
 struct NetworkAccess {
+  /// Its nodes need not be sorted.
+  static Network make(onnx::Model model);
   static const onnx::Model& model(const Network& network) { return network.state_->model; }
 };
 

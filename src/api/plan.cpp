@@ -33,6 +33,7 @@ std::vector<TensorInfo> Plan::outputs() const { return contents_->outputs; }
 std::vector<Profile> Plan::profiles() const { return contents_->profiles; }
 Precision Plan::precision() const { return contents_->precision; }
 
+int Plan::ranks() const { return contents_->ranks; }
 std::vector<State> Plan::states() const { return contents_->states; }
 bool Plan::is_stripped() const { return contents_->is_stripped(); }
 

@@ -106,6 +106,8 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
                              operations_of(*fusion), node->origins,
                              multiplications_in(codegen::find_contraction(*fusion)),
                              aliases_of(*fusion)});
+    program.tasks.back().is_collective =
+        ir::is_any<ir::op::Collective>(fusion->region->outputs()[0].value);
   }
   order_tasks(program, segment.first_task);
   share_buffers(program, segment.first_task);

@@ -24,7 +24,9 @@ void order_tasks(plan::Program& program, int first) {
       return program.buffers[buffer].role != plan::Buffer::Role::input &&
              optimum(program.buffers[buffer].type.bytes()) <= kLargestResult;
     };
-    return std::ranges::all_of(task.reads, [&](int buffer) { return writers_left[buffer] == 0; }) &&
+    // Ranks whose other work differs must still meet in the same order.
+    return !task.is_collective &&
+           std::ranges::all_of(task.reads, [&](int buffer) { return writers_left[buffer] == 0; }) &&
            std::ranges::all_of(task.writes, is_small);
   };
 

@@ -13,6 +13,7 @@
 #include "builder/samples.h"
 #include "builder/timing_cache.h"
 #include "ir/text.h"
+#include "plan/collective_step.h"
 #include "runtime/plugins.h"
 
 namespace taut::builder {
@@ -161,6 +162,13 @@ class Tuner {
   }
 
   std::vector<Candidate> offer(const Problem& problem) const {
+    const ir::Value result = problem.fusion.region->outputs()[0].value;
+    if (const auto* collective = result.as<ir::op::Collective>()) {
+      const plan::CollectiveStep only{*collective, result.element(), result.size(1)};
+      const plan::Variant variant{kind_ == DeviceKind::cuda ? "NCCL" : "MPI",
+                                  {plan::make_step(only)}};
+      return {{[variant] { return variant; }}};
+    }
     auto step = as_plugin_step(problem.fusion);
     if (!step) return target_.offer(problem);
     step->workspace_limit = config_.workspace_limit.value_or(kUnbounded);
@@ -312,26 +320,6 @@ class Tuner {
 };
 
 }  // namespace
-
-Problem make_problem(const ir::Node& fusion, Bindings sizes) {
-  return {std::get<ir::op::Fusion>(fusion.op), transformed(fusion.operands, ir::is_constant),
-          std::move(sizes)};
-}
-
-std::string operations_of(const ir::op::Fusion& fusion) {
-  std::vector<std::string_view> names;
-  for (const auto& node : fusion.region->nodes()) {
-    const ir::Value value = node->result();
-    const bool computes = !node->operands.empty() && !is_view(value) &&
-                          !ir::is_any<ir::op::Cast, ir::op::KeepWide>(value) &&
-                          !value.is(ir::Function::copy);
-    const auto* custom = value.as<ir::op::Custom>();
-    if (computes)
-      find_or_add(names,
-                  custom != nullptr ? std::string_view(custom->plugin.name) : ir::name(node->op));
-  }
-  return names.empty() ? "copy" : join(names, " ");
-}
 
 Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress) {

@@ -7,9 +7,10 @@ namespace {
 
 /// Whether it follows from constants and sizes, in no more nodes than `budget` has left.
 bool is_made_of_constants(Value value, int& budget) {
-  return --budget >= 0 && !is_any<op::Input, op::Custom>(value) && !is_for_host(value.node().op) &&
-         std::ranges::all_of(value.node().operands,
-                             [&](Value x) { return is_made_of_constants(x, budget); });
+  return --budget >= 0 && !is_any<op::Input, op::Custom, op::Collective>(value) &&
+         !is_for_host(value.node().op) && std::ranges::all_of(value.node().operands, [&](Value x) {
+           return is_made_of_constants(x, budget);
+         });
 }
 
 /// The symbols that only exist inside.

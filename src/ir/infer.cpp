@@ -251,6 +251,16 @@ Type infer(const op::Sort& /*sort*/, const Types& operands) {
   return {DataType::int64, operands[0].shape};
 }
 
+Type infer(const op::Collective& collective, const Types& operands) {
+  const Type& x = only(operands);
+  expect_valid(collective.root >= 0 && collective.root < collective.ranks,
+               "the root is {}, but there are {} ranks", collective.root, collective.ranks);
+  expect_valid(x.rank() == 2 && x.shape[0] == collective.rows_in() &&
+                   collective.reduction != Reduction::mean,
+               "{} among {} ranks does not take {}", collective.kind, collective.ranks, x);
+  return {x.element, {collective.rows_out(), x.shape[1]}};
+}
+
 Type infer(const op::Reduce& reduce, const Types& operands) {
   Type result{only(operands).element, operands[0].shape};
   expect_axes(reduce.axes, result.rank());

@@ -26,7 +26,7 @@ inline bool is_elementwise(Value value) {
 inline bool is_contraction(Value value) { return is_any<op::Dot, op::Conv, op::Attention>(value); }
 /// Whether it has kernels of its own, which take dense operands and no epilogue.
 inline bool is_standalone(Value value) {
-  return is_any<op::Scatter, op::Prefix, op::Sort, op::Custom>(value);
+  return is_any<op::Scatter, op::Prefix, op::Sort, op::Custom, op::Collective>(value);
 }
 inline bool overwrites_state(Value value) {
   return is_any<op::Place>(value) && value.as<op::Place>()->overwrites;

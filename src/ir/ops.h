@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "ir/collective.h"
 #include "ir/custom.h"
 #include "ir/function.h"
 #include "ir/type.h"
@@ -189,6 +190,10 @@ struct Sort {
   TAUT_FIELDS(descending)
 };
 
+struct Collective : Exchange {
+  static constexpr std::string_view kName = "collective";
+};
+
 // ---- Contractions. They sum shorter floats in float32 and 8-bit integers in int32, and that is
 // their result's type. Those integers may differ in sign.
 
@@ -352,13 +357,13 @@ struct Overlay {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast, op::Saturate,
-                 op::Bitcast, op::KeepWide, op::Reshape, op::Transpose, op::Broadcast, op::Slice,
-                 op::Pad, op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce,
-                 op::Prefix, op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
-                 op::Quantize, op::Dequantize, op::Unpack, op::ReadSizes, op::Retype, op::Draw,
-                 op::If, op::Loop, op::Fusion, op::Overlay, op::Weight, op::Custom, op::Place>;
+using Op = std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast,
+                        op::Saturate, op::Bitcast, op::KeepWide, op::Reshape, op::Transpose,
+                        op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather, op::Scatter,
+                        op::Reduce, op::WindowReduce, op::Prefix, op::Sort, op::Dot, op::Conv,
+                        op::Attention, op::Softmax, op::Normalize, op::Quantize, op::Dequantize,
+                        op::Unpack, op::ReadSizes, op::Retype, op::Draw, op::If, op::Loop,
+                        op::Fusion, op::Overlay, op::Weight, op::Custom, op::Place, op::Collective>;
 
 /// How a weight follows from constants and other weights, which are the recipes without operands.
 struct Recipe {

@@ -113,6 +113,7 @@ class Parser {
   void read(std::string& text) { text = in_.quoted(); }
   void read(DataType& element) { element = known(parse_data_type(in_.word())); }
   void read(Function& function) { function = known(parse_function(in_.word())); }
+  void read(Collective& kind) { kind = known(parse_collective(in_.word())); }
   void read(Reduction& reduction) { reduction = known(parse_reduction(in_.word())); }
 
   void read(bool& flag) {

@@ -12,6 +12,8 @@ Import::Import(Scope& scope, const Node& node, Items inputs)
       inputs_(std::move(inputs)),
       opset_(scope.opset()) {}
 
+int Import::ranks() const { return scope_.ranks(); }
+
 bool Import::wants_output(int position) const {
   return position < output_count() && !node_.outputs[position].empty();
 }

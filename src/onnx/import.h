@@ -21,6 +21,8 @@ class Import {
 
   ir::Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
+  /// As `Model::ranks`.
+  int ranks() const;
   const std::string& name() const { return node_.name; }
   int input_count() const { return length(inputs_); }
   int output_count() const { return length(node_.outputs); }
@@ -144,6 +146,7 @@ using Operators = std::vector<Operator>;
 Operators activation_operators();
 Operators arithmetic_operators();
 Operators attention_operators();
+Operators collective_operators();
 Operators contraction_operators();
 Operators control_operators();
 Operators indexing_operators();

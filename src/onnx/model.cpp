@@ -11,6 +11,16 @@ std::string to_string(const Node& node) {
   return format("node {} ({})", quote(node.name), node.full_type());
 }
 
+std::vector<std::string> names_read(const Node& node) {
+  std::vector<std::string> names = node.inputs;
+  for (const auto& entry : node.graphs) {
+    for (const Node& inner : entry.second->nodes)
+      names = concatenated(std::move(names), names_read(inner));
+    for (const Output& output : entry.second->outputs) names.push_back(output.value);
+  }
+  return names;
+}
+
 std::vector<Input> as_tensors(const std::vector<Input>& inputs) {
   std::vector<Input> tensors;
   for (const Input& input : inputs) {

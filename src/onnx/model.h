@@ -29,6 +29,7 @@ struct Node {
   std::map<std::string, std::shared_ptr<Subgraph>> graphs = {};
   /// Inside a function: the attributes that stand for the caller's, by name.
   std::map<std::string, std::string> references = {};
+  int position = 0;  ///< Among the nodes of its graph in the file.
 
   /// The type, after its domain if it has one.
   std::string full_type() const { return domain.empty() ? type : domain + "." + type; }
@@ -66,11 +67,19 @@ struct Model : Subgraph {
   /// Inputs and weights that Taut cannot represent. They are reported with the nodes that it
   /// cannot.
   std::vector<std::string> unsupported;
+  std::map<std::string, std::string> unsupported_tensors;  ///< The same, by their names.
+  int ranks = 0;  ///< That run it together, if that has been stated.
 };
 
 /// The weights point into `bytes`, and into external files, which are looked for in `folder`.
 /// Shapes declared for anything but the inputs are not trusted, and so not read.
 Model read_model(const SharedBytes& bytes, const std::optional<std::string>& folder);
+
+/// The types that a model's graph declares for its inner tensors and outputs, where Taut has them.
+std::map<std::string, Input> read_declared_types(const SharedBytes& bytes);
+
+/// Its inputs, and all that the nodes of its graphs read, from outside or not.
+std::vector<std::string> names_read(const Node& node);
 
 /// Orders the nodes so that each follows its operands. Throws on cycles and undefined names.
 void sort_nodes(Model& model);

@@ -28,6 +28,7 @@ const std::vector<Family>& operator_families() {
       {"Sources", source_operators()},
       {"com.microsoft", microsoft_operators()},
       {"com.microsoft, quantized", microsoft_quantized_operators()},
+      {"taut", collective_operators()},
   };
   return families;
 }

@@ -13,7 +13,6 @@ namespace {
 
 enum ModelField : std::uint8_t { kIrVersion = 1, kGraph = 7, kOpsetImport, kFunction = 25 };
 enum GraphField : std::uint8_t { kNode = 1, kName, kInitializer = 5, kInput = 11, kOutput };
-constexpr std::uint32_t kNodeOutput = 2;
 
 Message graph_of(std::string_view file) {
   return find_message({file.data(), file.size()}, kGraph).value_or(Message());
@@ -39,27 +38,16 @@ std::string declare(const std::string& name, const Tensor& tensor) {
   return as_field(1, name) + as_field(2, as_field(1, tensor_type));
 }
 
-std::vector<std::string> names_read(const Node& node) {
-  std::vector<std::string> names = node.inputs;
-  for (const auto& entry : node.graphs) {
-    for (const Node& inner : entry.second->nodes)
-      names = concatenated(std::move(names), names_read(inner));
-    for (const Output& output : entry.second->outputs) names.push_back(output.value);
-  }
-  return names;
-}
-
 }  // namespace
 
 Cutter::Cutter(SharedBytes file, const Model& model, const std::map<std::string, Tensor>& values)
     : file_(std::move(file)), model_(model), values_(values) {
-  std::map<std::vector<std::string>, std::string_view> by_results;
-  for (const Message node : find_all(graph_of(file_.view), kNode))
-    by_results[find_strings(node, kNodeOutput)] = {node.data().data(), node.data().size()};
+  const std::vector<Message> written = find_all(graph_of(file_.view), kNode);
   for (const Input& input : model.inputs) is_fixed_[input.name] = false;
   for (const auto& entry : model.constants) is_fixed_[entry.first] = true;
   for (const Node& node : model.nodes) {
-    messages_.push_back(by_results.at(node.outputs));
+    const protozero::data_view message = written.at(node.position).data();
+    messages_.emplace_back(message.data(), message.size());
     std::vector<std::string>& operands = operands_.emplace_back(names_read(node));
     std::erase_if(operands, [&](const std::string& name) { return !is_fixed_.contains(name); });
     const bool is_fixed =

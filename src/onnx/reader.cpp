@@ -149,7 +149,10 @@ class GraphReader {
     expect_valid(depth <= kDeepest, "its graphs nest more than {} deep", kDeepest);
     for (const Field field : {kInitializer, kSparseInitializer}) {
       for (const Message initializer : find_all(message, field)) {
-        note_unsupported([&] {
+        constexpr std::uint32_t kTensorName = 8;
+        const Message values =
+            field == kInitializer ? initializer : find_message(initializer, 1).value_or(Message());
+        note_unsupported(find_string(values, kTensorName), [&] {
           NamedTensor named = field == kInitializer ? tensors_.read(initializer)
                                                     : read_sparse(initializer, tensors_);
           graph.constants[named.name] = std::move(named.tensor);
@@ -161,10 +164,10 @@ class GraphReader {
       if (graph.constants.contains(name))
         continue;  // older exporters list the weights as inputs too
       note_unsupported(
-          [&] { graph.inputs.push_back(depth > 0 ? Input{name} : read_input(name, input)); });
+          name, [&] { graph.inputs.push_back(depth > 0 ? Input{name} : read_input(name, input)); });
     }
-    for (const Message node : find_all(message, kNode))
-      graph.nodes.push_back(read_node(node, depth));
+    for (int position = 0; const Message node : find_all(message, kNode))
+      graph.nodes.emplace_back(read_node(node, depth)).position = position++;
     for (const Message output : find_all(message, kOutput))
       graph.outputs.push_back({find_string(output, 1), find_string(output, 1)});
   }
@@ -189,15 +192,17 @@ class GraphReader {
     for (const Message node : find_all(message, kNode))
       function.nodes.push_back(read_node(node, 0));
     for (const Message attribute : find_all(message, kDefault))
-      note_unsupported([&] {
+      note_unsupported("", [&] {
         function.defaults[find_string(attribute, 1)] = read_attribute(attribute, tensors_);
       });
   }
 
  private:
-  void note_unsupported(const std::function<void()>& body) {
-    if (std::string problem = unsupported_part(body); !problem.empty())
-      model_.unsupported.push_back(std::move(problem));
+  void note_unsupported(const std::string& tensor, const std::function<void()>& body) {
+    const std::string problem = unsupported_part(body);
+    if (problem.empty()) return;
+    model_.unsupported.push_back(problem);
+    if (!tensor.empty()) model_.unsupported_tensors[tensor] = problem;
   }
 
   static Input read_input(const std::string& name, Message value_info) {
@@ -285,6 +290,26 @@ Model read_message(const SharedBytes& bytes, const std::optional<std::string>& f
 }
 
 }  // namespace
+
+std::map<std::string, Input> read_declared_types(const SharedBytes& bytes) {
+  enum Field : std::uint8_t { kMainGraph = 7, kOutput = 12, kValueInfo };
+  std::map<std::string, Input> types;
+  try {
+    const Message graph =
+        find_message({bytes.view.data(), bytes.view.size()}, kMainGraph).value_or(Message());
+    for (const Message value :
+         concatenated(find_all(graph, kValueInfo), find_all(graph, kOutput))) {
+      const std::string name = find_string(value, 1);
+      unsupported_part([&] {
+        const Input type = read_type(name, find_message(value, 2).value_or(Message()));
+        if (type.has_rank) types[name] = type;
+      });
+    }
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::invalid_model, "the types that it declares are damaged");
+  }
+  return types;
+}
 
 Model read_model(const SharedBytes& bytes, const std::optional<std::string>& folder) {
   const std::string_view kind = guess_file_kind(bytes.view);

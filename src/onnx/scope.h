@@ -14,6 +14,7 @@ class Scope {
 
   ir::Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
+  int ranks() const { return model_.ranks; }
   std::string origin_of(const Node& node) const { return prefix_ + node.name; }
 
   void define(const std::string& name, const Item& item) { items_[name] = item; }

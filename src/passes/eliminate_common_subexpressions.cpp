@@ -23,7 +23,7 @@ std::string identity_of(const Tensor& tensor, bool may_change) {
 void eliminate_common_subexpressions(Graph& graph) {
   std::unordered_map<std::string, Value> first_of_its_kind;
   graph.rewrite([&](Value value) {
-    if (value.as<op::Input>() != nullptr) return value;
+    if (ir::is_any<op::Input, op::Collective>(value)) return value;
     std::string key = ir::print(value.node().op);
     if (const Tensor* tensor = present_contents(value))
       key += identity_of(*tensor, ir::is_any<op::Weight>(value));

@@ -51,6 +51,7 @@ struct Contents {
   std::vector<taut::State> states = {};
   std::optional<std::int64_t> workspace_limit = {};
   std::optional<Refitting> refitting = {};
+  int ranks = 0;
 
   bool is_stripped() const;
 };

@@ -10,7 +10,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 4;
+constexpr std::uint32_t kInterfaceVersion = 5;
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {
@@ -72,8 +72,10 @@ struct Task {
   /// Empty, or for each of `writes`: the position in `reads` whose memory it may take over, or -1.
   Axes aliases = {};
   std::vector<ir::Watchable> watchables = {};  ///< Those that are whole once it has run.
+  bool is_collective = false;
 
-  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables)
+  TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables,
+              is_collective)
 };
 
 /// Tasks that run without the host.

@@ -91,6 +91,7 @@ class Reader {
     if (header.notes() != nullptr)
       contents.notes = read_list(header.notes(), [](const auto* note) { return note->str(); });
     if (header.states() != nullptr) contents.states = read_list(header.states(), read_state);
+    contents.ranks = header.ranks();
     if (header.workspace_limit() >= 0) contents.workspace_limit = header.workspace_limit();
     if (header.refitting() != nullptr)
       contents.refitting = read_refitting(*header.refitting(), length(contents.weights));

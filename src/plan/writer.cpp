@@ -37,7 +37,7 @@ class Writer {
     header_.Finish(schema::CreateHeaderDirect(
         header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
         &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes, &states,
-        contents.workspace_limit.value_or(-1), refitting));
+        contents.workspace_limit.value_or(-1), refitting, contents.ranks));
   }
 
   std::vector<std::string_view> pieces() {

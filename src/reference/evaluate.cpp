@@ -35,6 +35,11 @@ struct Evaluator {
     fail(ErrorCode::unsupported, "the reference evaluator cannot run plugin {}",
          quote(custom.plugin.name));
   }
+  Tensor operator()(const op::Collective& collective) const {
+    if (collective.ranks == 1) return x[0];
+    fail(ErrorCode::unsupported, "the reference evaluator cannot run {} among ranks",
+         collective.kind);
+  }
   Tensor operator()(const op::Iota& /*iota*/) const {
     std::vector<int64_t> values(shape[0]);
     std::iota(values.begin(), values.end(), 0);

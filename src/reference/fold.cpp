@@ -145,8 +145,8 @@ ir::Op fold(const ir::Op& operation, const std::vector<ir::Op>& constants) {
 Value fold_constant(Value value, int64_t most_elements) {
   const auto count = value.type().count().constant();
   if (!count || !to_constants(value.shape()) || *count > most_elements || is_constant(value) ||
-      ir::is_any<op::Input, op::Custom, op::Fusion>(value) || has_symbolic_attribute(value) ||
-      expands_weights(value)) {
+      ir::is_any<op::Input, op::Custom, op::Collective, op::Fusion>(value) ||
+      has_symbolic_attribute(value) || expands_weights(value)) {
     return {};
   }
   // A broadcast stays a view, so that what it repeats is stored once.

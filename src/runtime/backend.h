@@ -12,6 +12,8 @@
 
 namespace taut::runtime {
 
+class Group;
+
 /// Device memory, freed with its last copy.
 using Memory = std::shared_ptr<void>;
 
@@ -32,6 +34,8 @@ class Launch {
   virtual bool is_rebindable() const { return false; }
   /// Whether it waits for the device, which keeps it out of recordings.
   virtual bool waits() const { return false; }
+  /// Of a collective, what all ranks must have alike. Otherwise 0.
+  virtual std::uint32_t signature() const { return 0; }
 };
 
 /// A loaded step. Threads share it, and it outlives its launches.
@@ -109,6 +113,13 @@ class Queue {
   virtual Memory allocate_pinned(int64_t bytes);
   /// Enqueues work that leaves nothing useful in the device's cache.
   virtual void evict_cache() {}
+
+  /// The ranks that its collectives reach, or null.
+  Group* group() const { return group_.get(); }
+  void set_group(std::shared_ptr<Group> group) { group_ = std::move(group); }
+
+ private:
+  std::shared_ptr<Group> group_;
 };
 
 class Backend {
@@ -125,6 +136,14 @@ class Backend {
 
   virtual std::unique_ptr<Kernel> load(const plan::Step& step) const = 0;
   virtual std::unique_ptr<Queue> create_queue(const ContextOptions& options) const = 0;
+
+  /// The ranks of `hosts`, which is on the CPU, for collectives on this device.
+  virtual std::shared_ptr<Group> create_group(const std::shared_ptr<Group>& hosts,
+                                              double /*timeout_seconds*/) const {
+    return hosts;
+  }
+  /// From the caller's `ncclComm_t`.
+  virtual std::shared_ptr<Group> adopt_group(void* handle, double timeout_seconds) const;
 };
 
 /// Opens the device's module on first use. A back end lasts as long as the process.

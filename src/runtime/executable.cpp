@@ -45,6 +45,7 @@ Executable::Executable(const plan::Contents& contents, Device device, Allocator 
          "--device {}` adds it",
          backend_.info().name, backend_.info().architecture, device);
   }
+  ranks_ = contents.ranks;
   program_ = from_bytes<plan::Program>(target->program);
   load_kernels();
   load_weights(concatenated(contents.weights, target->weights));

@@ -18,6 +18,8 @@ class Executable {
 
   Device device() const { return device_; }
   const Backend& backend() const { return backend_; }
+  /// As `Plan::ranks`.
+  int ranks() const { return ranks_; }
   const plan::Program& program() const { return program_; }
 
   const std::vector<std::unique_ptr<Kernel>>& kernels(int routine, int variant) const {
@@ -41,6 +43,7 @@ class Executable {
   const Backend& backend_;
   Allocator allocator_;
   std::vector<Profile> profiles_;
+  int ranks_ = 0;
   plan::Program program_;
   std::vector<std::string> labels_;
   std::vector<std::vector<std::vector<std::unique_ptr<Kernel>>>> kernels_;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/tensor.h"
+#include "runtime/group.h"
 
 namespace taut::runtime {
 namespace {
@@ -78,6 +79,22 @@ void Execution::set_profile(std::optional<int> number) {
 void Execution::set_watcher(Watcher watcher, const std::vector<std::string>& names) {
   watch_ = watcher ? std::optional(Watch(executable_->program(), std::move(watcher), names))
                    : std::nullopt;
+}
+
+void Execution::set_group(std::shared_ptr<Group> group) {
+  const Group::Place place = group->place();
+  if (place.size != std::max(executable_->ranks(), 1) || place.device != executable_->device()) {
+    fail(ErrorCode::invalid_argument,
+         "the communicator has {} ranks on {}, but the plan is for {}, and is loaded on {}",
+         place.size, place.device, std::max(executable_->ranks(), 1), executable_->device());
+  }
+  queue_->wait();
+  // Recordings hold the old one.
+  settings_by_key_.clear();
+  settings_.clear();
+  revision_ = -1;
+  if (runner_) runner_->forget_schedules();
+  queue_->set_group(std::move(group));
 }
 
 void Execution::unbind() {
@@ -188,6 +205,11 @@ void Execution::prepare() {
 }
 
 void Execution::enqueue(Stream stream) {
+  if (executable_->ranks() > 1 && queue_->group() == nullptr) {
+    fail(ErrorCode::invalid_argument,
+         "the plan is for {} ranks, so its context needs a communicator: see set_communicator",
+         executable_->ranks());
+  }
   Setting& bound = setting();
   const bool capturing = queue_->is_capturing(stream);
   if (capturing) check_capture(bound);
@@ -220,6 +242,7 @@ void Execution::synchronize() {
 }
 
 void Execution::check() {
+  if (Group* group = queue_->group()) group->check();
   const int tag = queue_->take_fault();
   if (tag == 0) return;
   const plan::Task& task = executable_->program().tasks.at(tag - 1);

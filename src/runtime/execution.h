@@ -27,6 +27,7 @@ class Execution {
   Shape output_shape(const std::string& name);
   TensorView output(const std::string& name);
   void set_profile(std::optional<int> number);
+  void set_group(std::shared_ptr<Group> group);
   void prepare();
   void enqueue(Stream stream);
   void synchronize();

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/tensor.h"
+#include "runtime/group.h"
 #include "runtime/memory_plan.h"
 
 namespace taut::runtime {
@@ -16,6 +17,10 @@ Schedule::Schedule(const Executable& executable, int segment, const Bindings& si
       sizes_(sizes) {
   add_calls(executable.program().segments[segment], sizes, profile, variants);
   fetch_weights_ahead();
+  for (const Call& call : calls_) {
+    if (const std::uint32_t own = call.launch->signature())
+      signature_ = signature_.value_or(0) * 16777619U + own;
+  }
 }
 
 void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
@@ -165,6 +170,13 @@ void Schedule::record(Queue& queue) {
 }
 
 void Schedule::run(Queue& queue, Stream stream, const RunOptions& options) {
+  if (!signature_ || queue.group() == nullptr) return launch(queue, stream, options);
+  queue.group()->begin(*signature_, stream);
+  launch(queue, stream, options);
+  queue.group()->end(stream);
+}
+
+void Schedule::launch(Queue& queue, Stream stream, const RunOptions& options) {
   if (options.profiler != nullptr || options.watch != nullptr) return run_stepwise(queue, options);
   if (options.may_record && has_run_) record(queue);
   has_run_ = true;

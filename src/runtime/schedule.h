@@ -51,6 +51,7 @@ class Schedule {
   void add_references(const Kernel& kernel, const std::vector<int>& buffers);
   void fetch_weights_ahead();
   void forget_recording();
+  void launch(Queue& queue, Stream stream, const RunOptions& options);
   void run_stepwise(Queue& queue, const RunOptions& options) const;
 
   const Executable* executable_;
@@ -62,6 +63,7 @@ class Schedule {
   std::vector<Reference> arena_references_;     ///< To offsets.
   std::vector<Reference> port_references_;  ///< To positions in `ports`, in the order of the calls.
   int64_t arena_bytes_ = 0;
+  std::optional<std::uint32_t> signature_;  ///< Of all its collectives, if it has any.
 
   void* arena_ = nullptr;
   std::vector<void*> ports_;

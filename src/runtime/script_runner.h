@@ -22,6 +22,7 @@ class ScriptRunner {
   int64_t memory_bytes() const { return pool_.bytes(); }
   /// Of all that no result holds. The device must have done with it.
   void free_memory();
+  void forget_schedules() { schedules_.clear(); }
 
  private:
   /// A loop's stacked result as it grows.

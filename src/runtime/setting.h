@@ -11,7 +11,7 @@ struct SettingKey {
   Shape capacities = {};
   int profile = -1;  ///< -1 for the nearest.
 
-  auto operator<=>(const SettingKey&) const = default;
+  auto operator<=>(const SettingKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Setting {

@@ -76,6 +76,9 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
   command->add_option("--unmark", build.marks.unmarked, "A tensor to leave out of the outputs")
       ->type_name("TENSOR")
       ->allow_extra_args(false);
+  command
+      ->add_option("--ranks", build.ranks, "How many processes run a model's collectives together")
+      ->check(CLI::PositiveNumber);
   command->add_flag("--refittable", build.refittable, "Let `taut refit` replace the weights");
   command->add_option("--effort", build.effort,
                       "Of tuning: quick, normal (the default) or thorough");
@@ -164,10 +167,12 @@ void add_inspect_command(CLI::App& app, Options& options) {
   command->add_flag("--operators", options.operators, "List the ONNX operators that Taut has")
       ->excludes("file");
   command->add_flag("--graph", options.graph, "Print the graph as text instead");
+  command->add_flag("--partition", options.partition, "Show what a framework could hand to Taut")
+      ->excludes("--graph", "--operators");
   CLI::Option* html =
       command->add_option("--html", options.html, "Run it, and write a page about its steps")
           ->type_name("FILE")
-          ->excludes("--graph", "--operators");
+          ->excludes("--graph", "--operators", "--partition");
   const int own = length(command->get_options());
   add_run_options(command, options);
   for (CLI::Option* option : sublist(command->get_options(), own, length(command->get_options())))
@@ -263,7 +268,8 @@ ExitStatus dispatch(int argc, char** argv) {
   add_bench_command(app, options);
   add_inspect_command(app, options);
   add_accuracy_commands(app, options, status);
-  // These two are here for --help: their command lines go past CLI11.
+  // These three are here for --help: their command lines go past CLI11.
+  app.add_subcommand("serve", "Serve a plan over HTTP, with replicas and batching");
   app.add_subcommand("trtexec", "Take the command line of TensorRT's trtexec");
   app.add_subcommand("benchmark", "Take the command line of MindSpore Lite's benchmark");
   add_cache_command(app, options);

@@ -34,6 +34,7 @@ struct BuildOptions {
   std::vector<std::string> shapes;
   std::vector<std::string> states;
   Marks marks;
+  int ranks = 0;
   std::vector<std::string> targets;
   std::string effort;
   std::optional<std::int64_t> workspace_limit;
@@ -93,6 +94,7 @@ struct Options {
   bool profile = false;
   bool graph = false;
   bool operators = false;
+  bool partition = false;
 };
 
 void build(const Options& options);
@@ -105,6 +107,9 @@ void devices();
 /// Whether the two sides agree.
 bool compare(const Options& options);
 void reduce(const Options& options);
+
+/// Becomes a Python process, which reads the arguments.
+[[noreturn]] void serve(const std::vector<std::string>& arguments);
 
 // These take the command lines of other tools.
 void trtexec(const std::vector<std::string>& arguments);

@@ -112,6 +112,18 @@ void say_operators() {
   }
 }
 
+void say_partition(const std::string& path) {
+  const Partition partition = partition_onnx(path);
+  for (int number = 0; const Subgraph& subgraph : partition.subgraphs()) {
+    say("subgraph {}: {} nodes, from {} to {}", number++, subgraph.nodes.size(),
+        transformed(subgraph.inputs, quote), transformed(subgraph.outputs, quote));
+  }
+  for (const NodeSupport& node : partition.nodes()) {
+    if (!node.reason.empty())
+      say("left out {} ({}): {}", quote(node.name), plain_text(node.type), node.reason);
+  }
+}
+
 void say_what_the_graph_needs(const plan::Contents& contents) {
   std::set<std::pair<std::string, int>> plugins;
   for_each_graph(*ir::parse(contents.graph, contents.weights), [&](const ir::Graph& graph) {
@@ -146,6 +158,7 @@ void inspect_plan(const Options& options) {
   for (const State& state : contents.states)
     say("state    {} lives in {}", quote(state.output), quote(state.input));
   say_ports("weight", plan.weights());
+  if (contents.ranks > 0) say("ranks    {}", contents.ranks);
   if (contents.workspace_limit)
     say("limit    {} of workspace", bytes_text(*contents.workspace_limit));
   for (const std::string& note : contents.notes) say("note     {}", note);
@@ -168,6 +181,7 @@ void inspect(const Options& options) {
   if (options.operators) return say_operators();
   if (options.file.empty())
     fail(ErrorCode::invalid_argument, "inspect needs a model, a plan or --operators");
+  if (options.partition) return say_partition(options.file);
   if (!options.html.empty()) return write_page(prepare_workload(options), options);
   is_plan_file(options.file) ? inspect_plan(options) : inspect_model(options);
 }

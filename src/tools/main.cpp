@@ -15,6 +15,7 @@ ExitStatus carry_out(int argc, char** argv) {
     const std::string name =
         position == 0 ? std::filesystem::path(argv[0]).filename().string() : argv[1];
     const std::vector<std::string> rest(argv + position + 1, argv + argc);
+    if (name == "serve" && position == 1) serve(rest);
     if (name == "benchmark") return benchmark(rest) ? kDone : kDiffers;
     if (name != "trtexec") continue;
     trtexec(rest);

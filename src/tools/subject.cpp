@@ -34,6 +34,8 @@ void expect_same_options(const Plan& plan, const BuildOptions& options,
     fail(ErrorCode::invalid_argument,
          "a plan cannot gain states or become refittable; build again from the model");
   }
+  if (options.ranks > 0 && options.ranks != plan.ranks())
+    fail(ErrorCode::invalid_argument, "a plan's ranks cannot change; build again from the model");
   if (const Marks& marks = options.marks;
       marks.marks_all || !marks.marked.empty() || !marks.unmarked.empty())
     fail(ErrorCode::invalid_argument, "a plan's outputs cannot change; build again from the model");
@@ -97,6 +99,7 @@ Subject::Subject(const Options& options)
     expect_same_options(plan_.emplace(Plan::load(options.file)), options_, config_);
   } else {
     apply(options_.marks, network_.emplace(parse_onnx(options.file)));
+    if (options_.ranks > 0) network_->set_ranks(options_.ranks);
   }
   if (!options_.targets.empty()) return;
   device_ = Device::parse(options_.device);
@@ -182,6 +185,7 @@ ContextOptions context_options(const Options& options) {
 NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher,
                       const std::vector<std::string>& watched) {
   Context context = Engine(workload.plan, workload.device).create_context(context_options(options));
+  if (workload.plan.ranks() > 1) context.set_communicator(Communicator::world(workload.device));
   if (watcher) context.set_watcher(watcher, watched);
   return context.run({workload.inputs.begin(), workload.inputs.end()});
 }

@@ -2,8 +2,9 @@ import os
 import shutil
 
 import numpy as np
-import onnx
 import pytest
+
+import onnx
 from onnx import numpy_helper
 
 MODEL = """<ir_version: 10, opset_import: ["": 21]>

@@ -3,9 +3,9 @@
 import functools
 
 import numpy as np
+import taut
 
 import onnx
-import taut
 
 WEIGHTS = np.random.default_rng(0).standard_normal((50, 8), np.float32)
 
@@ -41,14 +41,14 @@ def check_lookup(outputs, inputs, to_numpy=np.asarray):
 
 @functools.cache
 def lookup(device):
-    return taut.build(lookup_network(), device, effort="quick")
+    return taut.build(lookup_network(), device=device, effort="quick")
 
 
 @functools.cache
 def nonzero(device):
     """The size of `at` follows from the data."""
     text = "g (float[n] x) => (int64[1, m] at, float[n] y) { at = NonZero(x) y = Neg(x) }"
-    return taut.build(model(text), device, effort="quick")
+    return taut.build(model(text), device=device, effort="quick")
 
 
 @functools.cache
@@ -56,7 +56,7 @@ def growing(device):
     text = """g (float[2, n, 4] past, float[2, 1, 4] new) => (float[2, m, 4] present, float sum) {
         present = Concat<axis=1>(past, new)
         sum = ReduceSum<keepdims=0>(present) }"""
-    return taut.build(model(text), device, states={"present": "past"}, effort="quick")
+    return taut.build(model(text), device=device, states={"present": "past"}, effort="quick")
 
 
 def layers(count, width):

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import onnx.backend.test
 import pytest
+import taut.backend
 
 import onnx
-import taut.backend
 
 # The command's tests run all of them. These differ in how values are passed.
 CHOSEN = re.compile(

@@ -11,9 +11,9 @@ import numpy as np
 import onnxruntime
 import pytest
 import small
+import taut
 
 import onnx
-import taut
 
 
 def test_layers_compute_what_their_operators_do(device):
@@ -45,18 +45,18 @@ def test_layers_compute_what_their_operators_do(device):
         y = LeakyRelu<alpha=0.5>(k) }""")
     session = onnxruntime.InferenceSession(same.SerializeToString())
     (want,) = session.run(None, {"x": x, "w": w, "b": b, "m": m, "g": g})
-    np.testing.assert_allclose(taut.build(network, device)(x)["y"], want, atol=1e-4)
+    np.testing.assert_allclose(taut.build(network, device=device)(x)["y"], want, atol=1e-4)
 
 
 def test_a_model_is_a_path_bytes_or_a_proto_and_can_be_extended(tmp_path):
     model = small.model("g (float[2] x) => (float[2] y) { t = Abs(x) y = Neg(t) }")
     onnx.save(model, path := tmp_path / "modèle \udcff.onnx")
     for given in (model, model.SerializeToString(), path, str(path)):
-        assert taut.build(given, "cpu")([1, -2])["y"].tolist() == [-1, -2]
+        assert taut.build(given, device="cpu")([1, -2])["y"].tolist() == [-1, -2]
     network = taut.parse_onnx(path)
     assert network.find("nothing") is None
     network.mark_output(network.find("t"), "inner")
-    assert taut.build(network, "cpu")([1, -2])["inner"].tolist() == [1, 2]
+    assert taut.build(network, device="cpu")([1, -2])["inner"].tolist() == [1, 2]
     for bad, code in [
         (tmp_path / "none", "io"),
         (b"junk", "invalid_model"),
@@ -128,11 +128,11 @@ def test_calibration_reads_an_iterable_on_the_callers_thread(tmp_path, device, c
             yield [reused, (reused,), {"x": reused}][number % 3]
 
     def error_with(calibration):
-        got = taut.build(network, device, precision="int8", calibration=calibration)(x)["y"]
+        got = taut.build(network, device=device, precision="int8", calibration=calibration)(x)["y"]
         return np.linalg.norm(got - want) / np.linalg.norm(want)
 
     caplog.set_level(logging.DEBUG, "taut")
-    want, cache = taut.build(network, device)(x)["y"], tmp_path / "ranges"
+    want, cache = taut.build(network, device=device)(x)["y"], tmp_path / "ranges"
     assert 1e-3 < error_with(batches()) < 0.05
     assert threads == {threading.get_ident()}
     assert caplog.records
@@ -159,20 +159,20 @@ def test_a_snippet_is_an_operator(device):
     network = taut.Network()
     x = network.add_input("x", "float32", [2])
     network.mark_output(network.add_operator("test.Soft", [x])[0], "y")
-    assert taut.build(network, device)([1, -3])["y"].tolist() == [0.5, -0.75]
+    assert taut.build(network, device=device)([1, -3])["y"].tolist() == [0.5, -0.75]
     with pytest.raises(taut.Error, match="not a plugin library"):
         taut.load_plugins("libm.so.6")
 
 
 def test_a_progress_function_sees_the_phases_and_can_cancel():
     network, seen = small.layers(2, 32), []
-    taut.build(network, "cpu", progress=seen.append)
+    taut.build(network, device="cpu", progress=seen.append)
     assert {"importing", "optimising"} <= {progress.phase for progress in seen}
     with pytest.raises(taut.Error) as caught:
-        taut.build(network, "cpu", progress=lambda progress: progress.phase != "optimising")
+        taut.build(network, device="cpu", progress=lambda progress: progress.phase != "optimising")
     assert caught.value.code == "cancelled"
     with pytest.raises(taut.Error, match="cannot change while it is being built"):
-        taut.build(network, "cpu", progress=lambda _: network.add_constant(1))
+        taut.build(network, device="cpu", progress=lambda _: network.add_constant(1))
     assert network.add_constant(1).name
 
 
@@ -185,7 +185,7 @@ def test_ctrl_c_cancels_a_build():
             threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
 
     with pytest.raises(KeyboardInterrupt):
-        taut.build(network, "cpu", progress=watch)
+        taut.build(network, device="cpu", progress=watch)
     assert "packing" not in {progress.phase for progress in seen}
     assert "taut build" not in {thread.name for thread in threading.enumerate()}
 
@@ -201,6 +201,6 @@ def test_progress_shows_in_terminals_and_notebooks(monkeypatch, place):
             sys.modules, "IPython", types.SimpleNamespace(get_ipython=lambda: shell)
         )
     monkeypatch.setattr("taut._progress.ProgressBar.DELAY", 0)
-    taut.build(small.layers(1, 8), "cpu")
+    taut.build(small.layers(1, 8), device="cpu")
     shown = screen.getvalue()
     assert shown == "" if place == "log" else "\rimporting   [" in shown and shown.endswith(" \r")

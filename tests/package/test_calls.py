@@ -10,9 +10,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import small
+import taut
 
 import onnx
-import taut
 
 
 def test_inputs_go_by_name_in_order_or_as_a_mapping(device):
@@ -103,7 +103,7 @@ def test_narrow_types_go_in_and_out(device, dtype):
     (wide,) = network.add_operator("Cast", [network.add_input("x", dtype, [5])], {"to": 1})
     network.mark_output(wide, "wide")
     network.mark_output(network.add_operator("Cast", [wide], {"to": to})[0], "same")
-    outputs = taut.build(network, device, effort="quick")(x)
+    outputs = taut.build(network, device=device, effort="quick")(x)
     assert outputs["wide"].tolist() == x.astype(np.float32).tolist()
     assert outputs["same"].dtype == dtype
     assert outputs["same"].tolist() == x.tolist()
@@ -149,7 +149,7 @@ def longest_pause_during(work):
 
 def test_other_threads_go_on_meanwhile():
     network, engines, x = small.layers(12, 1024), [], np.ones((2048, 1024), np.float32)
-    assert longest_pause_during(lambda: engines.append(taut.build(network, "cpu"))) < 0.5
+    assert longest_pause_during(lambda: engines.append(taut.build(network, device="cpu"))) < 0.5
     assert longest_pause_during(lambda: engines[0](x)) < 0.5
 
 

@@ -6,7 +6,6 @@ import weakref
 import numpy as np
 import pytest
 import small
-
 import taut
 
 
@@ -86,7 +85,7 @@ def test_the_output_allocator_learns_sizes_that_follow_from_data(device):
 @pytest.fixture
 def profiled(device):
     profiles = [{"x": [(1, 64), (1, 64), (8, 64)]}, {"x": [(1, 64), (100, 64), (200, 64)]}]
-    return taut.build(small.layers(3, 64), device, profiles=profiles, effort="quick")
+    return taut.build(small.layers(3, 64), device=device, profiles=profiles, effort="quick")
 
 
 def test_profiles_and_memory(profiled, device):
@@ -129,7 +128,7 @@ def test_an_allocators_memory_is_let_go():
         given.append(weakref.ref(block))
         return block[-block.ctypes.data % 64 :][:size]
 
-    engine = taut.build(small.layers(3, 64), "cpu", effort="quick")
+    engine = taut.build(small.layers(3, 64), device="cpu", effort="quick")
     context = engine.create_context(allocator=allocate)
     context.run(np.ones((50, 64)))
     assert any(block() is not None for block in given)

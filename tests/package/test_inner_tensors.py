@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import small
-
 import taut
 
 TEXT = """g (float[n, 4, 8] x) => (float[n, 4, 8] y) {
@@ -32,7 +31,7 @@ def check(tensors, tolerance=1e-5):
 def test_a_list_replaces_the_outputs(device):
     changed = network()
     changed.set_outputs(["s", "p"])
-    outputs = taut.build(changed, device, effort="quick")(X)
+    outputs = taut.build(changed, device=device, effort="quick")(X)
     assert list(outputs) == ["s", "p"]
     check(outputs)
 
@@ -41,7 +40,7 @@ def test_all_leaves_out_inputs_constants_and_exclusions(device):
     changed = network()
     changed.mark_all_outputs()
     changed.unmark_output("h")
-    outputs = taut.build(changed, device, effort="quick")(X)
+    outputs = taut.build(changed, device=device, effort="quick")(X)
     assert list(outputs) == ["p", "t", "s", "d", "y"]
     check(outputs)
 
@@ -78,6 +77,6 @@ def test_watching_changes_no_result(device, precision, tolerance):
 
 
 def test_a_tensor_inside_a_kernel_cannot_be_watched(device):
-    context = taut.build(network(), device, effort="quick").create_context()
+    context = taut.build(network(), device=device, effort="quick").create_context()
     with pytest.raises(taut.Error, match=r'stores no tensor "s".*make it an output'):
         context.set_watcher(print, ["s"])

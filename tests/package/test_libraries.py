@@ -7,7 +7,6 @@ import types
 import numpy as np
 import pytest
 import small
-
 import taut
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -114,7 +113,7 @@ def test_host_tensors_come_back_to_the_host(torch, device):
 
 
 def test_bfloat16_passes_through(torch, device):
-    engine = taut.build(small.layers(1, 16), device, io_dtype=torch.bfloat16, effort="quick")
+    engine = taut.build(small.layers(1, 16), device=device, io_dtype=torch.bfloat16, effort="quick")
     x = torch.randn(3, 16, device=device).bfloat16()
     y = engine(x)["y"]
     assert y.dtype == torch.bfloat16

@@ -8,10 +8,9 @@ import tomllib
 
 import numpy as np
 import pytest
+import taut
 from polygraphy.backend.onnx import OnnxFromPath
 from polygraphy.comparator import RunResults
-
-import taut
 from taut.polygraphy import TautRunner
 
 INNER = "h q k v kt s t p a o r m up u g y"

@@ -2,10 +2,11 @@
 
 import sys
 
-import onnx
 import pytest
 from manual import promised_output, snippets
 from programs import call
+
+import onnx
 
 # What manylinux lets a wheel take from the system.
 SYSTEM = ("libc.", "libm.", "libdl.", "libpthread.", "libgcc_s.", "libstdc++.", "libz.", "ld-linux")

@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest 0704111518d3ff53.
+// Written by scripts/rust-bindings, from the declarations with digest 051fa3324622c53b.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -16,6 +16,7 @@ pub const TAUT_DEVICE_FAULT: i32 = 10;
 pub const TAUT_INTERNAL: i32 = 11;
 pub const TAUT_MISSING_PLUGIN: i32 = 12;
 pub const TAUT_PLUGIN_FAILED: i32 = 13;
+pub const TAUT_COMMUNICATION_FAILED: i32 = 14;
 pub type TautDataType = i32;
 pub const TAUT_BOOL: i32 = 0;
 pub const TAUT_INT8: i32 = 1;
@@ -193,6 +194,7 @@ pub struct TautDescription {
     pub is_stripped: i32,
     pub watchables: *const *const TautTensorInfo,
     pub watchable_count: usize,
+    pub ranks: i32,
 }
 impl Default for TautDescription {
     fn default() -> Self {
@@ -625,6 +627,45 @@ extern "C" {
     ) -> TautStatus;
 }
 #[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautCommunicator {
+    _unused: [u8; 0],
+}
+extern "C" {
+    pub fn taut_communicator_world(
+        device: *const TautDevice,
+        timeout_seconds: f64,
+        communicator: *mut *mut TautCommunicator,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_communicator_from_nccl(
+        nccl: *mut ::std::os::raw::c_void,
+        device: TautDevice,
+        timeout_seconds: f64,
+        communicator: *mut *mut TautCommunicator,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_communicator_from_mpi(
+        mpi: i32,
+        timeout_seconds: f64,
+        communicator: *mut *mut TautCommunicator,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_communicator_destroy(communicator: *mut TautCommunicator);
+}
+extern "C" {
+    pub fn taut_communicator_rank(communicator: *const TautCommunicator) -> i32;
+}
+extern "C" {
+    pub fn taut_communicator_size(communicator: *const TautCommunicator) -> i32;
+}
+extern "C" {
+    pub fn taut_communicator_device(communicator: *const TautCommunicator) -> TautDevice;
+}
+#[repr(C)]
 pub struct TautContextOptions {
     pub struct_size: usize,
     pub threads: i32,
@@ -751,6 +792,12 @@ extern "C" {
             ),
         >,
         user: *mut ::std::os::raw::c_void,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_context_set_communicator(
+        context: *mut TautContext,
+        communicator: *const TautCommunicator,
     ) -> TautStatus;
 }
 extern "C" {
@@ -1007,6 +1054,33 @@ extern "C" {
         value: *mut *const ::std::os::raw::c_char,
     ) -> TautStatus;
 }
+pub const TAUT_COLLECTIVE_ALL_REDUCE: i32 = 0;
+pub const TAUT_COLLECTIVE_ALL_GATHER: i32 = 1;
+pub const TAUT_COLLECTIVE_REDUCE_SCATTER: i32 = 2;
+pub const TAUT_COLLECTIVE_BROADCAST: i32 = 3;
+pub const TAUT_COLLECTIVE_REDUCE: i32 = 4;
+pub const TAUT_COLLECTIVE_GATHER: i32 = 5;
+pub const TAUT_COLLECTIVE_SCATTER: i32 = 6;
+pub const TAUT_COLLECTIVE_ALL_TO_ALL: i32 = 7;
+pub const TAUT_REDUCTION_SUM: i32 = 0;
+pub const TAUT_REDUCTION_MEAN: i32 = 1;
+pub const TAUT_REDUCTION_PRODUCT: i32 = 2;
+pub const TAUT_REDUCTION_MIN: i32 = 3;
+pub const TAUT_REDUCTION_MAX: i32 = 4;
+extern "C" {
+    pub fn taut_network_set_ranks(network: *mut TautNetwork, count: i32) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_network_add_collective(
+        network: *mut TautNetwork,
+        input: *const ::std::os::raw::c_char,
+        kind: i32,
+        reduction: i32,
+        axis: i64,
+        root: i32,
+        value: *mut *const ::std::os::raw::c_char,
+    ) -> TautStatus;
+}
 pub const TAUT_ATTRIBUTE_INTEGER: i32 = 0;
 pub const TAUT_ATTRIBUTE_REAL: i32 = 1;
 pub const TAUT_ATTRIBUTE_TEXT: i32 = 2;
@@ -1041,6 +1115,115 @@ extern "C" {
         attribute_count: usize,
         values: *mut *const ::std::os::raw::c_char,
         value_count: usize,
+    ) -> TautStatus;
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautPartitionOptions {
+    pub struct_size: usize,
+    pub excluded: *const *const ::std::os::raw::c_char,
+    pub excluded_count: usize,
+    pub weights: *const TautTensor,
+    pub weight_count: usize,
+}
+impl Default for TautPartitionOptions {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautNodeSupport {
+    pub struct_size: usize,
+    pub name: *const ::std::os::raw::c_char,
+    pub type_: *const ::std::os::raw::c_char,
+    pub reason: *const ::std::os::raw::c_char,
+}
+impl Default for TautNodeSupport {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautSubgraph {
+    pub struct_size: usize,
+    pub nodes: *const i32,
+    pub node_count: usize,
+    pub inputs: *const *const ::std::os::raw::c_char,
+    pub input_count: usize,
+    pub outputs: *const *const ::std::os::raw::c_char,
+    pub output_count: usize,
+}
+impl Default for TautSubgraph {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautPartitionDescription {
+    pub struct_size: usize,
+    pub nodes: *const *const TautNodeSupport,
+    pub node_count: usize,
+    pub subgraphs: *const *const TautSubgraph,
+    pub subgraph_count: usize,
+}
+impl Default for TautPartitionDescription {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct TautPartition {
+    _unused: [u8; 0],
+}
+extern "C" {
+    pub fn taut_partition_read_onnx(
+        path: *const ::std::os::raw::c_char,
+        options: *const TautPartitionOptions,
+        partition: *mut *mut TautPartition,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_partition_parse_onnx(
+        data: *const ::std::os::raw::c_void,
+        bytes: usize,
+        options: *const TautPartitionOptions,
+        partition: *mut *mut TautPartition,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_partition_destroy(partition: *mut TautPartition);
+}
+extern "C" {
+    pub fn taut_partition_describe(
+        partition: *const TautPartition,
+        made: *mut *const TautPartitionDescription,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_partition_network(
+        partition: *const TautPartition,
+        subgraph: i32,
+        network: *mut *mut TautNetwork,
     ) -> TautStatus;
 }
 pub const TAUT_EFFORT_NORMAL: i32 = 0;

@@ -8,8 +8,8 @@ use crate::task::IsWanted;
 use crate::tensor::named;
 use crate::worker::Worker;
 use crate::{
-    sys, Allocator, Bindings, DeviceBuffer, Engine, Error, ErrorCode, Result, RunError, Stream,
-    Task, Tensor, Tensors,
+    sys, Allocator, Bindings, Communicator, DeviceBuffer, Engine, Error, ErrorCode, Result,
+    RunError, Stream, Task, Tensor, Tensors,
 };
 
 /// How a context runs.
@@ -109,6 +109,14 @@ impl Context {
             check(unsafe {
                 sys::taut_context_set_profile(session.get(), number.map_or(-1, i32::from))
             })
+        })
+    }
+
+    /// A plan for several ranks needs one of that size, on the engine's device.
+    pub fn set_communicator(&self, communicator: &Communicator) -> Task<Result<()>> {
+        let communicator = communicator.clone();
+        self.0.ask(move |session, _| {
+            check(unsafe { sys::taut_context_set_communicator(session.get(), communicator.get()) })
         })
     }
 

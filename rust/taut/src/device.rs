@@ -51,6 +51,13 @@ impl Device {
         })
     }
 
+    pub(crate) fn from_c(raw: sys::TautDevice) -> Self {
+        match raw.kind {
+            sys::TAUT_CPU => Self::Cpu,
+            _ => Self::Cuda(raw.index as _),
+        }
+    }
+
     pub(crate) fn to_c(self) -> sys::TautDevice {
         match self {
             Self::Cpu => sys::TautDevice { kind: sys::TAUT_CPU, index: 0 },

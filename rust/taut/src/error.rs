@@ -18,6 +18,7 @@ c_enum! {
         Internal = TAUT_INTERNAL,
         MissingPlugin = TAUT_MISSING_PLUGIN,
         PluginFailed = TAUT_PLUGIN_FAILED,
+        CommunicationFailed = TAUT_COMMUNICATION_FAILED,
     }
 }
 

@@ -94,6 +94,7 @@ pub(crate) struct Description {
     pub targets: Vec<String>,
     pub precision: Precision,
     pub is_stripped: bool,
+    pub ranks: usize,
 }
 
 impl Description {
@@ -124,6 +125,7 @@ impl Description {
                 targets: ffi::texts(raw.targets, raw.target_count),
                 precision: Precision::from_c(raw.precision)?,
                 is_stripped: raw.is_stripped != 0,
+                ranks: raw.ranks as usize,
             })
         }
     }

@@ -15,6 +15,7 @@ mod bindings;
 mod buffer;
 #[cfg(feature = "builder")]
 mod build;
+mod communicator;
 mod context;
 mod data_type;
 mod device;
@@ -35,6 +36,7 @@ pub use bindings::{Bindings, RunError};
 pub use buffer::DeviceBuffer;
 #[cfg(feature = "builder")]
 pub use build::*;
+pub use communicator::Communicator;
 pub use context::{Context, ContextOptions, StepTime};
 pub use data_type::{DataType, Element};
 pub use device::{Device, DeviceInfo};

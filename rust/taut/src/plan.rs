@@ -103,6 +103,11 @@ impl Plan {
         self.description.precision
     }
 
+    /// How many run it together. 0 if the network did not say.
+    pub fn ranks(&self) -> usize {
+        self.description.ranks
+    }
+
     /// Whether it needs a refit before it can run.
     pub fn is_stripped(&self) -> bool {
         self.description.is_stripped

@@ -10,6 +10,10 @@
 #include "base/error.h"
 #include "base/lists.h"
 
+struct TautCommunicator {
+  taut::Communicator communicator;
+};
+
 struct TautPlan {
   taut::Plan plan;
 };

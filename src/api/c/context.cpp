@@ -211,6 +211,12 @@ TautStatus taut_context_set_profiler(TautContext* context,
   });
 }
 
+TautStatus taut_context_set_communicator(TautContext* context,
+                                         const TautCommunicator* communicator) {
+  return guarded(
+      [&] { of(context).set_communicator(needed(communicator, "the communicator").communicator); });
+}
+
 TautStatus taut_context_set_watcher(TautContext* context, void (*watcher)(void*, const TautTensor*),
                                     void* user, const char* const* names, size_t name_count) {
   return guarded([&] {

@@ -31,6 +31,7 @@ TautDescription describe(Made& made, const Plan& plan) {
   described.target_count = plan.targets().size();
   described.precision = static_cast<TautPrecision>(plan.precision());
   described.is_stripped = plan.is_stripped();
+  described.ranks = plan.ranks();
   return described;
 }
 

@@ -15,3 +15,8 @@ if(TAUT_ONEDNN_FOUND)
   target_include_directories(cpu_onednn SYSTEM PRIVATE ${TAUT_ONEDNN_INCLUDE})
   target_link_libraries(cpu_onednn PRIVATE ${TAUT_ONEDNN_LIBRARY} OpenMP::OpenMP_CXX)
 endif()
+
+if(MPI_CXX_FOUND)
+  taut_module(mpi mpi/group.cpp)
+  target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
+endif()

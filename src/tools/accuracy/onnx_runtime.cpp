@@ -6,6 +6,7 @@
 
 #include "onnx/pieces.h"
 #include "tools/accuracy/scratch_folder.h"
+#include "tools/python.h"
 
 namespace taut::tools {
 namespace {
@@ -58,8 +59,7 @@ NamedTensors run_onnx_runtime(const std::string& model, const NamedTensors& inpu
   write_file(folder.file("run.py"), {kScript});
   write_file(folder.file("outputs.pb"), {onnx::further_outputs(map_file(model).view, names)});
   write_npz(folder.file("inputs.npz"), inputs);
-  const char* chosen = std::getenv("TAUT_PYTHON");
-  const std::string python = chosen != nullptr && *chosen != '\0' ? chosen : "python3";
+  const std::string python = python_program();
   if (!call({python, folder.file("run.py"), model})) {
     const std::string message = folder.file("error.txt");
     fail(ErrorCode::unsupported,

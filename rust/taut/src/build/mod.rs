@@ -2,14 +2,18 @@
 
 mod attribute;
 mod builder;
+mod collective;
 mod config;
 mod job;
 mod layers;
 mod network;
+mod partition;
 mod refit;
 
 pub use attribute::Attribute;
 pub use builder::{merge_timing_cache, Builder};
+pub use collective::{Collective, CollectiveOptions, Reduction};
 pub use config::{BuilderConfig, Calibration, CalibrationMethod, Effort, Progress};
 pub use layers::{Activation, ElementWise, Pooling, Window};
 pub use network::{Network, Size, Value};
+pub use partition::{NodeSupport, Partition, PartitionOptions, Subgraph};

@@ -86,7 +86,7 @@ impl Network {
         })
     }
 
-    unsafe fn create(
+    pub(super) unsafe fn create(
         create: impl FnOnce(&mut *mut sys::TautNetwork) -> sys::TautStatus,
     ) -> Result<Self> {
         Ok(Self(Mutex::new(unsafe { Handle::new(sys::taut_network_destroy, create) }?)))

@@ -211,6 +211,20 @@ TautStatus taut_network_add_gather(TautNetwork* network, const char* data, const
                 [&](Network& to) { return to.add_gather(operand(data), operand(indices), axis); });
 }
 
+TautStatus taut_network_set_ranks(TautNetwork* network, int32_t count) {
+  return guarded([&] { of(network).set_ranks(count); });
+}
+
+TautStatus taut_network_add_collective(TautNetwork* network, const char* input, int32_t kind,
+                                       int32_t reduction, int64_t axis, int32_t root,
+                                       const char** value) {
+  return adding(network, value, [&](Network& to) {
+    return to.add_collective(
+        operand(input), choice(kind, Collective::all_to_all, "a collective"),
+        {choice(reduction, CollectiveReduction::max, "a reduction"), axis, root});
+  });
+}
+
 TautStatus taut_network_add_operator(TautNetwork* network, const char* type,
                                      const char* const* inputs, size_t input_count,
                                      const TautAttribute* attributes, size_t attribute_count,

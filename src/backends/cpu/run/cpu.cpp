@@ -47,7 +47,7 @@ class Queue : public runtime::Queue {
 
   void run(std::span<const runtime::Call> calls, Stream /*stream*/) override {
     for (const runtime::Call& call : calls)
-      static_cast<const Launch*>(call.launch)->run(call, {threads_, &fault_});
+      static_cast<const Launch*>(call.launch)->run(call, {threads_, &fault_, group()});
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/, bool /*waits*/) override {
@@ -96,6 +96,8 @@ class Cpu : public runtime::Backend {
     if (step.kind == ScatterStep::kKind) return load_step(from_bytes<ScatterStep>(step.payload));
     if (step.kind == plan::PluginStep::kKind)
       return load_step(from_bytes<plan::PluginStep>(step.payload));
+    if (step.kind == plan::CollectiveStep::kKind)
+      return load_step(from_bytes<plan::CollectiveStep>(step.payload));
     if (step.kind != OnednnStep::kKind)
       fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
     const auto chosen = from_bytes<OnednnStep>(step.payload);

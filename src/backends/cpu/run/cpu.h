@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cpu/run/steps.h"
+#include "plan/collective_step.h"
 #include "plan/plugin_step.h"
 #include "runtime/backend.h"
 
@@ -12,6 +13,7 @@ namespace taut::cpu {
 struct LaunchSite {
   int threads = 1;
   std::atomic<int>* fault = nullptr;
+  runtime::Group* group = nullptr;
 };
 
 class Launch : public runtime::Launch {
@@ -49,6 +51,7 @@ std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(PackedMatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::PluginStep step);
+std::unique_ptr<runtime::Kernel> load_step(plan::CollectiveStep step);
 // These share one.
 std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);

@@ -3,6 +3,8 @@
 
 #include <cuda.h>
 
+#include <memory>
+
 #include "backends/cuda/run/libraries.h"
 
 namespace taut::cuda {
@@ -35,6 +37,10 @@ class SetupScope {
   ContextScope context_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
+
+/// Owns a driver object.
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
 inline CUdeviceptr device_address(const void* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);

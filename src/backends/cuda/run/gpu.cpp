@@ -106,6 +106,8 @@ std::unique_ptr<runtime::Kernel> Gpu::load(const plan::Step& step) const {
     return load_step(*this, from_bytes<CudnnAttentionStep>(step.payload));
   if (step.kind == plan::PluginStep::kKind)
     return load_step(*this, from_bytes<plan::PluginStep>(step.payload));
+  if (step.kind == plan::CollectiveStep::kKind)
+    return load_step(*this, from_bytes<plan::CollectiveStep>(step.payload));
   fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
 }
 

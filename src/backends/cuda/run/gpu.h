@@ -2,6 +2,7 @@
 
 #include "backends/cuda/run/driver.h"
 #include "backends/cuda/run/steps.h"
+#include "plan/collective_step.h"
 #include "plan/plugin_step.h"
 #include "runtime/backend.h"
 
@@ -18,6 +19,10 @@ class Gpu : public runtime::Backend {
   void copy(void* to, const void* from, int64_t bytes) const override;
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override;
   std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override;
+  // These two are in group.cpp.
+  std::shared_ptr<runtime::Group> create_group(const std::shared_ptr<runtime::Group>& hosts,
+                                               double timeout_seconds) const override;
+  std::shared_ptr<runtime::Group> adopt_group(void* handle, double timeout_seconds) const override;
 
   CUcontext context() const { return context_; }
   int attribute(CUdevice_attribute which) const;
@@ -37,6 +42,7 @@ struct LaunchSite {
   int* fault = nullptr;
   /// A cuDNN handle that only this queue uses, made on demand.
   std::shared_ptr<void>* cudnn = nullptr;
+  runtime::Group* group = nullptr;
 };
 
 class Launch : public runtime::Launch {
@@ -57,6 +63,7 @@ std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CublasStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, CudnnAttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, plan::PluginStep step);
+std::unique_ptr<runtime::Kernel> load_step(const Gpu& gpu, plan::CollectiveStep step);
 
 /// The number in "sm_90", or 0.
 int parse_capability(std::string_view architecture);

@@ -10,10 +10,6 @@ namespace {
 
 using runtime::Call;
 
-/// Owns a driver object.
-template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
-
 const Launch& launch_of(const Call& call) { return static_cast<const Launch&>(*call.launch); }
 CUstream native(Stream stream) { return static_cast<CUstream>(stream.handle); }
 
@@ -145,7 +141,7 @@ class Queue : public runtime::Queue {
 
   void run(std::span<const Call> calls, Stream stream) override {
     const SetupScope scope(gpu_.context());
-    const LaunchSite site{native(stream), fault(), &cudnn_};
+    const LaunchSite site{native(stream), fault(), &cudnn_, group()};
     const Range whole(marks_ranges_, kRunLabel);
     for (const Call& call : calls) {
       const Range range(marks_ranges_, call.label);
@@ -156,8 +152,8 @@ class Queue : public runtime::Queue {
   std::unique_ptr<runtime::Recording> record(std::span<const Call> calls) override {
     if (std::ranges::any_of(calls, &runtime::Launch::waits, &Call::launch)) return nullptr;
     const SetupScope scope(gpu_.context());
-    return std::make_unique<Graph>(gpu_, calls, LaunchSite{capture_stream_.get(), fault(), &cudnn_},
-                                   marks_ranges_);
+    return std::make_unique<Graph>(
+        gpu_, calls, LaunchSite{capture_stream_.get(), fault(), &cudnn_, group()}, marks_ranges_);
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) override {

@@ -1,0 +1,55 @@
+// Where Taut and ONNX Runtime meet: their errors and their tensors.
+#pragma once
+
+#define ORT_API_MANUAL_INIT
+#include <onnxruntime_cxx_api.h>
+
+#include <taut/taut.h>
+
+namespace taut::ort {
+
+constexpr const char* kProviderName = "TautExecutionProvider";
+
+/// The first with plugin providers. Whatever came later is used only after a look at `api_version`.
+constexpr std::uint32_t kOldestApi = 23;
+inline std::uint32_t api_version = kOldestApi;
+
+template <class Body>
+OrtStatus* guarded(const Body& body) noexcept {
+  const auto status = Ort::GetApi().CreateStatus;
+  try {
+    body();
+    return nullptr;
+  } catch (const Error& error) {
+    const bool is_callers = error.code() == ErrorCode::invalid_argument;
+    return status(is_callers ? ORT_INVALID_ARGUMENT : ORT_EP_FAIL, error.what());
+  } catch (const Ort::Exception& error) {
+    return status(error.GetOrtErrorCode(), error.what());
+  } catch (const std::exception& error) {
+    return status(ORT_EP_FAIL, error.what());
+  }
+}
+
+/// Nothing for strings and complex numbers.
+inline std::optional<DataType> data_type(ONNXTensorElementDataType type) {
+  using enum DataType;
+  static const std::map<int, DataType> by_number{
+      {1, float32},     {2, uint8},           {3, int8},
+      {4, uint16},      {5, int16},           {6, int32},
+      {7, int64},       {9, boolean},         {10, float16},
+      {11, float64},    {12, uint32},         {13, uint64},
+      {16, bfloat16},   {17, float8e4m3fn},   {18, float8e4m3fnuz},
+      {19, float8e5m2}, {20, float8e5m2fnuz}, {21, uint4},
+      {22, int4},       {23, float4e2m1}};
+  const auto found = by_number.find(type);
+  return found == by_number.end() ? std::nullopt : std::optional(found->second);
+}
+
+inline std::optional<TensorView> view_of(Ort::ConstValue value) {
+  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
+  const std::optional<DataType> type = data_type(info.GetElementType());
+  if (!type) return std::nullopt;
+  return TensorView{const_cast<void*>(value.GetTensorRawData()), *type, info.GetShape()};
+}
+
+}  // namespace taut::ort

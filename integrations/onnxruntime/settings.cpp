@@ -1,0 +1,67 @@
+#include "settings.h"
+
+#include <charconv>
+#include <sstream>
+
+namespace taut::ort {
+namespace {
+
+[[noreturn]] void refuse(const std::string& name, const std::string& value,
+                         const std::string& wanted) {
+  throw Error(ErrorCode::invalid_argument,
+              "Taut's option " + name + " is \"" + value + "\"; use " + wanted);
+}
+
+template <class Choice>
+Choice choose(const std::string& name, const std::string& value,
+              std::initializer_list<Choice> choices) {
+  std::string names;
+  for (const Choice choice : choices) {
+    if (to_string(choice) == value) return choice;
+    names += (names.empty() ? "one of " : ", ") + to_string(choice);
+  }
+  refuse(name, value, names);
+}
+
+void set(Settings& settings, const std::string& name, const std::string& value) {
+  BuilderConfig& config = settings.config;
+  if (name == "device") {
+    settings.device = Device::parse(value);
+  } else if (name == "precision") {
+    using enum Precision;
+    config.precision = choose(name, value, {fp32, tf32, fp16, bf16, int8, fp8});
+  } else if (name == "effort") {
+    config.effort = choose(name, value, {Effort::quick, Effort::normal, Effort::thorough});
+  } else if (name == "timing_cache") {
+    config.timing_cache = value;
+  } else if (name == "calibration_cache") {
+    config.calibration.cache = value;
+  } else if (name == "threads") {
+    const char* end = value.data() + value.size();
+    if (std::from_chars(value.data(), end, config.threads).ptr != end || config.threads < 0)
+      refuse(name, value, "a count");
+  } else if (name == "exclude") {
+    std::istringstream list(value);
+    for (std::string item; std::getline(list, item, ',');) settings.excluded.push_back(item);
+  } else {
+    throw Error(ErrorCode::invalid_argument,
+                "Taut has no option \"" + name +
+                    "\"; it has device, precision, effort, "
+                    "timing_cache, calibration_cache, threads and exclude");
+  }
+}
+
+}  // namespace
+
+Settings read_settings(const OrtSessionOptions* session) {
+  constexpr std::string_view kPrefix = "ep.tautexecutionprovider.";
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
+  Settings settings;
+  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (key.starts_with(kPrefix)) set(settings, key.substr(kPrefix.size()), value);
+  }
+  return settings;
+}
+
+}  // namespace taut::ort

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ort.h"
+
+namespace taut::ort {
+
+/// The provider's options.
+struct Settings {
+  Device device = Device::best();
+  BuilderConfig config;
+  std::vector<std::string> excluded;
+};
+
+Settings read_settings(const OrtSessionOptions* session);
+
+}  // namespace taut::ort

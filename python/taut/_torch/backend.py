@@ -1,0 +1,60 @@
+"""What `torch.compile(model, backend="taut")` calls."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule
+
+from .._options import BuildOptions, make_config
+from .._process import logger
+from .converter import decompositions, traced
+from .dividing import divide, supported_nodes
+from .piece import Piece
+from .sizes import is_symbolic
+from .whole import keep_whole
+
+
+def _compile_functional(module: GraphModule, _: Sequence[Any], options: BuildOptions) -> Any:
+    graph = module.graph
+    inputs = graph.find_nodes(op="placeholder")
+    facts = torch._guards.TracingContext.get().fw_metadata
+    fixed = [at for at in facts.static_input_indices if not facts.input_info[at].mutates_data]
+    weights = {inputs[at] for at in fixed} | set(graph.find_nodes(op="get_attr"))
+    symbols = {traced(node).node.expr: node for node in inputs if is_symbolic(traced(node))}
+    devices = [traced(node).device for node in graph.nodes if hasattr(traced(node), "device")]
+    device = next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
+    make_piece = functools.partial(
+        Piece, weights=weights, symbols=symbols, device=device, options=options
+    )
+    divided = divide(graph, supported_nodes(graph, device), make_piece)
+    return make_boxed_func(GraphModule(module, divided).forward)
+
+
+def _leave(module: GraphModule, _: Sequence[Any]) -> Any:
+    return make_boxed_func(module.forward)
+
+
+def compile_graph(
+    module: GraphModule, example_inputs: Sequence[Any], options: BuildOptions | None = None
+) -> Callable[..., Any]:
+    """`options` are those of `taut.build`."""
+    make_config(options or {})  # mistakes show now, and not in the first run
+    values = [
+        node.meta.get("example_value") for node in module.graph.nodes if node.op != "placeholder"
+    ]
+    if any(getattr(value, "grad_fn", None) is not None for value in values):
+        logger.warning(
+            "Taut computes no gradients, so PyTorch runs this graph; call the model under "
+            "torch.no_grad() or torch.inference_mode()"
+        )
+        return module.forward
+    keep_whole(module)
+    infer = functools.partial(_compile_functional, options=options or {})
+    backend = aot_autograd(
+        inference_compiler=infer, fw_compiler=_leave, decompositions=decompositions()
+    )
+    return backend(module, example_inputs)

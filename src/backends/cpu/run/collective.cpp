@@ -1,0 +1,29 @@
+#include "backends/cpu/run/cpu.h"
+#include "runtime/group.h"
+
+namespace taut::cpu {
+namespace {
+
+class CollectiveLaunch : public Launch {
+ public:
+  explicit CollectiveLaunch(const runtime::Transfer& transfer) : transfer_(transfer) {}
+
+  std::uint32_t signature() const override { return transfer_.signature(); }
+
+  void run(const runtime::Call& call, const LaunchSite& site) const override {
+    if (site.group != nullptr)
+      return site.group->start(transfer_, call.buffers[0], call.buffers[1], {});
+    std::memcpy(call.buffers[1], call.buffers[0], transfer_.row_bytes());
+  }
+
+ private:
+  runtime::Transfer transfer_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Kernel> load_step(plan::CollectiveStep step) {
+  return std::make_unique<runtime::CollectiveKernel<CollectiveLaunch>>(step);
+}
+
+}  // namespace taut::cpu

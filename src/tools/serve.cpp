@@ -1,0 +1,33 @@
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/lists.h"
+#include "tools/commands.h"
+#include "tools/python.h"
+
+namespace taut::tools {
+namespace {
+
+constexpr const char* kScript = R"(
+import sys
+try:
+    from taut.serve.__main__ import main
+except ImportError:
+    print(f"error: {sys.executable} lacks Taut's package: pip install 'taut[serve]', "
+          "or set TAUT_PYTHON", file=sys.stderr)
+    sys.exit(2)
+sys.exit(main())
+)";
+
+}  // namespace
+
+void serve(const std::vector<std::string>& arguments) {
+  std::vector<std::string> command = concatenated({python_program(), "-c", kScript}, arguments);
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  execvp(words[0], words.data());
+  fail(ErrorCode::unsupported, "serving needs Python, but {} cannot be run; set TAUT_PYTHON",
+       quote(command[0]));
+}
+
+}  // namespace taut::tools
