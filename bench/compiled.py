@@ -66,7 +66,7 @@ def compare_times(model: Any, inputs: list[Any], file: Path) -> str:
 def steps_of(plan: taut.Plan, file: Path) -> collections.Counter[str]:
     plan.save(file)
     text = subprocess.run([COMMAND, "inspect", file], capture_output=True, text=True, check=True)
-    return collections.Counter(re.findall(r"^ *\d+  (.*?)  ", text.stdout, re.M))
+    return collections.Counter(re.findall(r"^ *\d+  (.*\n.*)", text.stdout, re.M))
 
 
 def compare_steps(model: Any, inputs: list[Any], file: Path) -> str:
@@ -74,8 +74,8 @@ def compare_steps(model: Any, inputs: list[Any], file: Path) -> str:
     plans = (taut.Builder().build(x, precision="fp16", targets=["sm_90"]) for x in networks)
     ours, theirs = (steps_of(plan, file.with_suffix(".taut")) for plan in plans)
     lines = [f"{ours.total()} steps, from ONNX {theirs.total()}"]
-    lines += [f"    {count:+} {step}" for step, count in (ours - theirs).items()]
-    lines += [f"    {-count:+} {step}" for step, count in (theirs - ours).items()]
+    lines += [f"    {count:+} {' '.join(step.split())}" for step, count in (ours - theirs).items()]
+    lines += [f"    {-count:+} {' '.join(step.split())}" for step, count in (theirs - ours).items()]
     return "\n".join(lines)
 
 

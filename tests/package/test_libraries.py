@@ -92,7 +92,7 @@ def test_a_call_never_sees_what_an_earlier_one_was_given(library, device):
         inputs = small.lookup_inputs(*shape, seed)
         given = {name: library.make(x) for name, x in inputs.items()}
         kept.append((context(given), inputs))
-        with pytest.raises(taut.Error, match="must equal|but"):
+        with pytest.raises(taut.Error, match=r"must equal|but"):
             context(given | {"ids": library.make(np.zeros((2, 7), np.int32))})
         with pytest.raises(taut.Error, match='"scale" is missing'):
             context(given["ids"])

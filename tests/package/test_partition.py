@@ -48,7 +48,8 @@ def test_the_framework_keeps_what_it_excludes(tmp_path):
 
 
 def test_strings_and_sequences_stay_on_one_side():
-    text = """g (string[n] words, float[n] x) => (float[n] y, seq(float[n]) list) <float[n] numbers> {
+    text = """g (string[n] words, float[n] x) => (float[n] y, seq(float[n]) list)
+        <float[n] numbers> {
         numbers = Cast<to = 1>(words)
         y = Add(numbers, x)
         list = SequenceConstruct(y) }"""

@@ -61,12 +61,15 @@ RANGE = (
         "--onnx=model.onnx",
         "--onnx=model.onnx --shapes=input:32x3x244x244",
         f"--onnx=model.onnx {RANGE} --shapes=input:5x3x244x244",
-        "--onnx=model.onnx --shapes=input:4x3x224x224 --fp16 --noDataTransfers --useCudaGraph --useSpinWait",
-        "--onnx=model.onnx --shapes=input:4x3x224x224 --stronglyTyped --noCudaGraph --includeDataTransfers",
+        "--onnx=model.onnx --shapes=input:4x3x224x224 --fp16 --noDataTransfers "
+        "--useCudaGraph --useSpinWait",
+        "--onnx=model.onnx --shapes=input:4x3x224x224 --stronglyTyped --noCudaGraph "
+        "--includeDataTransfers",
         "--onnx=model.onnx --best --builderOptimizationLevel=5 --memPoolSize=workspace:1024",
         "--onnx=model.onnx --int8 --fp8 --bf16 --noTF32 --device=0 --verbose --infStreams=2",
         "--onnx=model.onnx --preview=+runtimeActivationResize --allocationStrategy=runtime",
-        "--onnx=model.onnx --profilingVerbosity=detailed --dumpLayerInfo --dumpProfile --separateProfileRun",
+        "--onnx=model.onnx --profilingVerbosity=detailed --dumpLayerInfo --dumpProfile "
+        "--separateProfileRun",
         "--onnx=model.onnx --fp16 --precisionConstraints=obey --layerPrecisions=*:fp16,/p:fp32",
         "--onnx=model.onnx --fp16 --inputIOFormats=fp16:chw --outputIOFormats=fp16:chw",
     ],
@@ -126,7 +129,8 @@ def test_the_summary_follows_from_the_exported_times(taut, trtexec):
 def test_a_saved_engine_runs_on_loaded_inputs(taut, trtexec, x):
     shapes = "--minShapes=input:1x3x4x4 --optShapes=input:4x3x4x4 --maxShapes=input:8x3x4x4"
     built = trtexec(
-        f"--onnx=model.onnx {shapes} --noTF32 --saveEngine=g.trt --skipInference --timingCacheFile=t.cache"
+        f"--onnx=model.onnx {shapes} --noTF32 --saveEngine=g.trt --skipInference "
+        "--timingCacheFile=t.cache"
     )
     assert "Throughput" not in built.stdout
     assert any((taut.folder / "t.cache").iterdir())
@@ -145,7 +149,8 @@ def test_a_stripped_engine_is_refitted(taut, trtexec, x):
     trtexec("--onnx=model.onnx --shapes=input:2x3x4x4 --noTF32 --stripWeights --saveEngine=g.trt")
     assert "stripped" in trtexec("--loadEngine=g.trt", status=2).stderr
     trtexec(
-        "--loadEngine=g.trt --refit --onnx=retrained.onnx --loadInputs=input:input.bin --exportOutput=output.json"
+        "--loadEngine=g.trt --refit --onnx=retrained.onnx --loadInputs=input:input.bin "
+        "--exportOutput=output.json"
     )
     np.testing.assert_allclose(exported_output(taut), expected(x, -2 * W), atol=1e-6)
 

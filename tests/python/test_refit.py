@@ -15,7 +15,8 @@ def normalized(folder):
         n = BatchNormalization(c, gain, shift, mean, variance)  r = Relu(n)
         big = Resize<mode="nearest">(r, , scales)
         p = GlobalAveragePool(big)  f = Flatten(p)  g = Gemm<transB=1, alpha=0.5>(f, w1, shift)
-        h = MatMul(g, w1)  s = Mul(h, single)  top = ReduceMax<keepdims=0>(s)  up = Greater(top, zero)
+        h = MatMul(g, w1)  s = Mul(h, single)  top = ReduceMax<keepdims=0>(s)
+        up = Greater(top, zero)
         y = If(up) <
             then_branch = a () => (float[n,8] t) { t = MatMul(s, w2) },
             else_branch = b () => (float[n,8] e) { e = Neg(s) }>"""

@@ -9,8 +9,8 @@ from .._network import Value
 from .converter import Converter, Operand, converts, expect
 
 _SAME = (
-    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Relu Round "
-    "Sigmoid Sign Sin Sinh Sqrt Tan Tanh HardSwish Mish"
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Neg Reciprocal Relu "
+    "Round Sigmoid Sign Sin Sinh Sqrt Tan Tanh HardSwish Mish"
 )
 _COMPARISONS = {
     "eq": "Equal", "lt": "Less", "le": "LessOrEqual", "gt": "Greater", "ge": "GreaterOrEqual",
@@ -97,20 +97,28 @@ def multiply(c: Converter, x: Any, y: Any) -> Value:
     return c.op("And" if c.result.dtype == torch.bool else "Mul", *_typed(c, x, y))
 
 
-@converts(*_overloads("div"), "div.Tensor_mode", "div.Scalar_mode")
-def divide(c: Converter, x: Any, y: Any, rounding_mode: str | None = None) -> Value:
-    x, y = _typed(c, x, y)
-    if rounding_mode is not None:
-        expect(not c.result.dtype.is_floating_point, "Taut rounds only quotients of integers")
-    if rounding_mode == "floor":
-        x = c.op("Sub", x, c.op("Mod", x, y))
-    return c.op("Div", x, y)
-
-
 @converts(*_overloads("remainder"))
 def remainder(c: Converter, x: Any, y: Any) -> Value:
-    expect(not c.result.dtype.is_floating_point, "Taut takes only remainders of integers")
-    return c.op("Mod", c.typed(x), c.typed(y))
+    """It has the sign of `y`."""
+    x, y, zero = c.typed(x), c.typed(y), c.typed(0)
+    if not c.result.dtype.is_floating_point:
+        return c.op("Mod", x, y)
+    rest = c.op("Mod", x, y, fmod=1)
+    signs_differ = c.op("Less", c.op("Mul", c.op("Sign", rest), y), zero)
+    return c.op("Where", signs_differ, c.op("Add", rest, y), rest)
+
+
+@converts(*_overloads("div"), "div.Tensor_mode", "div.Scalar_mode")
+def divide(c: Converter, x: Any, y: Any, rounding_mode: str | None = None) -> Value:
+    is_real = c.result.dtype.is_floating_point
+    if rounding_mode is None or (rounding_mode == "trunc" and not is_real):
+        return c.op("Div", *_typed(c, x, y))
+    x, y = c.typed(x), c.typed(y)
+    rest = remainder(c, x, y) if rounding_mode == "floor" else c.op("Mod", x, y, fmod=1)
+    whole = c.op("Div", c.op("Sub", x, rest), y)
+    if not is_real:
+        return whole
+    return c.op("Where", c.op("IsNaN", rest), c.op("Div", x, y), c.op("Round", whole))
 
 
 @converts("clamp", "clamp.Tensor")

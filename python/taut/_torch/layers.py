@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-import torch
+import numpy as np
 
 from .._network import Value
 from .converter import Converter, Operand, converts, expect
@@ -92,7 +92,7 @@ def _resize(c: Converter, x: Operand, factors: Any, **how: Any) -> Value:
     if factors is None or how["coordinate_transformation_mode"] == "align_corners":
         return c.op("Resize", x, None, None, list(c.result.shape), **how)
     expect(all(isinstance(factor, int | float) for factor in factors), "its factors must be fixed")
-    return c.op("Resize", x, None, torch.tensor([1, 1, *factors], dtype=torch.float32), **how)
+    return c.op("Resize", x, None, np.array([1, 1, *factors], np.float32), **how)
 
 
 @converts(*(f"upsample_nearest{rank}d.vec" for rank in (1, 2, 3)))

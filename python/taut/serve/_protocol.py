@@ -19,7 +19,8 @@ Arrays = dict[str, NDArray[Any]]
 JSON_LENGTH = "Inference-Header-Content-Length"
 _DATATYPES = {
     "bool": "BOOL", "float16": "FP16", "bfloat16": "BF16", "float32": "FP32", "float64": "FP64",
-    **{f"{kind}{bits}": f"{kind}{bits}".upper() for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"int{bits}": f"INT{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"UINT{bits}" for bits in (8, 16, 32, 64)},
 }  # fmt: skip
 _DTYPES = {theirs: ours for ours, theirs in _DATATYPES.items()}
 
