@@ -1,6 +1,6 @@
 // Names what a picture shows, with ResNet-50. The first run builds a plan, and later ones load it.
 //
-//   classify FOLDER [PICTURE]      prepare.py fills the folder
+//   classify FOLDER [PICTURE]      prepare_classify.py fills the folder
 #include <taut/taut.h>
 
 #include <stb/stb_image.h>

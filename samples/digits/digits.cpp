@@ -1,6 +1,6 @@
 // Reads handwritten digits, with a network that is built layer by layer.
 //
-//   digits FOLDER      prepare.py fills the folder
+//   digits FOLDER      prepare_digits.py fills the folder
 #include <taut/taut.h>
 
 #include <cstdio>

@@ -150,7 +150,19 @@ Value near_miss(Value softmax, std::string_view reason) {
   return {};
 }
 
+/// For an attention that was imported whole, with a mask that may be causal or all zeros.
+Value with_simpler_mask(Value value, op::Attention attention) {
+  Values operands = value.node().operands;
+  if (attention.causal || operands.size() < 4) return {};
+  const AttentionMask mask = combine_masks({operands[3]}, operands[0].size(2), operands[1].size(2));
+  if (mask.bias && !mask.causal) return {};
+  operands.pop_back();
+  if (mask.bias) operands.push_back(mask.bias);
+  return value.graph().add(op::Attention{attention.scale, mask.causal}, operands);
+}
+
 Value recognize(Value value) {
+  if (const auto* whole = value.as<op::Attention>()) return with_simpler_mask(value, *whole);
   const Value softmax = value.as<op::Dot>() != nullptr ? match_softmax(value.operand(0)) : Value();
   if (!softmax || !is_batched_alike(value) || is_constant(value.operand(1))) return {};
   if (softmax.as<op::Softmax>()->axes != Axes{softmax.rank() - 1})

@@ -120,6 +120,18 @@ TEST(RecognizeAttention, MakesACausalMaskAFlag) {
               HasSubstr(" 0.25 false"));
 }
 
+TEST(RecognizeAttention, SimplifiesTheMaskOfOneThatIsWhole) {
+  const auto with_mask = [](const std::string& table) {
+    return print(*rewritten(recognize_attention,
+                            R"(%q = input "q" f32[1,3,2,4]  %b = constant f32[1,1,2,2] )" + table +
+                                "  %y = attention %q %q %q %b 0.5 false  return %y"),
+                 {.types = false});
+  };
+  EXPECT_THAT(with_mask("[0,-inf,0,0]"), HasSubstr("attention %0 %0 %0 0.5 true"));
+  EXPECT_THAT(with_mask("[0,0,0,0]"), HasSubstr("attention %0 %0 %0 0.5 false"));
+  EXPECT_THAT(with_mask("[0,0,-inf,0]"), HasSubstr("attention %0 %0 %0 %1 0.5 false"));
+}
+
 TEST(RecognizeAttention, ReportsANearMiss) {
   const LogCapture notes(Severity::info);
   EXPECT_THAT(attention_in("%t = multiply %s %half", "%y %p"),

@@ -1,11 +1,17 @@
-"""Whole models inside ONNX Runtime and PyTorch."""
+"""Whole models inside ONNX Runtime and PyTorch, and from MindSpore."""
+
+import sys
+from pathlib import Path
 
 import checkpoints
 import numpy as np
 import provider
 import pytest
 import torch
+from programs import call
 from torch_backend import Record, compiled
+
+import taut
 
 
 def relative_error(got, want):
@@ -37,3 +43,16 @@ def test_one_compiled_graph_serves_all_shapes(name, device):
         for given in (inputs, larger):
             assert relative_error(ours(**given)[0].cpu(), model(**given)[0].cpu()) < 1e-4
     assert (record.builds, record.left) == (1, [])
+
+
+def test_a_model_from_mindspore_runs(device, request, tmp_path):
+    """MindSpore needs an older NumPy, and so an environment of its own."""
+    environment = (request.config.getoption("--model-folder") or tmp_path) / "mindspore"
+    if not environment.exists():
+        call(sys.executable, "-m", "venv", environment)
+    call(environment / "bin/pip", "install", "--quiet", "mindspore==2.10.0", "onnx<1.20")
+    script = Path(__file__).with_name("mindspore_cnn.py")
+    call(environment / "bin/python", script, tmp_path / "cnn", cwd=tmp_path)
+    saved = np.load(tmp_path / "cnn.npz")
+    [got] = taut.build(tmp_path / "cnn.onnx", device=device)(saved["x"]).values()
+    assert relative_error(got, saved["y"]) < 1e-5

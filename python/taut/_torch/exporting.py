@@ -30,7 +30,7 @@ def _arguments(example_inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 def _by_name(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     """As `torch.export` names them."""
-    named = {}
+    named: dict[str, Any] = {}
     for name, value in inspect.signature(module.forward).bind_partial(*arguments).arguments.items():
         is_several = isinstance(value, list | tuple)
         named |= {f"{name}_{at}": x for at, x in enumerate(value)} if is_several else {name: value}

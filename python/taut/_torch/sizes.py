@@ -76,7 +76,7 @@ class Sizes:
     def vector(self, sizes: Sequence[Any]) -> Any:
         if not any(map(is_symbolic, sizes)):
             return np.array(sizes, np.int64)
-        first = np.zeros(1, np.int64)
+        first: Any = np.zeros(1, np.int64)
         parts = [
             self._op("Unsqueeze", self.scalar(size), first)
             if is_symbolic(size)

@@ -59,8 +59,13 @@ class Frontend:
         self._replicas, self._settings = replicas, settings
         self._dtypes = {info.name: info.dtype for info in inputs}
         self._outputs = [info.name for info in outputs]
-        self._about = {"name": settings.name, "versions": ["1"], "platform": "taut_plan"}
-        self._about |= {"inputs": describe(inputs), "outputs": describe(outputs)}
+        self._about = {
+            "name": settings.name,
+            "versions": ["1"],
+            "platform": "taut_plan",
+            "inputs": describe(inputs),
+            "outputs": describe(outputs),
+        }
         self._unanswered = 0
         self._metrics = _Metrics()
         self._metrics.waiting.set_function(lambda: self._unanswered)

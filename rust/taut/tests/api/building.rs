@@ -54,6 +54,39 @@ fn every_layer_computes_what_it_says() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn a_partition_hands_out_what_is_not_excluded() -> Result<()> {
+    let mut options = PartitionOptions::default();
+    let whole = Partition::parse_onnx(negation(), options.clone()).await?;
+    assert_eq!(whole.subgraphs()[0].outputs, ["y"]);
+    let outputs = run(&engine(whole.network(0)?), [("x", floats([2], &[1.0, -2.0]))]);
+    assert_eq!(values(&outputs["y"]), [-1.0, 2.0]);
+
+    options.excluded.push("Neg".into());
+    let none = Partition::parse_onnx(negation(), options).await?;
+    assert_eq!(none.nodes()[0].reason.as_deref(), Some("it is excluded"));
+    assert_refused(none.network(0), "no subgraph 0");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_with_collectives_knows_its_ranks() -> Result<()> {
+    let mut network = Network::new()?;
+    let x = network.add_input("x", DataType::Float32, &[2.into()])?;
+    let gather = |network: &mut Network| {
+        network.add_collective(&x, Collective::AllGather, Default::default())
+    };
+    assert_refused(gather(&mut network), "number of ranks");
+    network.set_ranks(3)?;
+    let y = gather(&mut network)?;
+    network.mark_output(&y, "y")?;
+    let plan = builder().build(network, quick()).await?;
+    assert_eq!((plan.ranks(), &plan.outputs()[0].shape[..]), (3, &[6][..]));
+    let context = load(&plan).create_context()?;
+    assert_refused(context.run([("x", floats([2], &[1.0, 2.0]))]).await, "communicator");
+    Ok(())
+}
+
 /// ONNX's encoding of "y = Neg(x)", where x is float[2].
 fn negation() -> Vec<u8> {
     let field = |number: u8, body: &[u8]| [&[number << 3 | 2, body.len() as u8], body].concat();
