@@ -6,6 +6,7 @@ option(TAUT_ONEDNN "Build the oneDNN module if oneDNN is found" ON)
 option(TAUT_MPI "Build the MPI module if MPI is found" ON)
 option(TAUT_ONNXRUNTIME "Build the ONNX Runtime provider if its headers are found" ON)
 option(TAUT_PYTHON "Build the Python package if nanobind is found" ON)
+option(TAUT_SANITIZE "With Clang: use AddressSanitizer and UBSan, and build the fuzzers" OFF)
 option(TAUT_TESTS "Build the tests" OFF)
 
 include(GNUInstallDirs)

@@ -1,10 +1,12 @@
 # Plain `make` only builds. The other targets first install what they lack: see scripts/setup.
 PYTHON := .venv/bin/python
+FUZZ_SECONDS ?= 20
 MODELS ?= $(HOME)/.cache/taut-models
 
 C_FILES = git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh'
 
-.PHONY: all demo test test-rust test-wheel wheel test-threads test-models lint format pack install clean
+.PHONY: all demo test test-rust test-wheel wheel test-threads test-models sanitized test-sanitized \
+        fuzz lint format pack install clean
 
 all:
 	cmake -S . -B build -G Ninja $(CMAKE_FLAGS)
@@ -19,7 +21,7 @@ test:
 	scripts/setup --browser --hosts --rust $(SETUP_FLAGS)
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest tests/python tests/package tests/hosts tests/docs
+	$(PYTHON) -m pytest tests/python tests/files tests/promises tests/package tests/hosts tests/docs
 	$(MAKE) test-rust
 
 test-rust:
@@ -48,6 +50,23 @@ test-threads:
 	cmake --build build/tsan --parallel $$(nproc) --target taut_serving cpu_run
 	TAUT_SERVING=$(CURDIR)/build/tsan/bin/taut_serving setarch -R \
 	  $(PYTHON) -m pytest tests/python/test_serving.py -s -k 'eight_threads and cpu'
+
+sanitized:
+	scripts/setup --sanitize
+	cmake -S . -B build/sanitized -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DTAUT_SANITIZE=ON \
+	  -DTAUT_TESTS=ON -DTAUT_CUDA=OFF -DTAUT_MPI=OFF -DTAUT_ONNXRUNTIME=OFF -DTAUT_PYTHON=OFF
+
+# Running out of memory must be Taut's error, and not the sanitizer's.
+test-sanitized: export ASAN_OPTIONS = allocator_may_return_null=1
+test-sanitized: all sanitized
+	cmake --build build/sanitized --parallel $$(nproc)
+	ctest --test-dir build/sanitized --output-on-failure
+	TAUT_SANITIZED=1 TAUT_PROGRAM=$(CURDIR)/build/sanitized/bin/taut $(PYTHON) -m pytest tests/files \
+	  tests/python/test_onnx_suite.py tests/python/test_operators.py
+
+fuzz: all sanitized
+	cmake --build build/sanitized --parallel $$(nproc) --target fuzz_arrays fuzz_onnx fuzz_plan fuzz_text
+	$(PYTHON) scripts/fuzz.py build/sanitized $(FUZZ_SECONDS)
 
 test-models:
 	scripts/setup --hosts --models

@@ -8,12 +8,11 @@ find_path(TAUT_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h)
 find_path(TAUT_PROTOZERO_INCLUDE protozero/pbf_reader.hpp)
 find_path(TAUT_XXHASH_INCLUDE xxhash.h)
 find_path(TAUT_CLI11_INCLUDE CLI/CLI.hpp)
-find_path(TAUT_MINIZIP_INCLUDE minizip/unzip.h)
-find_library(TAUT_MINIZIP NAMES libminizip.a minizip)
-find_library(TAUT_ZLIB NAMES libz.a z)
+find_path(TAUT_ZIP_INCLUDE zip.h)
+find_library(TAUT_ZIP zip)
 foreach(needed fmt_FOUND hwy_FOUND nlohmann_json_FOUND TAUT_FLATC TAUT_FLATBUFFERS_INCLUDE
-               TAUT_PROTOZERO_INCLUDE TAUT_XXHASH_INCLUDE TAUT_CLI11_INCLUDE TAUT_MINIZIP_INCLUDE
-               TAUT_MINIZIP TAUT_ZLIB)
+               TAUT_PROTOZERO_INCLUDE TAUT_XXHASH_INCLUDE TAUT_CLI11_INCLUDE TAUT_ZIP_INCLUDE
+               TAUT_ZIP)
   if(NOT ${needed})
     file(STRINGS requirements/system.txt packages REGEX "^[^#]")
     list(JOIN packages " " packages)

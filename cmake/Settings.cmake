@@ -12,7 +12,13 @@ add_compile_options(-Wall -Wextra -fvisibility-inlines-hidden -fno-semantic-inte
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # false alarms inside std::string
 endif()
-add_link_options(LINKER:--as-needed LINKER:--no-undefined)
+if(TAUT_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_link_options(LINKER:--as-needed LINKER:--no-undefined)
+endif()
 
 find_program(TAUT_CCACHE ccache)
 if(TAUT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

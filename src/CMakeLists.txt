@@ -34,6 +34,10 @@ add_library(taut SHARED ${builder_sources})
 target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})
 target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal nlohmann_json::nlohmann_json)
 
+if(TAUT_SANITIZE)
+  target_compile_options(taut_runtime PRIVATE -fsanitize=fuzzer-no-link)
+  target_compile_options(taut PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 if(NOT SKBUILD)  # a wheel cannot hold the links that versioned names need
   set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()

@@ -30,3 +30,5 @@ find_path(TAUT_STB_INCLUDE stb/stb_image.h)
 if(TAUT_STB_INCLUDE)
   target_sources(taut_samples PRIVATE ../samples/classify/classify.cpp)
 endif()
+
+add_subdirectory(fuzz)

@@ -12,17 +12,16 @@ ROOT = Path(__file__).resolve().parent.parent
 class Taut:
     """The command, with a timing cache and a working folder of the test's own."""
 
-    program = ROOT / "build/bin/taut"
+    program = Path(os.environ.get("TAUT_PROGRAM", ROOT / "build/bin/taut"))
 
     def __init__(self, folder):
         self.folder = folder
 
-    def __call__(self, *arguments, status=0):
+    def __call__(self, *arguments, status=0, **options):
         environment = {**os.environ, "XDG_CACHE_HOME": str(self.folder / "cache")}
         command = [self.program, *arguments]
-        result = subprocess.run(
-            command, capture_output=True, text=True, cwd=self.folder, env=environment, check=False
-        )
+        options |= {"cwd": self.folder, "env": environment, "errors": "replace"}
+        result = subprocess.run(command, capture_output=True, check=False, **options)
         assert status is None or result.returncode == status, result.stderr
         return result
 

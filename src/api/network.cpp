@@ -1,4 +1,3 @@
-#include <filesystem>
 
 #include "api/network_state.h"
 #include "onnx/import.h"
@@ -45,9 +44,8 @@ Network NetworkAccess::make(onnx::Model model) {
 
 Network parse_onnx(const std::string& path) {
   const SharedBytes file = map_file(path);
-  const std::string folder = std::filesystem::path(path).parent_path();
   return with_place([&] { return quote(path); },
-                    [&] { return NetworkAccess::make(onnx::read_model(file, folder)); });
+                    [&] { return NetworkAccess::make(onnx::read_model(file, path)); });
 }
 
 Network parse_onnx(std::span<const std::byte> bytes) {

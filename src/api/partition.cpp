@@ -1,7 +1,5 @@
 #include "onnx/partition.h"
 
-#include <filesystem>
-
 #include "api/network_state.h"
 
 namespace taut {
@@ -9,8 +7,7 @@ namespace taut {
 Partition partition_onnx(const std::string& path, const PartitionOptions& options) {
   const SharedBytes file = map_file(path);
   return Partition(std::make_shared<onnx::Parts>(with_place(
-      [&] { return quote(path); },
-      [&] { return onnx::partition(file, std::filesystem::path(path).parent_path(), options); })));
+      [&] { return quote(path); }, [&] { return onnx::partition(file, path, options); })));
 }
 
 Partition partition_onnx(std::span<const std::byte> bytes, const PartitionOptions& options) {

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <random>
 #include <system_error>
 
 #include "base/error.h"
@@ -29,7 +29,9 @@ class Descriptor {
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
+    const int earlier = errno;
     if (number_ >= 0) close(number_);
+    errno = earlier;
   }
 
   int number() const { return number_; }
@@ -38,18 +40,39 @@ class Descriptor {
   int number_;
 };
 
-/// Returns 0, or the system's error number.
-int write_pieces(const std::string& path, int flags, const std::vector<std::string_view>& pieces) {
-  const Descriptor file(path, O_WRONLY | flags);
-  if (file.number() < 0) return errno;
+/// These return false, with `errno` set.
+bool write_pieces(const Descriptor& file, const std::vector<std::string_view>& pieces) {
+  if (file.number() < 0) return false;
   for (std::string_view rest : pieces) {
     while (!rest.empty()) {
       const ssize_t written = write(file.number(), rest.data(), rest.size());
-      if (written < 0 && errno != EINTR) return errno;
+      if (written < 0 && errno != EINTR) return false;
       if (written > 0) rest.remove_prefix(written);
     }
   }
-  return 0;
+  return true;
+}
+
+/// One that is to replace another gets its permissions, and must reach the disk first.
+bool write_draft(const Descriptor& file, const std::string& target,
+                 const std::vector<std::string_view>& pieces) {
+  if (!write_pieces(file, pieces)) return false;
+  struct stat old {};
+  if (stat(target.c_str(), &old) != 0) return true;
+  fchmod(file.number(), old.st_mode & ACCESSPERMS);
+  return fdatasync(file.number()) == 0 || errno == EINVAL;
+}
+
+/// Where the file system can, the draft has no name until it is whole, so that a process which is
+/// killed leaves nothing behind.
+bool make_draft(const std::filesystem::path& draft, const std::string& target,
+                const std::vector<std::string_view>& pieces) {
+  if (const Descriptor file(draft.parent_path() / ".", O_WRONLY | O_TMPFILE); file.number() >= 0) {
+    if (!write_draft(file, target, pieces)) return false;
+    const std::string own = format("/proc/self/fd/{}", file.number());
+    if (linkat(AT_FDCWD, own.c_str(), AT_FDCWD, draft.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
+  }
+  return write_draft(Descriptor(draft, O_WRONLY | O_CREAT | O_EXCL), target, pieces);
 }
 
 }  // namespace
@@ -64,7 +87,10 @@ SharedBytes map_file(const std::string& path) {
   }
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size == 0) return {};
-  void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, file.number(), 0);
+  void* address =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
+  if (address == MAP_FAILED && errno == ENOMEM)
+    fail(ErrorCode::out_of_memory, "cannot map {}, of {}", quote(path), bytes_text(status.st_size));
   if (address == MAP_FAILED) fail_on("map", path, errno);
   return {{static_cast<const char*>(address), size},
           std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
@@ -81,33 +107,18 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pi
   std::error_code ignored;
   const bool exists = fs::exists(path, ignored);
   if (exists && !fs::is_regular_file(path, ignored)) {
-    if (const int number = write_pieces(path, 0, pieces)) fail_on("write", path, number);
+    if (!write_pieces(Descriptor(path, O_WRONLY), pieces)) fail_on("write", path, errno);
     return;
   }
   const std::string target = exists ? fs::canonical(path, ignored).string() : path;
-  static std::atomic<int> serial = 0;
-  const std::string temporary =
-      fs::path(target).parent_path() / format(".taut-{}-{}.part", getpid(), serial++);
-  int number = write_pieces(temporary, O_CREAT | O_TRUNC | O_NOFOLLOW, pieces);
-  if (number == 0 && rename(temporary.c_str(), target.c_str()) != 0) number = errno;
-  if (number != 0) {
-    unlink(temporary.c_str());
-    fail_on("write", path, number);
-  }
-}
-
-std::string_view guess_file_kind(std::string_view bytes) {
-  if (bytes.empty()) return "an empty file";
-  if (bytes.starts_with(kPlanMagic)) return "a Taut plan";
-  if (bytes.starts_with("version https://git-lfs")) return "a Git LFS pointer (run git lfs pull)";
-  if (bytes.starts_with("<!") || bytes.starts_with("<html")) return "an HTML page";
-  if (bytes.starts_with("PK\3\4")) return "a zip archive, such as a PyTorch checkpoint or an .npz";
-  if (bytes.starts_with("\x93NUMPY")) return "a NumPy array";
-  if (bytes.starts_with("ftrt") || bytes.starts_with("ptrt")) return "a TensorRT engine";
-  if (bytes.size() > 10 && bytes.substr(7, 3) == std::string_view("\0{\"", 3)) {
-    return "a safetensors file";
-  }
-  return {};
+  // Processes in different containers may share a folder, and a number.
+  std::random_device random;
+  const std::string draft =
+      fs::path(target).parent_path() / format(".taut-{:x}{:x}.part", random(), random());
+  if (make_draft(draft, target, pieces) && rename(draft.c_str(), target.c_str()) == 0) return;
+  const int number = errno;
+  unlink(draft.c_str());
+  fail_on("write", path, number);
 }
 
 }  // namespace taut

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -43,7 +44,10 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   {
     const int64_t threads = inside ? 1 : std::min<int64_t>(core_count(), ceil_div(count, grain));
     std::vector<std::jthread> helpers;
-    for (int64_t i = 1; i < threads; ++i) helpers.emplace_back(work);
+    try {
+      for (int64_t i = 1; i < threads; ++i) helpers.emplace_back(work);
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads do it all
+    }
     work();
   }
   if (failure) std::rethrow_exception(failure);

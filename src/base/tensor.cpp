@@ -14,14 +14,14 @@
 namespace taut {
 
 int64_t element_count(const Shape& shape) {
-  int64_t count = 1;
+  int64_t count = 1;  // without sizes of 0, or the strides could still overflow
   for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, size, &count)) {
+    if (size < 0 || __builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count)) {
       fail(ErrorCode::invalid_argument, "shape {} {}", shape_text(shape),
            size < 0 ? "has a negative size" : "has too many elements to address");
     }
   }
-  return count;
+  return contains(shape, 0) ? 0 : count;
 }
 
 Shape row_major_strides(const Shape& shape) {

@@ -1,5 +1,6 @@
 #include "ir/control.h"
 
+#include "base/limits.h"
 #include "ir/match.h"
 
 namespace taut::ir {
@@ -53,6 +54,7 @@ void expect_alike(Value a, Value b, std::string_view what) {
 }  // namespace
 
 Dims read_sizes(Value x, SizeRange range) {
+  limits::expect_list(x.type().count().constant().value_or(0));
   if (const auto contents = contents_of(x)) return *contents;
   const auto count = x.type().count().constant();
   if (!count)

@@ -3,6 +3,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/limits.h"
+
 namespace taut::ir {
 namespace {
 
@@ -57,6 +59,26 @@ void follow_replacement(Value& value) {
   while (const Value replacement = slot(value).replacement) value = replacement;
 }
 
+/// For each element of a constant, how many may be computed from it.
+constexpr int64_t kFoldingCredit = 16;
+
+int64_t stored_elements(const Op& operation) {
+  if (const auto* weight = std::get_if<op::Weight>(&operation)) return weight->tensor.count();
+  const auto* constant = std::get_if<op::Constant>(&operation);
+  return constant != nullptr ? constant->tensor.count() : 0;
+}
+
+void expect_within_limits(const Type& type) {
+  limits::expect_axes(type.shape.size(), std::size_t{3} * limits::kAxes);
+  double count = 1;
+  for (const Dim size : type.shape)
+    count *= static_cast<double>(std::max<int64_t>(size.constant().value_or(1), 1));
+  if (count > static_cast<double>(int64_t{1} << limits::kElementBits)) {
+    fail(ErrorCode::unsupported, "shape {} has {:g} elements, but Taut takes at most 2^{}",
+         type.shape, count, limits::kElementBits);
+  }
+}
+
 std::vector<Type> types_of(const Values& values) {
   return transformed(values, [](Value value) { return value.type(); });
 }
@@ -85,13 +107,19 @@ Region Graph::make_region() const {
   auto region = std::make_shared<Graph>();
   region->origins_ = origins_;
   region->eager_rule_ = eager_rule_;
-  region->symbol_count_ = symbol_count_;
+  region->shared_ = shared_;
   return region;
 }
 
 Dim Graph::fresh_size(SizeRange range) {
   range.optimum = std::clamp(range.optimum, range.min, range.max);
-  return Dim::symbol(format("{}{}", kFreshPrefix, ++*symbol_count_), range);
+  return Dim::symbol(format("{}{}", kFreshPrefix, ++shared_->symbol_count), range);
+}
+
+bool Graph::pay_for_folding(int64_t count) {
+  if (count > shared_->folding_allowance) return false;
+  shared_->folding_allowance -= count + kFoldingCredit * count;  // what is folded earns nothing
+  return true;
 }
 
 void Value::set_order(const Axes& order) const {
@@ -99,13 +127,17 @@ void Value::set_order(const Axes& order) const {
 }
 
 Node& Graph::append(Op operation, Values operands) {
+  if (std::ssize(nodes_) >= limits::kOperations)
+    fail(ErrorCode::unsupported, "the model makes more than {} operations", limits::kOperations);
   auto node = std::make_unique<Node>();
   for (const Value operand : operands) {
     invariant(operand && &operand.graph() == this, "operands belong to the graph");
   }
   for (Type& type : infer_types(operation, types_of(operands))) {
+    expect_within_limits(type);
     node->results.push_back({std::move(type)});
   }
+  shared_->folding_allowance += kFoldingCredit * stored_elements(operation);
   for (const Value operand : operands) retain(operand);
   if (std::holds_alternative<op::Input>(operation)) inputs_.push_back(node->result());
   if (!operands.empty()) node->origins = origins_;

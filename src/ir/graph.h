@@ -107,6 +107,10 @@ class Graph {
   Dim fresh_size(SizeRange range);
   static constexpr std::string_view kFreshPrefix = "found_";
 
+  /// Whether a constant of so many elements may be computed now. Each is paid for from what the
+  /// graph's own constants have earned, so that no model can keep a build folding without end.
+  bool pay_for_folding(int64_t count);
+
   const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
   const Values& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
@@ -138,7 +142,12 @@ class Graph {
   std::vector<Guard> guards_;
   std::vector<std::string> origins_;
   Rule eager_rule_;
-  std::shared_ptr<int> symbol_count_ = std::make_shared<int>(0);
+  /// With its regions.
+  struct Shared {
+    int symbol_count = 0;
+    int64_t folding_allowance = int64_t{1} << 26;  ///< In elements.
+  };
+  std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };
 
 /// Visits the graph, and then those of its `if`s and loops at any depth.

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "base/limits.h"
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
 #include "reference/fold.h"
@@ -60,7 +61,10 @@ Value fold_small(Value value) {
 
 }  // namespace
 
-void expect_supported(const Model& model) { Refusals(model).throw_if_any(); }
+void expect_supported(const Model& model) {
+  expect_finite_calls(model);
+  Refusals(model).throw_if_any();
+}
 
 Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
                    const std::map<std::string, Tensor>& weights)
@@ -95,6 +99,7 @@ Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
 void Importer::add(const Input& input) {
   with_place([&] { return "input " + quote(input.name); },
              [&] {
+               limits::expect_axes(input.shape.size());
                const Values tensors = transformed(as_tensors({input}), [&](const Input& tensor) {
                  return graph_->add(
                      ir::op::Input{tensor.name, {tensor.type, input_shapes_.shape_of(tensor)}});

@@ -68,18 +68,22 @@ struct Model : Subgraph {
   /// cannot.
   std::vector<std::string> unsupported;
   std::map<std::string, std::string> unsupported_tensors;  ///< The same, by their names.
+  std::vector<std::string> external_files;
   int ranks = 0;  ///< That run it together, if that has been stated.
 };
 
-/// The weights point into `bytes`, and into external files, which are looked for in `folder`.
+/// The weights point into `bytes`, and into external files, which are looked for beside `path`.
 /// Shapes declared for anything but the inputs are not trusted, and so not read.
-Model read_model(const SharedBytes& bytes, const std::optional<std::string>& folder);
+Model read_model(const SharedBytes& bytes, const std::optional<std::string>& path);
 
 /// The types that a model's graph declares for its inner tensors and outputs, where Taut has them.
 std::map<std::string, Input> read_declared_types(const SharedBytes& bytes);
 
 /// Its inputs, and all that the nodes of its graphs read, from outside or not.
 std::vector<std::string> names_read(const Node& node);
+
+/// Throws if functions call themselves, or if their calls pass a limit.
+void expect_finite_calls(const Model& model);
 
 /// Orders the nodes so that each follows its operands. Throws on cycles and undefined names.
 void sort_nodes(Model& model);

@@ -194,9 +194,10 @@ class Partitioner {
 
 }  // namespace
 
-Parts partition(const SharedBytes& bytes, const std::optional<std::string>& folder,
+Parts partition(const SharedBytes& bytes, const std::optional<std::string>& path,
                 const PartitionOptions& options) {
-  Model model = read_model(bytes, folder);
+  Model model = read_model(bytes, path);
+  expect_finite_calls(model);
   for (const auto& [name, tensor] : options.weights) {
     const auto is_it = [&wanted = name](const Input& input) { return input.name == wanted; };
     if (std::erase_if(model.inputs, is_it) + model.unsupported_tensors.erase(name) == 0)

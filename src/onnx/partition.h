@@ -13,7 +13,7 @@ struct Parts {
 };
 
 /// It takes what `read_model` does.
-Parts partition(const SharedBytes& bytes, const std::optional<std::string>& folder,
+Parts partition(const SharedBytes& bytes, const std::optional<std::string>& path,
                 const PartitionOptions& options);
 
 }  // namespace taut::onnx

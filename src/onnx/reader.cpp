@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/limits.h"
 #include "base/tensor.h"
 #include "onnx/messages.h"
 #include "onnx/model.h"
@@ -46,6 +47,11 @@ NamedTensor read_sparse(Message message, TensorReader& tensors) {
   const Tensor places = tensors.read(find_message(message, 2).value_or(Message())).tensor;
   Shape shape;
   while (message.next(3)) append_integers(message, shape);
+  if (element_count(shape) > limits::kSparseElements) {
+    fail(ErrorCode::unsupported,
+         "sparse tensor {} has shape {}, but Taut takes at most {} elements", quote(values.name),
+         shape_text(shape), limits::kSparseElements);
+  }
   Tensor dense(values.tensor.type(), shape);
   const Shape index = to_integers(places);
   const Shape strides = places.shape().size() == 1 ? Shape{1} : row_major_strides(shape);
@@ -145,8 +151,8 @@ class GraphReader {
       kOutput,
       kSparseInitializer = 15
     };
-    constexpr int kDeepest = 32;
-    expect_valid(depth <= kDeepest, "its graphs nest more than {} deep", kDeepest);
+    expect_valid(depth <= limits::kNestedGraphs, "its graphs nest more than {} deep",
+                 limits::kNestedGraphs);
     for (const Field field : {kInitializer, kSparseInitializer}) {
       for (const Message initializer : find_all(message, field)) {
         constexpr std::uint32_t kTensorName = 8;
@@ -166,7 +172,7 @@ class GraphReader {
       note_unsupported(
           name, [&] { graph.inputs.push_back(depth > 0 ? Input{name} : read_input(name, input)); });
     }
-    for (int position = 0; const Message node : find_all(message, kNode))
+    for (int position = 0; const Message node : find_nodes(message, kNode))
       graph.nodes.emplace_back(read_node(node, depth)).position = position++;
     for (const Message output : find_all(message, kOutput))
       graph.outputs.push_back({find_string(output, 1), find_string(output, 1)});
@@ -189,7 +195,7 @@ class GraphReader {
     for (const std::string& name : find_strings(message, kInput)) function.inputs.push_back({name});
     for (const std::string& name : find_strings(message, kOutput))
       function.outputs.push_back({name, name});
-    for (const Message node : find_all(message, kNode))
+    for (const Message node : find_nodes(message, kNode))
       function.nodes.push_back(read_node(node, 0));
     for (const Message attribute : find_all(message, kDefault))
       note_unsupported("", [&] {
@@ -198,6 +204,12 @@ class GraphReader {
   }
 
  private:
+  std::vector<Message> find_nodes(Message message, std::uint32_t field) {
+    std::vector<Message> nodes = find_all(message, field);
+    limits::expect_nodes(node_count_ += std::ssize(nodes));
+    return nodes;
+  }
+
   void note_unsupported(const std::string& tensor, const std::function<void()>& body) {
     const std::string problem = unsupported_part(body);
     if (problem.empty()) return;
@@ -268,13 +280,14 @@ class GraphReader {
 
   TensorReader& tensors_;
   Model& model_;
+  int64_t node_count_ = 0;
 };
 
-Model read_message(const SharedBytes& bytes, const std::optional<std::string>& folder) {
+Model read_message(const SharedBytes& bytes, const std::optional<std::string>& path) {
   enum Field : std::uint8_t { kMainGraph = 7, kOpsetImport = 8, kFunction = 25 };
   const Message message(bytes.view.data(), bytes.view.size());
   const auto graph = find_message(message, kMainGraph);
-  expect_valid(graph.has_value(), "it is not an ONNX model: it has no graph");
+  expect_valid(graph.has_value(), "it has no graph, so it is not an ONNX model, or is cut short");
 
   Model model;
   model.opset = find_opset(message, kOpsetImport).value_or(model.opset);
@@ -282,10 +295,11 @@ Model read_message(const SharedBytes& bytes, const std::optional<std::string>& f
     fail(ErrorCode::unsupported, "it uses opset {}, but Taut reads opsets {} to {}", model.opset,
          kOldestOpset, kNewestOpset);
   }
-  TensorReader tensors(bytes, folder);
+  TensorReader tensors(bytes, path);
   GraphReader reader(tensors, model);
   reader.read_graph(*graph, model, 0);
   for (const Message function : find_all(message, kFunction)) reader.read_function(function);
+  model.external_files = tensors.external_files();
   return model;
 }
 
@@ -311,13 +325,13 @@ std::map<std::string, Input> read_declared_types(const SharedBytes& bytes) {
   return types;
 }
 
-Model read_model(const SharedBytes& bytes, const std::optional<std::string>& folder) {
+Model read_model(const SharedBytes& bytes, const std::optional<std::string>& path) {
   const std::string_view kind = guess_file_kind(bytes.view);
   expect_valid(kind.empty(), "it is {}, not an ONNX model", kind);
   expect_valid(bytes.view.size() >> 32 == 0,  // protozero misreads lengths from there on
                "it is larger than 4 GiB; save the model with external data");
   try {
-    return read_message(bytes, folder);
+    return read_message(bytes, path);
   } catch (const protozero::exception&) {
     fail(ErrorCode::invalid_model, "it is not an ONNX model, or is cut short or damaged");
   }

@@ -1,5 +1,6 @@
 #include "onnx/scope.h"
 
+#include "base/limits.h"
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
 #include "onnx/plugins.h"
@@ -52,6 +53,7 @@ void Scope::add(const Node& node) {
                  if (node.outputs[i].empty()) continue;
                  if (i >= length(results) || !results[i])
                    fail(ErrorCode::unsupported, "output {} is not supported", i);
+                 if (results[i].value) limits::expect_axes(results[i].value.rank());
                  define(node.outputs[i], results[i]);
                  if (depth_ == 0) name_tensor(results[i], node.outputs[i]);
                }
@@ -96,9 +98,6 @@ Node Scope::with_callers_attributes(Node node) const {
 }
 
 Items Scope::call(const Definition& function, const Node& node, const Items& arguments) const {
-  constexpr int kDeepest = 64;
-  expect_valid(depth_ < kDeepest, "functions call each other more than {} deep, or in a circle",
-               kDeepest);
   if (!node.graphs.empty()) fail(ErrorCode::unsupported, "a function cannot be given a graph");
   Attributes attributes = node.attributes;
   attributes.insert(function.defaults.begin(), function.defaults.end());

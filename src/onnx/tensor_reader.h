@@ -36,10 +36,12 @@ std::string encode_tensor(const std::string& name, const Tensor& tensor);
 /// Reads TensorProto messages that lie inside one file. Raw and external data are not copied.
 class TensorReader {
  public:
-  TensorReader(SharedBytes file, std::optional<std::string> folder)
-      : file_(std::move(file)), folder_(std::move(folder)) {}
+  TensorReader(SharedBytes file, std::optional<std::string> path)
+      : file_(std::move(file)), path_(std::move(path)) {}
 
   NamedTensor read(protozero::pbf_reader message);
+  /// The paths of those that have been read.
+  std::vector<std::string> external_files() const;
 
  private:
   struct Fields;
@@ -48,7 +50,7 @@ class TensorReader {
                              std::int64_t needed);
 
   SharedBytes file_;
-  std::optional<std::string> folder_;
+  std::optional<std::string> path_;
   std::map<std::string, SharedBytes> external_files_;
 };
 

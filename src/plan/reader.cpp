@@ -21,8 +21,13 @@ Shape read_shape(const flatbuffers::Vector<int64_t>* shape) {
   return read_list(shape, [](int64_t size) { return size; });
 }
 
+DataType read_type(std::uint8_t number) {
+  expect_whole(number <= static_cast<int>(DataType::uint2), "an element type is unknown");
+  return static_cast<DataType>(number);
+}
+
 TensorInfo read_port(const schema::Port* port) {
-  return {port->name()->str(), static_cast<DataType>(port->type()), read_shape(port->shape()),
+  return {port->name()->str(), read_type(port->type()), read_shape(port->shape()),
           read_list(port->sizes(), [](const flatbuffers::String* size) { return size->str(); })};
 }
 
@@ -68,7 +73,7 @@ Preamble read_preamble(std::string_view bytes) {
 
 class Reader {
  public:
-  explicit Reader(const SharedBytes& file) : file_(file) {}
+  Reader(const SharedBytes& file, bool verifies) : file_(file), verifies_(verifies) {}
 
   Contents read() {
     const schema::Header& header = verified_header();
@@ -95,7 +100,7 @@ class Reader {
     if (header.workspace_limit() >= 0) contents.workspace_limit = header.workspace_limit();
     if (header.refitting() != nullptr)
       contents.refitting = read_refitting(*header.refitting(), length(contents.weights));
-    parallel_each(length(unchecked_), [&](int64_t i) {
+    parallel_each(verifies_ ? length(unchecked_) : 0, [&](int64_t i) {
       expect_whole(hash_bytes(unchecked_[i].first) == unchecked_[i].second,
                    "a checksum does not match");
     });
@@ -111,7 +116,7 @@ class Reader {
     sections_ = file_.view.substr(start);
 
     const std::string_view header = file_.view.substr(sizeof preamble, preamble.header_size);
-    expect_whole(hash_bytes(header) == preamble.header_checksum,
+    expect_whole(!verifies_ || hash_bytes(header) == preamble.header_checksum,
                  "the header's checksum does not match");
     constexpr flatbuffers::uoffset_t kDeepest = 64;
     flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(header.data()),
@@ -131,15 +136,16 @@ class Reader {
 
   Tensor read_weight(const schema::Weight& stored) {
     if (stored.is_stripped())
-      return hollow_tensor(static_cast<DataType>(stored.type()), read_shape(stored.shape()));
+      return hollow_tensor(read_type(stored.type()), read_shape(stored.shape()));
     const std::string_view bytes = section(*stored.data());
-    Tensor tensor = Tensor::wrap(static_cast<DataType>(stored.type()), read_shape(stored.shape()),
+    Tensor tensor = Tensor::wrap(read_type(stored.type()), read_shape(stored.shape()),
                                  const_cast<char*>(bytes.data()), file_.owner);
     expect_whole(tensor.bytes() == std::ssize(bytes), "a weight has the wrong size");
     return tensor;
   }
 
   const SharedBytes& file_;
+  bool verifies_;
   std::string_view sections_;
   std::vector<std::pair<std::string_view, std::uint64_t>> unchecked_;
 };
@@ -150,6 +156,8 @@ Tensor hollow_tensor(DataType type, const Shape& shape) {
   return Tensor::wrap(type, shape, nullptr, nullptr);
 }
 
-Contents read_plan(const SharedBytes& file) { return Reader(file).read(); }
+Contents read_plan(const SharedBytes& file, bool verifies_checksums) {
+  return Reader(file, verifies_checksums).read();
+}
 
 }  // namespace taut::plan

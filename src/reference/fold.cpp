@@ -14,6 +14,7 @@ using ir::Value;
 
 constexpr int64_t kLongestShapeTensor = 64;
 constexpr int64_t kAlwaysWorthStoring = 1 << 22;  // elements
+constexpr int64_t kAlwaysFolded = 4096;
 constexpr int64_t kMostMultiplications = 1 << 27;
 
 bool has_symbolic_attribute(Value value) {
@@ -165,6 +166,8 @@ Value fold_constant(Value value, int64_t most_elements) {
     operand_count += present_contents(repeated)->count();
   }
   if (*count > std::max(kAlwaysWorthStoring, 2 * operand_count)) return {};
+  // The importer relies on small ones.
+  if (!value.graph().pay_for_folding(*count) && *count > kAlwaysFolded) return {};
 
   const auto operands = transformed(value.node().operands, [](Value operand) {
     const ir::Op& operation = operand.node().op;

@@ -2,6 +2,6 @@ taut_embed(page_files page/files tools/page/page.h taut::tools::PageFile taut::t
 taut_sources(sources . accuracy page peers timing)
 add_executable(taut_command ${sources} ${page_files})
 set_target_properties(taut_command PROPERTIES OUTPUT_NAME taut)
-target_include_directories(taut_command SYSTEM PRIVATE ${TAUT_CLI11_INCLUDE} ${TAUT_MINIZIP_INCLUDE})
+target_include_directories(taut_command SYSTEM PRIVATE ${TAUT_CLI11_INCLUDE} ${TAUT_ZIP_INCLUDE})
 target_link_libraries(taut_command PRIVATE taut taut_internal nlohmann_json::nlohmann_json
-                      ${TAUT_MINIZIP} ${TAUT_ZLIB})
+                      ${TAUT_ZIP})

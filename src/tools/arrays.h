@@ -18,6 +18,8 @@ std::string format_npy(const Tensor& tensor);
 
 /// Each array as the bytes of its .npy file, so that one which is not wanted need not be readable.
 std::map<std::string, std::string> read_npz(const std::string& path);
+/// The same, of the file's bytes.
+std::map<std::string, std::string> parse_npz(std::string_view bytes, const std::string& path);
 void write_npz(const std::string& path, const NamedTensors& tensors);
 
 }  // namespace taut::tools

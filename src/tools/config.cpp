@@ -101,9 +101,13 @@ std::string default_timing_cache() {
 }  // namespace
 
 std::optional<Shape> parse_shape(std::string_view text) {
+  if ((text.starts_with('[') && text.ends_with(']')) ||
+      (text.starts_with('(') && text.ends_with(')')))
+    text = text.substr(1, text.size() - 2);
   Shape shape;
   if (text == "scalar") return shape;
   for (const char* at = text.data();; ++at) {
+    while (at != text.data() + text.size() && *at == ' ') ++at;
     const auto result = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
     at = result.ptr;
     if (result.ec != std::errc() || shape.back() < 0) return std::nullopt;

@@ -34,9 +34,8 @@ int64_t total_bytes(const std::vector<Tensor>& tensors) {
 
 void inspect_model(const Options& options) {
   const SharedBytes file = map_file(options.file);
-  onnx::Model model = with_place(
-      [&] { return quote(options.file); },
-      [&] { return onnx::read_model(file, std::filesystem::path(options.file).parent_path()); });
+  onnx::Model model = with_place([&] { return quote(options.file); },
+                                 [&] { return onnx::read_model(file, options.file); });
   if (!options.graph) {
     say("{}: an ONNX model of opset {}, with {} of weights", options.file, model.opset,
         bytes_text(total_bytes(

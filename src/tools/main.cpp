@@ -40,6 +40,9 @@ int main(int argc, char** argv) {
                    code == ErrorCode::internal
                ? kFault
                : kRefused;
+  } catch (const std::bad_alloc&) {
+    report_error("there is no more host memory");
+    return kFault;
   } catch (const std::exception& error) {
     report_error(error.what());
     return kFault;

@@ -32,7 +32,9 @@ std::string_view value_of(std::string_view header, std::string_view key) {
 DataType parse_type(std::string_view description) {
   for (int number = 0; number <= static_cast<int>(DataType::float64); ++number) {
     const auto type = static_cast<DataType>(number);
-    if (type != DataType::bfloat16 && description.substr(1) == type_code(type)) return type;
+    if (type != DataType::bfloat16 && description.size() > 1 &&
+        description.substr(1) == type_code(type))
+      return type;
   }
   fail(ErrorCode::invalid_argument, "it holds {}, not numbers",
        description.ends_with('O') ? "pickled objects" : "elements of type " + quote(description));

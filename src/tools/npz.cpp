@@ -1,8 +1,6 @@
-#include <minizip/unzip.h>
-#include <minizip/zip.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <zip.h>
 
+#include <list>
 #include <optional>
 
 #include "base/error.h"
@@ -13,71 +11,98 @@ namespace taut::tools {
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
-constexpr std::size_t kPiece = 1 << 20;
 
-/// Grows as the data arrives, since the size that the archive declares may be false.
-std::optional<std::string> read_member(unzFile archive) {
-  if (unzOpenCurrentFile(archive) != UNZ_OK) return std::nullopt;
-  std::string bytes;
-  int count = 0;
-  do {
-    const std::size_t size = bytes.size();
-    bytes.resize(size + kPiece);
-    count = unzReadCurrentFile(archive, bytes.data() + size, kPiece);
-    bytes.resize(size + std::max(count, 0));
-  } while (count > 0);
-  const bool checksum_matches = unzCloseCurrentFile(archive) == UNZ_OK;
-  return count == 0 && checksum_matches ? std::optional(std::move(bytes)) : std::nullopt;
+using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
+using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+Source source_of(std::string_view bytes) {
+  return {zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr), zip_source_free};
 }
 
-bool write_member(zipFile archive, const std::string& name, std::string_view bytes) {
-  bool good = zipOpenNewFileInZip64(archive, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr,
-                                    /*method=*/0, /*level=*/0, /*zip64=*/1) == ZIP_OK;
-  for (std::size_t at = 0; good && at < bytes.size(); at += kPiece) {
-    good = zipWriteInFileInZip(archive, bytes.data() + at, std::min(kPiece, bytes.size() - at)) ==
-           ZIP_OK;
+Archive open_archive(const Source& source, int flags) {
+  Archive archive(zip_open_from_source(source.get(), flags, nullptr), zip_discard);
+  if (archive) zip_source_keep(source.get());  // both now own it
+  return archive;
+}
+
+/// Grows as the data arrives, since the size that an archive declares may be false.
+template <class Read>
+std::optional<std::string> read_all(const Read& read) {
+  std::string bytes;
+  for (std::size_t piece = 1 << 12;; piece = std::min<std::size_t>(2 * piece, 1 << 24)) {
+    const std::size_t size = bytes.size();
+    bytes.resize(size + piece);
+    const zip_int64_t count = read(bytes.data() + size, piece);
+    if (count < 0) return std::nullopt;
+    bytes.resize(size + count);
+    if (count == 0) return bytes;
   }
-  return good && zipCloseFileInZip(archive) == ZIP_OK;
+}
+
+std::optional<std::string> read_member(zip_t* archive, zip_int64_t number) {
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, number, 0),
+                                                                zip_fclose);
+  if (!file) return std::nullopt;
+  return read_all([&](char* to, std::size_t size) { return zip_fread(file.get(), to, size); });
+}
+
+bool add_member(zip_t* archive, const std::string& name, std::string_view bytes) {
+  Source source = source_of(bytes);
+  const zip_int64_t number = zip_file_add(archive, name.c_str(), source.get(), ZIP_FL_ENC_GUESS);
+  if (number < 0) return false;
+  zip_source_keep(source.get());
+  return zip_set_file_compression(archive, number, ZIP_CM_STORE, 0) == 0;
 }
 
 }  // namespace
 
-std::map<std::string, std::string> read_npz(const std::string& path) {
-  const std::string kind(guess_file_kind(map_file(path).view));
-  const std::unique_ptr<void, decltype(&unzClose)> archive(unzOpen64(path.c_str()), unzClose);
+std::map<std::string, std::string> parse_npz(std::string_view bytes, const std::string& path) {
+  const std::string_view kind = guess_file_kind(bytes);
+  if (!kind.empty() && !kind.ends_with("archive"))
+    fail(ErrorCode::invalid_argument, "{} is {}, not an .npz archive", quote(path), kind);
+  const Archive archive = open_archive(source_of(bytes), ZIP_RDONLY);
   if (!archive) {
-    const bool is_other = !kind.empty() && !kind.starts_with("a zip");
-    fail(ErrorCode::invalid_argument, "{} is {}", quote(path),
-         is_other ? kind + ", not an .npz archive" : "not an .npz archive, or is cut short");
+    fail(ErrorCode::invalid_argument, "{} is not an .npz archive, or is cut short or damaged",
+         quote(path));
   }
   std::map<std::string, std::string> members;
-  for (int status = unzGoToFirstFile(archive.get()); status == UNZ_OK;
-       status = unzGoToNextFile(archive.get())) {
-    std::vector<char> letters(1 << 16);  // the longest name that the format allows, and its end
-    unzGetCurrentFileInfo64(archive.get(), nullptr, letters.data(), letters.size() - 1, nullptr, 0,
-                            nullptr, 0);
-    std::string name = letters.data();
-    auto bytes = read_member(archive.get());
-    if (!bytes) fail(ErrorCode::invalid_argument, "{} is damaged at {}", quote(path), quote(name));
+  for (zip_int64_t number = 0; number < zip_get_num_entries(archive.get(), 0); ++number) {
+    const char* letters = zip_get_name(archive.get(), number, ZIP_FL_ENC_RAW);
+    std::string name = letters != nullptr ? letters : "";
+    auto member = read_member(archive.get(), number);
+    if (!member) fail(ErrorCode::invalid_argument, "{} is damaged at {}", quote(path), quote(name));
     if (name.ends_with(kSuffix)) name.resize(name.size() - kSuffix.size());
-    members[name] = *std::move(bytes);
+    members[name] = *std::move(member);
   }
   return members;
 }
 
+std::map<std::string, std::string> read_npz(const std::string& path) {
+  return parse_npz(map_file(path).view, path);
+}
+
 void write_npz(const std::string& path, const NamedTensors& tensors) {
-  // minizip writes to a path. It gets one in memory, so that `path` is replaced in one step.
-  const int descriptor = memfd_create("npz", MFD_CLOEXEC);
-  const std::unique_ptr<const int, void (*)(const int*)> closer(
-      &descriptor, [](const int* number) { close(*number); });
-  const std::string draft = format("/proc/self/fd/{}", descriptor);
-  zipFile archive = zipOpen64(draft.c_str(), APPEND_STATUS_CREATE);
+  if (tensors.empty())  // libzip writes nothing for that
+    return write_file(path, {std::string("PK\5\6").append(18, '\0')});
+  // It is made in memory, so that `path` is replaced in one step.
+  const Source draft = source_of({});
+  Archive archive = open_archive(draft, ZIP_TRUNCATE);
+  std::list<std::string> arrays;
   bool good = archive != nullptr;
-  for (const auto& [name, tensor] : tensors)
-    good = good && write_member(archive, name + std::string(kSuffix), format_npy(tensor));
-  if (zipClose(archive, nullptr) != ZIP_OK || !good)
-    fail(ErrorCode::io, "cannot make the archive for {}", quote(path));
-  write_file(path, {map_file(draft).view});
+  for (const auto& [name, tensor] : tensors) {
+    good = good && add_member(archive.get(), name + std::string(kSuffix),
+                              arrays.emplace_back(format_npy(tensor)));
+  }
+  good = good && zip_close(archive.get()) == 0;
+  if (good) [[maybe_unused]]
+    const zip_t* freed = archive.release();
+  arrays.clear();
+  const auto read = [&](char* to, std::size_t size) {
+    return zip_source_read(draft.get(), to, size);
+  };
+  const auto bytes = good && zip_source_open(draft.get()) == 0 ? read_all(read) : std::nullopt;
+  if (!bytes) fail(ErrorCode::io, "cannot make the archive for {}", quote(path));
+  write_file(path, {*bytes});
 }
 
 }  // namespace taut::tools

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "api/network_state.h"
 #include "base/log.h"
 #include "plan/access.h"
 #include "runtime/executable.h"
@@ -67,7 +68,9 @@ NamedTensors random_inputs(const plan::Program& program, const Options& options)
 }  // namespace
 
 bool is_plan_file(const std::string& path) {
-  return map_file(path).view.starts_with(kPlanMagic) || path.ends_with(".taut");
+  const SharedBytes file = map_file(path);
+  const bool starts_as_onnx = file.view.starts_with('\x08');
+  return file.view.starts_with(kPlanMagic) || (path.ends_with(".taut") && !starts_as_onnx);
 }
 
 void check_destination(const std::string& path, const std::string& source) {
@@ -87,6 +90,7 @@ void check_destination(const std::string& path, const std::string& source) {
 void check_destinations(const Options& options) {
   for (const std::string& path : {options.json, options.trace, options.html})
     check_destination(path, options.file);
+  if (options.outputs.ends_with(".npz")) check_destination(options.outputs, options.inputs.bundle);
 }
 
 std::string device_title(Device device) {
@@ -99,6 +103,8 @@ Subject::Subject(const Options& options)
     expect_same_options(plan_.emplace(Plan::load(options.file)), options_, config_);
   } else {
     apply(options_.marks, network_.emplace(parse_onnx(options.file)));
+    for (const std::string& weights : NetworkAccess::model(*network_).external_files)
+      check_destination(options.destination, weights);
     if (options_.ranks > 0) network_->set_ranks(options_.ranks);
   }
   if (!options_.targets.empty()) return;

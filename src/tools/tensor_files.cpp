@@ -1,5 +1,6 @@
 #include "tools/tensor_files.h"
 
+#include <cmath>
 #include <filesystem>
 #include <random>
 
@@ -16,6 +17,15 @@ namespace fs = std::filesystem;
 
 bool has_input(const std::vector<TensorInfo>& wanted, const std::string& name) {
   return std::ranges::count(wanted, name, &TensorInfo::name) > 0;
+}
+
+/// A float may be rounded, but not to an infinity.
+bool fits(const Tensor& given, const Tensor& converted) {
+  const std::vector<double> before = to_reals(given);
+  const std::vector<double> after = to_reals(converted);
+  if (!is_float(given.type())) return before == after;
+  const auto is_infinite = [](double x) { return std::isinf(x); };
+  return std::ranges::equal(before, after, {}, is_infinite, is_infinite);
 }
 
 /// Other arrays, such as expected outputs, are passed over. A lone array needs no name.
@@ -77,7 +87,7 @@ void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted,
     if (is_narrow(input.type)) tensor = tensor.cast(input.type);  // NumPy has no such types
     if (tensor.type() == input.type || is_float(tensor.type()) != is_float(input.type)) continue;
     const Tensor converted = tensor.cast(input.type);
-    if (!is_float(input.type) && to_reals(converted) != to_reals(tensor)) {
+    if (!fits(tensor, converted)) {
       fail(ErrorCode::invalid_argument,
            "input {} is {}, and has a value that does not fit the plan's {}", quote(input.name),
            tensor.type(), input.type);

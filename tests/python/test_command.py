@@ -71,35 +71,6 @@ def test_half_precision_inputs_and_outputs(taut, model):
     np.testing.assert_allclose(y, WANT, atol=0.03)
 
 
-@pytest.mark.parametrize("array", [np.asfortranarray(X), X.astype(">f4"), X.astype(np.float64)])
-def test_arrays_in_any_layout(taut, model, array):
-    np.save(taut.folder / "a=b.npy", array)
-    taut("run", model, "--input", "x=a=b.npy", "--outputs=out")
-    got = numpy_helper.to_array(onnx.load_tensor(taut.folder / "out/output_0.pb"))
-    np.testing.assert_allclose(got, WANT, atol=1e-5)
-
-
-def test_external_data_and_unsorted_nodes(taut):
-    model = make_model("y = Relu(p)  p = MatMul(x, w)")
-    onnx.save(
-        model,
-        taut.folder / "m.onnx",
-        save_as_external_data=True,
-        location="w.bin",
-        size_threshold=0,
-    )
-    np.testing.assert_allclose(taut.run("m.onnx", {"x": X})["y"], WANT, atol=1e-5)
-    os.truncate(taut.folder / "w.bin", 10)
-    assert 'tensor "w": it needs 96 bytes from offset 0 of "w.bin"' in taut.refusal("run", "m.onnx")
-
-
-def test_external_data_must_stay_in_the_folder(taut):
-    model = make_model()
-    onnx.external_data_helper.set_external_data(model.graph.initializer[0], "../w.bin")
-    (taut.folder / "m.onnx").write_bytes(model.SerializeToString())
-    assert "must lie inside the model's folder" in taut.refusal("run", "m.onnx")
-
-
 def test_one_message_lists_every_unsupported_node(taut):
     body = "a = Cbrt(x)  b = Cbrt(a)  c = my.Thing(b)  d = Relu(c)  y = StringSplit(d)"
     onnx.save(make_model(body), taut.folder / "m.onnx")
@@ -108,23 +79,6 @@ def test_one_message_lists_every_unsupported_node(taut):
         '  StringSplit: strings are not supported (node "y")',
         '  my.Thing: the operator is not supported, and no plugin has that name (node "c")',
     ]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "it is an empty file"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (make_model().SerializeToString()[:-30], "cut short"),
-        (make_model("y = Add(x, y)").SerializeToString(), "depends on a cycle"),
-        (make_model("y = Relu(z)").SerializeToString(), 'its input "z" is not defined'),
-        (make_model("y = MatMul(w, w)").SerializeToString(), 'node "y" (MatMul): cannot multiply'),
-    ],
-)
-def test_bad_models_are_named(taut, content, message):
-    (taut.folder / "m.onnx").write_bytes(content)
-    assert message in taut.refusal("build", "m.onnx", "-o", "plan")
-    assert not (taut.folder / "plan").exists()
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,8 @@ struct Matrix {
     TAUT_LT(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, cuda_type(type),
             shape[inner], shape[outer], leading);
     const auto batch = static_cast<std::int32_t>(shape[0]);
+    if (batch != shape[0])
+      fail(ErrorCode::unsupported, "{} matrices are too many for one call of cuBLASLt", shape[0]);
     TAUT_LT(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
             sizeof batch);
     TAUT_LT(cublasLtMatrixLayoutSetAttribute, &layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,

@@ -17,6 +17,17 @@ namespace fe = cudnn_frontend;
 using Graph = fe::graph::Graph;
 using GraphTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 
+/// The builds for CUDA 12 have the same file name, and end the process if they miss its libraries.
+void check_version(const Library& cudnn) {
+  constexpr std::size_t kOldest = 91400;
+  const std::size_t version = TAUT_IMPORT(cudnn, cudnnGetVersion)();
+  const std::size_t toolkit = TAUT_IMPORT(cudnn, cudnnGetCudartVersion)() / 1000;
+  if (version >= kOldest && toolkit == CUDA_VERSION / 1000) return;
+  fail(ErrorCode::device_unavailable,
+       "cuDNN is {}.{} for CUDA {}, but Taut needs 9.14 or later for CUDA {}", version / 10000,
+       version / 100 % 100, toolkit, CUDA_VERSION / 1000);
+}
+
 const Library& cudnn_library() {
   static const Library library = [] {
     // cuDNN and its front end ask the loader for these by name, which finds them once they are
@@ -25,6 +36,7 @@ const Library& cudnn_library() {
     open_nvidia_library("NVRTC", toolkit_library("nvrtc"));
     open_nvidia_library("the CUDA runtime", toolkit_library("cudart"));
     Library opened = open_nvidia_library("cuDNN", format("libcudnn.so.{}", CUDNN_MAJOR));
+    check_version(opened);
     fe::cudnn_dlhandle = opened.handle();
     return opened;
   }();

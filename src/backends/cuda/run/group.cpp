@@ -86,7 +86,7 @@ class NcclGroup : public runtime::Group {
   }
 
   void check() override {
-    look();
+    has_failed();
     throw_if_failed();
   }
 
@@ -134,26 +134,28 @@ class NcclGroup : public runtime::Group {
     return {};
   }
 
-  void look() {
+  bool has_failed() {
     const SetupScope scope(gpu_.context());
-    {
-      const std::lock_guard lock(mutex_);
-      if (!failure_.empty() || (failure_ = retire_flights()).empty()) return;
-    }
-    nccl().abort(ranks_);
+    const std::lock_guard lock(mutex_);
+    if (failure_.empty()) failure_ = retire_flights();
+    return !failure_.empty();
   }
 
+  /// Only this thread aborts. That ends the kernels at once, but returns only when the graphs that
+  /// hold them have been destroyed.
   void watch(const std::stop_token& stop) {
     std::mutex own;
     std::unique_lock lock(own);
     std::condition_variable_any alarm;
-    while (!alarm.wait_for(lock, stop, std::chrono::milliseconds(50),
-                           [&] { return stop.stop_requested(); })) {
-      try {
-        look();
-      } catch (const Error&) {
-        return;  // the device has failed, which the runs report
+    try {
+      while (!has_failed()) {
+        if (stop.stop_requested()) return;
+        alarm.wait_for(lock, stop, std::chrono::milliseconds(50), [] { return false; });
       }
+      const SetupScope scope(gpu_.context());
+      nccl().abort(ranks_);
+    } catch (const Error&) {
+      return;  // the device has failed, which the runs report
     }
   }
 

@@ -63,6 +63,14 @@ class Nccl {
   int (*begin_batch)() = Symbol{library_, "ncclGroupStart"};
   int (*end_batch)() = Symbol{library_, "ncclGroupEnd"};
   // clang-format on
+
+  Nccl() {
+    constexpr int kOldest = 21000;
+    int version = 0;
+    library_.function<int(int*)>("ncclGetVersion")(&version);
+    if (version < kOldest)
+      fail(ErrorCode::device_unavailable, "NCCL is too old: it is {}, before 2.10", version);
+  }
 };
 
 inline const Nccl& nccl() {

@@ -1,0 +1,71 @@
+"""Runs the fuzzers of a sanitized build, from seeds that it makes.
+
+python scripts/fuzz.py BUILD_FOLDER SECONDS [arrays|onnx|plan|text ...]
+
+What they learn, and any input that is a finding, stay in BUILD_FOLDER/fuzz.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = ROOT / "build/bin/taut"
+LARGEST = {"arrays": 2048, "onnx": 8192, "plan": 32768, "text": 8192}
+
+
+def node_tests() -> list[Path]:
+    folder = Path(onnx.__file__).parent / "backend/test/data/node"
+    return [x for x in sorted(folder.glob("*/model.onnx")) if x.stat().st_size < LARGEST["onnx"]]
+
+
+def taut(*arguments: str | Path) -> bytes:
+    return subprocess.run([COMMAND, *arguments], capture_output=True, check=False).stdout
+
+
+def make_seeds(target: str, folder: Path) -> None:
+    if target == "arrays":
+        for number, dtype in enumerate(["?", "i1", ">u2", "<i8", "f2", ">f4", "f8"]):
+            array = np.ones([2, 3, 1][: number % 4], dtype, "F" if number % 2 else "C")
+            np.save(folder / f"{number}.npy", array)
+            (np.savez, np.savez_compressed)[number % 2](folder / f"{number}.npz", array, x=array)
+        return
+    for model in node_tests()[:: 12 if target == "plan" else 1]:
+        seed = folder / model.parent.name
+        if target == "plan":
+            taut("build", model, "-o", seed, "--target=cpu", "--no-timing-cache")
+        else:
+            seed.write_bytes(
+                taut("inspect", model, "--graph") if target == "text" else model.read_bytes()
+            )
+
+
+def fuzz(build: Path, seconds: str, target: str) -> bool:
+    corpus, log = build / "fuzz" / target, build / "fuzz" / f"{target}.log"
+    if not corpus.exists():
+        corpus.mkdir(parents=True)
+        make_seeds(target, corpus)
+    flags = [f"-max_total_time={seconds}", f"-max_len={LARGEST[target]}", "-timeout=60", "-seed=1"]
+    command = [build / f"bin/fuzz_{target}", corpus, *flags, "-rss_limit_mb=4096"]
+    with open(log, "w") as output:
+        result = subprocess.run(
+            [*command, f"-artifact_prefix={corpus}-"], stderr=output, check=False
+        )
+    lines = log.read_text(errors="replace").splitlines()
+    print(f"{target}:", "\n".join(lines[-60 if result.returncode else -1 :]), flush=True)
+    return result.returncode == 0
+
+
+def main(build: str, seconds: str, *targets: str) -> int:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = pool.map(lambda x: fuzz(Path(build), seconds, x), targets or LARGEST)
+        return 0 if all(list(passed)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,18 @@
+# Without the sanitizers they are only compiled, so that the linter reads them.
+foreach(name arrays onnx plan text)
+  if(TAUT_SANITIZE)
+    add_executable(fuzz_${name} ${name}.cpp main.cpp)
+    target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cpp)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE taut taut_internal)
+endforeach()
+
+if(TAUT_SANITIZE)
+  target_sources(fuzz_arrays PRIVATE ../../src/tools/npy.cpp ../../src/tools/npz.cpp)
+  target_link_libraries(fuzz_arrays PRIVATE ${TAUT_ZIP})
+else()
+  target_sources(fuzz_onnx PRIVATE main.cpp)
+endif()

@@ -1,0 +1,8 @@
+#include "fuzz.h"
+#include "onnx/importer.h"
+
+void taut::fuzz::try_out(const SharedBytes& bytes) {
+  onnx::Model model = onnx::read_model(bytes, std::nullopt);
+  onnx::sort_nodes(model);
+  verify(*onnx::Importer(model, {}).finish());
+}
