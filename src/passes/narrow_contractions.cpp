@@ -1,4 +1,3 @@
-#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -40,7 +39,8 @@ std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half,
 Value move_views(Value view, Value base, Value narrowed) {
   Values chain;
   for (; view != base; view = view.operand()) chain.push_back(view);
-  for (const Value link : std::views::reverse(chain)) {
+  std::ranges::reverse(chain);
+  for (const Value link : chain) {
     ir::Node& old = link.node();
     link.graph().set_origins(std::exchange(old.origins, {}));
     narrowed = rebuild(link, {narrowed});

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <unordered_set>
 
-#include "base/error.h"
 #include "base/hash.h"
+#include "base/limits.h"
 #include "shape/intern.h"
 
 namespace taut {
@@ -214,6 +214,8 @@ Dim operator*(Dim a, Dim b) {
 }
 
 Dim product(const Dims& factors) {
+  limits::expect_axes(factors.size(),
+                      std::size_t{3} * limits::kAxes);  // long ones take quadratic time
   return std::accumulate(factors.begin(), factors.end(), Dim(1), std::multiplies<>());
 }
 

@@ -3,7 +3,6 @@
 #include <cfloat>
 #include <charconv>
 #include <cmath>
-#include <ranges>
 #include <sstream>
 
 #include "base/error.h"
@@ -21,9 +20,9 @@ struct Expected {
 
 /// The longest name that the line starts with, since a name may hold spaces.
 std::string find_output(const std::string& line, const NamedTensors& outputs) {
-  for (const auto& entry : std::views::reverse(outputs)) {
-    if (line.starts_with(entry.first + ' ') || line.starts_with(entry.first + '\t'))
-      return entry.first;
+  for (auto entry = outputs.rbegin(); entry != outputs.rend(); ++entry) {
+    if (line.starts_with(entry->first + ' ') || line.starts_with(entry->first + '\t'))
+      return entry->first;
   }
   const auto name = [](const auto& entry) { return quote(entry.first); };
   fail(ErrorCode::invalid_argument, "{} is not an output; the outputs are {}",

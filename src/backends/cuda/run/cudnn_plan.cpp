@@ -20,8 +20,9 @@ using GraphTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 /// The builds for CUDA 12 have the same file name, and end the process if they miss its libraries.
 void check_version(const Library& cudnn) {
   constexpr std::size_t kOldest = 91400;
-  const std::size_t version = TAUT_IMPORT(cudnn, cudnnGetVersion)();
-  const std::size_t toolkit = TAUT_IMPORT(cudnn, cudnnGetCudartVersion)() / 1000;
+  const std::size_t version = cudnn.function<decltype(cudnnGetVersion)>("cudnnGetVersion")();
+  const std::size_t toolkit =
+      cudnn.function<decltype(cudnnGetCudartVersion)>("cudnnGetCudartVersion")() / 1000;
   if (version >= kOldest && toolkit == CUDA_VERSION / 1000) return;
   fail(ErrorCode::device_unavailable,
        "cuDNN is {}.{} for CUDA {}, but Taut needs 9.14 or later for CUDA {}", version / 10000,
