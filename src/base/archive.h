@@ -65,7 +65,9 @@ class Decoder {
   template <class T>
   T read() {
     T value{};
-    if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+    if constexpr (std::is_same_v<T, bool>) {
+      value = read<std::uint8_t>() != 0;
+    } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
       std::memcpy(&value, take(sizeof value).data(), sizeof value);
     } else if constexpr (std::is_same_v<T, std::string>) {
       value = take(read<std::uint64_t>());

@@ -9,6 +9,7 @@ foreach(name arrays onnx plan text)
   endif()
   target_link_libraries(fuzz_${name} PRIVATE taut taut_internal)
 endforeach()
+target_sources(fuzz_onnx PRIVATE protobuf_mutator.cpp)
 
 if(TAUT_SANITIZE)
   target_sources(fuzz_arrays PRIVATE ../../src/tools/npy.cpp ../../src/tools/npz.cpp)

@@ -157,14 +157,17 @@ def test_no_request_is_lost_with_a_replica(server):
     with ThreadPoolExecutor(12) as pool:
         clients = [pool.submit(load, seed) for seed in range(12)]
         time.sleep(1)
-        victim = server.replicas()[0]
-        victim.suspend()  # so that it surely holds requests
-        time.sleep(0.3)
-        victim.kill()
-        deadline = time.monotonic() + 60
-        while len(set(server.replicas()) - {victim}) < 2 and time.monotonic() < deadline:
-            time.sleep(0.2)
-        stop.set()
+        try:
+            for _ in range(5):  # until one held a request when it died
+                victim = server.replicas()[0]
+                victim.kill()
+                deadline = time.monotonic() + 60
+                while len(set(server.replicas()) - {victim}) < 2 and time.monotonic() < deadline:
+                    time.sleep(0.2)
+                if server.metric("taut_retries_total") > 0:
+                    break
+        finally:
+            stop.set()
     assert {status for client in clients for status in client.result()} == {200}
     assert server.metric("taut_retries_total") > 0
     assert len(server.replicas()) == 2

@@ -91,8 +91,8 @@ def test_bad_options_are_explained(options, kind, message):
 def test_a_plan_tells_what_it_was_built_with(tmp_path, device):
     sizes = taut.ShapeRange((1, 8), (2, 8), (4, 8))
     engine = taut.build(
-        small.layers(1, 8), device, precision="fp16", io_dtype=np.float16, shapes={"x": sizes},
-        timing_cache=tmp_path / "a",
+        small.layers(1, 8), device=device, precision="fp16", io_dtype=np.float16,
+        shapes={"x": sizes}, timing_cache=tmp_path / "a",
     )  # fmt: skip
     engine.save(tmp_path / "plan")
     plan = taut.Plan.deserialize(taut.Plan.load(tmp_path / "plan").serialize())

@@ -28,11 +28,11 @@ def model(root, tmp_path, monkeypatch):
 def polygraphy(root, tmp_path, model, device):
     """The package in the build tree is not installed, so it gets its metadata here."""
     groups = tomllib.loads((root / "pyproject.toml").read_text())["project"]["entry-points"]
-    [(group, entries)] = groups.items()
+    group = "polygraphy.run.plugins"
     metadata = tmp_path / "taut-0.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: taut\nVersion: 0\n")
-    (metadata / "entry_points.txt").write_text(f"[{group}]\ntaut = {entries['taut']}\n")
+    (metadata / "entry_points.txt").write_text(f"[{group}]\ntaut = {groups[group]['taut']}\n")
     path = os.pathsep.join([str(tmp_path), os.path.dirname(taut.__path__[0])])
 
     def run(*arguments, status=0):

@@ -66,7 +66,7 @@ CASES = {
             kept = Relu(z)  at = NonZero(kept)  top, order = TopK(z, two)
             y = ScatterElements(x, order, top) }""",
             {"zero": np.float32(0), "axis": np.int64(0), "two": np.int64([2])},
-            {"x": floats(7), "times": np.array(3)},
+            {"x": np.float32([1, 0.5, -2, -3, 3.2, 1, -0.9]), "times": np.array(2)},
         ),
         [],
     ),

@@ -87,7 +87,7 @@ Value interpolate(Value x, int axis, Value source, const Stretch& stretch, const
   if (method.excludes_outside || method.antialiases) weights = weights / sum(weights, {1});
   weights = cast(weights, x.element());
 
-  if (2 * reach.max() > kMostUnrolled || !reach.is_constant()) {
+  if (reach.max() > kMostUnrolled / 2 || !reach.is_constant()) {
     const Value lined_up =
         reshape(weights, concatenated(weights.shape(), Dims(x.rank() - axis - 1, 1)));
     return without_axis(sum(gather(x, axis, {index}) * lined_up, {axis + 1}), axis + 1);

@@ -1,4 +1,5 @@
 // Operators that rearrange or repeat elements.
+#include "base/limits.h"
 #include "onnx/import.h"
 #include "onnx/run_time_axes.h"
 
@@ -9,6 +10,7 @@ namespace {
 Dims shape_from_data(Value x, Value given, bool zero_is_literal) {
   ir::Graph& graph = x.graph();
   Dims old = x.shape();
+  limits::expect_axes(given.size(0).constant().value_or(0));
   old.resize(given.size(0).constant().value_or(0), 0);
   const Value sizes = zero_is_literal || old.empty()
                           ? given
