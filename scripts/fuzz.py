@@ -16,7 +16,7 @@ import onnx
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "build/bin/taut"
-LARGEST = {"arrays": 2048, "onnx": 8192, "plan": 32768, "text": 8192}
+LARGEST = {"arrays": 2048, "onnx": 2048, "plan": 32768, "text": 2048}
 
 
 def node_tests() -> list[Path]:

@@ -22,11 +22,14 @@ std::optional<plan::PluginStep> as_plugin_step(const ir::op::Fusion& fusion) {
                           custom->aliases};
 }
 
-std::vector<Candidate> offer_plugin(plan::PluginStep step, DeviceKind device, Bindings sizes) {
+std::vector<Candidate> offer_plugin(plan::PluginStep step, DeviceKind device,
+                                    const Bindings& sizes) {
   const runtime::PluginInstance instance(step.plugin);
   std::vector<Bindings> checked{sizes};
-  for (auto& [symbol, value] : sizes) value = symbol.max() < kUnbounded ? symbol.max() : value;
-  if (step.workspace_limit < kUnbounded) checked.push_back(sizes);
+  if (step.workspace_limit < kUnbounded) {
+    for (auto& [symbol, value] : checked.emplace_back(sizes))
+      value = symbol.max() < kUnbounded ? symbol.max() : value;
+  }
 
   std::vector<Candidate> candidates;
   const int count = instance.candidates(device);
@@ -38,9 +41,10 @@ std::vector<Candidate> offer_plugin(plan::PluginStep step, DeviceKind device, Bi
       if (error.code() != ErrorCode::unsupported || is_last_hope) throw;
       continue;
     }
-    const plan::Variant variant{format("plugin {} #{}", step.plugin.name, step.candidate),
-                                {plan::make_step(step)}};
-    candidates.push_back({[variant] { return variant; }});
+    const std::string name = format("plugin {} #{}", step.plugin.name, step.candidate);
+    candidates.push_back({[name, made = plan::make_step(step)] {
+      return plan::Variant{name, {made}};
+    }});
   }
   return candidates;
 }

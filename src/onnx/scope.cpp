@@ -14,6 +14,13 @@ void name_tensor(const Item& item, const std::string& name) {
   if (!item.value.node().operands.empty()) item.value.node().names.push_back(name);
 }
 
+/// An operator may take an axis for granted that only a malformed operand lacks.
+Items import_checked(const Operator& known, Import& op) try {
+  return known.import(op);
+} catch (const std::out_of_range&) {
+  fail(ErrorCode::invalid_model, "an operand has too few axes, or a list too few items");
+}
+
 }  // namespace
 
 Scope::Scope(const Scope& outer, const Subgraph& source, ir::Graph& graph)
@@ -79,7 +86,7 @@ Items Scope::import(const Node& node, Items inputs) {
     if (input.narrow == narrow) input.narrow.reset();
   }
   Import op(*this, node, std::move(inputs));
-  Items results = found->import(op);
+  Items results = import_checked(*found, op);
   op.expect_all_attributes_read();
   for (Item& result : results) {
     if (narrow) result.narrow = narrow;

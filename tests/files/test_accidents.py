@@ -120,6 +120,8 @@ BAD_MODELS = [
     (model('y = Softmax<axis = "last">(x)'), 'node "y" (Softmax): attribute "axis"'),
     (model("y = Relu<slope = 1>(x)"), '"slope"'),
     (model("y = Transpose<perm = [0, 0]>(x)"), 'node "y" (Transpose)'),
+    (model("y = ConvTranspose(x, x, x)"), 'node "y" (ConvTranspose)'),
+    (model("s = Constant<value_int = -1>()  y = SplitToSequence(x, s)"), "parts of size -1"),
     (model("y = Cast(x)"), '"to"'),
     (parse("g (float[1] x) => (float[1] y) { y = Relu(x) }", 99), "opset 99, but Taut reads"),
     (calling(("f", "f")), 'function "local.f" calls itself'),
@@ -157,6 +159,12 @@ def test_bad_inputs(taut, refused, plan, arrays, message):
     np.savez(taut.folder / "in.npz", **arrays)
     assert message in refused("run", plan, "--inputs=in.npz")
     assert message in refused("run", "m.onnx", "--inputs=in.npz", "--shape=x=1x6..2x6..4x6")
+
+
+def test_weights_of_open_sizes_that_do_not_fit_together(taut, refused):
+    text = "g (float[3, 1, 2] x, float[1, 18, 2] w, float[d, g, h] r) => (float y) { y = GRU(x, w, r) }"
+    taut("build", write(taut.folder / "m.onnx", parse(text)), "-o", "plan", "--effort=quick")
+    assert "input 1 has shape" in refused("run", "plan", "--shape=r=1x18x500")
 
 
 def flipped(contents, place):

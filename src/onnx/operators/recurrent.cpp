@@ -120,9 +120,26 @@ Values lstm_step(const Step& s) {
 
 struct Cell {
   Values (*step)(const Step&);
-  int states;
+  int states, gates;
   std::vector<std::string> activations;
 };
+
+/// The steps take slices of these, and nothing checks a slice's bounds.
+void require_weight_shapes(Import& op, const Cell& cell, int directions, Dim hidden) {
+  const Dim rows = hidden * cell.gates;
+  const std::map<int, Dims> shapes{{1, {directions, rows, op.input(0).size(2)}},
+                                   {2, {directions, rows, hidden}},
+                                   {3, {directions, 2 * rows}},
+                                   {7, {directions, 3 * hidden}}};
+  for (const auto& [position, shape] : shapes) {
+    if (!op.has_input(position)) continue;
+    const Value given = op.input(position, length(shape));
+    const std::string rule =
+        format("input {} has shape {}, but must have {}", position, given.shape(), shape);
+    for (int axis = 0; axis < given.rank(); ++axis)
+      op.graph().require(given.size(axis) - shape[axis], rule);
+  }
+}
 
 /// Each direction's input [time, batch, gates], in the order that it takes its steps.
 Value project(Import& op, Value x, int direction, bool backward) {
@@ -140,6 +157,7 @@ Values recurrent(Import& op, const Cell& cell) {
   op.ignore({"hidden_size"});
   const std::string way = op.choice("direction", {"forward", "reverse", "bidirectional"});
   const Axes directions = axis_range(0, way == "bidirectional" ? 2 : 1);
+  require_weight_shapes(op, cell, length(directions), hidden);
   const auto is_backward = [&](int direction) { return direction == 1 || way == "reverse"; };
   const auto activations =
       read_activations(op, directions.size() > 1 ? concatenated(cell.activations, cell.activations)
@@ -242,16 +260,16 @@ Operators recurrent_operators() {
   return {
       {"GRU",
        [](Import& op) {
-         return recurrent(op, {gru_step, 1, {"Sigmoid", "Tanh"}});
+         return recurrent(op, {gru_step, 1, 3, {"Sigmoid", "Tanh"}});
        }},
       {"LSTM",
        [](Import& op) {
-         return recurrent(op, {lstm_step, 2, {"Sigmoid", "Tanh", "Tanh"}});
+         return recurrent(op, {lstm_step, 2, 4, {"Sigmoid", "Tanh", "Tanh"}});
        }},
       {"LinearAttention", linear_attention},
       {"RNN",
        [](Import& op) {
-         return recurrent(op, {rnn_step, 1, {"Tanh"}});
+         return recurrent(op, {rnn_step, 1, 1, {"Tanh"}});
        }},
   };
 }

@@ -74,6 +74,11 @@ Layout stored_weights(const OnednnStep& step) {
 
 Description describe(const OnednnStep& step, const Layout& weights, bool adds = false) {
   const loop::Convolution& conv = step.convolution;
+  // It counts in 32 bits, and may then divide by zero.
+  for (const Dims& shape : {conv.input_shape, conv.result_shape}) {
+    if (product(shape).max() > std::numeric_limits<std::int32_t>::max())
+      fail(ErrorCode::unsupported, "shape {} is too large for oneDNN", shape);
+  }
   const Layout input = channels_last(conv.input_shape, conv.type);
   const Layout result = channels_last(conv.result_shape, step.epilogue.type);
   const Layout bias = step.epilogue.bias >= 0 ? Layout({conv.filters().offset()}, Element::f32,
