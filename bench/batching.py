@@ -9,10 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import tritonclient.http as triton
-
 import taut
 import taut.serve
+import tritonclient.http as triton
 
 WIDTH, LAYERS, CLIENTS, SECONDS = 2048, 8, 64, 10
 

@@ -16,8 +16,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.helper import make_node
+
+import onnx
 
 COMMAND = Path(__file__).resolve().parent.parent / "build/bin/taut"
 WIDTH = 64

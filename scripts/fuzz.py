@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+
 import onnx
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -31,7 +32,7 @@ def taut(*arguments: str | Path) -> bytes:
 def make_seeds(target: str, folder: Path) -> None:
     if target == "arrays":
         for number, dtype in enumerate(["?", "i1", ">u2", "<i8", "f2", ">f4", "f8"]):
-            array = np.ones([2, 3, 1][: number % 4], dtype, "F" if number % 2 else "C")
+            array: np.ndarray = np.ones([2, 3, 1][: number % 4], dtype, "F" if number % 2 else "C")
             np.save(folder / f"{number}.npy", array)
             (np.savez, np.savez_compressed)[number % 2](folder / f"{number}.npz", array, x=array)
         return
@@ -51,7 +52,7 @@ def fuzz(build: Path, seconds: str, target: str) -> bool:
         corpus.mkdir(parents=True)
         make_seeds(target, corpus)
     flags = [f"-max_total_time={seconds}", f"-max_len={LARGEST[target]}", "-timeout=60", "-seed=1"]
-    command = [build / f"bin/fuzz_{target}", corpus, *flags, "-rss_limit_mb=4096"]
+    command: list[str | Path] = [build / f"bin/fuzz_{target}", corpus, *flags, "-rss_limit_mb=4096"]
     with open(log, "w") as output:
         result = subprocess.run(
             [*command, f"-artifact_prefix={corpus}-"], stderr=output, check=False

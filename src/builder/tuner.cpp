@@ -165,9 +165,8 @@ class Tuner {
     const ir::Value result = problem.fusion.region->outputs()[0].value;
     if (const auto* collective = result.as<ir::op::Collective>()) {
       const plan::CollectiveStep only{*collective, result.element(), result.size(1)};
-      const plan::Variant variant{kind_ == DeviceKind::cuda ? "NCCL" : "MPI",
-                                  {plan::make_step(only)}};
-      return {{[variant] { return variant; }}};
+      const char* name = kind_ == DeviceKind::cuda ? "NCCL" : "MPI";
+      return {{[name, only] { return plan::Variant{name, {plan::make_step(only)}}; }}};
     }
     auto step = as_plugin_step(problem.fusion);
     if (!step) return target_.offer(problem);

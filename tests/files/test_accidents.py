@@ -7,9 +7,10 @@ import struct
 import zipfile
 
 import numpy as np
-import onnx
 import pytest
 from small_model import W, X, changed, model, parse, with_external_weights, write
+
+import onnx
 
 
 def zipped(**members):
@@ -162,7 +163,7 @@ def test_bad_inputs(taut, refused, plan, arrays, message):
 
 
 def test_weights_of_open_sizes_that_do_not_fit_together(taut, refused):
-    text = "g (float[3, 1, 2] x, float[1, 18, 2] w, float[d, g, h] r) => (float y) { y = GRU(x, w, r) }"
+    text = "g (float[3,1,2] x, float[1,18,2] w, float[d,g,h] r) => (float y) { y = GRU(x, w, r) }"
     taut("build", write(taut.folder / "m.onnx", parse(text)), "-o", "plan", "--effort=quick")
     assert "input 1 has shape" in refused("run", "plan", "--shape=r=1x18x500")
 

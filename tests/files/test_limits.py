@@ -1,10 +1,11 @@
 """The limits of docs/limits.md: what is within them works, and the rest is refused quickly."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper
 from small_model import X, cap_address_space, model, parse, write
+
+import onnx
+from onnx import helper
 
 FUNCTION = '<domain: "local", opset_import: ["": 18, "local": 1]> {} (a) => (b) {{ {} }}'
 
@@ -38,8 +39,8 @@ def of_rank(rank):
 
 
 def filled(count, then="y = Add(c, x)"):
-    text = f"g (float x) => (float y) {{ s = Constant<value_ints = [{count}]>()  c = ConstantOfShape(s)  {then} }}"
-    return parse(text)
+    text = f"g (float x) => (float y) {{ c = ConstantOfShape(s)  {then} }}"
+    return parse(text, s=np.array([count]))
 
 
 def test_what_is_at_a_limit_runs(taut):

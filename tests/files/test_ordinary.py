@@ -5,9 +5,10 @@ import os
 import zipfile
 
 import numpy as np
-import onnx
 import pytest
 from small_model import WANT, W, X, changed, model, parse, with_external_weights, write
+
+import onnx
 
 
 def check(taut, *arguments, want=WANT):

@@ -7,11 +7,10 @@ import checkpoints
 import numpy as np
 import provider
 import pytest
+import taut
 import torch
 from programs import call
 from torch_backend import Record, compiled
-
-import taut
 
 
 def relative_error(got, want):

@@ -11,8 +11,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
+
+import onnx
 
 COMMAND = Path(__file__).resolve().parents[2] / "build/bin/taut"
 RANDOM = np.random.default_rng(0)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import taut
 
 FOLDER = Path(__file__).parent

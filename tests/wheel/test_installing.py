@@ -38,6 +38,8 @@ def test_the_wheel_needs_no_development_package(venv, root):
     assert {"cpu_onednn.so", "cuda_run.so", "cuda_build.so"} <= modules
     assert {"py.typed", "_native.pyi"} <= {path.name for path in package.iterdir()}
     for path in [package / "bin/taut", *package.rglob("*.so")]:
+        if path.name == "mpi.so":  # it must use the library that mpirun is of
+            continue
         for line in call("ldd", path).splitlines():
             name, _, found = line.strip().partition(" => ")
             assert not found or found.startswith(str(venv)) or name.startswith(SYSTEM), line
@@ -54,8 +56,21 @@ def test_polygraphy_and_compare_find_their_partners(venv, root):
     assert "Throughput" in call("trtexec", "--onnx=model.onnx", "--duration=0")
 
 
+def test_frameworks_find_the_package(venv, root):
+    [wheel] = root.glob("dist/taut-*.whl")
+    call("pip", "install", wheel, "onnxruntime")
+    script = """
+import importlib.metadata, onnxruntime, taut
+print(importlib.metadata.entry_points(group="torch_dynamo_backends")["taut"].load().__name__)
+onnxruntime.register_execution_provider_library("taut", taut.ort_provider_path())
+print(onnxruntime.get_ep_devices()[-1].ep_name)
+"""
+    assert call("python", "-c", script).split() == ["torch_backend", "TautExecutionProvider"]
+    assert "--max-batch" in call("taut", "serve", "--help")
+
+
 def test_the_cuda_extra_brings_nvidias_compiler(venv, root):
-    [command] = snippets("python", "sh")
+    [command] = snippets("install", "sh")
     call("bash", "-ec", command, cwd=root)
     script = """
 import taut
