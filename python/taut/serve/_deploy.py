@@ -118,7 +118,7 @@ def run(
     from ray import serve
 
     own = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    ray.init(address or "local", logging_level=logging.WARNING, **own)
+    ray.init(address or "local", logging_level=logging.WARNING, log_to_driver=False, **own)
     name, quiet = f"taut-{settings.name}", {"enable_access_log": False, "log_level": "WARNING"}
     try:
         deployments = application(plan, **options)
