@@ -39,7 +39,8 @@ OrtEpFactory make_factory() {
                         const OrtKeyValuePairs* const*, std::size_t,
                         const OrtSessionOptions* session, const OrtLogger* logger,
                         OrtEp** made) noexcept {
-    return guarded([&] { *made = new Provider(read_settings(session), logger); });
+    return guarded(
+        [&] { *made = std::make_unique<Provider>(read_settings(session), logger).release(); });
   };
   factory.ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

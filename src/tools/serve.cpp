@@ -23,8 +23,7 @@ sys.exit(main())
 
 void serve(const std::vector<std::string>& arguments) {
   std::vector<std::string> command = concatenated({python_program(), "-c", kScript}, arguments);
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> words = argument_list(command);
   execvp(words[0], words.data());
   fail(ErrorCode::unsupported, "serving needs Python, but {} cannot be run; set TAUT_PYTHON",
        quote(command[0]));

@@ -36,8 +36,8 @@ Names products_first(Names nodes, const onnx::Model& model) {
   for (const onnx::Node& node : model.nodes) {
     if (types.contains(node.type)) products.insert(node.name);
   }
-  std::ranges::stable_partition(nodes,
-                                [&](const std::string& node) { return products.contains(node); });
+  std::stable_partition(nodes.begin(), nodes.end(),
+                        [&](const std::string& node) { return products.contains(node); });
   return nodes;
 }
 

@@ -42,9 +42,7 @@ except Exception as error:
 
 /// Whether it could be started, and ended well.
 bool call(std::vector<std::string> command) {
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = argument_list(command);
   pid_t child = 0;
   int status = 0;
   return posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ) == 0 &&

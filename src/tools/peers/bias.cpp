@@ -20,10 +20,10 @@ struct Expected {
 
 /// The longest name that the line starts with, since a name may hold spaces.
 std::string find_output(const std::string& line, const NamedTensors& outputs) {
-  for (auto entry = outputs.rbegin(); entry != outputs.rend(); ++entry) {
-    if (line.starts_with(entry->first + ' ') || line.starts_with(entry->first + '\t'))
-      return entry->first;
-  }
+  const auto found = std::find_if(outputs.rbegin(), outputs.rend(), [&](const auto& entry) {
+    return line.starts_with(entry.first + ' ') || line.starts_with(entry.first + '\t');
+  });
+  if (found != outputs.rend()) return found->first;
   const auto name = [](const auto& entry) { return quote(entry.first); };
   fail(ErrorCode::invalid_argument, "{} is not an output; the outputs are {}",
        quote(line.substr(0, std::min<std::size_t>(line.find_first_of(" \t\r"), 80))),
