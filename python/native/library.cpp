@@ -42,8 +42,9 @@ bool Library::read(nb::handle value, TensorView& view, std::vector<Array>& held)
       return read_view(tensor, view);
     }
     std::optional<Array> array = Array::from(expose.is_none() ? value : expose(value));
-    if (array) view = held.emplace_back(*std::move(array)).view;
-    return array.has_value();
+    if (!array) return false;
+    view = held.emplace_back(*std::move(array)).view;
+    return true;
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     return false;
