@@ -7,6 +7,7 @@ times the size takes more than 15 times as long, or memory passes 3 times the we
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -118,6 +119,13 @@ def measure(folder: Path, *arguments: str) -> tuple[float, int]:
     return time.perf_counter() - begun, int((folder / "peak").read_text()) * 1024
 
 
+def measure_build(folder: Path, *arguments: str) -> tuple[float, int]:
+    """With nothing waiting for the disk. A build that replaces a plan would wait for it too."""
+    (folder / "plan").unlink(missing_ok=True)
+    os.sync()
+    return measure(folder, *arguments)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
@@ -140,7 +148,7 @@ def main() -> int:
         for size in sizes[: options.sizes]:
             with tempfile.TemporaryDirectory() as scratch:
                 stored = save(make(size), Path(scratch))
-                seconds, peak = min(measure(Path(scratch), *build, device) for _ in range(3))
+                seconds, peak = min(measure_build(Path(scratch), *build, device) for _ in range(3))
                 running, _ = measure(Path(scratch), "run", "plan", device)
             allowed = 3 * stored + 300e6
             is_within = is_within and seconds <= 15 * before and peak < allowed

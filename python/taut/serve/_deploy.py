@@ -94,6 +94,17 @@ def _check_free(host: str, port: int) -> None:
         raise Error(f"cannot listen on {host}:{port}: {error}", "io") from None
 
 
+def _deploy(deployments: Any, name: str, logging_config: dict[str, Any]) -> None:
+    from ray import serve
+
+    try:
+        serve.run(deployments, name=name, logging_config=logging_config)
+    except RuntimeError as error:
+        parts = serve.status().applications[name].deployments
+        reasons = "".join(f"\n{part}: {status.message}" for part, status in parts.items())
+        raise Error(f"{error}{reasons}", "device_unavailable") from None
+
+
 @contextlib.contextmanager
 def run(
     plan: Plan | Path,
@@ -124,9 +135,9 @@ def run(
         deployments = application(plan, **options)
         serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
         try:
-            serve.run(deployments, name=name, logging_config=quiet)
+            _deploy(deployments, name, quiet)
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
-            serve.delete(name) if address else serve.shutdown()
+            serve.delete(name)
     finally:
         ray.shutdown()
