@@ -18,6 +18,10 @@ auto read_list(const List* list, const Function& function) {
 }
 
 Shape read_shape(const flatbuffers::Vector<int64_t>* shape) {
+  // The verifier looks only at the alignment of a vector's length.
+  expect_whole(
+      reinterpret_cast<std::uintptr_t>(shape->Data()) % alignof(int64_t) == 0 || shape->size() == 0,
+      "a shape is misaligned");
   return read_list(shape, [](int64_t size) { return size; });
 }
 
