@@ -16,8 +16,9 @@ from .converter import Converter, tensors_read, traced
 from .sizes import is_symbolic
 
 
-def memory_order(like: torch.Tensor) -> list[int]:
-    """The axes, from the one with the longest stride. Those of size 1 or stride 0 stay in place."""
+def _permutation(like: torch.Tensor) -> list[int] | None:
+    """The axes, from the one with the longest stride, or None if that is their own order. Those of
+    size 1 or stride 0 stay in place."""
 
     def hint(size: Any) -> int:
         return size.node.hint if is_symbolic(size) else size
@@ -28,16 +29,11 @@ def memory_order(like: torch.Tensor) -> list[int]:
         moving, sorted(moving, key=lambda x: -hint(like.stride(x))), strict=True
     ):
         order[place] = axis
-    return order
+    return None if order == sorted(order) else order
 
 
 def _inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
-
-
-def _permutation(like: torch.Tensor) -> list[int] | None:
-    order = memory_order(like)
-    return None if order == sorted(order) else order
 
 
 def _stamp(weight: torch.Tensor) -> tuple[int, int]:

@@ -16,6 +16,8 @@ from ._batching import check_batchable
 from ._protocol import describe
 from ._settings import Settings
 
+_QUIET = {"enable_access_log": False, "log_level": "WARNING"}
+
 
 def _checked(plan: Plan | Path, settings: Settings) -> Plan:
     plan = plan if isinstance(plan, Plan) else Plan.load(plan)
@@ -65,7 +67,6 @@ def application(plan: Plan | Path, **options: Any) -> Any:
     smallest = min(filter(None, cores), default=1)
     cluster = {"CPU": 0, **ray.cluster_resources(), "CPU of a machine": smallest}
     settings, resources = _place(settings, cluster)
-    quiet = {"enable_access_log": False, "log_level": "WARNING"}
     replicas = serve.deployment(
         Replica,
         name="replica",
@@ -73,14 +74,14 @@ def application(plan: Plan | Path, **options: Any) -> Any:
         max_ongoing_requests=2 * settings.max_batch,  # one batch runs while the next gathers
         health_check_period_s=1,
         ray_actor_options=resources,
-        logging_config=quiet,
+        logging_config=_QUIET,
     )
     frontend = serve.deployment(
         serve.ingress()(Frontend),
         name="frontend",
         max_ongoing_requests=2 * settings.max_queue + 64,  # with room to refuse, and for health
         ray_actor_options={"num_cpus": 0},
-        logging_config=quiet,
+        logging_config=_QUIET,
     )
     tensors = list(plan.inputs), list(plan.outputs)
     return frontend.bind(replicas.bind(stored, settings), *tensors, settings)
@@ -94,11 +95,11 @@ def _check_free(host: str, port: int) -> None:
         raise Error(f"cannot listen on {host}:{port}: {error}", "io") from None
 
 
-def _deploy(deployments: Any, name: str, logging_config: dict[str, Any]) -> None:
+def _deploy(deployments: Any, name: str) -> None:
     from ray import serve
 
     try:
-        serve.run(deployments, name=name, logging_config=logging_config)
+        serve.run(deployments, name=name, logging_config=_QUIET)
     except RuntimeError as error:
         parts = serve.status().applications[name].deployments
         reasons = "".join(f"\n{part}: {status.message}" for part, status in parts.items())
@@ -121,21 +122,20 @@ def run(
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if address is None:
         _check_free(host, port)
-        os.environ.setdefault(
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
-        )  # Ray then keeps to loopback
+        # Ray then keeps to loopback.
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
     import ray
     from ray import serve
 
     own = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
     ray.init(address or "local", logging_level=logging.WARNING, log_to_driver=False, **own)
-    name, quiet = f"taut-{settings.name}", {"enable_access_log": False, "log_level": "WARNING"}
+    name = f"taut-{settings.name}"
     try:
         deployments = application(plan, **options)
-        serve.start(http_options={"host": host, "port": port}, logging_config=quiet)
+        serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:
-            _deploy(deployments, name, quiet)
+            _deploy(deployments, name)
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
             serve.delete(name)
