@@ -5,6 +5,7 @@
 #include "ir/quantization.h"
 #include "passes/quantized.h"
 #include "passes/simplify.h"
+#include "reference/kernels.h"
 
 namespace taut::calibration {
 namespace {
@@ -15,19 +16,13 @@ struct Weights : passes::QuantizedWeights {
   std::vector<float> bias = {};
 };
 
-std::vector<float> floats_of(const Tensor& tensor) {
-  std::vector<float> values(tensor.count());
-  convert(tensor.data(), tensor.type(), values.data(), DataType::float32, tensor.count());
-  return values;
-}
-
 /// The weights take the channels' steps. A bias gives back their shifts, and what the rounding of
 /// the weights would add to an average row.
 Weights quantize_matrix(const Tensor& given, const Encoding& encoding, const Range& range,
                         DataType type) {
   const int64_t columns = given.shape()[1];
   const bool is_smoothed = encoding.step.size() > 1;
-  std::vector<float> values = floats_of(given);
+  std::vector<float> values = reference::widened<float>(given);
   std::vector<double> bias(columns);
   for (int row = 0; row < length(range.mean); ++row) {
     for (int64_t column = 0; column < columns; ++column) {
@@ -37,8 +32,8 @@ Weights quantize_matrix(const Tensor& given, const Encoding& encoding, const Ran
     }
   }
   Weights weights{passes::quantize_channels({given.shape(), values}, 1, type)};
-  values = floats_of(weights.codes);
-  const std::vector<float> scales = floats_of(weights.scales);
+  values = reference::widened<float>(weights.codes);
+  const std::vector<float> scales = reference::widened<float>(weights.scales);
   for (int row = 0; row < length(range.mean); ++row) {
     const double mean = is_smoothed ? (range.mean[row] - encoding.shift[row]) / encoding.step[row]
                                     : range.mean[row];

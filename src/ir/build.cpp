@@ -51,6 +51,8 @@ Value cast(Value x, DataType element) {
   return x.element() == element ? x : x.graph().add(op::Cast{element}, {x});
 }
 
+Value bitcast(Value x, DataType element) { return x.graph().add(op::Bitcast{element}, {x}); }
+
 Value widen(Value x) { return cast(x, compute_type(x.element())); }
 
 Value select(Value condition, Value if_true, Value if_false) {

@@ -18,6 +18,8 @@ Value iota(Graph& graph, Dim count, int axis = 0, int rank = 1);
 Values align(Values operands);
 Value map(Function function, Values operands);
 Value cast(Value x, DataType element);
+/// The same bits as another type of the same width.
+Value bitcast(Value x, DataType element);
 /// Casts 16-bit floats to float32.
 Value widen(Value x);
 Value select(Value condition, Value if_true, Value if_false);

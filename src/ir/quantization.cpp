@@ -19,7 +19,7 @@ bool is_zero(Value x) {
 Centered as_signed(const Centered& x) {
   if (x.codes.element() != DataType::uint8) return {x.codes, whole(x.zero)};
   const Value flipped = map(Function::bit_xor, {x.codes, scalar(x.codes, 128)});
-  return {x.codes.graph().add(op::Bitcast{DataType::int8}, {flipped}), whole(x.zero) - 128};
+  return {bitcast(flipped, DataType::int8), whole(x.zero) - 128};
 }
 
 /// The corrections are made before the sums, so that they can be applied in the sums' kernel.

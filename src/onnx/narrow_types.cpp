@@ -12,8 +12,6 @@ namespace op = ir::op;
 
 constexpr double kOne = 1 << 23;  // the lowest bit of a float32's exponent
 
-Value bitcast(Value x, DataType type) { return x.graph().add(op::Bitcast{type}, {x}); }
-
 Value encode_float(Value x, DataType type, bool saturates) {
   const SmallFloat format = *small_float(type);
   const Value magnitude = minimum(map(Function::abs, {x}), 0x1p20);

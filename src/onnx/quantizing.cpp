@@ -14,8 +14,6 @@ std::optional<std::pair<double, double>> integer_range(DataType type) {
   return name.starts_with('i') ? std::pair(-count / 2, count / 2 - 1) : std::pair(0.0, count - 1);
 }
 
-Value bitcast(Value x, DataType type) { return x.graph().add(ir::op::Bitcast{type}, {x}); }
-
 }  // namespace
 
 Value read_parameter(Import& op, int position) {

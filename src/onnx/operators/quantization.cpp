@@ -20,8 +20,7 @@ Item bitcast(Import& op) {
   expect_valid(element_bits(source) == element_bits(type), "{} and {} differ in width", source,
                type);
   const Value bits = op.item(0).narrow ? op.item(0).value : op.input(0);
-  const Value result =
-      op.graph().add(ir::op::Bitcast{is_narrow(type) ? DataType::uint8 : type}, {bits});
+  const Value result = bitcast(bits, is_narrow(type) ? DataType::uint8 : type);
   return {result, is_narrow(type) ? std::optional(type) : std::nullopt};
 }
 
