@@ -1,5 +1,6 @@
 #include "onnx/run_time_axes.h"
 
+#include "base/limits.h"
 #include "onnx/import.h"
 
 namespace taut::onnx {
@@ -10,6 +11,7 @@ int count_of(Value axes) {
   if (!count)
     fail(ErrorCode::unsupported, "the number of axes must be constant, but is {}",
          axes.type().count());
+  limits::expect_axes(*count);
   return static_cast<int>(*count);
 }
 

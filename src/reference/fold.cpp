@@ -16,6 +16,7 @@ constexpr int64_t kLongestShapeTensor = 64;
 constexpr int64_t kAlwaysWorthStoring = 1 << 22;  // elements
 constexpr int64_t kAlwaysFolded = 4096;
 constexpr int64_t kMostMultiplications = 1 << 27;
+constexpr int64_t kMostTaps = 1 << 22;
 
 bool has_symbolic_attribute(Value value) {
   const auto fixed = [](const Dims& sizes) { return to_constants(sizes).has_value(); };
@@ -29,6 +30,15 @@ bool expands_weights(Value value) {
   const auto is_long = [](Dim size) { return size != 1; };
   return ir::is_any<op::Unpack>(value) ||
          (ir::is_any<op::Dequantize>(value) && std::ranges::count_if(value.shape(), is_long) > 1);
+}
+
+/// Padding lets a window be far larger than its operand.
+bool has_too_many_taps(Value value, int64_t count) {
+  const auto* pool = value.as<op::WindowReduce>();
+  if (pool == nullptr) return false;
+  auto taps = static_cast<double>(count);
+  for (const Dim size : pool->window.size) taps *= static_cast<double>(size.max());
+  return taps > kMostTaps;
 }
 
 /// 1 where a <= b and 0 elsewhere, which the simplifier decides if it can.
@@ -147,7 +157,7 @@ Value fold_constant(Value value, int64_t most_elements) {
   const auto count = value.type().count().constant();
   if (!count || !to_constants(value.shape()) || *count > most_elements || is_constant(value) ||
       ir::is_any<op::Input, op::Custom, op::Collective, op::Fusion>(value) ||
-      has_symbolic_attribute(value) || expands_weights(value)) {
+      has_symbolic_attribute(value) || expands_weights(value) || has_too_many_taps(value, *count)) {
     return {};
   }
   // A broadcast stays a view, so that what it repeats is stored once.

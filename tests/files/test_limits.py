@@ -62,6 +62,10 @@ BEYOND = {
         lambda: parse("g (float[1] x) => (float y) { y = Reshape(x, s) }", s=np.ones(9999, int)),
         "9999 axes, but Taut takes at most 32",
     ),
+    "rank from data": (
+        lambda: parse("g (float x, int64[2147483648] s) => (float y) { y = Unsqueeze(x, s) }"),
+        "2147483648 axes, but Taut takes at most 32",
+    ),
     "nodes": (lambda: nested_calls(60, TWICE), "more than 1000000 nodes"),
     "size": (lambda: filled(2**49), "but Taut takes at most 2^48"),
     "repeats": (
@@ -95,6 +99,13 @@ def test_a_large_constant_is_computed_in_each_run_instead(taut):
     )
     taut("build", "m.onnx", "-o", "plan", "--device=cpu", "--effort=quick")
     assert (taut.folder / "plan").stat().st_size < 1e6
+
+
+def test_a_huge_window_is_not_folded(taut):
+    pool = f'AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [{2**31}]>'
+    made = parse(f"g (float[1, 1, 9] x) => (float[1, 1, 9] y) {{ y = {pool}(x) }}")
+    graph = taut("inspect", write(taut.folder / "m.onnx", made), "--graph", timeout=9).stdout
+    assert graph.count("window_reduce") == 2  # the sums, and how many taps each has
 
 
 def test_constants_that_double_again_and_again_are_not_folded_for_ever(taut):

@@ -25,9 +25,8 @@ Value slice_from_data(Import& op) {
   ir::Graph& graph = op.graph();
   constexpr double kFarthest = 0x1p60;
   const bool names_all = op.is_from_data(3);
-  Axes axes = axis_range(
-      0,
-      names_all ? x.rank() : static_cast<int>(op.input(1).type().count().constant().value_or(0)));
+  const int64_t starts = op.input(1).type().count().constant().value_or(0);
+  Axes axes = axis_range(0, names_all || starts > x.rank() ? x.rank() : static_cast<int>(starts));
   if (op.has_input(3) && !names_all) axes = normalize_axes(op.sizes(3), x.rank());
   expect_valid(
       length(axes) <= x.rank() && (names_all || op.input(1).type().count() == length(axes)),
