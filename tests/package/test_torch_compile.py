@@ -48,13 +48,26 @@ def test_sizes_that_follow_from_values_are_pytorch_s():
     check(lambda x: (x[x.exp() > 1] * 2).sum() + x.tanh(), [torch.randn(9)], [torch.randn(9)])
 
 
-def test_results_are_laid_out_as_pytorch_s_are():
-    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU()).to(memory_format=torch.channels_last)
-    x = torch.randn(2, 3, 6, 6).to(memory_format=torch.channels_last)
-    with torch.no_grad():
+def test_results_are_laid_out_as_pytorch_s_are(device):
+    layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()
+    model = nn.Sequential(*layers).eval().to(device, memory_format=torch.channels_last)
+    x = torch.randn(2, 3, 6, 6).to(device, memory_format=torch.channels_last)
+    with (
+        Record() as record,
+        torch.inference_mode(),
+        torch.backends.cudnn.flags(True, allow_tf32=False),
+    ):
         got = compiled(model)(x)
         torch.testing.assert_close(got, model(x), check_stride=True)
-    check(lambda x: (x + 1)[1:].as_strided((2, 2), (1, 2)) * 2, [torch.randn(4, 4)])
+    assert record.left == []
+    check(lambda x: (x + 1)[1:].as_strided((2, 2), (1, 2)) * 2, [torch.randn(4, 4, device=device)])
+
+
+def test_tensors_may_move_between_devices(device):
+    def function(x, y):
+        return (x.exp().to(device) * y * torch.tensor(2.0)).tanh().cpu() + x, y + x.sum()
+
+    check(function, [torch.randn(5), torch.randn(5, device=device)])
 
 
 def test_each_module_has_its_own_weights_and_changes_are_seen():
@@ -95,12 +108,13 @@ def test_inputs_and_buffers_are_changed_as_in_pytorch():
     assert record.builds == 1
 
 
-def test_half_types_and_autocast():
-    check(mlp().bfloat16(), [torch.randn(3, 8).bfloat16()], tolerance=0.02)
-    check(lambda x: x * 1e-9 * 1e5, [torch.full([3], 6e4).half()], tolerance=0.02)
-    layers, attend = mlp(), nn.functional.scaled_dot_product_attention
-    with torch.autocast("cpu"):
-        check(lambda x: layers(attend(x, x, x)), [torch.randn(2, 3, 5, 8)], tolerance=0.02)
+def test_half_types_and_autocast(device):
+    x = torch.randn(2, 3, 5, 8, device=device)
+    check(mlp().to(device).bfloat16(), [x.bfloat16()], tolerance=0.02)
+    check(lambda x: x * 1e-9 * 1e5, [torch.full([3], 6e4, device=device).half()], tolerance=0.02)
+    layers, attend = mlp().to(device), nn.functional.scaled_dot_product_attention
+    with torch.autocast(device):
+        check(lambda x: layers(attend(x, x, x)), [x], tolerance=0.02)
 
 
 def test_training_stays_in_pytorch():

@@ -151,12 +151,12 @@ CASES = {
     "makers": (
         matrix,
         lambda x: [
-            x + torch.arange(x.shape[1]),
+            x + torch.arange(x.shape[1], device=x.device),
             torch.full_like(x, 3),
             x.new_ones(x.shape[0] * 2, 3),
-            torch.arange(1, 2, 0.25) * x[0, 0],
+            torch.arange(1, 2, 0.25, device=x.device) * x[0, 0],
             x / x.shape[0],
-            x + torch.tensor([1.0]),
+            x + torch.tensor([1.0], device=x.device),
         ],
     ),
     "indices": (
@@ -252,10 +252,13 @@ CASES = {
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "open"])
 @pytest.mark.parametrize("name", CASES)
-def test_taut_computes_it_alone(name, dynamic):
+def test_taut_computes_it_alone(name, dynamic, device, monkeypatch):
     torch.manual_seed(0)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    for constant in ("FILTERS", "CHANNELS", "AT"):
+        monkeypatch.setitem(globals(), constant, globals()[constant].to(device))
     make, function = CASES[name]
-    x = make()
+    x = make().to(device)
     if dynamic:
         for axis in {0, x.dim() - 2}:
             torch._dynamo.maybe_mark_dynamic(x, axis)
