@@ -61,6 +61,10 @@ Value fold_small(Value value) {
 
 }  // namespace
 
+std::string reason_in(const Error& error, const Node& node) {
+  return std::string(error.what()).substr(to_string(node).size() + 2);
+}
+
 void expect_supported(const Model& model) {
   expect_finite_calls(model);
   Refusals(model).throw_if_any();
@@ -89,7 +93,7 @@ Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
       }
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
-      refusals.add(node, std::string(error.what()).substr(to_string(node).size() + 2));
+      refusals.add(node, reason_in(error, node));
     }
     missing.insert(node.outputs.begin(), node.outputs.end());
   }

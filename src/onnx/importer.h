@@ -31,6 +31,9 @@ class Importer {
   Scope scope_{model_, *graph_};
 };
 
+/// What `Importer::add` threw for the node, without the node's name before it.
+std::string reason_in(const Error& error, const Node& node);
+
 /// Throws one error that lists every operator and type in the model that Taut does not have.
 void expect_supported(const Model& model);
 

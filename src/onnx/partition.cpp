@@ -24,7 +24,7 @@ std::string try_node(Importer& importer, const Node& node) {
     return {};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::out_of_memory) throw;
-    return std::string(error.what()).substr(to_string(node).size() + 2);
+    return reason_in(error, node);
   }
 }
 
