@@ -56,6 +56,8 @@ sanitized:
 	cmake -S . -B build/sanitized -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DTAUT_SANITIZE=ON \
 	  -DTAUT_TESTS=ON -DTAUT_CUDA=OFF -DTAUT_MPI=OFF -DTAUT_ONNXRUNTIME=OFF -DTAUT_PYTHON=OFF
 
+# Before Clang 17, the leak checker misreads the thread-local memory of modules, and crashes.
+test-sanitized fuzz: export LSAN_OPTIONS = intercept_tls_get_addr=0
 # Running out of memory must be Taut's error, and not the sanitizer's.
 test-sanitized: export ASAN_OPTIONS = allocator_may_return_null=1
 test-sanitized: all sanitized

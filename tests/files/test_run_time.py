@@ -130,6 +130,7 @@ def test_a_build_that_goes_wrong_leaves_the_plan_and_the_cache(taut, accident):
     np.testing.assert_allclose(taut.run("plan", {"x": X})["y"], WANT, atol=1e-5)
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="Clang's OpenMP cannot start without writing a file")
 def test_a_full_cache_does_not_fail_a_build(taut):
     def limit_files():
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))

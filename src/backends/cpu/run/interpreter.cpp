@@ -238,16 +238,19 @@ void Interpreter::load(int instruction, int64_t count) {
       if (step < 0) end = std::min(end, floor_quotient(margin, -step) + 1);
       if (step == 0 && margin < 0) end = 0;
     }
-    const void* first =
-        offset_by(memory, (operation.position(variables()) + begin * operation.stride) * bytes);
-    if (end - begin == count && operation.stride == 1) {
-      if (target == spare_)
-        return convert(first, type, tile(instruction), operation.held_as, count);
-      results_[instruction] = first;
-      return;
-    }
     if (end - begin < count) std::memset(target, 0, count * bytes);
-    copy_elements(first, operation.stride, offset_by(target, begin * bytes), 1, end - begin, bytes);
+    if (begin < end) {  // else the tensor may be empty, and have no address
+      const void* first =
+          offset_by(memory, (operation.position(variables()) + begin * operation.stride) * bytes);
+      if (end - begin == count && operation.stride == 1) {
+        if (target == spare_)
+          return convert(first, type, tile(instruction), operation.held_as, count);
+        results_[instruction] = first;
+        return;
+      }
+      copy_elements(first, operation.stride, offset_by(target, begin * bytes), 1, end - begin,
+                    bytes);
+    }
   } else {
     std::memset(target, 0, count * bytes);
     for_each_point(operation, count, [&](int64_t lane, int64_t position, bool holds) {
