@@ -12,7 +12,7 @@ from torch.fx import GraphModule
 from .._options import BuildOptions, make_config
 from .._process import logger
 from .converter import decompositions, traced
-from .dividing import divide, supported_nodes
+from .dividing import divide, read_literals_directly, supported_nodes
 from .piece import Piece
 from .sizes import is_symbolic
 from .whole import keep_whole
@@ -20,6 +20,7 @@ from .whole import keep_whole
 
 def _compile_functional(module: GraphModule, _: Sequence[Any], options: BuildOptions) -> Any:
     graph = module.graph
+    read_literals_directly(graph)
     inputs = graph.find_nodes(op="placeholder")
     facts = torch._guards.TracingContext.get().fw_metadata
     fixed = [at for at in facts.static_input_indices if not facts.input_info[at].mutates_data]

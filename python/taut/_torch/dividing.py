@@ -22,10 +22,22 @@ def _is_view(node: Node) -> bool:
 
 
 def _reason(node: Node, device: torch.device) -> str:
-    tensors = tree_leaves([traced(each) for each in (node, *node.all_input_nodes)])
+    varying = [source for source in node.all_input_nodes if source.op != "get_attr"]
+    tensors = tree_leaves([traced(each) for each in (node, *varying)])
     if any(isinstance(tensor, torch.Tensor) and tensor.device != device for tensor in tensors):
         return f"it has a tensor that is not on {device}"
     return why_unsupported(node)
+
+
+def read_literals_directly(graph: Graph) -> None:
+    """The number in `x[0] = 7` is a copy of a constant on the CPU, wherever `x` is. A plan holds
+    the constant itself on its own device."""
+    for node in graph.find_nodes(op="call_function", target=_ATEN.lift_fresh_copy.default):
+        if all(getattr(traced(user), "is_cuda", False) for user in node.users) and (
+            traced(node).is_cpu
+        ):
+            node.replace_all_uses_with(node.all_input_nodes[0])
+            graph.erase_node(node)
 
 
 def supported_nodes(graph: Graph, device: torch.device) -> set[Node]:
