@@ -46,8 +46,6 @@ class Bump : public plugin::Operator {
 
   void run(const plugin::Call& call) const override {
     if (mood_ == "cross") throw std::runtime_error("it is in no mood");
-    if (mood_ == "torn" && call.candidate == 0)
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
     EXPECT_EQ(call.inputs[0].data, call.outputs[0].data);
     last_address = call.outputs[0].data;
     last_candidate = call.candidate;
@@ -55,6 +53,11 @@ class Bump : public plugin::Operator {
     std::vector<float> values(call.inputs[0].count());
     const int64_t bytes = 4 * call.inputs[0].count();
     backend.copy(values.data(), call.inputs[0].data, bytes);
+    // On a GPU that other processes share, one copy may take longer than all the sleep.
+    for (int i = 0; mood_ == "torn" && call.candidate == 0 && i < 10; ++i) {
+      std::this_thread::sleep_for(std::chrono::microseconds(500));
+      backend.copy(values.data(), call.inputs[0].data, bytes);
+    }
     for (float& value : values) value += amount_;
     backend.copy(call.outputs[0].data, values.data(), bytes);
     if (workspace_bytes(call) > 0) backend.copy(call.workspace, values.data(), bytes);
