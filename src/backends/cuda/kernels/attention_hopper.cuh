@@ -34,11 +34,13 @@ struct Shared {
   TAUT_DEVICE u32 queries_full(int stage) const { return full(c.stages + stage); }
   TAUT_DEVICE u32 queries_empty(int stage) const { return empty(c.stages + stage); }
 
+  /// One lane arrives for its warp, unless each lane writes or reads biases in the stage.
   TAUT_DEVICE void init_barriers(bool has_biases) const {
 #pragma unroll
     for (int i = 0; i < c.stages + c.query_stages; ++i) {
-      barrier_init(full(i), has_biases && i < c.stages ? 2 : 1);
-      barrier_init(empty(i), 4 * c.consumers);
+      const bool by_lane = has_biases && i < c.stages;
+      barrier_init(full(i), by_lane ? 1 + 32 : 1);
+      barrier_init(empty(i), 4 * c.consumers * (by_lane ? 32 : 1));
     }
     fence_barrier_init();
   }
@@ -70,7 +72,6 @@ TAUT_DEVICE void stage_biases(const P& p, const Block& block, int first, float* 
   }
   any = __any_sync(~0U, any);
   if (lane == 0) biases[kKeys] = any ? 1 : 0;
-  __syncwarp();
 }
 
 template <class P>
@@ -102,7 +103,7 @@ TAUT_DEVICE void produce(const P& p, const Maps& maps, Shared<P::kConfig> shared
       }
       if constexpr (P::kBiasIsPerKey) {
         stage_biases(p, block, first, shared.biases(ring.index));
-        if (elect_one()) barrier_arrive(full);
+        barrier_arrive(full);
       }
     }
   }
@@ -151,8 +152,9 @@ TAUT_DEVICE void consume(const P& p, Shared<P::kConfig> shared, int warp) {
   constexpr Config c = P::kConfig;
   using Block = QueryBlock<P, c.rows()>;
   using Softmax = OnlineSoftmax<P, c.block_keys>;
-  const auto release = [](u32 barrier) {
-    if (threadIdx.x % 32 == 0) barrier_arrive(barrier);
+  const bool leads = threadIdx.x % 32 == 0;
+  const auto release = [&](int stage) {
+    if (P::kBiasIsPerKey || leads) barrier_arrive(shared.empty(stage));
   };
   Ring<c.query_stages> tiles;
   Ring<c.stages> ring;
@@ -196,15 +198,15 @@ TAUT_DEVICE void consume(const P& p, Shared<P::kConfig> shared, int warp) {
       wgmma_wait<0>();
       pin_registers(sums);
       pin_registers(scores);  // `weights` was in use until here
-      release(shared.empty(previous));
+      release(previous);
       softmax.rescale(sums);
       weights = Softmax::pack_weights(scores);
     }
     start_sums<P>(weights, shared.values(ring.index), sums);
-    release(shared.queries_empty(tiles.index));
+    if (leads) barrier_arrive(shared.queries_empty(tiles.index));
     wgmma_wait<0>();
     pin_registers(sums);
-    release(shared.empty(ring.index));
+    release(ring.index);
     ring.advance();
     softmax.store_rows(p, block, row, sums);
   }
