@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "support/support.h"
 
 namespace taut::tests {
@@ -12,6 +14,18 @@ inline std::vector<Device> devices() {
 
 inline std::string device_name(Device device) {
   return device.kind == DeviceKind::cpu ? "cpu" : "cuda";
+}
+
+/// Racecheck makes the Hopper kernels of cuBLASLt and cuDNN crash, and is too slow for a tuner's
+/// repeated runs. Each of Taut's candidates still runs under it, by itself.
+inline bool is_under_racecheck() { return std::getenv("TAUT_RACECHECK") != nullptr; }
+
+inline BuilderConfig runnable(BuilderConfig config) {
+  if (is_under_racecheck()) {
+    config.vendor_libraries = false;
+    config.effort = Effort::quick;
+  }
+  return config;
 }
 
 }  // namespace taut::tests

@@ -57,6 +57,11 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, Trialled>> {
   Trialled case_ = std::get<1>(GetParam());
   const runtime::Backend& backend_ = runtime::backend_for(device_);
 
+  CompiledCase compile() const {
+    return compile_every_candidate(
+        case_, {backend_.info().architecture, &backend_, case_.precision, !is_under_racecheck()});
+  }
+
   void check(const CompiledFusion& fusion, const Bindings& sizes,
              const std::vector<Tensor>& operands, const std::vector<Tensor>& results) {
     if (std::ranges::all_of(results, [](const Tensor& result) { return result.count() == 0; }))
@@ -88,8 +93,7 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, Trialled>> {
 };
 
 TEST_P(Kernels, EveryCandidateMatchesTheReference) {
-  const CompiledCase compiled =
-      compile_every_candidate(case_, {backend_.info().architecture, &backend_, case_.precision});
+  const CompiledCase compiled = compile();
   for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
     std::unordered_map<ir::Value, Tensor> values;
     for (const ir::Value input : compiled.fused->inputs())
@@ -112,7 +116,7 @@ class Plans : public Kernels {};
 
 TEST_P(Plans, MatchTheUnoptimisedGraph) {
   const LogCapture warnings(Severity::warning);
-  const BuilderConfig config{.precision = case_.precision};
+  const BuilderConfig config = runnable({.precision = case_.precision});
   builder::ProgressReporter progress({});
   const auto optimized = parse_graph(case_.graph.graph);
   builder::optimize(*optimized, config, progress);
@@ -158,8 +162,7 @@ TEST_P(Twins, ShareEveryCandidateAndKeepTheirOwnWeights) {
   const auto inputs =
       transformed(graph->inputs(), [&](ir::Value input) { return random_input(input, {}); });
   const auto wanted = reference::evaluate(*graph, inputs);
-  const CompiledCase compiled =
-      compile_every_candidate(case_, {backend_.info().architecture, &backend_, case_.precision});
+  const CompiledCase compiled = compile();
   const auto is_product = [](const CompiledFusion& fusion) {
     return builder::operations_of(std::get<ir::op::Fusion>(fusion.node->op)).starts_with("dot");
   };

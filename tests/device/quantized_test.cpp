@@ -16,7 +16,7 @@ using builder::relative_error;
 
 Tensor run_plan(const Trialled& trialled, const ir::Graph& graph, Device device,
                 const std::vector<Tensor>& inputs) {
-  const BuilderConfig config{.precision = trialled.precision};
+  const BuilderConfig config = runnable({.precision = trialled.precision});
   builder::ProgressReporter progress({});
   plan::Contents contents = builder::make_portable(graph, config);
   builder::add_targets(contents, device, config, progress);

@@ -129,7 +129,7 @@ void check_graph(unsigned seed, Device device) {
   builder::ProgressReporter progress({});
   builder::optimize(copy.graph(), {}, progress);
   plan::Contents contents = builder::make_portable(copy.graph(), {});
-  builder::add_targets(contents, device, {}, progress);
+  builder::add_targets(contents, device, runnable({}), progress);
   Context context = Engine(PlanAccess::make(contents), device).create_context();
   for (int round = 0; round < 3; ++round) {
     const Bindings sizes = original.sizes(round);

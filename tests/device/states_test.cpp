@@ -68,7 +68,7 @@ Network stacked_decoder() {
 class States : public testing::TestWithParam<Device> {
  protected:
   static Context context_for(const Network& network, const BuilderConfig& config) {
-    const Plan built = Builder(GetParam()).build(network, config);
+    const Plan built = Builder(GetParam()).build(network, runnable(config));
     return Engine(Plan::deserialize(built.serialize()), GetParam()).create_context();
   }
 
