@@ -89,6 +89,7 @@ TEST_P(Contexts, FollowNewAddressesAndShapesThroughReplays) {
 }
 
 TEST_P(Contexts, ShareAnEngineAcrossThreads) {
+  if (is_under_racecheck()) GTEST_SKIP() << "it loses track of launches from several threads";
   const Engine shared = engine();
   std::vector<std::jthread> threads(4);
   for (int number = 0; number < length(threads); ++number) {

@@ -53,11 +53,9 @@ class Bump : public plugin::Operator {
     std::vector<float> values(call.inputs[0].count());
     const int64_t bytes = 4 * call.inputs[0].count();
     backend.copy(values.data(), call.inputs[0].data, bytes);
-    // On a GPU that other processes share, one copy may take longer than all the sleep.
-    for (int i = 0; mood_ == "torn" && call.candidate == 0 && i < 10; ++i) {
-      std::this_thread::sleep_for(std::chrono::microseconds(500));
-      backend.copy(values.data(), call.inputs[0].data, bytes);
-    }
+    // Far longer than a turn on a GPU that the other shards of the tests share.
+    if (mood_ == "torn" && call.candidate == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
     for (float& value : values) value += amount_;
     backend.copy(call.outputs[0].data, values.data(), bytes);
     if (workspace_bytes(call) > 0) backend.copy(call.workspace, values.data(), bytes);
