@@ -11,6 +11,20 @@ void add_mask(Attending& a, Value mask) {
   is_flags ? a.allow_only(mask) : a.add_bias(mask);
 }
 
+/// Hides the keys that lie too far before or after each query, whose place among them is given.
+void add_window(Import& op, Attending& a, Value place) {
+  const auto reach = [&](const char* name) {
+    const int64_t size = op.integer(name, -1);
+    expect_valid(size >= -1, "{} is {}", name, size);
+    return size;
+  };
+  const Value ahead = a.key_positions() - place;
+  if (const int64_t left = reach("left_window_size"); left >= 0)
+    a.allow_only(less_equal(-ahead, number(op.graph(), left)));
+  if (const int64_t right = reach("right_window_size"); right >= 0)
+    a.allow_only(less_equal(ahead, number(op.graph(), right)));
+}
+
 Values attention(Import& op) {
   const bool is_joined = op.input(0).rank() == 3;
   const auto heads = [&](int position, const char* count) {
@@ -25,11 +39,15 @@ Values attention(Import& op) {
   a.follow(op.optional_input(4), op.optional_input(5));
   if (op.has_input(3)) add_mask(a, op.input(3));
   if (op.has_input(6)) a.allow_only(less(a.key_positions(), along_axis(op.input(6), 0, 4)));
-  // Its mask starts at the first key that is not from the past.
-  a.causal = op.flag("is_causal") && fresh == a.query.size(2);
-  if (op.flag("is_causal") && !a.causal)
-    a.allow_only(less_equal(a.key_positions(),
-                            a.query_positions() + number(op.graph(), a.key.size(2) - fresh)));
+  // The queries follow the past, or are the last that have been put in the caller's cache.
+  const bool is_cached_outside = op.has_input(6) && !op.has_input(4);
+  const Value place =
+      a.query_positions() +
+      (is_cached_outside ? along_axis(op.input(6), 0, 4) - number(op.graph(), a.query.size(2))
+                         : number(op.graph(), a.key.size(2) - fresh));
+  a.causal = op.flag("is_causal") && !is_cached_outside && fresh == a.query.size(2);
+  if (op.flag("is_causal") && !a.causal) a.allow_only(less_equal(a.key_positions(), place));
+  add_window(op, a, place);
 
   const int64_t stage = op.integer("qk_matmul_output_mode", 0);
   expect_valid(stage >= 0 && stage < 4, "qk_matmul_output_mode is {}", stage);

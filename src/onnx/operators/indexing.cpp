@@ -107,11 +107,11 @@ Value concat_operator(Import& op) {
   return concat(op.inputs(), normalize_axis(op.attribute<int64_t>("axis"), op.input(0).rank()));
 }
 
-/// Pads one axis with its own elements.
+/// Pads one axis with those of its own elements that cropping leaves.
 Value pad_from_inside(Value x, int axis, Dim before, Dim after, const std::string& mode) {
-  const Dim size = x.size(axis);
+  const Dim size = x.size(axis) + min(before, 0) + min(after, 0);
   const auto number = [&](Dim value) { return ir::number(x.graph(), value); };
-  Value index = iota(x.graph(), before + size + after) - number(before);
+  Value index = iota(x.graph(), before + x.size(axis) + after) - number(max(before, 0));
   if (mode == "edge") {
     index = map(Function::min, {map(Function::relu, {index}), number(size - 1)});
   } else if (mode == "wrap") {
@@ -121,7 +121,7 @@ Value pad_from_inside(Value x, int axis, Dim before, Dim after, const std::strin
     index = number(size - 1) -
             map(Function::abs, {wrapped(index, number(max(2 * size - 2, 1))) - number(size - 1)});
   }
-  return gather(x, axis, {index});
+  return gather(x, axis, {before.min() >= 0 ? index : index - number(min(before, 0))});
 }
 
 Dims pads_from_data(Import& op) {
