@@ -64,7 +64,7 @@ test-sanitized: all sanitized
 	cmake --build build/sanitized --parallel $$(nproc)
 	ctest --test-dir build/sanitized --output-on-failure
 	TAUT_SANITIZED=1 TAUT_PROGRAM=$(CURDIR)/build/sanitized/bin/taut $(PYTHON) -m pytest tests/files \
-	  tests/python/test_onnx_suite.py tests/python/test_operators.py
+	  tests/python/test_onnx_suite.py tests/python/test_*operators.py
 
 fuzz: all sanitized
 	cmake --build build/sanitized --parallel $$(nproc) --target fuzz_arrays fuzz_onnx fuzz_plan fuzz_text

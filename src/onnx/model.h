@@ -12,7 +12,7 @@
 namespace taut::onnx {
 
 constexpr std::int64_t kOldestOpset = 7;
-constexpr std::int64_t kNewestOpset = 27;
+constexpr std::int64_t kNewestOpset = 29;
 
 struct Subgraph;
 

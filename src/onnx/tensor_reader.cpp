@@ -19,7 +19,7 @@ struct TypeRow {
 };
 
 // By ONNX's number.
-constexpr std::array<TypeRow, 27> kTypes{{
+constexpr std::array<TypeRow, 29> kTypes{{
     {"undefined"},
     {"float", DataType::float32},
     {"uint8", DataType::uint8},
@@ -47,6 +47,8 @@ constexpr std::array<TypeRow, 27> kTypes{{
     {"float8e8m0", DataType::float8e8m0},
     {"uint2", DataType::uint2},
     {"int2", DataType::int2},
+    {"float6e2m3"},
+    {"float6e3m2"},
 }};
 
 enum TensorField : std::uint8_t {

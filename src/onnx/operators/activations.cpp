@@ -57,11 +57,18 @@ Value prelu(Import& op) {
   return select(is_negative(x), x * op.input(1), x);
 }
 
-Value gelu(Import& op) {
+Value gelu(Import& op, Value x) {
   const std::string form = op.text("approximate", "none");
   expect_valid(form == "none" || form == "tanh", "approximate is {}, not none or tanh",
                quote(form));
-  return map(form == "tanh" ? Function::gelu_tanh : Function::gelu, {op.input(0)});
+  return map(form == "tanh" ? Function::gelu_tanh : Function::gelu, {x});
+}
+
+/// The first input's activation, times the second.
+auto gated(Value (*activation)(Import&, Value)) {
+  return [=](Import& op) {
+    return cast(activation(op, widen(op.input(0))) * widen(op.input(1)), op.input(0).element());
+  };
 }
 
 Value clip(Import& op) {
@@ -103,7 +110,8 @@ Operators activation_operators() {
       {"Clip", clip},
       {"Dropout", dropout},
       {"Elu", widened(elu)},
-      {"Gelu", gelu},
+      {"GeGLU", gated(gelu)},
+      {"Gelu", [](Import& op) { return gelu(op, op.input(0)); }},
       {"HardSigmoid", widened(hard_sigmoid)},
       {"HardSwish", widened(hard_swish)},
       {"LeakyRelu", widened(leaky_relu)},
@@ -113,6 +121,7 @@ Operators activation_operators() {
       {"Shrink", shrink},
       {"Softplus", widened([](Import&, Value x) { return softplus(x); })},
       {"Softsign", widened(softsign)},
+      {"SwiGLU", gated(swish)},
       {"Swish", widened(swish)},
       {"ThresholdedRelu", widened(thresholded_relu)},
   };

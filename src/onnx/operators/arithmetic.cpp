@@ -54,7 +54,9 @@ Value modulo(Import& op) {
   const Value signs_differ = map(
       Function::bit_xor, {map(Function::less, {rest, zero}), map(Function::less, {divisor, zero})});
   const Value nonzero = logical_not(map(Function::equal, {rest, zero}));
-  return select(map(Function::bit_and, {signs_differ, nonzero}), rest + divisor, rest);
+  const Value result = select(signs_differ & nonzero, rest + divisor, rest);
+  if (!is_float(rest.element())) return result;
+  return select(nonzero, result, select(less(divisor, zero), -0.0, zero));
 }
 
 Value is_infinite(Import& op) {
@@ -71,11 +73,13 @@ Value bitwise_not(Import& op) {
   return map(Function::bit_xor, {op.input(0), scalar(op.input(0), 0) - 1});
 }
 
-/// A shift by the width or more gives 0, as the power then wraps to it.
+/// A shift by the width or more, or by less than 0, leaves no bits, as the power is then 0.
 Value bit_shift(Import& op) {
+  const Value x = op.input(0);
   const Value factor = map(Function::power, {scalar(op.input(1), 2), op.input(1)});
-  return op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? op.input(0) * factor
-                                                             : op.input(0) / factor;
+  if (op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") return x * factor;
+  const Value signs = -cast(less(x, 0), x.element());
+  return map(Function::bit_xor, {map(Function::bit_xor, {x, signs}) / factor, signs});
 }
 
 }  // namespace

@@ -7,8 +7,9 @@ namespace {
 Value gemm(Import& op) {
   const auto matrix = [&](int position, const char* flipped) {
     const Value x = op.input(position);
-    expect_valid(x.rank() == 2, "input {} has shape {}, but must be a matrix", position, x.shape());
-    return op.flag(flipped) ? transpose_matrices(x) : x;
+    expect_valid(x.rank() == 2 || (position == 0 && op.opset() >= 29),
+                 "input {} has shape {}, but must be a matrix", position, x.shape());
+    return op.flag(flipped) && x.rank() > 1 ? transpose_matrices(x) : x;
   };
   const Value product = matmul(matrix(0, "transA"), matrix(1, "transB"));
   const double alpha = op.real("alpha", 1);
@@ -16,6 +17,19 @@ Value gemm(Import& op) {
   const Value scaled = alpha == 1 ? product : product * alpha;
   if (!op.has_input(2) || beta == 0) return scaled;
   return scaled + (beta == 1 ? op.input(2) : op.input(2) * beta);
+}
+
+/// One matmul by all the groups' weights, of whose results each row keeps those that it chose.
+Value grouped_matmul(Import& op) {
+  const Value x = op.input(0, 2);
+  const Value weights =
+      transpose(op.input(1, 3), op.flag("transB") ? Axes{2, 0, 1} : Axes{1, 0, 2});
+  const Dim groups = weights.size(1);
+  const Dim width = weights.size(2);
+  Value all = reshape(matmul(x, reshape(weights, {weights.size(0), groups * width})),
+                      {x.size(0), groups, width});
+  if (op.has_input(3)) all = all + op.input(3, 2);
+  return gather(all, 0, {iota(op.graph(), x.size(0), 0, 2), cast(op.input(2, 2), DataType::int64)});
 }
 
 /// Gaussian elimination that takes the largest pivot. Rows stay where they are, so the sign comes
@@ -56,6 +70,7 @@ Operators contraction_operators() {
       {"Einsum",
        [](Import& op) { return einsum(op.attribute<std::string>("equation"), op.inputs()); }},
       {"Gemm", gemm},
+      {"GroupedMatMul", grouped_matmul},
       {"MatMul", [](Import& op) { return matmul(op.input(0), op.input(1)); }},
   };
 }

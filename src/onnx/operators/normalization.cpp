@@ -128,10 +128,11 @@ Value local_response_normalization(Import& op) {
 
 Value mean_variance_normalization(Import& op) {
   const Value x = widen(op.input(0));
-  const Axes axes = normalize_axes(to_dims(op.integers("axes", {0, 2, 3})), x.rank());
+  Axes axes = normalize_axes(to_dims(op.integers("axes", {0, 2, 3})), x.rank());
+  if (axes.empty()) axes = axis_range(0, x.rank());
   const Value centered = x - reduce(Reduction::mean, x, axes);
   const Value deviation = map(Function::sqrt, {reduce(Reduction::mean, centered * centered, axes)});
-  return cast(centered / (deviation + 1e-9), op.input(0).element());
+  return cast(centered / (deviation + op.real("epsilon", 1e-9)), op.input(0).element());
 }
 
 }  // namespace

@@ -212,17 +212,24 @@ Values recurrent(Import& op, const Cell& cell) {
   return outputs;
 }
 
-/// A state of [batch, key heads, key size, value size] gathers the outer products of keys and
-/// values.
+/// A state of [batch, value heads, key size, value size] gathers the outer products of keys and
+/// values. Either several query heads share one of those, or several of those share a query head.
 Values linear_attention(Import& op) {
   const Dim batch = op.input(0, 3).size(0);
-  const auto heads = op.attribute<int64_t>("kv_num_heads");
+  const auto key_heads = op.attribute<int64_t>("kv_num_heads");
+  const int64_t value_heads = op.integer("v_num_heads", 0);
+  const int64_t heads = value_heads != 0 ? value_heads : key_heads;
   const auto query_heads = op.attribute<int64_t>("q_num_heads");
   const std::string rule = op.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  expect_valid(heads > 0 && query_heads > 0 && query_heads % heads == 0, "{} heads cannot serve {}",
-               heads, query_heads);
+  for (const int64_t served : {query_heads, heads}) {
+    expect_valid(key_heads > 0 && served > 0 && served % key_heads == 0, "{} heads cannot serve {}",
+                 key_heads, served);
+  }
+  expect_valid(value_heads == 0 || query_heads == key_heads,
+               "with v_num_heads, the queries and the keys must have as many heads");
+  const int64_t queries_each = query_heads / key_heads;
   op.ignore({"chunk_size"});
-  const Dim depth = op.input(1, 3).size(2) / heads;
+  const Dim depth = op.input(1, 3).size(2) / key_heads;
   const Dims shape{batch, heads, depth, op.input(2, 3).size(2) / heads};
   const double scale = op.real("scale", 0);
   const Value start = op.has_input(3) ? reshape(widen(op.input(3)), shape)
@@ -234,24 +241,29 @@ Values linear_attention(Import& op) {
         const auto column = [&](int position) {
           const Value now =
               cast(gather(body.capture(op.input(position, 3)), 1, {time}), start.element());
-          const Dim count = now.size(1) == 1 ? 1 : heads;
-          return reshape(now, {batch, count, now.size(1) / count, 1});
+          if (now.size(1) == 1) return reshape(now, {batch, 1, 1, 1});
+          const int64_t count = position < 2 ? key_heads : heads;
+          const Dim width = now.size(1) / count;
+          const Value repeated = broadcast_to(reshape(now, {batch, count, 1, width}),
+                                              {batch, count, heads / count, width});
+          return reshape(repeated, {batch, heads, width, 1});
         };
         Value state =
             rule.starts_with("gated") ? carried[0] * map(Function::exp, {column(4)}) : carried[0];
         Value value = transpose_matrices(column(2));
         if (rule.ends_with("delta")) value = (value - sum(state * column(1), {2})) * column(5);
         state = state + column(1) * value;
-        const Value sums =
-            matmul(reshape(column(0), {batch, heads, query_heads / heads, depth}), state);
-        return ir::Trip{{state},
-                        {scale != 0 ? sums * scale
-                                    : sums * map(Function::rsqrt,
-                                                 {number(body.graph(), depth, sums.element())})}};
+        const Value sums = matmul(reshape(column(0), {batch, heads, queries_each, depth}), state);
+        const Value root = map(Function::rsqrt, {number(body.graph(), depth, sums.element())});
+        ir::Trip made{{state}, {scale != 0 ? sums * scale : sums * root}};
+        if (op.wants_output(2)) made.stacked.push_back(state);
+        return made;
       });
-  const Value outputs = reshape(results[1], {results[1].size(0), batch, query_heads * shape[3]});
-  return {cast(transpose(outputs, {1, 0, 2}), op.input(0).element()),
-          cast(results[0], op.input(op.has_input(3) ? 3 : 0).element())};
+  const Value sums =
+      reshape(results[1], {results[1].size(0), batch, heads * queries_each * shape[3]});
+  const DataType kept = op.input(op.has_input(3) ? 3 : 0).element();
+  return {cast(move_axis(sums, 0, 1), op.input(0).element()), cast(results[0], kept),
+          op.wants_output(2) ? cast(move_axis(results[2], 0, 1), kept) : Value()};
 }
 
 }  // namespace

@@ -3,13 +3,27 @@
 namespace taut::onnx {
 namespace {
 
-Function combiner_of(Import& op) {
+/// Of each element and its updates. Integers are rounded down.
+Value scatter_mean(Value data, const Values& index, Value updates) {
+  const bool is_whole = !is_float(data.element());
+  const DataType type = is_whole && data.element() != DataType::uint64
+                            ? DataType::int64
+                            : compute_type(data.element());
+  const auto ones = [&](Value like) { return filled(data.graph(), type, 1, like.shape()); };
+  const Value total = scatter(Function::add, cast(data, type), index, cast(updates, type));
+  const Value count = scatter(Function::add, ones(data), index, ones(updates));
+  return cast((is_whole ? total - wrapped(total, count) : total) / count, data.element());
+}
+
+Value scatter_updates(Import& op, Value data, const Values& index) {
   static const std::map<std::string, Function> functions{{"none", Function::copy},
                                                          {"add", Function::add},
                                                          {"mul", Function::multiply},
                                                          {"min", Function::min},
                                                          {"max", Function::max}};
-  return functions.at(op.choice("reduction", {"none", "add", "mul", "min", "max"}));
+  const std::string how = op.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  return how == "mean" ? scatter_mean(data, index, op.input(2))
+                       : scatter(functions.at(how), data, index, op.input(2));
 }
 
 Value scatter_elements(Import& op) {
@@ -21,19 +35,24 @@ Value scatter_elements(Import& op) {
         other == axis ? chosen : iota(op.graph(), chosen.size(other), other, data.rank()),
         data.size(other));
   });
-  return scatter(combiner_of(op), data, index, op.input(2));
+  return scatter_updates(op, data, index);
 }
 
 Value scatter_nd(Import& op) {
   const Value data = op.input(0);
   const Value tuples = op.input(1);
-  const int64_t depth = tuples.rank() > 0 ? tuples.size(-1).constant().value_or(0) : 0;
-  expect_valid(depth > 0 && depth <= data.rank(), "indices {} do not fit data {}", tuples.shape(),
+  const int64_t depth = tuples.rank() > 0 ? tuples.size(-1).constant().value_or(-1) : -1;
+  expect_valid(depth >= 0 && depth <= data.rank(), "indices {} do not fit data {}", tuples.shape(),
                data.shape());
+  if (depth == 0) {  // each update is of the whole tensor
+    const Dims batch = sublist(tuples.shape(), 0, tuples.rank() - 1);
+    const Value first = filled(op.graph(), DataType::int64, 0, batch);
+    return without_axis(scatter_updates(op, with_axis(data, 0), {first}), 0);
+  }
   const Values index = transformed(axis_range(0, static_cast<int>(depth)), [&](int axis) {
     return checked_index(pick(tuples, tuples.rank() - 1, axis), data.size(axis));
   });
-  return scatter(combiner_of(op), data, index, op.input(2));
+  return scatter_updates(op, data, index);
 }
 
 /// Each position of the cache looks up whether it is written, so this is one kernel.

@@ -147,7 +147,8 @@ Value space_to_depth(Import& op) {
   const Dims& in = op.input(0).shape();
   const Value blocks =
       reshape(op.input(0), {in[0], in[1], in[2] / block, block, in[3] / block, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+  const bool by_depth = op.choice("mode", {"DCR", "CRD"}) == "DCR";
+  return reshape(transpose(blocks, by_depth ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4}),
                  {in[0], in[1] * block * block, in[2] / block, in[3] / block});
 }
 

@@ -78,6 +78,11 @@ auto cosine_window(double a0, double a1, double a2) {
   };
 }
 
+Value hamming_window(Import& op) {
+  if (op.opset() < 29) return cosine_window(25.0 / 46, 21.0 / 46, 0)(op);
+  return cosine_window(op.real("alpha", 0.54), op.real("beta", 0.46), 0)(op);
+}
+
 /// A triangle for each band, whose three corners are evenly spaced in mels and rounded down to
 /// bins.
 Value mel_weight_matrix(Import& op) {
@@ -106,7 +111,7 @@ Operators signal_operators() {
   return {
       {"BlackmanWindow", cosine_window(0.42, 0.5, 0.08)},
       {"DFT", dft},
-      {"HammingWindow", cosine_window(25.0 / 46, 21.0 / 46, 0)},
+      {"HammingWindow", hamming_window},
       {"HannWindow", cosine_window(0.5, 0.5, 0)},
       {"MelWeightMatrix", mel_weight_matrix},
       {"STFT", stft},

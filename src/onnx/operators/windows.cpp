@@ -243,9 +243,11 @@ Value average_pool(Import& op) {
 Values causal_conv_with_state(Import& op) {
   const Value x = op.input(0, 3);
   const Value weights = op.input(1, 3);
-  const Dim past = weights.size(2) - 1;
+  const int64_t dilation = op.integer("dilation", 1);
+  expect_valid(dilation > 0, "dilation is {}, but must be positive", dilation);
+  const Dim past = (weights.size(2) - 1) * dilation;
   const Value whole = op.has_input(3) ? concat({op.input(3), x}, 2) : pad_axis(x, 2, past, 0);
-  const ir::op::Conv depthwise{{{weights.size(2)}, {1}, {1}, {0}, {0}},
+  const ir::op::Conv depthwise{{{weights.size(2)}, {1}, {dilation}, {0}, {0}},
                                weights.size(0).constant().value_or(0)};
   Value y = with_bias(
       op, op.graph().add(depthwise, {with_size(whole, 1, weights.size(0),
