@@ -176,7 +176,9 @@ def test_a_progress_function_sees_the_phases_and_can_cancel():
     assert network.add_constant(1).name
 
 
-def test_ctrl_c_cancels_a_build():
+def test_ctrl_c_cancels_a_build(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     network, seen = small.layers(3000, 32), []
 
     def watch(progress):
