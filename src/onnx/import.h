@@ -125,6 +125,11 @@ int normalize_axis(Dim axis, int rank);
 /// The same for each. They must differ.
 Axes normalize_axes(const Dims& axes, int rank);
 
+/// A function of the first input that takes several steps is computed in float32 at least.
+inline auto widened(Value (*body)(Import&, Value)) {
+  return [=](Import& op) { return cast(body(op, widen(op.input(0))), op.input(0).element()); };
+}
+
 struct Operator {
   std::string_view name;  ///< After its domain, unless that is ai.onnx.
   std::function<Items(Import&)> import;

@@ -17,11 +17,6 @@ Value softplus(Value x) {
   return map(Function::relu, {x}) + map(Function::log, {tail + 1});
 }
 
-/// An activation that takes several steps is computed in float32 at least.
-auto widened(Value (*body)(Import&, Value)) {
-  return [=](Import& op) { return cast(body(op, widen(op.input(0))), op.input(0).element()); };
-}
-
 Value celu(Import& op, Value x) {
   const double alpha = op.real("alpha", 1);
   return select(is_negative(x), exp_minus_one(x / alpha) * alpha, x);

@@ -12,7 +12,7 @@ Value by_size(Value x, Value if_small, Value otherwise) {
   return select(less(size, 1e-20), x, select(less(size, 0.5), if_small, otherwise));
 }
 
-Value exp_minus_one(Value x) {
+Value exp_minus_one(Import& /*op*/, Value x) {
   const Value half = x * 0.5;
   return by_size(x, map(Function::exp, {half}) * map(Function::sinh, {half}) * 2,
                  map(Function::exp, {x}) - 1);
@@ -20,10 +20,6 @@ Value exp_minus_one(Value x) {
 
 Value log_of_one_plus(Value x) {
   return by_size(x, map(Function::atanh, {x / (x + 2)}) * 2, map(Function::log, {x + 1}));
-}
-
-auto widened(Value (*body)(Value)) {
-  return [=](Import& op) { return cast(body(widen(op.input(0))), op.input(0).element()); };
 }
 
 Value log_add_exp(Value a, Value b) {
@@ -34,11 +30,10 @@ Value log_add_exp(Value a, Value b) {
 }
 
 /// No one shift keeps all prefixes in range. So each trip joins stretches of twice the length.
-Value log_cumulative_sum_exp(Import& op) {
-  const Value x = op.input(0);
+Value log_cumulative_sum_exp(Import& op, Value x) {
   const int axis = op.axis("axis", 0);
   const Values last = add_loop(
-      op.graph(), x.size(axis), {widen(x), number(op.graph(), 1)},
+      op.graph(), x.size(axis), {x, number(op.graph(), 1)},
       [&](ir::Body& body, Value /*number*/, const Values& state) {
         const Value totals = state[0];
         const Value reach = state[1];
@@ -49,7 +44,7 @@ Value log_cumulative_sum_exp(Import& op) {
                         reach * 2},
             .goes_on = less(reach * 2, number(body.graph(), x.size(axis)))};
       });
-  return cast(last[0], x.element());
+  return last[0];
 }
 
 }  // namespace
@@ -57,8 +52,8 @@ Value log_cumulative_sum_exp(Import& op) {
 Operators exponential_operators() {
   return {
       {"Expm1", widened(exp_minus_one)},
-      {"Log1p", widened(log_of_one_plus)},
-      {"LogCumSumExp", log_cumulative_sum_exp},
+      {"Log1p", widened([](Import&, Value x) { return log_of_one_plus(x); })},
+      {"LogCumSumExp", widened(log_cumulative_sum_exp)},
   };
 }
 

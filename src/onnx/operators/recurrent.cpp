@@ -1,6 +1,7 @@
 // Recurrent layers, as loops. What does not depend on the state is computed for all steps at once.
 #include <deque>
 
+#include "ir/decompose.h"
 #include "onnx/import.h"
 
 namespace taut::onnx {
@@ -243,10 +244,7 @@ Values linear_attention(Import& op) {
               cast(gather(body.capture(op.input(position, 3)), 1, {time}), start.element());
           if (now.size(1) == 1) return reshape(now, {batch, 1, 1, 1});
           const int64_t count = position < 2 ? key_heads : heads;
-          const Dim width = now.size(1) / count;
-          const Value repeated = broadcast_to(reshape(now, {batch, count, 1, width}),
-                                              {batch, count, heads / count, width});
-          return reshape(repeated, {batch, heads, width, 1});
+          return repeat_heads(reshape(now, {batch, count, now.size(1) / count, 1}), heads);
         };
         Value state =
             rule.starts_with("gated") ? carried[0] * map(Function::exp, {column(4)}) : carried[0];
