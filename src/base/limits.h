@@ -18,6 +18,8 @@ constexpr std::int64_t kListLength = 1 << 16;
 /// A tensor has at most 2 to this power of elements, not counting sizes that are open or 0.
 constexpr int kElementBits = 48;
 constexpr std::int64_t kSparseElements = std::int64_t{1} << 28;
+/// The elements of a pool's window. Without padding, the input bounds them.
+constexpr std::int64_t kPaddedWindow = std::int64_t{1} << 22;
 
 /// Operators split axes, so Taut's own graph has a higher limit.
 inline void expect_axes(std::size_t count, std::size_t most = kAxes) {

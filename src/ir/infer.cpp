@@ -1,6 +1,7 @@
 // The typing rule of each operation.
 #include <array>
 
+#include "base/limits.h"
 #include "ir/graph.h"
 
 namespace taut::ir {
@@ -270,8 +271,14 @@ Type infer(const op::Reduce& reduce, const Types& operands) {
 
 Type infer(const op::WindowReduce& reduce, const Types& operands) {
   const Type& input = only(operands);
-  return shaped(input.element,
-                window_result(reduce.window, input, input.rank() > 1 ? input.shape[1] : 0));
+  const Window& window = reduce.window;
+  const Dims shape = window_result(window, input, input.rank() > 1 ? input.shape[1] : 0);
+  const Dims pads = concatenated(window.pad_before, window.pad_after);
+  if (std::ranges::any_of(pads, [](Dim pad) { return pad.min() > 0; }) &&
+      product(window.size).min() > limits::kPaddedWindow)
+    fail(ErrorCode::unsupported, "a padded window has size {}, but Taut takes at most {} elements",
+         window.size, limits::kPaddedWindow);
+  return shaped(input.element, shape);
 }
 
 Type infer(const op::Dot& /*dot*/, const Types& operands) {

@@ -43,6 +43,11 @@ def filled(count, then="y = Add(c, x)"):
     return parse(text, s=np.array([count]))
 
 
+def pool(size, name="AveragePool"):
+    node = f'{name}<auto_pad = "SAME_UPPER", kernel_shape = [{size}]>'
+    return parse(f"g (float[1, 1, 9] x) => (float[1, 1, 9] y) {{ y = {node}(x) }}")
+
+
 def test_what_is_at_a_limit_runs(taut):
     def run(made, **inputs):
         return taut.run(write(taut.folder / "m.onnx", made), inputs, "--effort=quick")["y"]
@@ -50,6 +55,7 @@ def test_what_is_at_a_limit_runs(taut):
     np.testing.assert_array_equal(run(nested_branches(32), x=X, c=True), -X)
     np.testing.assert_array_equal(run(nested_calls(64), x=X), -X)
     np.testing.assert_allclose(run(of_rank(32), x=np.ones([1] * 31 + [3])), 1 / 3, 1e-6)
+    np.testing.assert_allclose(run(pool(2**22), x=np.arange(9.0).reshape(1, 1, 9)), 4, 1e-6)
 
 
 TWICE = "c = local.f{0}(a)  b = local.f{0}(c)"
@@ -68,6 +74,12 @@ BEYOND = {
     ),
     "nodes": (lambda: nested_calls(60, TWICE), "more than 1000000 nodes"),
     "size": (lambda: filled(2**49), "but Taut takes at most 2^48"),
+    "average": (lambda: pool(2**22 + 1), "but Taut takes at most 4194304 elements"),
+    "maximum": (lambda: pool(2**31, "MaxPool"), "a padded window has size [2147483648]"),
+    "neighbours": (
+        lambda: parse(f"g (float[1, 3, 2] x) => (float y) {{ y = LRN<size = {2**31}>(x) }}"),
+        "but Taut takes at most 4194304 elements",
+    ),
     "repeats": (
         lambda: parse("g (float[9] x) => (float y) { y = Tile(x, s) }", s=np.array([2**61])),
         'node "y" (Tile)',
@@ -102,9 +114,7 @@ def test_a_large_constant_is_computed_in_each_run_instead(taut):
 
 
 def test_a_huge_window_is_not_folded(taut):
-    pool = f'AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [{2**31}]>'
-    made = parse(f"g (float[1, 1, 9] x) => (float[1, 1, 9] y) {{ y = {pool}(x) }}")
-    graph = taut("inspect", write(taut.folder / "m.onnx", made), "--graph", timeout=9).stdout
+    graph = taut("inspect", write(taut.folder / "m.onnx", pool(2**22)), "--graph").stdout
     assert graph.count("window_reduce") == 2  # the sums, and how many taps each has
 
 
