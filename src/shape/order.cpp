@@ -124,11 +124,13 @@ Dim broadcast(Dim a, Dim b) {
   if (a == 1) return b;
   if (a.min() > 1 || a == 0) return a;
   for (const auto& [outer, inner] : {std::pair(a, b), std::pair(b, a)}) {
+    // A size against that of its last element, x[-1:], which is 0 only where it is 0 itself.
+    if (outer == inner - max(inner - 1, 0)) return inner;
     const Atom* atom = outer.atom();
     if (atom == nullptr || atom->is_variable() || (atom->a != inner && atom->b != inner)) continue;
     if (atom->kind == Kind::broadcast) return outer;
     // A size against a table that was sliced to it, as position embeddings are.
-    if (atom->kind == Kind::min && (atom->a == inner ? atom->b : atom->a).min() > 1) return inner;
+    if (atom->kind == Kind::min && (atom->a == inner ? atom->b : atom->a).min() > 0) return inner;
   }
   if (b.min() > 1 || b == 0) return b;
   if (a.min() == 1 && b.min() == 1) return max(a, b);

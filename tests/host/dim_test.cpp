@@ -37,6 +37,14 @@ TEST(Dim, RangesDecideComparisons) {
   EXPECT_FALSE(always_at_most(kBatch, kLength));  // though it holds at the optimum
 }
 
+TEST(Dim, OneElementOfAnAxisBroadcastsToAllOfIt) {
+  for (const Dim size : {kFree, (kFree + 31) / 32}) {
+    EXPECT_EQ(broadcast(size, min(size, 1)), size);
+    EXPECT_EQ(broadcast(size - max(size - 1, 0), size), size);
+  }
+  EXPECT_NE(broadcast(kFree, min(Dim::symbol("other"), 1)), kFree);
+}
+
 TEST(Dim, ReshapesDissolveInIndices) {
   const Dims shape{kBatch, kLength, 12, 64};
   const Dims index = index_variables(shape);
@@ -110,6 +118,26 @@ void check_one_expression() {
 TEST(Dim, SimplifyingKeepsTheValue) {
   EXPECT_TRUE(rc::check([] {
     for (int i = 0; i < 200; ++i) check_one_expression();
+  }));
+}
+
+void check_one_broadcast() {
+  const Bindings variables{{kFree, *rc::gen::resize(100, rc::gen::inRange<int64_t>(0, 4))}};
+  const Dim drawn = max(draw(variables, 2).expression, 0);
+  const int count = *rc::gen::resize(100, rc::gen::inRange(0, 4));
+  for (const Dim other :
+       {min(drawn, count), drawn - max(drawn - count, 0), max(draw(variables, 2).expression, 0)}) {
+    const int64_t a = evaluate(drawn, variables);
+    const int64_t b = evaluate(other, variables);
+    if (a != b && a != 1 && b != 1) continue;
+    RC_ASSERT(evaluate(broadcast(drawn, other), variables) == (a == 1 ? b : a));
+    RC_ASSERT(evaluate(broadcast(other, drawn), variables) == (a == 1 ? b : a));
+  }
+}
+
+TEST(Dim, SizesThatFitBroadcastToTheOneThatIsNotOne) {
+  EXPECT_TRUE(rc::check([] {
+    for (int i = 0; i < 200; ++i) check_one_broadcast();
   }));
 }
 
