@@ -21,4 +21,4 @@ def pages_with(language):
 
 
 def promised_output(script):
-    return re.findall(r"^print\(.*\)  # (.*)$", script, re.M)
+    return re.findall(r"^ *print\(.*\)  # (.*)$", script, re.M)
