@@ -130,6 +130,15 @@ class Parser {
     }
   }
 
+  /// Counts the values first, since a damaged shape may ask for any amount of memory.
+  template <class T>
+  Tensor listed(const Shape& shape) {
+    const std::vector<T> values = list<T>();
+    if (product(to_dims(shape)) != length(values))
+      in_.fail_here(format("{} values do not fill shape {}", values.size(), shape));
+    return Tensor(shape, values);
+  }
+
   void read(Tensor& tensor) {
     DataType element{};
     Shape shape;
@@ -142,9 +151,9 @@ class Parser {
       }
       tensor = weights_[number].reshaped(shape);
     } else if (is_float(element)) {
-      tensor = Tensor(shape, list<double>()).cast(element);
+      tensor = listed<double>(shape).cast(element);
     } else {
-      tensor = Tensor(shape, list<int64_t>()).cast(element);
+      tensor = listed<int64_t>(shape).cast(element);
     }
   }
 

@@ -123,6 +123,10 @@ BAD_MODELS = [
     (model("y = Transpose<perm = [0, 0]>(x)"), 'node "y" (Transpose)'),
     (model("y = ConvTranspose(x, x, x)"), 'node "y" (ConvTranspose)'),
     (model("s = Constant<value_int = -1>()  y = SplitToSequence(x, s)"), "parts of size -1"),
+    (
+        parse("g (float[3] x, int64[256, 256] s) => (float y) { y = SplitToSequence(x, s) }"),
+        'input "s" has shape [256,256], but must have 1 axes',
+    ),
     (model("y = Cast(x)"), '"to"'),
     (parse("g (float[1] x) => (float[1] y) { y = Relu(x) }", 99), "opset 99, but Taut reads"),
     (calling(("f", "f")), 'function "local.f" calls itself'),

@@ -50,6 +50,11 @@ TEST(Text, MistakesAreNamed) {
   refused("%x = input \"x\" f32[4] %y = slice %x [2] [1] [3] return %y", "does not fit in [4]");
 }
 
+TEST(Text, AConstantIsCountedBeforeItIsAllocated) {
+  EXPECT_THAT([] { return ir::parse("%c = constant u8[3333333333333333] [3] return %c"); },
+              fails_with(ErrorCode::invalid_model, "[3333333333333333]"));
+}
+
 TEST(Verifier, FindsAWrongTypeAndAWrongOrder) {
   const auto graph = ir::parse(R"(%x = input "x" f32[2]  %y = exp %x  %z = log %y  return %z)");
   verify(*graph);

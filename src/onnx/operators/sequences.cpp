@@ -150,7 +150,7 @@ Item split_to_sequence(Import& op) {
   const bool is_listed = op.has_input(1) && op.input(1).rank() > 0;
   const Dim step = op.has_input(1) && !is_listed ? op.size(1) : 1;
   expect_valid(step.max() > 0, "it cannot split into parts of size {}", step);
-  const Dim count = is_listed ? op.input(1).size(0) : ceil_div(x.size(axis), step);
+  const Dim count = is_listed ? op.input(1, 1).size(0) : ceil_div(x.size(axis), step);
   const auto shaped = [&](Value part) { return squeezes ? without_axis(part, axis) : part; };
   if (count.is_constant() && count.max() <= kLongestList) {
     Dims parts = is_listed ? op.sizes(1) : Dims(count.offset(), step);
