@@ -114,7 +114,7 @@ def test_a_large_constant_is_computed_in_each_run_instead(taut):
 
 
 def test_a_huge_window_is_not_folded(taut):
-    graph = taut("inspect", write(taut.folder / "m.onnx", pool(2**22)), "--graph").stdout
+    graph = taut("inspect", write(taut.folder / "m.onnx", pool(2**22)), "--graph", timeout=9).stdout
     assert graph.count("window_reduce") == 2  # the sums, and how many taps each has
 
 

@@ -34,7 +34,7 @@ def largest_error(taut, request, pipeline, *options):
 
 
 def may_miss(request, reason):
-    """For the shortfalls that docs/performance.md states."""
+    """For the shortfalls that docs/performance.md states. It excuses only what comes after it."""
     request.applymarker(pytest.mark.xfail(raises=AssertionError, reason=reason))
 
 
@@ -45,16 +45,15 @@ def test_pipeline(taut, request, device, pipeline):
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_pipeline_in_fp16(taut, request, device, pipeline):
+    error = largest_error(taut, request, pipeline, f"--device={device}", "--precision=fp16")
     if pipeline is detr and "TAUT_TEST_CONFIGS" not in os.environ:
         may_miss(request, "trained DETR magnifies rounding, in PyTorch's float16 too")
-    assert largest_error(taut, request, pipeline, f"--device={device}", "--precision=fp16") < 1e-2
+    assert error < 1e-2
 
 
 @pytest.mark.parametrize("pipeline", DETECTORS)
 def test_detector_in_fp16(taut, request, device, pipeline):
     """Rounding reorders close scores, so each detection is looked for among all of Taut's."""
-    if pipeline is mask_rcnn and device == "cpu":
-        may_miss(request, "close scores change which boxes are kept, even if only x is rounded")
     found = []
     for ours, theirs in results(taut, request, pipeline, f"--device={device}", "--precision=fp16"):
         boxes, labels, scores = ours[:3]
@@ -62,6 +61,8 @@ def test_detector_in_fp16(taut, request, device, pipeline):
             near = (np.abs(boxes - box).max(1) < 0.5) & (np.abs(scores - score) < 5e-3)
             found.append(np.any(near & (labels == label)))
     print(pipeline.__name__, device, f"{sum(found)} of {len(found)} detections")
+    if pipeline is mask_rcnn and device == "cpu":
+        may_miss(request, "close scores change which boxes are kept, even if only x is rounded")
     assert np.mean(found) >= 0.9
 
 
