@@ -66,10 +66,12 @@ struct Sample {
   int64_t value;
 };
 
+int64_t pick(int64_t low, int64_t end) { return *rc::gen::resize(100, rc::gen::inRange(low, end)); }
+
 Sample draw(const Bindings& variables, int depth) {
-  const int choice = *rc::gen::resize(100, rc::gen::inRange(0, depth == 0 ? 2 : 9));
+  const int64_t choice = pick(0, depth == 0 ? 2 : 9);
   if (choice == 0) {
-    const int64_t number = *rc::gen::resize(100, rc::gen::inRange(-4, 13));
+    const int64_t number = pick(-4, 13);
     return {number, number};
   }
   if (choice == 1) {
@@ -93,9 +95,6 @@ Sample draw(const Bindings& variables, int depth) {
 }
 
 void check_one_expression() {
-  const auto pick = [](int64_t low, int64_t end) {
-    return *rc::gen::resize(100, rc::gen::inRange(low, end));
-  };
   const int64_t batch = pick(1, 9);
   const Bindings variables{{kBatch, batch},
                            {kFree, pick(0, 20)},
@@ -122,9 +121,9 @@ TEST(Dim, SimplifyingKeepsTheValue) {
 }
 
 void check_one_broadcast() {
-  const Bindings variables{{kFree, *rc::gen::resize(100, rc::gen::inRange<int64_t>(0, 4))}};
+  const Bindings variables{{kFree, pick(0, 4)}};
   const Dim drawn = max(draw(variables, 2).expression, 0);
-  const int count = *rc::gen::resize(100, rc::gen::inRange(0, 4));
+  const int64_t count = pick(0, 4);
   for (const Dim other :
        {min(drawn, count), drawn - max(drawn - count, 0), max(draw(variables, 2).expression, 0)}) {
     const int64_t a = evaluate(drawn, variables);

@@ -48,11 +48,7 @@ TEST(Text, MistakesAreNamed) {
           "cannot multiply matrices of shapes [2,3] and [2,3]");
   refused("%x = input \"x\" i32[2] %y = exp %x return %y", "exp is not defined for int32");
   refused("%x = input \"x\" f32[4] %y = slice %x [2] [1] [3] return %y", "does not fit in [4]");
-}
-
-TEST(Text, AConstantIsCountedBeforeItIsAllocated) {
-  EXPECT_THAT([] { return ir::parse("%c = constant u8[3333333333333333] [3] return %c"); },
-              fails_with(ErrorCode::invalid_model, "[3333333333333333]"));
+  refused("%c = constant u8[3333333333333333] [3] return %c", "[3333333333333333]");
 }
 
 TEST(Verifier, FindsAWrongTypeAndAWrongOrder) {
