@@ -44,4 +44,4 @@ endif()
 set_source_files_properties(api/engine.cpp PROPERTIES COMPILE_DEFINITIONS TAUT_VERSION="${PROJECT_VERSION}")
 # Every weight passes through the loops in these, which -O2 does not vectorise.
 set_source_files_properties(base/element.cpp calibration/insert.cpp calibration/observe.cpp
-  passes/keep_wide.cpp passes/quantized.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)
+  passes/bounds.cpp passes/quantized.cpp passes/ranges.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -166,6 +166,7 @@ TautStatus taut_context_output(TautContext* context, const char* name, const Tau
 TautStatus taut_context_prepare(TautContext* context);
 void* taut_context_stream(const TautContext* context);
 TautStatus taut_context_enqueue(TautContext* context, void* stream);
+TautStatus taut_context_execute(TautContext* context, void* stream);
 TautStatus taut_context_synchronize(TautContext* context);
 TautStatus taut_context_check(TautContext* context);
 /* Starts a run without waiting. If this succeeds, `done` is called once, on another thread. */

@@ -23,7 +23,8 @@ enum {
   TAUT_INTERNAL,
   TAUT_MISSING_PLUGIN,
   TAUT_PLUGIN_FAILED,
-  TAUT_COMMUNICATION_FAILED
+  TAUT_COMMUNICATION_FAILED,
+  TAUT_OVERFLOW
 };
 
 /* Those of less than a byte are packed, with the first element in the lowest bits. */

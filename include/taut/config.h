@@ -26,8 +26,8 @@ enum class Precision : std::uint8_t {
 
 std::string to_string(Precision precision);
 
-/// Sets the precision of some nodes of a 16-bit plan: fp32, or the plan's own where Taut would
-/// otherwise be careful. In an 8-bit plan, fp32 and fp16 keep them from being quantized.
+/// Sets the precision of some nodes of a 16-bit plan: fp32, or the plan's own, with which Taut
+/// neither bounds nor checks them. In an 8-bit plan, fp32 and fp16 keep them from being quantized.
 struct PrecisionOverride {
   std::string nodes;  ///< A name, in which `*` and `?` are wildcards.
   Precision precision = Precision::fp32;
@@ -57,7 +57,8 @@ enum class CalibrationMethod : std::uint8_t {
 
 std::string to_string(CalibrationMethod method);
 
-/// Where an 8-bit plan learns the ranges of its activations.
+/// Where an 8-bit plan learns the ranges of its activations. A plan in fp16 takes `next_batch`
+/// alone, and keeps in float32 what those inputs make too large or too small.
 struct Calibration {
   using Batch = std::map<std::string, Tensor>;
 

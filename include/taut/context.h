@@ -64,7 +64,8 @@ class Context {
   ~Context();
 
   /// The easy way: takes every input, from host or device memory, waits for the run, and returns
-  /// the outputs on the host. It changes no input, and forgets what `bind` was given.
+  /// the outputs on the host. It changes no input, and forgets what `bind` was given. If a
+  /// tensor outgrows float16, it widens that tensor and runs again, as `execute` does.
   std::map<std::string, Tensor> run(const std::map<std::string, TensorView>& inputs);
 
   /// The fast way: names the memory of an input or output, which must be on the engine's device,
@@ -102,14 +103,20 @@ class Context {
   void enqueue(Stream stream);
   /// The same, on the context's own stream.
   void enqueue() { enqueue(stream()); }
-  /// Waits for the last run. Throws if a run since the last call met an index out of range.
+  /// Runs on the stream, and waits. If a tensor outgrows float16, it keeps that tensor in float32
+  /// from then on, and runs again. That takes the builder's library, and a plan for one rank with
+  /// no states; otherwise it throws `overflow`.
+  void execute(Stream stream);
+  void execute() { execute(stream()); }
+  /// Waits for the last run. Throws if a run since the last call met an index out of range, or a
+  /// tensor that outgrew float16.
   void synchronize();
   /// Throws as `synchronize` does, for as much as has run by now, and does not wait.
   void check();
 
-  /// Starts a run without waiting, on any device and for any plan. When it is over, `done` is
-  /// called on a thread of the context's, and may use the context, or CUDA. Until then, other calls
-  /// on the context wait. Whatever goes wrong is handed to `done`.
+  /// As `execute`, but without waiting, on any device and for any plan. When the run is over,
+  /// `done` is called on a thread of the context's, and may use the context, or CUDA. Until then,
+  /// other calls on the context wait. Whatever goes wrong is handed to `done`.
   void submit(Stream stream, Completion done);
   std::future<void> submit(Stream stream);
   std::future<void> submit() { return submit(stream()); }

@@ -19,7 +19,7 @@ struct EngineOptions {
   Allocator allocator = {};
 };
 
-/// A plan's weights and kernels, loaded on a device. It never changes, so threads may share it.
+/// A plan's weights and kernels, loaded on a device. Threads may share it.
 class Engine {
  public:
   /// Throws `incompatible_plan` if the plan has no code for the device or is stripped, and

@@ -20,6 +20,7 @@ enum class ErrorCode {
   missing_plugin,        ///< A plan needs a plugin that is not registered.
   plugin_failed,         ///< A plugin reported a failure, or broke a rule of its interface.
   communication_failed,  ///< Another rank has stopped, or runs other collectives.
+  overflow,              ///< A tensor outgrew float16 in a run that could not be made again.
 };
 
 /// The one exception type that Taut throws.

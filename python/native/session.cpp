@@ -140,8 +140,7 @@ std::optional<Objects> Session::launch_in_turn(const Objects& inputs) {
     }
     const Stream stream{reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_->stream()))};
     const nb::gil_scoped_release released;
-    context_.enqueue(stream);
-    if (library_->waits) context_.synchronize();
+    library_->waits ? context_.execute(stream) : context_.enqueue(stream);
   });
 }
 

@@ -19,6 +19,7 @@ ErrorCode = Literal[
     "missing_plugin",
     "plugin_failed",
     "communication_failed",
+    "overflow",
 ]
 Choice = TypeVar("Choice", bound=enum.Enum)
 

@@ -5,11 +5,16 @@
 #include "builder/refit.h"
 #include "builder/timing_cache.h"
 #include "calibration/calibrate.h"
+#include "calibration/half_ranges.h"
 #include "onnx/weights.h"
 #include "plan/access.h"
+#include "runtime/widener.h"
 
 namespace taut {
 namespace {
+
+// Loading this library is what lets the runtime widen a plan.
+[[maybe_unused]] const bool can_widen = runtime::Widener::enable(builder::make_widened_target);
 
 void check(const BuilderConfig& config) {
   // These throw on a value that is none of the enumerators.
@@ -79,6 +84,8 @@ Plan Builder::build(const Network& network, const BuilderConfig& config) const {
   builder::optimize(*graph, config, progress, [&](ir::Graph& optimized) {
     if (builder::is_8_bit(config.precision))
       notes = calibration::calibrate(optimized, device_, config, progress);
+    if (config.precision == Precision::fp16 && config.calibration.next_batch)
+      notes = calibration::keep_observed_wide(optimized, device_, config, progress);
   });
   plan::Contents contents = builder::make_portable(*graph, config, weights);
   if (config.refittable) note_what_is_fixed(*contents.refitting, model, weights);

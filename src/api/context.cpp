@@ -48,6 +48,7 @@ void Context::set_profile(std::optional<int> number) { idle().set_profile(number
 int Context::profile() { return idle().setting().profile; }
 void Context::prepare() { idle().prepare(); }
 void Context::enqueue(Stream stream) { idle().enqueue(stream); }
+void Context::execute(Stream stream) { idle().execute(stream); }
 void Context::synchronize() { idle().synchronize(); }
 void Context::check() { idle().check(); }
 void Context::submit(Stream stream, Completion done) { idle().submit(stream, std::move(done)); }

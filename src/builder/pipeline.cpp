@@ -83,26 +83,43 @@ std::vector<TargetOptions> target_options(Device device, const BuilderConfig& co
   });
 }
 
+/// What a target is made again with, after an overflow.
+struct Revision {
+  const plan::Widening& widening;
+  std::span<const plan::Routine> routines;
+};
+
 plan::Target make_target(const plan::Contents& contents, const TargetOptions& options,
                          std::optional<Device> timed_on, const BuilderConfig& config,
-                         ProgressReporter& progress) {
+                         ProgressReporter& progress, const Revision* revision = nullptr) {
   const auto target = open_target(options);
   // A first build takes the same road as a retargeting, which keeps the portable form complete.
   auto graph = ir::parse(contents.graph, contents.weights);
+  if (revision != nullptr)
+    run_pass(
+        {"widen_overflows", [&](ir::Graph& g) { passes::widen_overflows(g, revision->widening); }},
+        *graph);
+  const Precision stored =
+      revision != nullptr && revision->widening.is_total ? Precision::fp32 : contents.precision;
+  // In an 8-bit plan, fp16 only keeps a node from being quantized.
+  const auto forced =
+      stored == Precision::fp16 ? config.precision_overrides : std::vector<PrecisionOverride>();
   const std::vector<plan::State> states = find_states(*graph, contents.states);
   Split fused = split_into_segments(std::move(graph));
   fused.states = states;
   for (auto& segment : fused.segments)
-    segment = specialize(*segment, *target, contents.precision, states);
+    segment = specialize(*segment, *target, stored, states, forced);
   const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
-  Tuning tuning = tune(fused, *target, kind, timed_on, config, progress);
+  Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
+                       revision != nullptr ? revision->routines : std::span<const plan::Routine>());
 
   progress.begin("packing", 1);
   WeightTable table(contents.weights);
-  const std::string program = to_bytes(assemble(fused, std::move(tuning), table));
+  plan::Program program = assemble(fused, std::move(tuning), table);
+  program.may_use_libraries = options.vendor_libraries;
   const std::string recipes = table.print_recipes();
   progress.advance();
-  return {options.architecture, plan::kInterfaceVersion, program,
+  return {options.architecture, plan::kInterfaceVersion, to_bytes(program),
           sublist(table.weights(), length(contents.weights), length(table.weights())), recipes};
 }
 
@@ -117,6 +134,10 @@ void narrow(ir::Graph& graph, const BuilderConfig& config) {
          if (config.weight_type) pack_weights(g, *config.weight_type, config.precision_overrides);
        }},
       {"keep_weights_packed", keep_weights_packed},
+      {"scale_tiny_weights",
+       [&](Graph& g) {
+         if (half == DataType::float16) scale_tiny_weights(g);
+       }},
       {"narrow_contractions",
        [&](Graph& g) {
          if (half) narrow_contractions(g, *half, config.precision_overrides);
@@ -163,7 +184,8 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
 }
 
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
-                                      const std::vector<plan::State>& states) {
+                                      const std::vector<plan::State>& states,
+                                      const std::vector<PrecisionOverride>& forced) {
   using namespace passes;
   const std::vector<Pass> pipeline{
       {"lower_quantization", [&](Graph& g) { lower_quantization(g, target.multiplies_float8()); }},
@@ -183,7 +205,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"assign_layouts", [&](Graph& g) { assign_layouts(g, target.layout_options()); }},
   };
   for (const Pass& pass : pipeline) run_pass(pass, graph);
-  auto fused = fuse(graph, target.layout_options(), half_type(precision));
+  auto fused = fuse(graph, target.layout_options(), half_type(precision), forced);
   verify(*fused);
   return fused;
 }
@@ -238,6 +260,19 @@ void add_targets(plan::Contents& contents, Device device, BuilderConfig config,
                   [&](const plan::Target& old) { return old.architecture == made.architecture; });
     contents.targets.push_back(std::move(made));
   }
+}
+
+plan::Target make_widened_target(const plan::Contents& contents, Device device,
+                                 const plan::Program& old, const plan::Widening& widening) {
+  const BuilderConfig config{.precision = contents.precision,
+                             .profiles = contents.profiles,
+                             .vendor_libraries = old.may_use_libraries,
+                             .effort = Effort::quick,
+                             .workspace_limit = contents.workspace_limit};
+  ProgressReporter silent({});
+  const Revision revision{widening, old.routines};
+  return make_target(contents, target_options(device, config)[0], std::nullopt, config, silent,
+                     &revision);
 }
 
 }  // namespace taut::builder

@@ -13,9 +13,11 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
 /// The last of those, which give weights and contractions their types.
 void narrow(ir::Graph& graph, const BuilderConfig& config);
 
-/// The passes for one target, which leave only fusions. They use `graph` up.
+/// The passes for one target, which leave only fusions. They use `graph` up. `forced` is as
+/// `passes::fuse` takes it.
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
-                                      const std::vector<plan::State>& states = {});
+                                      const std::vector<plan::State>& states = {},
+                                      const std::vector<PrecisionOverride>& forced = {});
 
 /// A plan with the graph as its portable form, and no targets yet. `sources` are the weights that
 /// the graph was imported with, if it is refittable.
@@ -28,5 +30,10 @@ void check_targets(Device device, const BuilderConfig& config);
 /// Adds code for the device, or for `config.targets`, in place of any that the plan had for them.
 void add_targets(plan::Contents& contents, Device device, BuilderConfig config,
                  ProgressReporter& progress);
+
+/// Code for the device that keeps more in float32 than `old` does. Fusions that stay as they were
+/// keep their tuned kernels, and the others get theirs by rule.
+plan::Target make_widened_target(const plan::Contents& contents, Device device,
+                                 const plan::Program& old, const plan::Widening& widening);
 
 }  // namespace taut::builder

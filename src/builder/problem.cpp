@@ -22,9 +22,10 @@ std::string operations_of(const ir::op::Fusion& fusion) {
   std::vector<std::string> titles;
   for (const auto& node : fusion.region->nodes()) {
     const ir::Value value = node->result();
-    const bool computes = !node->operands.empty() && !is_view(value) &&
-                          !ir::is_any<ir::op::Cast, ir::op::KeepWide>(value) &&
-                          !value.is(ir::Function::copy);
+    const bool computes =
+        !node->operands.empty() && !is_view(value) &&
+        !ir::is_any<ir::op::Cast, ir::op::KeepWide, ir::op::CheckOverflow>(value) &&
+        !value.is(ir::Function::copy);
     if (computes) find_or_add(titles, title_of(value));
   }
   return titles.empty() ? "copy" : join(titles, " ");

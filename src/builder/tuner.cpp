@@ -5,6 +5,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "builder/plugins.h"
@@ -52,13 +53,15 @@ Dim work_of(const ir::Node& fusion, const std::vector<plan::State>& states) {
 class Tuner {
  public:
   Tuner(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
-        const BuilderConfig& config, ProgressReporter& progress)
+        const BuilderConfig& config, ProgressReporter& progress,
+        std::span<const plan::Routine> known)
       : fused_(fused),
         target_(target),
         kind_(kind),
         device_(device),
         config_(config),
         progress_(progress),
+        known_(known),
         cache_(config.timing_cache),
         symbols_(input_symbols(fused)) {
     for (const Profile& profile :
@@ -124,6 +127,10 @@ class Tuner {
     const auto [known, is_new] = routine_numbers_.emplace(text, length(result_.routines));
     result_.routine_of_fusion.push_back(known->second);
     if (!is_new) return;
+    const std::string identity = digest(text);
+    if (const auto old = std::ranges::find(known_, identity, &plan::Routine::fusion);
+        old != known_.end())
+      return result_.routines.push_back(*old);
 
     Contest contest{known->second, &node, setting_ + text};
     const Dim work = work_of(node, fused_.states);
@@ -131,7 +138,7 @@ class Tuner {
     if (const auto step = as_plugin_step(fusion))
       contest.key += format(" of {}", runtime::PluginInstance(step->plugin).candidates(kind_));
     const auto cached = cache_.find(contest.key);
-    result_.routines.push_back(cached.value_or(plan::Routine{work}));
+    result_.routines.push_back(cached.value_or(plan::Routine{.work = work, .fusion = identity}));
     if (!cached) contests_.push_back(std::move(contest));
   }
 
@@ -278,7 +285,7 @@ class Tuner {
   /// Makes the routine from each heat's best.
   void record(const Contest& contest) {
     plan::Routine& routine = result_.routines[contest.routine];
-    routine = {routine.work};
+    routine = {.work = routine.work, .fusion = routine.fusion};
     std::vector<std::string> encoded;
     for (const Axes& heats : contest.ladders) {
       std::vector<plan::Rung>& ladder = routine.ladders.emplace_back();
@@ -305,6 +312,7 @@ class Tuner {
   std::optional<Device> device_;
   const BuilderConfig& config_;
   ProgressReporter& progress_;
+  std::span<const plan::Routine> known_;
   TimingCache cache_;
   Dims symbols_;
   // For each profile.
@@ -321,8 +329,9 @@ class Tuner {
 }  // namespace
 
 Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
-            const BuilderConfig& config, ProgressReporter& progress) {
-  return Tuner(fused, target, kind, device, config, progress).run();
+            const BuilderConfig& config, ProgressReporter& progress,
+            std::span<const plan::Routine> known) {
+  return Tuner(fused, target, kind, device, config, progress, known).run();
 }
 
 }  // namespace taut::builder

@@ -19,14 +19,22 @@ Tensor checked_input(const Batch& batch, const ir::op::Input& input) {
     fail(ErrorCode::invalid_argument, "input {} is {} {}, but must be {} {}", quote(input.name),
          tensor.type(), tensor.shape(), type, input.type.shape);
   }
-  const auto is_nan = [](double x) { return x != x; };
-  if (is_real(type) && !is_finite(tensor) && std::ranges::any_of(to_reals(tensor), is_nan))
-    fail(ErrorCode::invalid_argument, "input {} holds a NaN", quote(input.name));
   if (tensor.type() != type) return tensor.cast(type);
   Tensor copy = uninitialized_tensor(type, tensor.shape());  // the caller may fill it again
   std::copy_n(static_cast<const char*>(tensor.data()), tensor.bytes(),
               static_cast<char*>(copy.data()));
   return copy;
+}
+
+void refuse_nans(const Batches& batches) {
+  const auto is_nan = [](double x) { return x != x; };
+  for (int i = 0; i < length(batches); ++i) {
+    for (const auto& [name, x] : batches[i]) {
+      if (is_real(x.type()) && !is_finite(x) && std::ranges::any_of(to_reals(x), is_nan))
+        fail(ErrorCode::invalid_argument, "calibration batch {}: input {} holds a NaN", i + 1,
+             quote(name));
+    }
+  }
 }
 
 std::optional<Dim> find_batch_size(const ir::Graph& graph) {
@@ -118,7 +126,7 @@ std::pair<std::vector<T>, std::vector<T>> divide(const std::vector<T>& items, bo
 
 }  // namespace
 
-Data read_data(const ir::Graph& graph, const Calibration& calibration) {
+Batches read_batches(const ir::Graph& graph, const Calibration& calibration) {
   Batches given;
   while (const std::optional<Batch> next = calibration.next_batch()) {
     Batch& batch = given.emplace_back();
@@ -128,6 +136,12 @@ Data read_data(const ir::Graph& graph, const Calibration& calibration) {
                                      [&] { return checked_input(*next, input); });
     }
   }
+  return given;
+}
+
+Data read_data(const ir::Graph& graph, const Calibration& calibration) {
+  const Batches given = read_batches(graph, calibration);
+  refuse_nans(given);
   const bool holds_back = calibration.max_error.has_value();
   if (const auto size = find_batch_size(graph)) {
     const auto [fitted, held_back] = divide(rows_of(given), holds_back, "rows");

@@ -16,6 +16,9 @@ struct Data {
   std::string summary;  ///< Such as "512 rows".
 };
 
+/// As they come, but copied, and in the types of the graph's inputs.
+Batches read_batches(const ir::Graph& graph, const Calibration& calibration);
+
 /// Where all inputs and outputs start with one axis, its rows are dealt into new batches, so that
 /// it makes no difference how they came.
 Data read_data(const ir::Graph& graph, const Calibration& calibration);

@@ -51,10 +51,14 @@ Findings learn(const ir::Graph& graph, const Layers& found, Device device,
 void check_options(const BuilderConfig& config) {
   const Calibration& calibration = config.calibration;
   to_string(calibration.method);  // throws on a value that is none of the enumerators
-  if (!builder::is_8_bit(config.precision) &&
-      (calibration.next_batch || !calibration.cache.empty() || calibration.max_error))
-    fail(ErrorCode::invalid_argument, "calibration is for a precision of int8 or fp8, not {}",
+  const bool needs_8_bits = !calibration.cache.empty() || calibration.max_error ||
+                            (calibration.next_batch && config.precision != Precision::fp16);
+  if (needs_8_bits && !builder::is_8_bit(config.precision)) {
+    fail(ErrorCode::invalid_argument,
+         "calibration is for a precision of int8 or fp8, not {}; fp16 takes data, but no cache or "
+         "error budget",
          config.precision);
+  }
   if (!(calibration.percentile > 0 && calibration.percentile <= 100))
     fail(ErrorCode::invalid_argument, "the percentile must be over 0 and at most 100, but is {}",
          calibration.percentile);

@@ -15,9 +15,9 @@ Drafts::Drafts(const ir::Graph& graph, Device device, BuilderConfig config)
   config_.effort = Effort::quick;
 }
 
-Context Drafts::make(bool in_float32, const std::function<void(ir::Graph&)>& change) const {
+Context Drafts::make(Precision precision, const std::function<void(ir::Graph&)>& change) const {
   BuilderConfig config = config_;
-  if (in_float32) config.precision = Precision::fp32;
+  config.precision = precision;
   const auto graph = ir::parse(original_.graph, original_.weights);
   if (change) change(*graph);
   builder::narrow(*graph, config);

@@ -13,8 +13,7 @@ class Drafts {
  public:
   Drafts(const ir::Graph& graph, Device device, BuilderConfig config);
 
-  /// In float32, or else in the build's precision.
-  Context make(bool in_float32, const std::function<void(ir::Graph&)>& change = {}) const;
+  Context make(Precision precision, const std::function<void(ir::Graph&)>& change = {}) const;
 
  private:
   Device device_;

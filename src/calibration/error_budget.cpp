@@ -70,13 +70,13 @@ void keep_error_budget(const Drafts& drafts, const Layers& found, const Data& da
   const double budget = *config.calibration.max_error;
   const int count = length(found.layers);
   progress.begin("measuring", 2 + count + std::bit_width(static_cast<unsigned>(count)));
-  std::optional<Context> reference = drafts.make(true);
+  std::optional<Context> reference = drafts.make(Precision::fp32);
   const Exam held_back(*reference, data.held_back);
   const Exam sample(*reference,
                     sublist(data.fitted, 0, std::min(length(data.fitted), kBatchesForSensitivity)));
   reference.reset();
   const auto error_with = [&](const Exam& exam, const Axes& wide) {
-    Context context = drafts.make(false, [&](ir::Graph& graph) {
+    Context context = drafts.make(config.precision, [&](ir::Graph& graph) {
       insert_quantization(graph, {findings.ranges, wide}, config);
     });
     progress.advance();

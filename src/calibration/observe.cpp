@@ -66,7 +66,7 @@ std::vector<Range> observe(const Drafts& drafts, const Layers& found, const Batc
       calibration.method == CalibrationMethod::percentile ||
       (calibration.method == CalibrationMethod::entropy && config.precision != Precision::fp8);
   progress.begin("calibrating", int64_t{clips ? 2 : 1} * length(batches));
-  Context context = drafts.make(true, [&](ir::Graph& graph) {
+  Context context = drafts.make(Precision::fp32, [&](ir::Graph& graph) {
     for (int number = 0; const Site& site : find_layers(graph, config).sites)
       graph.add_output(output_name(number++), widen(site.value));
   });

@@ -1,5 +1,7 @@
 #include "codegen/contractions.h"
 
+#include <utility>
+
 #include "ir/match.h"
 #include "shape/indexing.h"
 
@@ -29,14 +31,18 @@ class EpilogueMatcher {
     const auto is_wide_store = [&](const Instruction& i) {
       return i.kind == Kind::store && i.type != operand_type;
     };
+    const auto keeps_wide = [](const auto& node) {
+      return ir::is_any<op::KeepWide>(node->result());
+    };
     head_.type = ability.narrows && !is_quantized(operand_type) &&
+                         std::ranges::none_of(fusion.region->nodes(), keeps_wide) &&
                          std::ranges::none_of(program_.code, is_wide_store)
                      ? operand_type
                      : contraction_.element();
     current_ = static_cast<int>(std::ranges::find(program_.code, Kind::anchor, &Instruction::kind) -
                                 program_.code.begin());
     for (auto next = users(); next.size() == 1 && absorb(program_.code[next[0]]); next = users())
-      current_ = next[0];
+      absorbed_.push_back(std::exchange(current_, next[0]));
     if (ability.quantizes) absorb_quantization();
   }
 
@@ -56,6 +62,7 @@ class EpilogueMatcher {
       result.scratch_bytes = {contraction_.type().count() * element_bytes(head_.type)};
     }
     program_.code[current_] = {Kind::load, head_.type, {}, result.head.result, dense};
+    if (head_.type == DataType::float16) check_head();
     remove_dead_code(program_);
     if (program_.code.empty()) return result;
     arrange_axes(program_);
@@ -67,9 +74,30 @@ class EpilogueMatcher {
   std::vector<int> users() const {
     std::vector<int> found;
     for (int i = 0; i < length(program_.code); ++i) {
-      if (contains(program_.code[i].operands, current_)) found.push_back(i);
+      if (program_.code[i].kind != Kind::check && contains(program_.code[i].operands, current_))
+        found.push_back(i);
     }
     return found;
+  }
+
+  /// A library rounds with no check, so the tail looks for infinities in what it has stored.
+  /// Attention gives nothing larger than its values.
+  void check_head() {
+    const bool is_checked = program_.has(Kind::check) && !ir::is_any<op::Attention>(contraction_);
+    for (Instruction& i : program_.code) {
+      if (i.kind == Kind::check &&
+          (i.operands[0] == current_ || contains(absorbed_, i.operands[0])))
+        i = {};
+    }
+    if (is_checked) program_.code.push_back({.kind = Kind::check, .operands = {current_}});
+  }
+
+  /// Whether an infinity that is added to the sums could be taken for their overflow.
+  bool may_add_infinity() const {
+    return head_.type == DataType::float16 &&
+           std::ranges::any_of(program_.code, [](const Instruction& i) {
+             return i.kind == Kind::check && i.integer != 0;
+           });
   }
 
   /// Where all that is left is to multiply by one number, and to store that as codes.
@@ -100,7 +128,7 @@ class EpilogueMatcher {
       head_.activation = next.function;
       return true;
     }
-    if (next.function != Function::add) return false;
+    if (next.function != Function::add || may_add_infinity()) return false;
     const Instruction& other = program_.code[next.operands[next.operands[0] == current_ ? 1 : 0]];
     if (other.kind != Kind::load || other.type != head_.type || !other.conditions.empty())
       return false;
@@ -120,6 +148,7 @@ class EpilogueMatcher {
   const EpilogueAbility& ability_;
   loop::SimpleEpilogue head_;
   int current_ = 0;
+  std::vector<int> absorbed_;  ///< Before `current_`.
 };
 
 }  // namespace
@@ -168,10 +197,11 @@ std::optional<loop::Attention> as_attention(Value contraction) {
   const auto operand = [&](int i) {
     return i < length(x) ? strided_operand(x[i], x[i].shape()) : loop::Operand{};
   };
-  return loop::Attention{x[0].element(),   x[0].size(0),     x[0].size(1), x[1].size(1),
-                         x[0].size(2),     x[1].size(2),     x[0].size(3), x[2].size(3),
-                         operand(0),       operand(1),       operand(2),   operand(3),
-                         attention->scale, attention->causal};
+  return loop::Attention{
+      x[0].element(),   x[0].size(0),      x[0].size(1),      x[1].size(1),
+      x[0].size(2),     x[1].size(2),      x[0].size(3),      x[2].size(3),
+      operand(0),       operand(1),        operand(2),        operand(3),
+      attention->scale, attention->causal, attention->hiding, attention->unguarded};
 }
 
 std::optional<loop::PackedWeights> as_packed_weights(Value contraction) {
@@ -204,9 +234,10 @@ SplitEpilogue split_epilogue(const op::Fusion& fusion, const EpilogueAbility& ab
 
 std::string to_string(const SplitEpilogue& split) {
   const loop::SimpleEpilogue& head = split.head;
-  return format("{}{}{}{}", head.bias >= 0 ? "+bias" : "", head.residual >= 0 ? "+residual" : "",
-                head.activation != Function::copy ? "+" + to_string(head.activation) : "",
-                split.tail ? ", then a tail" : "");
+  return format(
+      "{}{}{}{}", head.bias >= 0 ? "+bias" : "", head.residual >= 0 ? "+residual" : "",
+      head.activation != Function::copy ? "+" + to_string(head.activation) : "",
+      !split.tail ? "" : (split.tail->has(Kind::store) ? ", then a tail" : ", then a check"));
 }
 
 }  // namespace taut::codegen

@@ -211,6 +211,15 @@ class Lowering {
     return pull(value.operand(), element);
   }
 
+  int lower(const op::CheckOverflow& check, Value value, const Element& element) {
+    const int x = pull(value.operand(), element);
+    const int zero = constant(scalar_tensor(DataType::float32, 0));
+    emit({.kind = Kind::check,
+          .operands = {choose({}, element, x, zero)},
+          .integer = check.allows_infinity ? 1 : 0});
+    return x;
+  }
+
   int lower(const op::Pad& pad, Value value, const Element& element) {
     Element inner = element;
     for (int axis = 0; axis < value.rank(); ++axis) {

@@ -25,7 +25,12 @@ Value attention(Values operands, const op::Attention& attributes) {
   for (const int i : {1, 2}) operands[i] = repeat_heads(operands[i], operands[0].size(1));
   Value scores =
       graph.add(op::Dot{}, {operands[0], transpose_matrices(operands[1])}) * attributes.scale;
-  if (operands.size() == 4) scores = scores + operands[3];
+  if (operands.size() == 4) {
+    const Value bias = operands[3];
+    scores = scores + bias;
+    if (attributes.hiding < 0)
+      scores = select(less_equal(bias, scalar(bias, attributes.hiding)), bias, scores);
+  }
   const Value hidden = scalar(scores, -std::numeric_limits<double>::infinity());
   if (attributes.causal) {
     const Dim queries = scores.size(2);
@@ -34,8 +39,9 @@ Value attention(Values operands, const op::Attention& attributes) {
     scores =
         select(map(Function::less_equal, {iota(graph, keys, 3, 4), last_seen}), scores, hidden);
   }
-  const Value sees_nothing = map(Function::equal, {reduce(Reduction::max, scores, {3}), hidden});
-  const Value weights = select(sees_nothing, scalar(scores, 0), softmax(scores, {3}));
+  Value weights = softmax(scores, {3});
+  if (!attributes.unguarded)
+    weights = select(equal(reduce(Reduction::max, scores, {3}), hidden), 0, weights);
   return graph.add(op::Dot{}, {cast(weights, operands[2].element()), operands[2]});
 }
 

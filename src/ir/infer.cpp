@@ -140,6 +140,12 @@ Type infer(const op::KeepWide& /*keep*/, const Types& operands) {
   return {only(operands).element, operands[0].shape};
 }
 
+Type infer(const op::CheckOverflow& /*check*/, const Types& operands) {
+  expect_valid(only(operands).element == DataType::float32, "it takes float32, not {}",
+               operands[0].element);
+  return {DataType::float32, operands[0].shape};
+}
+
 Type infer(const op::Reshape& reshape, const Types& operands) {
   const Type& input = only(operands);
   Type result = shaped(input.element, reshape.shape);

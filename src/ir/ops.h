@@ -216,11 +216,15 @@ struct Conv {
 /// softmax(scale * Q K^T + bias) V, for Q [B, H, S, D], K [B, G, T, D], V [B, G, T, E] and an
 /// optional bias of the result's type that repeats to [B, H, S, T]. Each of the G heads serves H /
 /// G adjacent heads of Q. Under `causal`, query i sees the keys up to i + T - S. A row whose scores
-/// are all minus infinity gives zeros.
+/// are all minus infinity gives zeros, or NaN if it is `unguarded`.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   double scale = 1;
   bool causal = false;
+  // The text form names these two after the list, where they are set.
+  /// If negative: a bias of this or less replaces its score, as a select does.
+  double hiding = 0;
+  bool unguarded = false;
   TAUT_FIELDS(scale, causal)
 };
 
@@ -325,6 +329,15 @@ struct Loop {
 
 // ---- What only a target has
 
+/// The float32 operand, which is about to be rounded to float16. A finite element that would
+/// become infinite is an error of the run. Unless it `allows_infinity`, an infinite one may be too,
+/// which costs less to find.
+struct CheckOverflow {
+  static constexpr std::string_view kName = "check_overflow";
+  bool allows_infinity = false;
+  TAUT_FIELDS(allows_infinity)
+};
+
 /// The first operand, a state's storage, with the second written into it from `starts` on. It is
 /// done in place. Unless it `overwrites`, nothing reads what was there before.
 struct Place {
@@ -357,13 +370,14 @@ struct Overlay {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast,
-                        op::Saturate, op::Bitcast, op::KeepWide, op::Reshape, op::Transpose,
-                        op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather, op::Scatter,
-                        op::Reduce, op::WindowReduce, op::Prefix, op::Sort, op::Dot, op::Conv,
-                        op::Attention, op::Softmax, op::Normalize, op::Quantize, op::Dequantize,
-                        op::Unpack, op::ReadSizes, op::Retype, op::Draw, op::If, op::Loop,
-                        op::Fusion, op::Overlay, op::Weight, op::Custom, op::Place, op::Collective>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Iota, op::Sizes, op::Map, op::Cast, op::Saturate,
+                 op::Bitcast, op::KeepWide, op::Reshape, op::Transpose, op::Broadcast, op::Slice,
+                 op::Pad, op::Concat, op::Gather, op::Scatter, op::Reduce, op::WindowReduce,
+                 op::Prefix, op::Sort, op::Dot, op::Conv, op::Attention, op::Softmax, op::Normalize,
+                 op::Quantize, op::Dequantize, op::Unpack, op::ReadSizes, op::Retype, op::Draw,
+                 op::If, op::Loop, op::Fusion, op::Overlay, op::Weight, op::Custom, op::Place,
+                 op::Collective, op::CheckOverflow>;
 
 /// How a weight follows from constants and other weights, which are the recipes without operands.
 struct Recipe {

@@ -157,6 +157,12 @@ class Parser {
     }
   }
 
+  void read(op::Attention& attention) {
+    read<op::Attention>(attention);
+    if (in_.accept("hiding")) read(attention.hiding);
+    attention.unguarded = in_.accept("unguarded");
+  }
+
   void read(Region& region) {
     constexpr int kDeepest = 100;
     if (++depth_ > kDeepest) in_.fail_here("regions nest too deeply");

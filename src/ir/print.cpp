@@ -73,6 +73,12 @@ class Printer {
     return text;
   }
 
+  std::string fields(const op::Attention& attention) {
+    return fields<op::Attention>(attention) +
+           (attention.hiding < 0 ? format(" hiding {}", attention.hiding) : "") +
+           (attention.unguarded ? " unguarded" : "");
+  }
+
   std::string field(const std::string& text) { return quote(text); }
   std::string field(DataType element) { return std::string(short_name(element)); }
   std::string field(const Window& window) { return fields(window).substr(1); }

@@ -80,10 +80,12 @@ struct Attention {
   Operand query, key, value, bias;
   double scale = 1;
   bool causal = false;
+  double hiding = 0;
+  bool unguarded = false;
 
   Dim heads_per_key() const { return heads == key_heads ? 1 : heads / key_heads; }
   TAUT_FIELDS(type, batch, heads, key_heads, queries, keys, depth, value_depth, query, key, value,
-              bias, scale, causal)
+              bias, scale, causal, hiding, unguarded)
 };
 
 }  // namespace taut::loop

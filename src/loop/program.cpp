@@ -19,7 +19,8 @@ int64_t typical_stride(Dim position, Dim variable) {
 
 /// The access whose order in memory the loops should follow: the one that spans the most elements.
 Dim leading_position(const Program& program) {
-  const Kind kind = program.has(Kind::reduce) ? Kind::load : Kind::store;
+  const Kind kind =
+      program.has(Kind::reduce) || !program.has(Kind::store) ? Kind::load : Kind::store;
   Dim best = 0;
   double widest = 0;
   for (const Instruction& instruction : program.code) {
@@ -96,7 +97,7 @@ void substitute(Program& program, const Bindings& bindings) {
 void remove_dead_code(Program& program) {
   std::vector<bool> live(program.code.size());
   for (int i = length(program.code) - 1; i >= 0; --i) {
-    live[i] = live[i] || program.code[i].kind == Kind::store;
+    live[i] = live[i] || program.code[i].has_effect();
     for (const int operand : program.code[i].operands) live[operand] = live[operand] || live[i];
   }
   std::vector<int> moved_to(program.code.size());
@@ -157,7 +158,7 @@ std::vector<Phase> split_into_phases(const Program& program) {
       phases.resize(std::max(length(phases), ++ready_in[i] + 1));
     } else if (!varies[i]) {
       phases[phase].once.push_back(i);
-    } else if (instruction.kind == Kind::store) {
+    } else if (instruction.has_effect()) {
       phases[phase].body.push_back(i);
     }
   }

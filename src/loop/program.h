@@ -31,6 +31,7 @@ struct Instruction {
     bitcast,  ///< From the type numbered `integer`.
     reduce,   ///< Over all the reduced axes. A mean has become a sum.
     store,
+    check,  ///< As `op::CheckOverflow`, which allows infinity if `integer` is 1. It has no result.
   };
 
   Kind kind = Kind::constant;
@@ -44,6 +45,7 @@ struct Instruction {
   double real = 0;
   int64_t integer = 0;
 
+  bool has_effect() const { return kind == Kind::store || kind == Kind::check; }
   TAUT_FIELDS(kind, type, operands, buffer, position, conditions, function, reduction, real,
               integer)
 };
@@ -73,7 +75,7 @@ Instruction constant_instruction(const Tensor& scalar);
 
 /// Applies the bindings to every position and condition.
 void substitute(Program& program, const Bindings& bindings);
-/// Drops what no store needs.
+/// Drops what no store or check needs.
 void remove_dead_code(Program& program);
 /// Orders the axes as memory is laid out, and merges those that every access treats as one.
 void arrange_axes(Program& program);

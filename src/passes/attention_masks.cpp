@@ -112,9 +112,15 @@ bool is_all_zeros(Value term) {
 
 }  // namespace
 
-AttentionMask combine_masks(const Values& terms, Dim queries, Dim keys) {
+AttentionMask combine_masks(const std::vector<MaskTerm>& terms, Dim queries, Dim keys) {
+  constexpr double kAbsorbsAnyScore = -1e30;
+  const auto replaces_by_number = [](const MaskTerm& term) {
+    return term.hidden_score && std::isfinite(*term.hidden_score);
+  };
   AttentionMask mask;
-  for (Value term : terms) {
+  for (auto next = terms.begin(); next != terms.end();) {
+    Value term = next->value;
+    const std::optional<double> hidden_score = next++->hidden_score;
     if (term.as<op::Broadcast>() != nullptr) {
       const Value source = with_rank(term.operand(), 4);
       const auto fits = [&](int axis) {
@@ -123,12 +129,23 @@ AttentionMask combine_masks(const Values& terms, Dim queries, Dim keys) {
       if (std::ranges::all_of(axis_range(0, 4), fits)) term = source;
     }
     if (is_all_zeros(term)) continue;
-    if (const auto rest =
-            MaskSplitter(queries, keys).without_causal_part(term, terms.size() == 1)) {
+    // A later select may bring back the keys that this term hides.
+    const auto rest =
+        std::any_of(next, terms.end(), replaces_by_number)
+            ? std::nullopt
+            : MaskSplitter(queries, keys).without_causal_part(term, terms.size() == 1);
+    if (rest) {
       mask.causal = true;
       term = *rest;
     }
-    if (term) mask.bias = mask.bias ? mask.bias + term : term;
+    if (!term) continue;
+    if (hidden_score) {
+      // Half of it leaves room for what is added later.
+      const double limit = std::max(*hidden_score / 2, kAbsorbsAnyScore);
+      mask.hiding = mask.hiding < 0 ? std::max(mask.hiding, limit) : limit;
+    }
+    if (mask.bias) term = hidden_score ? select(equal(term, 0), mask.bias, term) : mask.bias + term;
+    mask.bias = term;
   }
   return mask;
 }

@@ -4,6 +4,7 @@
 
 #include "ir/decompose.h"
 #include "passes/fusion_groups.h"
+#include "passes/overflow_checks.h"
 #include "passes/quantized.h"
 #include "passes/ranges.h"
 #include "passes/watchables.h"
@@ -16,12 +17,17 @@ namespace {
 /// The graph being made, and what its regions share.
 class Outliner {
  public:
-  Outliner(const Graph& graph, const LayoutOptions& options, std::optional<DataType> half)
+  Outliner(const Graph& graph, const LayoutOptions& options, std::optional<DataType> half,
+           const std::vector<PrecisionOverride>& forced)
       : source_(graph), groups_(find_fusion_groups(graph, options.isolates_io)), half_(half) {
     if (half) ranges_.emplace(graph, *half);
     for (const ir::Output& output : graph.outputs()) outputs_.insert(output.value);
     find_stored_values();
     find_scales();
+    const auto is_stored_narrow = [&](Value x) {
+      return stored_.contains(x) && storage_type(x) == half;
+    };
+    if (half == DataType::float16) checks_.emplace(graph, is_stored_narrow, forced);
   }
 
   std::unique_ptr<Graph> run() {
@@ -116,11 +122,28 @@ class Outliner {
            scales_.contains(value);
   }
 
-  /// One cast serves both a contraction that reads `value` and the store of it.
-  static Value cast_once(Region& region, Value value, DataType type) {
+  /// The clone of `source`, in the type in which Taut has chosen to keep it. One cast serves both a
+  /// contraction that reads it and the store of it.
+  Value narrow(Region& region, Value source, DataType type) {
+    Value value = clone(region, source);
+    if (value.element() == type) return value;
     Value& known = region.narrowed[value];
-    if (!known || known.element() != type) known = cast(value, type);
-    return known;
+    if (known && known.element() == type) return known;
+    const bool is_exact = ir::is_any<op::Cast>(value) && value.operand().element() == type;
+    const auto check = checks_ && !is_exact ? checks_->check_of(source) : std::nullopt;
+    if (check) value = region.graph->add(*check, {value});
+    return known = cast(value, type);
+  }
+
+  Value clone_cast(Region& region, Value value) {
+    const Value source = value.operand();
+    const bool keeps_order = value.type().order == source.type().order;
+    if (half_ == value.element() && source.element() == DataType::float32 &&
+        (!checks_ || checks_->is_narrowing(value))) {
+      const Value narrowed = narrow(region, source, value.element());
+      return keeps_order ? narrowed : rebuild(narrowed, narrowed.node().operands);
+    }
+    return region.graph->add(value.node().op, {clone(region, source)});
   }
 
   /// A view of a merged matmul's result has that matmul's origins, which its reader should not get.
@@ -153,10 +176,8 @@ class Outliner {
           region.clones[value.node().result(i)] = custom.result(i);
         return region.clones[value];
       }
-      const bool narrows =
-          ir::is_any<op::Cast>(value) && value.type().order == value.operand().type().order;
-      copy = narrows ? cast_once(region, operands[0], value.element())
-                     : region.graph->add(value.node().op, operands);
+      copy = ir::is_any<op::Cast>(value) ? clone_cast(region, value)
+                                         : region.graph->add(value.node().op, operands);
       if (ir::is_any<op::Softmax, op::Normalize, op::Quantize, op::Dequantize>(copy))
         copy = decompose(copy);
     }
@@ -170,8 +191,7 @@ class Outliner {
     Dims before(whole.rank(), 0);
     for (int i = 0; i < part.operand; ++i)
       before[axis] = before[axis] + whole.operand(i).size(axis);
-    const Value own =
-        cast_once(region, clone(region, whole.operand(part.operand)), storage_type(whole));
+    const Value own = narrow(region, whole.operand(part.operand), storage_type(whole));
     return add_padded(own, whole.type(), before, part.index);
   }
 
@@ -219,10 +239,9 @@ class Outliner {
     Values results;
     std::vector<std::pair<Value, int>> positions;
     for (const Value member : group.members) {
-      const Value computed = clone(region, member);
+      clone(region, member);
       if (!stored_.contains(member) && !ir::is_any<op::Custom>(member)) continue;
-      const DataType type = storage_type(member);
-      const Value result = type == member.element() ? computed : cast_once(region, computed, type);
+      const Value result = narrow(region, member, storage_type(member));
       positions.emplace_back(member, find_or_add(results, result));
       if (results.size() == fusion.indices.size()) continue;
       result.set_order(member.type().order);
@@ -241,6 +260,7 @@ class Outliner {
   FusionGroups groups_;
   std::optional<DataType> half_;
   std::optional<Ranges> ranges_;
+  std::optional<OverflowChecks> checks_;
   std::unordered_set<Value> outputs_, stored_, scales_;
   std::unique_ptr<Graph> fused_ = std::make_unique<Graph>();
   std::unordered_map<Value, Value> outer_;
@@ -250,8 +270,9 @@ class Outliner {
 }  // namespace
 
 std::unique_ptr<Graph> fuse(const Graph& graph, const LayoutOptions& options,
-                            std::optional<DataType> half) {
-  return Outliner(graph, options, half).run();
+                            std::optional<DataType> half,
+                            const std::vector<PrecisionOverride>& forced) {
+  return Outliner(graph, options, half, forced).run();
 }
 
 }  // namespace taut::passes

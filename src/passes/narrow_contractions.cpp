@@ -18,20 +18,32 @@ int narrowable_operands(Value value) {
 }
 
 /// Decided before anything changes, while the ranges still describe the graph.
-std::unordered_set<Value> find_safe_nodes(const Graph& graph, DataType half,
-                                          const std::vector<PrecisionOverride>& overrides) {
-  const Ranges ranges(graph, half);
+struct Decisions {
   std::unordered_set<Value> safe;
+  std::unordered_map<Value, std::string> reasons;  ///< Of those that Taut itself keeps wide.
+};
+
+Decisions decide(const Graph& graph, DataType half,
+                 const std::vector<PrecisionOverride>& overrides) {
+  const Ranges ranges(graph, half);
+  Decisions decisions;
   for (const auto& node : graph.nodes()) {
-    const Values operands = sublist(node->operands, 0, narrowable_operands(node->result()));
+    const Value value = node->result();
+    const Values operands = sublist(node->operands, 0, narrowable_operands(value));
     if (operands.empty()) continue;
-    const PrecisionOverride* asked = find_override(node->result(), overrides);
-    if (asked != nullptr
-            ? asked->precision != Precision::fp32
-            : std::ranges::all_of(operands, [&](Value x) { return ranges.may_narrow_operand(x); }))
-      safe.insert(node->result());
+    if (const PrecisionOverride* asked = find_override(value, overrides)) {
+      if (asked->precision != Precision::fp32) decisions.safe.insert(value);
+    } else if (!std::ranges::all_of(operands,
+                                    [&](Value x) { return ranges.may_narrow_operand(x); })) {
+      decisions.reasons[value] = format("{} would not hold its operands", half);
+    } else if (ranges.needs_wide_operands(value)) {
+      decisions.reasons[value] =
+          "it transforms a signal, or feeds a logarithm, a division or an angle";
+    } else {
+      decisions.safe.insert(value);
+    }
   }
-  return safe;
+  return decisions;
 }
 
 /// The same views of `narrowed` as `view` is of `base`. They take over the user's names, so that
@@ -55,7 +67,7 @@ Value move_views(Value view, Value base, Value narrowed) {
 
 void narrow_contractions(Graph& graph, DataType half,
                          const std::vector<PrecisionOverride>& overrides) {
-  const std::unordered_set<Value> safe = find_safe_nodes(graph, half, overrides);
+  const Decisions decisions = decide(graph, half, overrides);
   std::unordered_map<Value, Value> narrowed;
   // The cast goes before views and concatenations, where it fuses into the producer.
   const std::function<Value(Value, bool)> narrow = [&](Value x, bool splits) {
@@ -72,11 +84,9 @@ void narrow_contractions(Graph& graph, DataType half,
     return move_views(x, base, narrowed[base]);
   };
   rewrite_and_simplify(graph, [&](Value value) {
-    if (!safe.contains(value)) {
-      if (!is_contraction(value) || narrowable_operands(value) == 0 ||
-          find_override(value, overrides) != nullptr)
-        return Value();
-      return graph.add(op::KeepWide{format("{} would not hold its operands", half)},
+    if (!decisions.safe.contains(value)) {
+      if (!is_contraction(value) || !decisions.reasons.contains(value)) return Value();
+      return graph.add(op::KeepWide{decisions.reasons.at(value)},
                        {rebuild(value, value.node().operands)});
     }
     Values operands = value.node().operands;

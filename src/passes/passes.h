@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/match.h"
 #include "plan/program.h"
+#include "plan/widening.h"
 
 namespace taut::passes {
 
@@ -36,6 +37,8 @@ void change_io_type(Graph& graph, DataType type);
 /// Marks the values that an override keeps in float32, and those that the weights let outgrow
 /// `half`.
 void keep_wide(Graph& graph, DataType half, const std::vector<PrecisionOverride>& overrides);
+/// Marks these float32 values to stay so, each with its reason.
+void mark_wide(Graph& graph, const std::unordered_map<Value, std::string>& reasons);
 /// The last that names one of the value's origins, or null.
 const PrecisionOverride* find_override(Value value,
                                        const std::vector<PrecisionOverride>& overrides);
@@ -44,12 +47,17 @@ void pack_weights(Graph& graph, DataType type,
                   const std::vector<PrecisionOverride>& overrides = {});
 /// Where only a matmul's weights are quantized, makes them packed weights.
 void keep_weights_packed(Graph& graph);
+/// Multiplies weights that float16 would flush to zero by a power of two, and their sums by its
+/// inverse.
+void scale_tiny_weights(Graph& graph);
 /// Gives float32 contractions and embedding tables 16-bit operands, where that is safe.
 void narrow_contractions(Graph& graph, DataType half,
                          const std::vector<PrecisionOverride>& overrides = {});
 
 // ---- Passes for one target
 
+/// Keeps what has overflowed in float32, and gives the contractions that read it float32 operands.
+void widen_overflows(Graph& graph, const plan::Widening& widening);
 /// Makes contractions of dequantized operands multiply the codes. Quantize nodes move back through
 /// pools and concatenations, and their scales go into the constants before them.
 void lower_quantization(Graph& graph, bool has_float8);
@@ -80,8 +88,10 @@ struct LayoutOptions {
 void assign_layouts(Graph& graph, const LayoutOptions& options);
 
 /// Returns a graph of inputs, constants and fusions. With `half`, float32 values that pass between
-/// fusions are stored in that type where it is safe.
+/// fusions are stored in that type where it is safe. What is rounded to float16 is checked for
+/// overflow, except in the nodes that `forced` sets to it.
 std::unique_ptr<Graph> fuse(const Graph& graph, const LayoutOptions& options,
-                            std::optional<DataType> half);
+                            std::optional<DataType> half,
+                            const std::vector<PrecisionOverride>& forced = {});
 
 }  // namespace taut::passes

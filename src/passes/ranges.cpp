@@ -5,21 +5,13 @@
 
 #include "base/parallel.h"
 #include "passes/quantized.h"
+#include "passes/signals.h"
 
 namespace taut::passes {
 namespace {
 
-constexpr float kSmallestUsefulHalf = 1.0F / 8192;  // below it, most of a tensor is subnormal
-
 bool maps_any(Value value, std::initializer_list<Function> functions) {
   return value.as<op::Map>() != nullptr && contains(functions, value.as<op::Map>()->function);
-}
-
-/// Whether the result has a modest range whatever the operands are.
-bool is_bounded(Value value) {
-  return ir::is_any<op::Softmax, op::Normalize, op::Attention>(value) ||
-         maps_any(value, {Function::tanh, Function::sigmoid, Function::erf, Function::sin,
-                          Function::cos, Function::sign});
 }
 
 bool is_statistic(Value value) {
@@ -37,6 +29,9 @@ bool is_statistic(Value value) {
 }
 
 bool needs_exact_operands(Value value) {
+  // One may be the largest of the other, and then both must be rounded alike.
+  if (maps_any(value, {Function::less, Function::less_equal}))
+    return !is_constant(view_base(value.operand(0))) && !is_constant(view_base(value.operand(1)));
   return (value.as<op::Cast>() != nullptr && is_integer(value.element())) ||
          ir::is_any<op::Bitcast>(value) ||
          maps_any(value, {Function::sin, Function::cos, Function::floor, Function::ceil,
@@ -58,7 +53,56 @@ bool is_outer_product(Value value) {
   return value.as<op::Dot>() != nullptr && value.operand().size(-1).max() <= 4;
 }
 
+/// Whether it adds or clamps to a constant, beside which what float16 flushes to zero is nothing.
+bool has_offset(Value value) {
+  constexpr float kLeastOffset = 1e-3F;
+  if (!maps_any(value, {Function::add, Function::subtract, Function::max})) return false;
+  return std::ranges::any_of(value.node().operands, [](Value x) {
+    const Tensor* offset = present_contents(view_base(x));
+    return offset != nullptr && largest_magnitude(*offset) >= kLeastOffset;
+  });
+}
+
+/// Which of kSignal and kDivisor a result passes to its operands: those by which small operands
+/// give a small result.
+int passed_near_zero(Value value) {
+  constexpr int kBoth = Ranges::kSignal | Ranges::kDivisor;
+  if (value.element() != DataType::float32 || has_offset(value)) return 0;
+  if (ir::is_any<op::Reduce, op::WindowReduce>(value) || value.is(Function::relu))
+    return Ranges::kSignal;
+  const bool passes =
+      is_view(value) ||
+      ir::is_any<op::Dot, op::Conv, op::Pad, op::Concat, op::Gather, op::KeepWide>(value) ||
+      maps_any(value, {Function::copy, Function::negate, Function::abs, Function::sqrt,
+                       Function::add, Function::subtract, Function::multiply, Function::divide,
+                       Function::power, Function::min, Function::max, Function::select});
+  return passes ? kBoth : 0;
+}
+
+/// What an operation itself asks of an operand that is near zero.
+int asked_near_zero(Value value, int operand) {
+  if (maps_any(value, {Function::log, Function::atan}) || is_power_spectrum(value))
+    return Ranges::kSignal;
+  const bool divides = value.is(Function::rsqrt) || (value.is(Function::divide) && operand == 1) ||
+                       (value.is(Function::power) && scalar_of(value.operand(1)).value_or(0) < 0);
+  return divides ? Ranges::kDivisor : 0;
+}
+
 }  // namespace
+
+Values values_of(const Graph& graph) {
+  Values values;
+  for (const auto& node : graph.nodes()) {
+    for (int i = 0; i < length(node->results); ++i) values.push_back(node->result(i));
+  }
+  return values;
+}
+
+bool is_bounded(Value value) {
+  return ir::is_any<op::Softmax, op::Normalize, op::Attention>(value) ||
+         maps_any(value, {Function::tanh, Function::sigmoid, Function::erf, Function::sin,
+                          Function::cos, Function::sign});
+}
 
 float largest_magnitude(const Tensor& tensor) {
   std::atomic<std::int32_t> largest = 0;  // as bits, which order as the magnitudes do
@@ -79,16 +123,19 @@ float largest_magnitude(const Tensor& tensor) {
 }
 
 Ranges::Ranges(const Graph& graph, DataType half) : half_(half) {
-  Values values;
-  for (const auto& node : graph.nodes()) {
-    for (int i = 0; i < length(node->results); ++i) values.push_back(node->result(i));
-  }
+  const Values values = values_of(graph);
   for (const Value value : values) spread_forward(value);
   std::for_each(values.rbegin(), values.rend(), [&](Value value) { spread_backward(value); });
 }
 
 bool Ranges::may_narrow_operand(Value value) const {
-  return (hazards(value) & (kOutOfRange | kExact | kKept)) == 0;
+  return (hazards(value) & (kOutOfRange | kTiny | kKept)) == 0;
+}
+
+bool Ranges::needs_wide_operands(Value value) const {
+  if (ir::is_any<op::Attention>(value)) return false;
+  const bool copies_digits = is_outer_product(value) || ir::is_any<op::Gather>(value);
+  return (hazards(value) & (kSignal | kDivisor | (copies_digits ? kExact : 0))) != 0;
 }
 
 int Ranges::hazards(Value value) const {
@@ -115,6 +162,7 @@ void Ranges::spread_forward(Value value) {
   if (ir::is_any<op::KeepWide>(value)) {
     for (const Value kept : {value, value.operand()}) add(kept, kKept);
   }
+  if (is_fourier_transform(value)) add(value, kSignal);
   if (scales_sums(value)) return;
   if (is_statistic(value) || is_unscaled_sum(value)) add(value, kStatistic);
   const int inherited =
@@ -128,7 +176,10 @@ void Ranges::spread_backward(Value value) {
   const bool exact = needs_exact_operands(value) || ((hazards(value) & kExact) != 0 && !stops);
   const bool read_wide = is_contraction(value) || is_standalone(value) || overwrites_state(value) ||
                          (is_view(value) && (hazards(value) & kReadWide) != 0);
-  for (const Value operand : value.node().operands) {
+  const int near_zero = hazards(value) & (kSignal | kDivisor);
+  const int passed = near_zero != 0 ? near_zero & passed_near_zero(value) : 0;
+  for (int position = 0; const Value operand : value.node().operands) {
+    add(operand, passed | asked_near_zero(value, position++));
     const bool is_kept_weight = (hazards(value) & kKept) != 0 && is_constant(view_base(operand));
     add(operand, (exact ? kExact : 0) | (read_wide || is_kept_weight ? kReadWide : 0));
   }

@@ -8,6 +8,14 @@
 namespace taut::passes {
 
 constexpr float kLargestHalf = 65504;
+/// Where a tensor's largest magnitude is below it, most of the tensor is subnormal.
+constexpr float kSmallestUsefulHalf = 1.0F / 8192;
+
+/// Every result of every node, in order.
+Values values_of(const Graph& graph);
+
+/// Whether the result has a modest range whatever the operands are.
+bool is_bounded(Value value);
 
 /// Of a float32 tensor's finite elements. Infinities keep their meaning in any type.
 float largest_magnitude(const Tensor& tensor);
@@ -18,16 +26,21 @@ class Ranges {
 
   /// Whether a contraction may read it in 16 bits.
   bool may_narrow_operand(Value value) const;
+  /// Whether its users need more than a contraction or a table of 16 bits would give it.
+  bool needs_wide_operands(Value value) const;
   /// Whether it may be stored in 16 bits for all of its users.
   bool may_narrow_storage(Value value) const { return !hazards_.contains(value); }
 
   enum Hazard : std::uint8_t {
     kOutOfRange = 1,  ///< It carries a constant that the type cannot hold, such as a mask's.
     kStatistic = 2,   ///< A sum, a square, a quotient or an exponential, which has no known bound.
-    kExact = 4,       ///< It feeds an index, a comparison for equality or an angle.
+    kExact = 4,       ///< It feeds an index, an angle, or a comparison of two computed values.
     kTiny = 8,        ///< A constant that would lose most of its digits.
     kReadWide = 16,   ///< A contraction reads it as float32.
     kKept = 32,       ///< It is marked to stay wide.
+    /// It is part of a signal, or feeds a logarithm or a phase: its smallest elements matter most.
+    kSignal = 64,
+    kDivisor = 128,  ///< The same, but only as far back as a sum, which is seldom near zero.
   };
 
  private:

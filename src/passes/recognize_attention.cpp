@@ -10,6 +10,8 @@ namespace taut::passes {
 namespace {
 
 constexpr int kLongestScoreChain = 12;
+/// What a select's score must stay under once it is scaled, so that no ordinary bias is as low.
+constexpr double kScaledHidingScore = -1e6;
 
 Dims batch_of(Value matrices) { return sublist(matrices.shape(), 0, matrices.rank() - 2); }
 
@@ -48,7 +50,7 @@ struct BiasTerm {
 struct Scores {
   Value dot;
   double scale = 1;
-  std::vector<BiasTerm> terms = {};
+  std::vector<BiasTerm> terms = {};  ///< The last to be applied comes first.
 };
 
 std::optional<Scores> match_scores(Value value, Scores found, int depth) {
@@ -74,7 +76,8 @@ std::optional<Scores> match_scores(Value value, Scores found, int depth) {
     return first ? first : through(1, 1, BiasTerm{batch_of(value), x[0], found.scale});
   }
   for (const int position : {1, 2}) {
-    if (value.is(Function::select) && scalar_of(x[3 - position]).value_or(0) <= kHidingScore) {
+    const double fill = value.is(Function::select) ? scalar_of(x[3 - position]).value_or(0) : 0;
+    if (fill <= kHidingScore && fill * found.scale <= kScaledHidingScore) {
       return through(position, 1,
                      BiasTerm{batch_of(value), x[3 - position], found.scale, x[0], position == 1});
     }
@@ -138,6 +141,15 @@ Value build_term(const BiasTerm& term, const Dims& heads) {
                     heads);
 }
 
+std::vector<MaskTerm> build_terms(const std::vector<BiasTerm>& terms, const Dims& heads) {
+  std::vector<MaskTerm> built;
+  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
+    built.push_back({build_term(*term, heads)});
+    if (term->condition) built.back().hidden_score = *scalar_of(term->value) * term->scale;
+  }
+  return built;
+}
+
 /// Whether every row of the left operand has its own right matrix, as in attention.
 bool is_batched_alike(Value dot) {
   return product(batch_of(dot.operand(0))) == product(batch_of(dot.operand(1)));
@@ -153,12 +165,14 @@ Value near_miss(Value softmax, std::string_view reason) {
 /// For an attention that was imported whole, with a mask that may be causal or all zeros.
 Value with_simpler_mask(Value value, op::Attention attention) {
   Values operands = value.node().operands;
-  if (attention.causal || operands.size() < 4) return {};
-  const AttentionMask mask = combine_masks({operands[3]}, operands[0].size(2), operands[1].size(2));
+  if (attention.causal || attention.hiding < 0 || operands.size() < 4) return {};
+  const AttentionMask mask =
+      combine_masks({{operands[3]}}, operands[0].size(2), operands[1].size(2));
   if (mask.bias && !mask.causal) return {};
   operands.pop_back();
   if (mask.bias) operands.push_back(mask.bias);
-  return value.graph().add(op::Attention{attention.scale, mask.causal}, operands);
+  attention.causal = mask.causal;
+  return value.graph().add(attention, operands);
 }
 
 Value recognize(Value value) {
@@ -186,12 +200,11 @@ Value recognize(Value value) {
   Values operands{with_batch(query, heads), with_batch(key, heads),
                   with_batch(value.operand(1), heads)};
   undo_repeated_heads(operands[1], operands[2]);
-  const AttentionMask mask = combine_masks(
-      transformed(scores->terms, [&](const BiasTerm& term) { return build_term(term, heads); }),
-      query.size(-2), key.size(-2));
+  const AttentionMask mask =
+      combine_masks(build_terms(scores->terms, heads), query.size(-2), key.size(-2));
   if (mask.bias) operands.push_back(cast(mask.bias, value.element()));
-  return reshape(value.graph().add(op::Attention{scores->scale, mask.causal}, operands),
-                 value.shape());
+  const op::Attention attention{scores->scale, mask.causal, mask.hiding, !guarded};
+  return reshape(value.graph().add(attention, operands), value.shape());
 }
 
 }  // namespace

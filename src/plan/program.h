@@ -10,7 +10,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 5;
+constexpr std::uint32_t kInterfaceVersion = 6;
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {
@@ -47,10 +47,11 @@ struct Routine {
   Dim work;
   std::vector<Variant> variants = {};
   std::vector<std::vector<Rung>> ladders = {};  ///< One for each profile, and at least one.
+  std::string fusion = {};  ///< A digest of it, by which a widened program finds the routine again.
 
   int variant_for(const Bindings& sizes, int profile) const;
 
-  TAUT_FIELDS(work, variants, ladders)
+  TAUT_FIELDS(work, variants, ladders, fusion)
 };
 
 struct Buffer {
@@ -113,8 +114,10 @@ struct Program {
   std::vector<Segment> segments;
   Script script;
   std::vector<State> states = {};
+  bool may_use_libraries = true;  ///< As it was built, and so is widened.
 
-  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script, states)
+  TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script, states,
+              may_use_libraries)
 };
 
 TensorInfo describe(const std::string& name, const ir::Type& type);

@@ -58,6 +58,7 @@ struct Evaluator {
   }
   Tensor operator()(const op::Bitcast& /*cast*/) const { return retyped(x[0], element, shape); }
   Tensor operator()(const op::KeepWide& /*keep*/) const { return x[0]; }
+  Tensor operator()(const op::CheckOverflow& /*check*/) const { return x[0]; }
   Tensor operator()(const op::Retype& /*retype*/) const { return retyped(x[0], element, shape); }
   Tensor operator()(const op::Draw& /*draw*/) const { return {element, shape}; }
   Tensor operator()(const op::Scatter& s) const { return scatter(s.combine, x[0], x[1], x[2]); }

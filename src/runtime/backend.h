@@ -57,7 +57,7 @@ struct Call {
   const Launch* launch = nullptr;
   std::vector<void*> buffers;
   void* workspace = nullptr;
-  int tag = 0;  ///< Positive. What the step reports if it meets an index out of range.
+  int tag = 0;  ///< Positive. The step reports it for a bad index, and negated for an overflow.
   /// Whether it may run beside the call before it, and beside all that this one may.
   bool is_independent = false;
   std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
@@ -92,7 +92,7 @@ class Queue {
   /// In the stream's order, between any two of host and device memory. With `waits`, it is done
   /// when this returns.
   virtual void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) = 0;
-  /// The tag of a call that met a bad index since this was last asked, or 0.
+  /// The first tag that a call has reported since this was last asked, or 0.
   virtual int take_fault() = 0;
   /// The milliseconds that the work which `enqueue` puts on `stream()` takes.
   virtual double time(const std::function<void()>& enqueue) = 0;
@@ -103,6 +103,9 @@ class Queue {
   virtual void follow(Stream /*other*/) {}
   /// The other way round.
   virtual void lead(Stream /*other*/) {}
+  /// Holds another stream back until the work that was last followed is done. It costs less than
+  /// `lead`, and next to nothing if that work is on the same stream.
+  virtual void resume(Stream /*other*/) {}
   /// Waits for `stream()`.
   virtual void wait() {}
   virtual bool is_capturing(Stream /*stream*/) const { return false; }

@@ -39,6 +39,14 @@ std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorV
     options_.output_allocator = callers;
   };
   const std::unique_ptr<void, decltype(tidy)> tidy_at_exit(this, tidy);
+  // Each attempt copies the states afresh, so these may be run again too.
+  std::map<std::string, Tensor> outputs;
+  widen_until_finite(!has_unchecked_runs_, [&] { outputs = run_staged(inputs); });
+  return outputs;
+}
+
+std::map<std::string, Tensor> Execution::run_staged(
+    const std::map<std::string, TensorView>& inputs) {
   ports_.unbind_all();
   bind_staged(inputs);
 

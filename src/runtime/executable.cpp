@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "runtime/widener.h"
 
 namespace taut::runtime {
 namespace {
@@ -49,7 +50,33 @@ Executable::Executable(const plan::Contents& contents, Device device, Allocator 
   program_ = from_bytes<plan::Program>(target->program);
   load_kernels();
   load_weights(concatenated(contents.weights, target->weights));
+  widener_ = Widener::make(contents, *this);
 }
+
+Executable::Executable(const Executable& original, const std::vector<Tensor>& portable_weights,
+                       const plan::Target& target)
+    : device_(original.device_),
+      backend_(original.backend_),
+      allocator_(original.allocator_),
+      profiles_(original.profiles_),
+      ranks_(original.ranks_),
+      program_(from_bytes<plan::Program>(target.program)) {
+  std::multimap<int, std::pair<const ir::Type*, Memory>> loaded;
+  for (const auto& [key, memory] : original.weights_) {
+    const plan::Buffer& buffer = original.program_.buffers[key.first];
+    if (key.second == nullptr && buffer.index < length(portable_weights))
+      loaded.emplace(buffer.index, std::pair(&buffer.type, memory));
+  }
+  load_kernels();
+  load_weights(concatenated(portable_weights, target.weights), [&](const plan::Buffer& buffer) {
+    for (auto [next, end] = loaded.equal_range(buffer.index); next != end; ++next) {
+      if (*next->second.first == buffer.type) return next->second.second;
+    }
+    return Memory();
+  });
+}
+
+Executable::~Executable() = default;
 
 Executable::Executable(plan::Program program, const std::vector<Tensor>& weights, Device device)
     : device_(device), backend_(backend_for(device)), program_(std::move(program)) {
@@ -78,7 +105,8 @@ void Executable::load_kernels() {
   });
 }
 
-void Executable::load_weights(const std::vector<Tensor>& weights) {
+void Executable::load_weights(const std::vector<Tensor>& weights,
+                              const std::function<Memory(const plan::Buffer&)>& find_loaded) {
   for (const plan::Task& task : program_.tasks) {
     for (const auto& variant : kernels_[task.routine]) {
       // Each step of a variant is given every buffer, but none reads what another has packed.
@@ -96,6 +124,9 @@ void Executable::load_weights(const std::vector<Tensor>& weights) {
   std::vector<std::pair<decltype(weights_)::value_type*, int64_t>> places;
   int64_t total = 0;
   for (auto& entry : weights_) {
+    if (find_loaded && entry.first.second == nullptr)
+      entry.second = find_loaded(program_.buffers[entry.first.first]);
+    if (entry.second) continue;
     places.emplace_back(&entry, total);
     total +=
         round_up(evaluate(program_.buffers[entry.first.first].type.bytes(), {}), kBufferAlignment);

@@ -7,6 +7,8 @@
 
 namespace taut::runtime {
 
+class Widener;
+
 /// The best of the plan's targets for the back end, or null.
 const plan::Target* find_target(const plan::Contents& contents, const Backend& backend);
 
@@ -15,6 +17,13 @@ class Executable {
  public:
   Executable(const plan::Contents& contents, Device device, Allocator allocator = {});
   Executable(plan::Program program, const std::vector<Tensor>& weights, Device device);
+  /// Other code for the same plan. It shares the memory of the portable weights that both lay out
+  /// alike.
+  Executable(const Executable& original, const std::vector<Tensor>& portable_weights,
+             const plan::Target& target);
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable();
 
   Device device() const { return device_; }
   const Backend& backend() const { return backend_; }
@@ -34,10 +43,14 @@ class Executable {
   /// As the caller gave it, so it may be empty.
   const Allocator& allocator() const { return allocator_; }
   const std::vector<Profile>& profiles() const { return profiles_; }
+  /// Null if an overflow can only fail the run.
+  Widener* widener() const { return widener_.get(); }
 
  private:
   void load_kernels();
-  void load_weights(const std::vector<Tensor>& weights);
+  /// `find_loaded` may give a weight that is on the device already.
+  void load_weights(const std::vector<Tensor>& weights,
+                    const std::function<Memory(const plan::Buffer&)>& find_loaded = {});
 
   Device device_;
   const Backend& backend_;
@@ -49,6 +62,7 @@ class Executable {
   std::vector<std::vector<std::vector<std::unique_ptr<Kernel>>>> kernels_;
   /// By buffer, and by the kernel that packed it or null.
   std::map<std::pair<int, const Kernel*>, Memory> weights_;
+  std::unique_ptr<Widener> widener_;
 };
 
 }  // namespace taut::runtime

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/tensor.h"
 #include "runtime/group.h"
+#include "runtime/widener.h"
 
 namespace taut::runtime {
 namespace {
@@ -27,13 +28,17 @@ int64_t needed_memory_bytes(const Setting& setting) {
 }
 
 Execution::Execution(std::shared_ptr<const Executable> executable, const ContextOptions& options)
-    : executable_(std::move(executable)),
+    : original_(std::move(executable)),
+      executable_(original_),
       options_(completed(options, *executable_)),
       queue_(executable_->backend().create_queue(options)),
       ports_(*executable_),
       staging_(executable_->device(), options_.allocator),
       activations_(options_.allocator, *queue_),
       results_(ports_.count()) {
+  if (const Widener* widener = original_->widener()) {
+    if (auto latest = widener->latest()) executable_ = std::move(latest);
+  }
   if (!executable_->program().script.empty())
     runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options_.allocator);
 }
@@ -88,13 +93,16 @@ void Execution::set_group(std::shared_ptr<Group> group) {
          "the communicator has {} ranks on {}, but the plan is for {}, and is loaded on {}",
          place.size, place.device, std::max(executable_->ranks(), 1), executable_->device());
   }
+  forget_schedules();  // recordings hold the old one
+  queue_->set_group(std::move(group));
+}
+
+void Execution::forget_schedules() {
   queue_->wait();
-  // Recordings hold the old one.
   settings_by_key_.clear();
   settings_.clear();
   revision_ = -1;
   if (runner_) runner_->forget_schedules();
-  queue_->set_group(std::move(group));
 }
 
 void Execution::unbind() {
@@ -210,18 +218,22 @@ void Execution::enqueue(Stream stream) {
          "the plan is for {} ranks, so its context needs a communicator: see set_communicator",
          executable_->ranks());
   }
-  Setting& bound = setting();
   const bool capturing = queue_->is_capturing(stream);
+  if (usual_ && !capturing) change_code(std::exchange(usual_, nullptr));
+  Setting& bound = setting();
   if (capturing) check_capture(bound);
   if (is_stepwise()) queue_->follow(std::exchange(stream, queue_->stream()));
   if (bound.schedule) bind_schedule(bound);
   if (capturing) {
     activations_.pin();
+    find_or_add(captured_, executable_);
     return bound.schedule->run(*queue_, stream, {});
   }
-  // Runs share the activations, so they must not overlap.
-  if (std::exchange(last_stream_, stream.handle).value_or(stream.handle) != stream.handle)
-    queue_->lead(stream);
+  // Runs share the activations, so they must not overlap. The same handle may be another stream:
+  // each thread has its own default one, and a new stream may take a destroyed one's.
+  if (const auto last = std::exchange(last_stream_, stream.handle))
+    *last == stream.handle ? queue_->resume(stream) : queue_->lead(stream);
+  has_unchecked_runs_ = true;
   const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr,
                            watch_ ? &*watch_ : nullptr};
   try {
@@ -238,6 +250,7 @@ void Execution::enqueue(Stream stream) {
 
 void Execution::synchronize() {
   queue_->wait();
+  has_unchecked_runs_ = false;
   check();
 }
 
@@ -245,7 +258,14 @@ void Execution::check() {
   if (Group* group = queue_->group()) group->check();
   const int tag = queue_->take_fault();
   if (tag == 0) return;
-  const plan::Task& task = executable_->program().tasks.at(tag - 1);
+  const plan::Task& task = executable_->program().tasks.at(std::abs(tag) - 1);
+  if (tag < 0) {
+    overflowed_task_ = -tag - 1;
+    fail(ErrorCode::overflow,
+         "{} outgrew fp16, which ends at 65504; build with such inputs as calibration data "
+         "(--calibrate), or keep its nodes in fp32 (--node-precision)",
+         describe_result(executable_->program(), task));
+  }
   fail(ErrorCode::invalid_argument, "an index is out of range in the kernel for {}",
        join(transformed(task.origins, quote), ", "));
 }
@@ -253,20 +273,24 @@ void Execution::check() {
 void Execution::submit(Stream stream, Completion done) {
   if (!done) fail(ErrorCode::invalid_argument, "submit needs a completion to call");
   if (!worker_) worker_ = std::make_unique<Worker>();
-  std::function<void()> job = [this] { synchronize(); };
+  std::function<void()> job;
   try {
     if (queue_->is_capturing(stream))
       fail(ErrorCode::unsupported, "a run that is captured never completes; use enqueue");
     const auto& schedule = setting().schedule;
     if (executable_->device().kind == DeviceKind::cuda && schedule && !is_stepwise() &&
         std::ranges::none_of(schedule->calls(), &Launch::waits, &Call::launch)) {
+      job = [this, may_repeat = may_repeat()] {
+        bool is_enqueued = true;
+        widen_until_finite(may_repeat, [&] {
+          if (!std::exchange(is_enqueued, false)) enqueue(queue_->stream());
+          synchronize();
+        });
+      };
       enqueue(stream);
     } else {
       queue_->follow(stream);
-      job = [this] {
-        enqueue(queue_->stream());
-        synchronize();
-      };
+      job = [this] { execute(queue_->stream()); };
     }
   } catch (...) {
     job = [failure = std::current_exception()] { std::rethrow_exception(failure); };

@@ -30,6 +30,7 @@ class Execution {
   void set_group(std::shared_ptr<Group> group);
   void prepare();
   void enqueue(Stream stream);
+  void execute(Stream stream);  ///< This and what it needs are in recovery.cpp.
   void synchronize();
   void check();
   void submit(Stream stream, Completion done);
@@ -52,6 +53,7 @@ class Execution {
   Setting& setting();
 
  private:
+  std::map<std::string, Tensor> run_staged(const std::map<std::string, TensorView>& inputs);
   Setting& setting_for(SettingKey key);
   void check_output(int number, const Shape& needed) const;
   /// From the output allocator.
@@ -62,7 +64,21 @@ class Execution {
   void check_capture(const Setting& bound) const;
   void run_script(const Setting& bound, Stream stream, const RunOptions& options);
 
-  std::shared_ptr<const Executable> executable_;
+  /// Calls `attempt`, which waits for a run. If that overflows and `may_repeat`, it changes to
+  /// wider code and calls it again.
+  void widen_until_finite(bool may_repeat, const std::function<void()>& attempt);
+  /// Whether a run of what is bound may be made again, with no failure of an earlier one lost.
+  bool may_repeat() const { return !has_unchecked_runs_ && executable_->program().states.empty(); }
+  bool has_infinite_input() const;
+  void change_code(std::shared_ptr<const Executable> executable);
+  void forget_schedules();
+
+  std::shared_ptr<const Executable> original_;    ///< The engine's, whose ports all its code has.
+  std::shared_ptr<const Executable> executable_;  ///< That, or a widened one.
+  /// What later runs go back to, after one that needed the widest code only for its own inputs.
+  std::shared_ptr<const Executable> usual_;
+  /// What the caller's graphs have captured.
+  std::vector<std::shared_ptr<const Executable>> captured_;
   ContextOptions options_;
   std::unique_ptr<Queue> queue_;
   Ports ports_;
@@ -79,6 +95,8 @@ class Execution {
 
   // Of the last run.
   std::optional<void*> last_stream_;
+  bool has_unchecked_runs_ = false;
+  int overflowed_task_ = -1;
   std::vector<void*> addresses_;
   std::vector<std::optional<TensorView>> results_;  ///< By port, for outputs that were not bound.
   std::vector<Held> held_;                          ///< The script's outputs.

@@ -23,6 +23,8 @@ class ScriptRunner {
   /// Of all that no result holds. The device must have done with it.
   void free_memory();
   void forget_schedules() { schedules_.clear(); }
+  /// Goes on with the random numbers of the runner that it replaces.
+  void take_over(const ScriptRunner& old) { draws_ = old.draws_; }
 
  private:
   /// A loop's stacked result as it grows.

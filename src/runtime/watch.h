@@ -15,6 +15,9 @@ class Watch {
   /// With no names, all that can be watched.
   Watch(const plan::Program& program, Watcher watcher, const std::vector<std::string>& names);
 
+  /// For other code of the same plan.
+  void change_program(const plan::Program& program) { program_ = &program; }
+
   /// `call` is the task's, and has just run on the queue's stream.
   void after(const plan::Task& task, const Call& call, const Bindings& sizes, Queue& queue) const;
 

@@ -189,6 +189,15 @@ std::vector<Case> attention_cases() {
         %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %bias = select %m %zero %none
         %y = attention %q %k %k %bias 1 false
         return "y" %y)"},
+      {"attention_with_selects", R"(
+        %q = input "q" f32[3,2,70,32]  %k = input "k" f32[3,2,90,32]  %v = input "v" f32[3,2,90,32]
+        %keys = input "keys" bool[3,1,1,90]  %rows = input "rows" bool[3,1,70,1]  %big = constant f32[] [1000]
+        %zero = constant f32[] [0]  %low = constant f32[] [-1e7]  %none = constant f32[] [-inf]
+        %large = multiply %q %big  %all = broadcast %low [3,1,1,90]  %by_key = select %keys %zero %low  %by_row = select %rows %zero %none
+        %x = attention %large %k %v %all 1 false hiding -5e6
+        %y = attention %q %k %v %by_key 0.5 true hiding -5e6
+        %z = attention %q %k %v %by_row 0.5 false hiding -1e30 unguarded
+        return "x" %x "y" %y "z" %z)"},
       {"heads_of_96",
        R"(
         %q = input "q" f32[1,2,70,80]  %k = input "k" f32[1,2,150,80]  %v = input "v" f32[1,2,150,96]

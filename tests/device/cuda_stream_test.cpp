@@ -1,6 +1,9 @@
 // A context on the caller's own stream, and inside a capture of it.
+#include <thread>
+
 #include "backends/cuda/run/gpu.h"
 #include "device/devices.h"
+#include "device/memory.h"
 
 namespace taut::tests {
 namespace {
@@ -54,6 +57,37 @@ TEST_P(CallersStream, CanCaptureARunThatOutlivesLargerOnes) {
   context.synchronize();
   other.download(later.data(), later.bytes());
   EXPECT_TRUE(is_close(later, want, 0));
+}
+
+TEST_P(CallersStream, OrdersTheDefaultStreamsOfTwoThreads) {
+  const Device device = GetParam();
+  Network network;
+  network.mark_output(
+      network.add_activation(network.add_input("x", DataType::float32, {64}), Activation::relu),
+      "y");
+  Context context = Engine(Builder(device).build(network), device).create_context();
+  const OnDevice x(device, floats({64}, 1));
+  const OnDevice y(device, floats({64}, 2));
+  context.bind("x", x.view);
+  context.bind("y", y.view);
+  context.prepare();
+
+  const auto& gpu = static_cast<const cuda::Gpu&>(runtime::backend_for(device));
+  const cuda::ContextScope scope(gpu.context());
+  std::atomic<bool> is_first_begun = false;
+  const auto hold_back = [](void* flag) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    *static_cast<std::atomic<bool>*>(flag) = true;
+  };
+  TAUT_CU(cuLaunchHostFunc, CU_STREAM_PER_THREAD, hold_back, &is_first_begun);
+  context.enqueue({CU_STREAM_PER_THREAD});
+  std::thread([&] {
+    const cuda::ContextScope own_scope(gpu.context());
+    context.enqueue({CU_STREAM_PER_THREAD});
+    TAUT_CU(cuStreamSynchronize, CU_STREAM_PER_THREAD);
+    EXPECT_TRUE(is_first_begun);
+  }).join();
+  context.synchronize();
 }
 
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(CallersStream);

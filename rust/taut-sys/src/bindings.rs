@@ -17,6 +17,7 @@ pub const TAUT_INTERNAL: i32 = 11;
 pub const TAUT_MISSING_PLUGIN: i32 = 12;
 pub const TAUT_PLUGIN_FAILED: i32 = 13;
 pub const TAUT_COMMUNICATION_FAILED: i32 = 14;
+pub const TAUT_OVERFLOW: i32 = 15;
 pub type TautDataType = i32;
 pub const TAUT_BOOL: i32 = 0;
 pub const TAUT_INT8: i32 = 1;

@@ -19,6 +19,7 @@ c_enum! {
         MissingPlugin = TAUT_MISSING_PLUGIN,
         PluginFailed = TAUT_PLUGIN_FAILED,
         CommunicationFailed = TAUT_COMMUNICATION_FAILED,
+        Overflow = TAUT_OVERFLOW,
     }
 }
 

@@ -136,11 +136,11 @@ impl Session {
             return Err(Error::invalid(format!("the stream is on {}, not {device}", queue.device)));
         }
         self.with_bindings(bindings, |context| unsafe {
-            let begun = check(sys::taut_context_enqueue(context, queue.as_raw()));
-            if begun.is_err() {
+            let outcome = check(sys::taut_context_execute(context, queue.as_raw()));
+            if outcome.is_err() {
                 let _ = queue.synchronize(); // part of the run may be on it
             }
-            begun.and(check(sys::taut_context_synchronize(context)))
+            outcome
         })
     }
 

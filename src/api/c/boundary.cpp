@@ -6,7 +6,7 @@
 namespace taut::c {
 namespace {
 
-static_assert(TAUT_COMMUNICATION_FAILED == 1 + static_cast<int>(ErrorCode::communication_failed));
+static_assert(TAUT_OVERFLOW == 1 + static_cast<int>(ErrorCode::overflow));
 static_assert(TAUT_UINT2 == static_cast<int>(DataType::uint2));
 
 thread_local std::string message;

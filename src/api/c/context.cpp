@@ -147,6 +147,10 @@ TautStatus taut_context_enqueue(TautContext* context, void* stream) {
   return guarded([&] { of(context).enqueue({stream}); });
 }
 
+TautStatus taut_context_execute(TautContext* context, void* stream) {
+  return guarded([&] { of(context).execute({stream}); });
+}
+
 TautStatus taut_context_synchronize(TautContext* context) {
   return guarded([&] { of(context).synchronize(); });
 }

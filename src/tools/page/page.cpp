@@ -87,7 +87,7 @@ std::string fill_in(std::string_view page, const Json& data) {
 
 void write_page(const Workload& workload, const Options& options, const Json& comparison) {
   BoundRun run(load_executable(workload), workload, context_options(options));
-  const plan::Program& program = run.executable()->program();
+  const plan::Program& program = run.program();
   const Roofline roofline = measure_roofline(workload, options.build);
   const auto describe_input = [](const auto& entry) {
     return format("{} {}", entry.first, shape_text(entry.second.shape()));

@@ -125,7 +125,7 @@ void say_profile(const Request& request, const Workload& workload) {
   BoundRun run(load_executable(workload), workload, context_options(request.options));
   std::map<std::string, std::vector<double>> by_name, by_type;
   for (const auto& [number, samples] : sample_steps(run, request.runs)) {
-    const plan::Task& task = run.executable()->program().tasks[number];
+    const plan::Task& task = run.program().tasks[number];
     for (auto* times : {&by_name[plain_text(nodes_text(task))], &by_type[operator_type(task)]})
       *times = concatenated(std::move(*times), samples.milliseconds);
   }

@@ -106,7 +106,7 @@ void report_outputs(const TrtexecRequest& request, BoundRun& run) {
   const NamedTensors outputs = run.outputs();
   Json all = Json::array();
   if (request.dumps_outputs) inform("Output Tensors:");
-  for (const plan::Port& port : run.executable()->program().outputs) {
+  for (const plan::Port& port : run.program().outputs) {
     const Tensor& stored = outputs.at(port.name);
     const Tensor tensor = is_narrow(stored.type()) ? stored.cast(DataType::float32) : stored;
     const bool is_real = is_float(tensor.type());
@@ -141,7 +141,7 @@ void report_profile(const TrtexecRequest& request, BoundRun& run, int runs) {
   Json all = Json::array({Json{{"count", runs}}});
   for (const auto& [number, samples] : steps) {
     const Statistics times(samples.milliseconds);
-    const std::string name = nodes_text(run.executable()->program().tasks[number]);
+    const std::string name = nodes_text(run.program().tasks[number]);
     all.push_back({{"name", name},
                    {"timeMs", times.sum()},
                    {"averageMs", times.sum() / runs},

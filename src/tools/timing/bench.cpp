@@ -81,7 +81,7 @@ void bench(const Options& options) {
   if (!options.outputs.empty())
     write_outputs(options.outputs, run.outputs(), workload.plan.outputs());
 
-  const plan::Program& program = executable->program();
+  const plan::Program& program = run.program();
   const auto& schedule = run.execution().setting().schedule;
   const std::size_t launches = schedule ? schedule->calls().size() : program.tasks.size();
   const int64_t activation_bytes = run.execution().memory_bytes();

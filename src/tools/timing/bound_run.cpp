@@ -23,8 +23,8 @@ BoundRun::BoundRun(std::shared_ptr<const runtime::Executable> executable, const 
     ports.bind(number, {buffers_.back().data(), output.type, shape, workload.device});
   }
   execution_.prepare();
-  enqueue();
-  execution_.synchronize();
+  execution_.execute(execution_.queue().stream());
+  execution_.prepare();  // again, if that has widened the code
 }
 
 NamedTensors BoundRun::outputs() {

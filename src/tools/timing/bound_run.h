@@ -14,6 +14,8 @@ class BoundRun {
            const ContextOptions& options);
 
   const std::shared_ptr<const runtime::Executable>& executable() const { return executable_; }
+  /// That which runs, and which an overflow may have widened.
+  const plan::Program& program() const { return execution_.executable().program(); }
   runtime::Execution& execution() { return execution_; }
   runtime::Queue& queue() const { return execution_.queue(); }
   void enqueue() { execution_.enqueue(queue().stream()); }

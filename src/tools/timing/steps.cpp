@@ -63,7 +63,7 @@ std::string precision_of(const plan::Program& program, const plan::Task& task, P
 }
 
 std::vector<TimedStep> time_within_runs(BoundRun& run, Precision precision) {
-  const plan::Program& program = run.executable()->program();
+  const plan::Program& program = run.program();
   return transformed(sample_steps(run, kRepetitions), [&](const auto& entry) {
     const plan::Task& task = program.tasks[entry.first];
     return TimedStep{entry.first,
@@ -93,7 +93,7 @@ std::string nodes_text(const plan::Task& task) {
 }
 
 std::vector<TimedStep> time_steps(BoundRun& run, Precision precision) {
-  const plan::Program& program = run.executable()->program();
+  const plan::Program& program = run.program();
   const runtime::Setting& setting = run.execution().setting();
   if (!setting.schedule) return time_within_runs(run, precision);
   const Bindings& sizes = setting.sizes;

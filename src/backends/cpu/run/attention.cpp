@@ -1,4 +1,6 @@
 // Attention a few queries at a time, so that their scores stay in the cache.
+#include <limits>
+
 #include "backends/cpu/run/product.h"
 #include "backends/cpu/run/simd.h"
 #include "base/tensor.h"
@@ -7,6 +9,7 @@ namespace taut::cpu {
 namespace {
 
 constexpr int64_t kBandRows = int64_t{8} * simd::kTileRows;
+constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 
 /// One operand with every size known.
 struct Heads {
@@ -109,12 +112,18 @@ class AttentionLaunch : public Launch {
     if (attention_.bias.present()) {
       const auto* bias =
           static_cast<const float*>(bias_.row(call, DataType::float32, batch, head, query));
-      for (int64_t key = 0; key < seen; ++key) scores[key] += bias[key * bias_.strides[3]];
+      // Nothing is at most NaN.
+      const auto hiding = static_cast<float>(attention_.hiding < 0 ? attention_.hiding : kNaN);
+      for (int64_t key = 0; key < seen; ++key) {
+        const float own = bias[key * bias_.strides[3]];
+        scores[key] = own <= hiding ? own : scores[key] + own;
+      }
     }
     const float total = simd::exponentiate_row(scores, seen);
     const float share = total == 0 ? 0 : 1 / total;
     for (int64_t key = 0; key < seen; ++key) scores[key] *= share;
     std::fill(scores + seen, scores + keys_, 0.0F);
+    if (total == 0 && attention_.unguarded) std::fill(scores, scores + keys_, kNaN);
   }
 
   void attend(const runtime::Call& call, int64_t batch, int64_t head, int64_t first,

@@ -14,6 +14,12 @@ struct LaunchSite {
   int threads = 1;
   std::atomic<int>* fault = nullptr;
   runtime::Group* group = nullptr;
+
+  /// The first fault stands, since later ones may follow from it.
+  void report(int tag) const {
+    int none = 0;
+    fault->compare_exchange_strong(none, tag);
+  }
 };
 
 class Launch : public runtime::Launch {

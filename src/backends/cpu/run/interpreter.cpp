@@ -1,5 +1,8 @@
 #include "backends/cpu/run/interpreter.h"
 
+#include <cmath>
+#include <limits>
+
 #include "base/tensor.h"
 #include "shape/intern.h"
 
@@ -50,6 +53,17 @@ void apply_real(const ir::FunctionRow& function, const void* a, const void* b, v
   if (function.gives_bool)
     return apply_scalar<Held>(function.real, a, b, static_cast<int64_t*>(result), count);
   apply_scalar<Held>(function.real, a, b, static_cast<Held*>(result), count);
+}
+
+bool overflows_half(const float* values, int64_t count) {
+  constexpr float kLeastOverflow = 65520;
+  int found = 0;
+  for (int64_t i = 0; i < count; ++i) {  // with no branch, so that it is vectorised
+    const float magnitude = std::abs(values[i]);
+    found |= static_cast<int>(magnitude >= kLeastOverflow) &
+             static_cast<int>(magnitude <= std::numeric_limits<float>::max());
+  }
+  return found != 0;
 }
 
 }  // namespace
@@ -136,6 +150,10 @@ void Interpreter::execute(int instruction, int64_t count) {
                    results_[code.operands[0]], result, count);
     case Kind::store:
       return store(operation, points);
+    case Kind::check:
+      if (overflows_half(static_cast<const float*>(results_[code.operands[0]]), points))
+        site_.report(-call_.tag);
+      return;
     case Kind::anchor:
       fail(ErrorCode::invalid_plan, "a loop has no contraction to read");
   }
@@ -217,7 +235,7 @@ void Interpreter::look_up(int instruction, int64_t count) {
     const int64_t index = given[lane];
     const bool valid = index >= -operation.extent && index < operation.extent;
     checked[lane] = !valid ? 0 : (index < 0 ? index + operation.extent : index);
-    if (!valid && matters) *site_.fault = call_.tag;
+    if (!valid && matters) site_.report(call_.tag);
   });
 }
 

@@ -23,6 +23,8 @@ Source AttentionSetting::describe(const Job& job, const std::string& header) con
   source.constant("kCausal", a.causal);
   source.constant("kHasBias", a.bias.present());
   source.constant("kBiasIsPerKey", a.bias.present() && a.bias.view.strides[2] == 0);
+  source.constant("kHiding", float_literal(static_cast<float>(a.hiding)));
+  source.constant("kUnguarded", a.unguarded);
   source.size_function("batch", a.batch);
   source.size_function("heads", a.heads);
   source.line("TAUT_DEVICE Index key_head(Index head) const {{ return quotient(head, {}); }}",

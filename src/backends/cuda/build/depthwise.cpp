@@ -39,7 +39,7 @@ void write_epilogue(Source& source, const Job& job, const loop::Convolution& con
              }));
   source.line(
       "TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector, const Lanes<Sum, "
-      "kLanes>& sums) const {{");
+      "kLanes>& sums, OverflowCheck& overflow) const {{");
   Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
   source.line("}}");
 }

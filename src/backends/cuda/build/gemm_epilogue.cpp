@@ -65,6 +65,7 @@ void GemmEpilogue::write(Source& source) const {
   write_rows(source, "kHasResidual", "residual", residual_);
   write_rows(source, "kHasResult", "result", result_);
   write_rows(source, "kHasCopy", "copy", copy_);
+  source.constant("kChecksResult", result_ >= 0 && is_checked(program_, code(result_)));
   write_finish(source);
 }
 
@@ -93,10 +94,9 @@ void GemmEpilogue::write_finish(Source& source) const {
   loop::Program placed = program_;
   operands_.place(placed, source, lanes);
   source.line(
-      "TAUT_DEVICE auto finish(Index matrix, Index row, Index vector, bool inside, Lanes<Sum, {0}> "
-      "sums, Lanes<Lanes<float, {0}>, 2> weights = {{}}, Lanes<Wide<Residual>, {0}> residual = "
-      "{{}}) "
-      "const {{",
+      "TAUT_DEVICE auto finish(Index matrix, Index row, Index vector, bool inside, "
+      "OverflowCheck& overflow, Lanes<Sum, {0}> sums, Lanes<Lanes<float, {0}>, 2> weights = {{}}, "
+      "Lanes<Wide<Residual>, {0}> residual = {{}}) const {{",
       lanes);
   Statements statements(source, placed, {.lanes = lanes, .movable_weights = true});
   for (int i = 0; i < length(vectors_); ++i) statements.name(vectors_[i], format("weights[{}]", i));

@@ -38,7 +38,7 @@ plan::Variant make(const Job& job, const GemmOperands& operands, WarpTile tile) 
   operands.place(epilogue, source, lanes);
   source.line(
       "TAUT_DEVICE void finish(Index matrix, Index row, Index vector, const Lanes<Sum, kLanes>& "
-      "sums) const {{");
+      "sums, OverflowCheck& overflow) const {{");
   Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
   source.line("}}");
 

@@ -54,6 +54,7 @@ class LoopWriter {
 
   KernelStep write() {
     source_.line("TAUT_DEVICE void run() const {{");
+    source_.line("  OverflowCheck overflow{{fault}};");
     place_thread();
     // All loads start at once, and those of weights before the previous kernel has ended.
     hoist_loads(true);

@@ -51,6 +51,7 @@ Source describe(const Job& job, const GemmOperands& operands, const loop::Packed
   source.line(
       "TAUT_DEVICE void finish(Index matrix, Index row, Index vector, Lanes<float, 1> sums) const "
       "{{");
+  source.line("  OverflowCheck overflow{{fault}};");
   Statements(source, epilogue, {.movable_weights = true}).print_all();
   source.line("}}");
   return source;

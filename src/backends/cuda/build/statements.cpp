@@ -15,6 +15,21 @@ int stored_value(const loop::Program& program, const Instruction& store) {
   return value.kind == Kind::saturate ? value.operands[0] : store.operands[0];
 }
 
+namespace {
+
+/// A check that need not tell infinities apart looks at the bits that are stored anyway.
+bool is_checked_by(const Instruction& store, const Instruction& check) {
+  return store.kind == Kind::store && store.type == DataType::float16 &&
+         check.kind == Kind::check && check.integer == 0 && check.operands == store.operands;
+}
+
+}  // namespace
+
+bool is_checked(const loop::Program& program, const Instruction& store) {
+  return std::ranges::any_of(program.code,
+                             [&](const Instruction& check) { return is_checked_by(store, check); });
+}
+
 std::string literal(const Instruction& constant) {
   if (constant.type == DataType::float32) return float_literal(static_cast<float>(constant.real));
   if (constant.type == DataType::float64)
@@ -91,14 +106,26 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
 std::string Statements::store(const Instruction& instruction, bool is_vector) {
   const std::string buffer = source_.output(instruction.buffer, instruction.type);
   const std::string value = lane_of(stored_value(program_, instruction));
+  const auto statement = [&](const std::string& stored) {
+    return is_checked(program_, instruction) ? format("overflow.add_rounded({});", stored)
+                                             : stored + ";";
+  };
   if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt) {
-    return format("store<{}>({} + {}, {});", *piece, buffer,
-                  source_.expression(instruction.position - lane_), per_lane(value));
+    return statement(format("store<{}>({} + {}, {})", *piece, buffer,
+                            source_.expression(instruction.position - lane_), per_lane(value)));
   }
   const std::string assignment =
       format("{}[{}] = narrow<{}>({})", buffer, source_.expression(instruction.position),
              short_name(instruction.type), value);
-  return (is_vector ? per_lane(assignment) : assignment) + ";";
+  return statement(is_vector ? per_lane(assignment) : assignment);
+}
+
+std::string Statements::check(const Instruction& instruction, bool is_vector) const {
+  std::string value = lane_of(instruction.operands[0]);
+  if (instruction.integer == 0) value = format("narrow<f16>({})", value);
+  return format("overflow.{}(each<{}>([&](int lane) {{ return {}; }}));",
+                instruction.integer == 0 ? "add_rounded" : "add", is_vector ? options_.lanes : 1,
+                value);
 }
 
 std::string Statements::value_of(const Instruction& instruction) {
@@ -145,6 +172,10 @@ void Statements::print(int instruction, const std::string& guard) {
   if (code.kind == Kind::store) {
     source_.line("  {}{}", guard.empty() ? "" : format("if ({}) ", guard),
                  store(code, is_vector(instruction)));
+  } else if (code.kind == Kind::check) {
+    const auto covers = [&](const Instruction& store) { return is_checked_by(store, code); };
+    if (std::ranges::none_of(program_.code, covers))
+      source_.line("  {}", check(code, is_vector(instruction)));
   } else if (code.kind == Kind::load) {
     source_.line("  const auto {} = {};", names_[instruction], load(code, is_vector(instruction)));
   } else {

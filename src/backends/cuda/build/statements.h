@@ -29,8 +29,8 @@ class Statements {
   void name(int instruction, std::string variable) { names_[instruction] = std::move(variable); }
   const std::string& name(int instruction) const { return names_[instruction]; }
 
-  /// Prints any instruction but a reduction. The anchor's value is the variable `sums`. A store
-  /// happens only under `guard`, if there is one.
+  /// Prints any instruction but a reduction. The anchor's value is the variable `sums`, and checks
+  /// go to `overflow`. A store happens only under `guard`, if there is one.
   void print(int instruction, const std::string& guard = "");
   /// Prints every instruction, as the body of an epilogue.
   void print_all();
@@ -43,6 +43,7 @@ class Statements {
   std::string conditions_of(const loop::Instruction& instruction);
   std::string load(const loop::Instruction& instruction, bool is_vector);
   std::string store(const loop::Instruction& instruction, bool is_vector);
+  std::string check(const loop::Instruction& instruction, bool is_vector) const;
   std::string per_lane(const std::string& value) const;
   /// The elements that one access may take, if the lanes are adjacent in memory.
   std::optional<int> contiguous_piece(const loop::Instruction& instruction) const;
@@ -58,6 +59,9 @@ class Statements {
 
 /// The instruction whose result a store takes. A store saturates by itself, two lanes at a time.
 int stored_value(const loop::Program& program, const loop::Instruction& store);
+
+/// Whether the store must hand the bits that it writes to `overflow`.
+bool is_checked(const loop::Program& program, const loop::Instruction& store);
 
 /// An instruction's constant, as C++.
 std::string literal(const loop::Instruction& constant);

@@ -1,9 +1,9 @@
 // What the attention kernels share. They work in base 2: scores are multiplied by log2(e).
 //
 // A Problem gives the types Element, Result and Index; the constants kDepth, kValueDepth, kCausal,
-// kHasBias, kBiasIsPerKey and kThreads; the functions batch, heads, queries, keys, scale and
-// result_factor; the rows query, key, value and result, each of (batch, head, position), where a
-// head is the query's; key_head(head); and bias(batch, head, query, key).
+// kHasBias, kBiasIsPerKey, kHiding, kUnguarded and kThreads; the functions batch, heads, queries,
+// keys, scale and result_factor; the rows query, key, value and result, each of (batch, head,
+// position), where a head is the query's; key_head(head); and bias(batch, head, query, key).
 #pragma once
 
 #include "functions.cuh"
@@ -19,7 +19,19 @@ TAUT_DEVICE float bias_in_base_2(float bias) {
 /// What to subtract from a row's scores. A row that has seen only minus infinity stays at zero.
 TAUT_DEVICE float row_shift(float largest) { return largest == -infinity() ? 0 : largest; }
 
-TAUT_DEVICE float row_scale(float total) { return total == 0 ? 0 : 1 / total; }
+/// `bias` is in base 2. One that hides takes the place of the score, even of a NaN.
+template <class Problem>
+TAUT_DEVICE float biased_score(float score, float scale, float bias) {
+  return Problem::kHiding < 0 && bias <= Problem::kHiding * fn::kLog2E ? bias
+                                                                       : fmaf(score, scale, bias);
+}
+
+/// What to multiply a row's sums by. With no weight at all they are zeros, which this keeps, or
+/// turns into NaN.
+template <class Problem>
+TAUT_DEVICE float row_scale(const Problem& p, float total) {
+  return total == 0 && (!Problem::kUnguarded || p.keys() == 0) ? 0 : 1 / total;
+}
 
 /// The queries of one block, and the keys that they see.
 template <class Problem, int kBlockRows>

@@ -57,8 +57,8 @@ TAUT_DEVICE void attention_scalar(const Problem& p) {
       const int row = ::min(block.first_row + warp_row + r, static_cast<int>(p.queries()) - 1);
       float score = -infinity();
       if (first + lane < block.visible_keys(p, row)) {
-        score = fmaf(scores[r], p.scale() * fn::kLog2E,
-                     bias_in_base_2(p.bias(block.batch, block.head, row, first + lane)));
+        score = biased_score<P>(scores[r], p.scale() * fn::kLog2E,
+                                bias_in_base_2(p.bias(block.batch, block.head, row, first + lane)));
       }
       const float most = combine_team<32, 1, P::kThreads>(
           fmaxf(score, largest[r]), [](float a, float b) { return fmaxf(a, b); });
@@ -85,8 +85,9 @@ TAUT_DEVICE void attention_scalar(const Problem& p) {
 
 #pragma unroll
   for (int r = 0; r < kRows; ++r) {
-    const float scale = p.result_factor() * row_scale(combine_team<32, 1, P::kThreads>(
-                                                total[r], [](float a, float b) { return a + b; }));
+    const float scale =
+        p.result_factor() * row_scale(p, combine_team<32, 1, P::kThreads>(
+                                             total[r], [](float a, float b) { return a + b; }));
     const int row = block.first_row + warp_row + r;
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) {

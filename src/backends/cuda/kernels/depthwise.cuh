@@ -4,7 +4,7 @@
 //
 // A Problem gives what build/window.h lists; the type Sum; kLanes channels a thread, a patch of
 // kPatchHeight by kPatchWidth, and kThreads; the functions images, channels, input and weights; and
-// finish(image, y, x, vector, sums), the epilogue for kLanes channels of a pixel.
+// finish(image, y, x, vector, sums, overflow), the epilogue for kLanes channels of a pixel.
 #pragma once
 
 #include "functions.cuh"
@@ -64,12 +64,13 @@ TAUT_DEVICE void depthwise(const Problem& p) {
     }
   }
 
+  OverflowCheck overflow{p.fault};
 #pragma unroll
   for (int row = 0; row < P::kPatchHeight; ++row) {
 #pragma unroll
     for (int x = 0; x < P::kPatchWidth; ++x) {
       if (first_y + row < p.result_height() && first_x + x < p.result_width()) {
-        p.finish(image, first_y + row, first_x + x, vector, sums[row][x]);
+        p.finish(image, first_y + row, first_x + x, vector, sums[row][x], overflow);
       }
     }
   }

@@ -3,11 +3,12 @@
 // channels-last image that TMA gathers a convolution's rows from.
 //
 // A Problem gives what build/gemm_operands.h lists, and kConfig, kBlocksK and kBandTiles. Its
-// epilogue is finish(matrix, row, pair, inside, sums, weights, residual), for two adjacent columns,
-// or for one where kN is odd. The kernel itself moves what matters most: kVectors, such as a bias,
-// that have a weight of the type Vector for each column; kHasResult and kHasCopy, outputs of the
-// type Stored with contiguous rows, which both get what `finish` returns; and kHasResidual, such an
-// input, whose type Residual is as wide. Any other load or store is in `finish`.
+// epilogue is finish(matrix, row, pair, inside, overflow, sums, weights, residual), for two
+// adjacent columns, or for one where kN is odd. The kernel itself moves what matters most:
+// kVectors, such as a bias, that have a weight of the type Vector for each column; kHasResult and
+// kHasCopy, outputs of the type Stored with contiguous rows, which both get what `finish` returns;
+// and kHasResidual, such an input, whose type Residual is as wide. With kChecksResult it checks
+// the result for overflow. Any other load, store or check is in `finish`.
 #pragma once
 
 #include "gemm_output.cuh"
@@ -39,7 +40,8 @@ TAUT_DEVICE void consume(Output output) {
       if (c.ping_pong && me.lane == 0) barrier_arrive(shared.turn(me.consumer ^ 1));
     });
     if constexpr (c.ping_pong) ring.skip(s.kSteps), turn_parity ^= 1;
-    output.end_tile(tile, sums);
+    OverflowCheck overflow{output.p.fault};
+    output.end_tile(tile, sums, overflow);
     if (!c.persistent) break;
   }
   output.end();

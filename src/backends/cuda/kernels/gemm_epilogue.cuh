@@ -61,19 +61,19 @@ TAUT_DEVICE void prefetch_weights(const P& p, Tile tile) {
 template <class P>
 TAUT_DEVICE Pair<P> finish_pair(const P& p, int matrix, int row, int column,
                                 const typename P::Sum* sums, const Weights<P>& weights,
-                                Pair<P> residual) {
+                                Pair<P> residual, OverflowCheck& overflow) {
   const int safe_row = ::min(row, static_cast<int>(p.m()) - 1);
   if constexpr (P::kN % 2 == 0) {
     const auto widened = each<2>(
         [&](int i) { return widen_all<typename P::Vector>(weights[i < P::kVectors ? i : 0]); });
     return narrow_all<typename P::Stored, Pair<P>>(
         p.finish(matrix, safe_row, ::min(column, P::kN - 2) / 2, row < p.m() && column < P::kN,
-                 {sums[0], sums[1]}, widened, widen_all<typename P::Residual>(residual)));
+                 overflow, {sums[0], sums[1]}, widened, widen_all<typename P::Residual>(residual)));
   } else {
 #pragma unroll
     for (int e = 0; e < 2; ++e)
       p.finish(matrix, safe_row, ::min(column + e, P::kN - 1), row < p.m() && column + e < P::kN,
-               {sums[e]});
+               overflow, {sums[e]});
     return {};
   }
 }

@@ -6,7 +6,7 @@
 //
 // A Problem gives what build/gemm_operands.h lists; kBands of 16 rows and kStrips of 32 columns for
 // a warp; a(matrix, row) or input(), and w(matrix, column), as addresses; and the epilogue,
-// finish(matrix, row, vector, sums), for kLanes columns.
+// finish(matrix, row, vector, sums, overflow), for kLanes columns.
 #pragma once
 
 #include "functions.cuh"
@@ -90,6 +90,7 @@ TAUT_DEVICE void gemm_mma(const P& p) {
     }
   }
 
+  OverflowCheck overflow{p.fault};
 #pragma unroll
   for (int i = 0; i < 2 * P::kBands; ++i) {
 #pragma unroll
@@ -98,7 +99,8 @@ TAUT_DEVICE void gemm_mma(const P& p) {
       if (top + 8 * i >= p.m() || (P::kN % kColumns != 0 && column >= P::kN)) continue;
       p.finish(matrix, top + 8 * i, column / P::kLanes, each<P::kLanes>([&](int lane) {
                  return sums[i / 2][(own + lane) / 2][i % 2 * 2 + (own + lane) % 2];
-               }));
+               }),
+               overflow);
     }
   }
 }

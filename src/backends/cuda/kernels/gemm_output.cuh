@@ -24,6 +24,7 @@ struct StagedOutput {
     Tile tile;
     int row;
     int offset;  ///< Of its columns in the tile.
+    OverflowCheck& overflow;
   };
 
   const P& p;
@@ -52,12 +53,12 @@ struct StagedOutput {
     for (int i = 0; P::kHasResidual && i < c.slots - 1; ++i) fetch_residual();
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Sums& sums) {
+  TAUT_DEVICE void end_tile(Tile tile, Sums& sums, OverflowCheck& overflow) {
 #pragma unroll
     for (int i = 0; i < c.row_blocks(); ++i) {
 #pragma unroll
       for (int n = 0; n < c.tile_n; n += kSlotColumns)
-        store_piece({&sums[i][n / 2], tile, tile.m + me.row(i), n});
+        store_piece({&sums[i][n / 2], tile, tile.m + me.row(i), n, overflow});
     }
   }
 
@@ -93,9 +94,10 @@ struct StagedOutput {
     for (int i = 0; i < 2 * kGroups; ++i) {
       // With one tile across, it is known here which columns lie past the edge.
       if (Schedule<P>::kColumns == 1 && n + i / 2 * 8 >= P::kN) continue;
-      pairs[i] = finish_pair(p, piece.tile.matrix, piece.row + me.lane / 4 + i % 2 * 8,
-                             n + i / 2 * 8 + me.lane % 4 * 2, piece.sums + 4 * first + 2 * i,
-                             kHolds ? held[offset / 8 + i / 2] : late[i / 2], pairs[i]);
+      pairs[i] =
+          finish_pair(p, piece.tile.matrix, piece.row + me.lane / 4 + i % 2 * 8,
+                      n + i / 2 * 8 + me.lane % 4 * 2, piece.sums + 4 * first + 2 * i,
+                      kHolds ? held[offset / 8 + i / 2] : late[i / 2], pairs[i], piece.overflow);
     }
   }
 
@@ -134,6 +136,7 @@ struct StagedOutput {
       for (int square = 0; square < kSquares; ++square)
         store_matrices(address(first + square),
                        each<4>([&](int i) { return pairs[4 * square + i]; }));
+      if constexpr (P::kChecksResult) piece.overflow.add_rounded(pairs);
     }
   }
 
@@ -205,7 +208,7 @@ struct DirectOutput {
     if constexpr (kLoadsEarly) load_residual(tile, 0);
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Sums& sums) {
+  TAUT_DEVICE void end_tile(Tile tile, Sums& sums, OverflowCheck& overflow) {
     if constexpr (c.split_k > 1) exchange_partial_sums(sums[0]);
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
@@ -214,11 +217,12 @@ struct DirectOutput {
       const Weights<P> weights =
           kHolds ? held[within / 2]
                  : load_weights<1>(p, tile, (s.rank * kGroups + within / 2) * 8)[0];
-      const Pair<P> pair =
-          finish_pair(p, tile.matrix, row(tile, i), column(tile, i),
-                      &sums[i / (2 * kGroups)][2 * within], weights, residual[i % kBatch]);
+      const Pair<P> pair = finish_pair(p, tile.matrix, row(tile, i), column(tile, i),
+                                       &sums[i / (2 * kGroups)][2 * within], weights,
+                                       residual[i % kBatch], overflow);
       if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
+      if constexpr (P::kChecksResult) overflow.add_rounded(pair);
     }
   }
 

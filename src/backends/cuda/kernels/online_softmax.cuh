@@ -36,7 +36,7 @@ struct OnlineSoftmax {
                                      block.batch, block.head,
                                      ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
                                      ::min(first_key + column, static_cast<int>(p.keys()) - 1)));
-        scores[i] = fmaf(scores[i], scale, bias);
+        scores[i] = biased_score<P>(scores[i], scale, bias);
       }
     }
     const bool may_be_cut = P::kCausal || p.keys() % kKeys != 0 || p.keys() == 0;
@@ -95,7 +95,7 @@ struct OnlineSoftmax {
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       float sum = total[h] + __shfl_xor_sync(~0U, total[h], 1);
-      const float scale = p.result_factor() * row_scale(sum + __shfl_xor_sync(~0U, sum, 2));
+      const float scale = p.result_factor() * row_scale(p, sum + __shfl_xor_sync(~0U, sum, 2));
       const int row = first_row + threadIdx.x % 32 / 4 + 8 * h;
       auto* result = p.result(block.batch, block.head, row);
 #pragma unroll

@@ -96,12 +96,14 @@ TAUT_DEVICE Lanes<Wide<T>, kCount> load(const T* address, bool wanted = true) {
       [&](int i) { return load_piece<Piece, kConstant>(address + i * kAligned, wanted); }));
 }
 
+/// Returns the bits that it has stored.
 template <int kAligned, class T, class Value, int kCount>
-TAUT_DEVICE void store(T* address, const Lanes<Value, kCount>& values) {
+TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
   using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
   const auto pieces = narrow_all<T, Lanes<Piece, kCount / kAligned>>(values);
 #pragma unroll
   for (int i = 0; i < kCount / kAligned; ++i) reinterpret_cast<Piece*>(address)[i] = pieces[i];
+  return pieces;
 }
 
 /// How a kernel meets its neighbours. From Hopper on, it may start once every block of the one
@@ -146,7 +148,7 @@ struct Link {
   }
 };
 
-/// Where a kernel reports an index out of range.
+/// Where a kernel reports an index out of range, or an overflow.
 struct Fault {
   int* word;
   i64 tag;
@@ -157,6 +159,40 @@ struct Fault {
     if (index >= -size && index < size) return static_cast<Index>(index < 0 ? index + size : index);
     if (matters) *word = static_cast<int>(tag);
     return 0;
+  }
+};
+
+/// Keeps the largest magnitude that a thread rounds to float16, and tests it once, when it ends.
+/// Both kinds of maximum pass over NaN.
+struct OverflowCheck {
+  const Fault& fault;
+  u32 largest_pair = 0;
+  float largest_finite = 0;
+
+  /// Takes any infinity for an overflow. On Hopper it is one instruction for four values.
+  template <class Halves>
+  TAUT_DEVICE void add_rounded(const Halves& halves) {
+    Lanes<u32, (sizeof halves + 3) / 4> pairs = {};
+    memcpy(&pairs, &halves, sizeof halves);
+#pragma unroll
+    for (const u32 pair : pairs.at) {
+      asm volatile("{ .reg .b32 size; abs.f16x2 size, %1; max.f16x2 %0, %0, size; }"
+                   : "+r"(largest_pair)
+                   : "r"(pair));
+    }
+  }
+
+  template <int kCount>
+  TAUT_DEVICE void add(const Lanes<float, kCount>& values) {
+#pragma unroll
+    for (const float x : values.at)  // the product makes NaN of an infinity
+      largest_finite = fmaxf(largest_finite, fabsf(fmaf(x, 0, x)));
+  }
+
+  TAUT_DEVICE ~OverflowCheck() {
+    // Adding 1 to an exponent of all ones carries into the sign.
+    if (((largest_pair + 0x04000400) & 0x80008000) != 0 || largest_finite >= 65520)
+      *fault.word = -static_cast<int>(fault.tag);
   }
 };
 

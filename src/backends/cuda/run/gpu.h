@@ -39,6 +39,9 @@ class Gpu : public runtime::Backend {
 /// What a launch may use besides its call.
 struct LaunchSite {
   CUstream stream = nullptr;
+  /// A call reports in the word that its tag picks, so the faults that follow from one do not hide
+  /// it.
+  static constexpr int kFaultWords = 1024;
   int* fault = nullptr;
   /// A cuDNN handle that only this queue uses, made on demand.
   std::shared_ptr<void>* cudnn = nullptr;

@@ -1,6 +1,8 @@
 // Streams, events and CUDA graphs.
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "backends/cuda/run/gpu.h"
@@ -126,17 +128,18 @@ class Queue : public runtime::Queue {
       TAUT_CU(cuStreamCreate, &created, CU_STREAM_NON_BLOCKING);
       stream->reset(created);
     }
-    for (Owned<CUevent>* event : {&start_, &stop_, &done_}) {
+    for (Owned<CUevent>* event : {&start_, &stop_, &followed_, &led_}) {
       CUevent created = nullptr;
       TAUT_CU(cuEventCreate, &created,
-              event == &done_ ? CU_EVENT_DISABLE_TIMING : CU_EVENT_DEFAULT);
+              event == &start_ || event == &stop_ ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING);
       event->reset(created);
     }
     // In host memory that the GPU can write, so that looking at it costs no copy.
     void* word = nullptr;
-    TAUT_CU(cuMemHostAlloc, &word, sizeof(int), CU_MEMHOSTALLOC_DEVICEMAP);
+    TAUT_CU(cuMemHostAlloc, &word, LaunchSite::kFaultWords * sizeof(int),
+            CU_MEMHOSTALLOC_DEVICEMAP);
     fault_.reset(word);
-    *fault() = 0;
+    std::fill_n(fault(), LaunchSite::kFaultWords, 0);
   }
 
   void run(std::span<const Call> calls, Stream stream) override {
@@ -163,12 +166,28 @@ class Queue : public runtime::Queue {
     if (waits) TAUT_CU(cuStreamSynchronize, native(stream));
   }
 
-  // A kernel may be writing it, so a 0 is not written back.
-  int take_fault() override { return *fault() == 0 ? 0 : std::exchange(*fault(), 0); }
+  int take_fault() override {
+    static constexpr std::array<int, LaunchSite::kFaultWords> kNone{};
+    if (std::memcmp(fault(), kNone.data(), sizeof kNone) == 0) return 0;
+    int first = 0;
+    for (int& word : std::span(fault(), LaunchSite::kFaultWords)) {
+      if (word == 0) continue;  // a kernel may be writing it, so a 0 is not written back
+      const int tag = std::exchange(word, 0);
+      if (first == 0 || std::abs(tag) < std::abs(first)) first = tag;
+    }
+    return first;
+  }
+
   Stream stream() const override { return {stream_.get()}; }
 
-  void follow(Stream other) override { order(native(other), stream_.get()); }
-  void lead(Stream other) override { order(stream_.get(), native(other)); }
+  void follow(Stream other) override { order(native(other), stream_.get(), followed_.get()); }
+  void lead(Stream other) override { order(stream_.get(), native(other), led_.get()); }
+
+  void resume(Stream other) override {
+    if (native(other) == stream_.get()) return;
+    const ContextScope scope(gpu_.context());
+    TAUT_CU(cuStreamWaitEvent, native(other), followed_.get(), 0);
+  }
 
   void wait() override {
     const SetupScope scope(gpu_.context());
@@ -215,11 +234,11 @@ class Queue : public runtime::Queue {
  private:
   int* fault() const { return static_cast<int*>(fault_.get()); }
 
-  void order(CUstream first, CUstream second) const {
+  void order(CUstream first, CUstream second, CUevent event) const {
     if (first == second) return;
     const ContextScope scope(gpu_.context());
-    TAUT_CU(cuEventRecord, done_.get(), first);
-    TAUT_CU(cuStreamWaitEvent, second, done_.get(), 0);
+    TAUT_CU(cuEventRecord, event, first);
+    TAUT_CU(cuStreamWaitEvent, second, event, 0);
   }
 
   const Gpu& gpu_;
@@ -229,7 +248,8 @@ class Queue : public runtime::Queue {
   Owned<CUstream> capture_stream_{nullptr, TAUT_IMPORT(driver(), cuStreamDestroy)};
   Owned<CUevent> start_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
   Owned<CUevent> stop_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
-  Owned<CUevent> done_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+  Owned<CUevent> followed_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
+  Owned<CUevent> led_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
   Owned<void*> fault_{nullptr, TAUT_IMPORT(driver(), cuMemFreeHost)};
   runtime::Memory eviction_buffer_;
   std::shared_ptr<void> cudnn_;

@@ -1,0 +1,68 @@
+// Runs that wait for their results, and so can be made again after an overflow.
+#include <cmath>
+#include <utility>
+
+#include "base/tensor.h"
+#include "runtime/execution.h"
+#include "runtime/widener.h"
+
+namespace taut::runtime {
+
+void Execution::execute(Stream stream) {
+  if (queue_->is_capturing(stream))
+    fail(ErrorCode::unsupported, "a run that is captured never completes; use enqueue");
+  widen_until_finite(may_repeat(), [&] {
+    enqueue(stream);
+    synchronize();
+  });
+}
+
+void Execution::widen_until_finite(bool may_repeat, const std::function<void()>& attempt) {
+  Widener* const widener = may_repeat ? original_->widener() : nullptr;
+  if (widener == nullptr) return attempt();
+  for (int attempts = 0;; ++attempts) {
+    try {
+      return attempt();
+    } catch (const Error& error) {
+      // A callback may have thrown it, for another context.
+      if (error.code() != ErrorCode::overflow || overflowed_task_ < 0) throw;
+    }
+    const plan::Task& task = executable_->program().tasks[std::exchange(overflowed_task_, -1)];
+    if (has_infinite_input()) break;
+    change_code(widener->widen(*executable_, task, attempts));
+  }
+  // A GPU takes such an infinity for an overflow in every layer, and one bad request must not slow
+  // all later ones.
+  const auto usual = executable_;
+  change_code(widener->widest());
+  const auto go_back = [&](void*) { usual_ = usual; };
+  const std::unique_ptr<void, decltype(go_back)> go_back_at_exit(this, go_back);
+  attempt();
+}
+
+bool Execution::has_infinite_input() const {
+  return std::ranges::any_of(axis_range(0, ports_.input_count()), [&](int number) {
+    const DataType type = ports_.port(number).type.element;
+    const std::optional<Shape>& shape = ports_.shape(number);
+    if (!is_real(type) || !shape || ports_.state_of(number) >= 0) return false;
+    const Tensor input =
+        download({ports_.addresses()[number], type, *shape, executable_->device()});
+    return std::ranges::any_of(to_reals(input), [](double x) { return std::isinf(x); });
+  });
+}
+
+void Execution::change_code(std::shared_ptr<const Executable> executable) {
+  forget_schedules();
+  if (runner_) {
+    std::ranges::fill(results_, std::nullopt);
+    held_.clear();
+    auto runner = std::make_unique<ScriptRunner>(*executable, *queue_, options_.allocator);
+    runner->take_over(*runner_);
+    runner_ = std::move(runner);
+  }
+  if (watch_) watch_->change_program(executable->program());
+  overflowed_task_ = -1;
+  executable_ = std::move(executable);
+}
+
+}  // namespace taut::runtime

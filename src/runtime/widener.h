@@ -1,0 +1,47 @@
+#pragma once
+
+#include <mutex>
+
+#include "plan/widening.h"
+#include "runtime/executable.h"
+
+namespace taut::runtime {
+
+/// Makes an engine's code again with more of it in float32, after a tensor has outgrown float16.
+/// The engine's contexts share it.
+class Widener {
+ public:
+  using Build = plan::Target (*)(const plan::Contents& contents, Device device,
+                                 const plan::Program& old, const plan::Widening& widening);
+  using Code = std::shared_ptr<const Executable>;
+
+  /// The runtime has no builder of its own, so that library hands this over when it is loaded.
+  static bool enable(Build build) noexcept;
+  /// Null for a plan that cannot overflow, or cannot be widened.
+  static std::unique_ptr<Widener> make(const plan::Contents& contents, const Executable& original);
+
+  Widener(plan::Contents contents, const Executable& original);
+
+  /// Null until something has been widened.
+  Code latest() const;
+  /// Code in which `task` of `failed` does not overflow, or any that another context has made
+  /// since. The more `attempts` a run has already had, the more of what follows the task is widened
+  /// too.
+  Code widen(const Executable& failed, const plan::Task& task, int attempts);
+  /// Code that narrows no activation. It does not become the latest.
+  Code widest();
+
+ private:
+  Code build(const plan::Widening& widening) const;
+
+  plan::Contents contents_;
+  const Executable& original_;
+  mutable std::mutex mutex_;
+  plan::Widening widening_;
+  Code latest_, widest_;
+};
+
+/// Such as `tensor "y" (from "conv", "relu")`.
+std::string describe_result(const plan::Program& program, const plan::Task& task);
+
+}  // namespace taut::runtime
