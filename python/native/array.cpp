@@ -1,6 +1,9 @@
 // Tensors, to and from DLPack.
 #include "base/element.h"
 #include "base/error.h"
+#include "base/hash.h"
+#include "base/lists.h"
+#include "base/parallel.h"
 #include "base/tensor.h"
 #include "library.h"
 #include "runtime/ports.h"
@@ -78,6 +81,34 @@ nb::ndarray<nb::array_api> to_dlpack(const nb::pointer_and_handle<Array>& array)
           view.device.index};
 }
 
+/// Of each array's elements. Threads share the work by blocks, since one array may be most of it.
+std::vector<std::uint64_t> checksums(const std::vector<Array>& arrays) {
+  constexpr int64_t kBlockBytes = 1 << 20;
+  constexpr int64_t kTaskBytes = 4 * kBlockBytes;
+  struct Block {
+    int array;
+    std::string_view bytes;
+    std::uint64_t hash = 0;
+  };
+  const auto tensors = transformed(arrays, [](const Array& array) { return array.tensor(); });
+  std::vector<Block> blocks;
+  int64_t total = 0;
+  for (int i = 0; i < length(tensors); ++i) {
+    const int64_t size = tensors[i].bytes();
+    const std::string_view bytes(static_cast<const char*>(tensors[i].data()), size);
+    for (int64_t first = 0; first < size; first += kBlockBytes)
+      blocks.push_back({i, bytes.substr(first, kBlockBytes)});
+    total += size;
+  }
+  const int64_t grain = 1 + length(blocks) / (1 + total / kTaskBytes);
+  parallel_for(length(blocks), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) blocks[i].hash = hash_bytes(blocks[i].bytes);
+  });
+  std::vector<std::string> hashes(arrays.size());
+  for (const Block& block : blocks) hashes[block.array] += format("{:016x}", block.hash);
+  return transformed(hashes, [](const std::string& text) { return hash_bytes(text); });
+}
+
 }  // namespace
 
 bool read_view(const nb::dlpack::dltensor& tensor, TensorView& view) {
@@ -132,6 +163,7 @@ DataType data_type(std::string_view name) {
 }
 
 void add_arrays(nb::module_& module) {
+  module.def("checksums", &checksums, WithoutGil());
   nb::class_<Array>(module, "Array")
       .def_static("of", &Array::from)
       .def_static(
