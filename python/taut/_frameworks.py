@@ -39,10 +39,10 @@ def varying_axes(options: BuildOptions) -> dict[str, list[int]]:
 
 
 def torch_backend(
-    module: Any, example_inputs: Sequence[Any], options: BuildOptions | None = None
+    module: Any, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
     """What `torch.compile` knows as "taut" once the package is installed. `options` are those of
-    `taut.build`."""
+    `taut.build`, and `freezing`: True promises that no parameter or buffer will change."""
     from ._torch.backend import compile_graph
 
     return compile_graph(module, example_inputs, options)

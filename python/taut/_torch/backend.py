@@ -1,8 +1,8 @@
 """What `torch.compile(model, backend="taut")` calls."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
 
 import torch
 from functorch.compile import make_boxed_func
@@ -15,21 +15,33 @@ from .converter import decompositions, traced
 from .dividing import divide, read_literals_directly, supported_nodes
 from .piece import Piece
 from .sizes import is_symbolic
+from .weights import choose_stamper, refuse_quantized_inputs, versions
 from .whole import keep_whole
 
 
-def _compile_functional(module: GraphModule, _: Sequence[Any], options: BuildOptions) -> Any:
+def _compile_functional(
+    module: GraphModule, _: Sequence[Any], options: BuildOptions, freezing: bool
+) -> Any:
     graph = module.graph
     read_literals_directly(graph)
     inputs = graph.find_nodes(op="placeholder")
     facts = torch._guards.TracingContext.get().fw_metadata
     fixed = [at for at in facts.static_input_indices if not facts.input_info[at].mutates_data]
-    weights = {inputs[at] for at in fixed} | set(graph.find_nodes(op="get_attr"))
     symbols = {traced(node).node.expr: node for node in inputs if is_symbolic(traced(node))}
     devices = [traced(node).device for node in graph.nodes if hasattr(traced(node), "device")]
     device = next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
+    weights = set(graph.find_nodes(op="get_attr"))  # literals, which nothing else can reach
+    if stamper := choose_stamper(device, freezing):
+        weights.update(inputs[at] for at in fixed)
+    elif fixed:
+        refuse_quantized_inputs(options)
     make_piece = functools.partial(
-        Piece, weights=weights, symbols=symbols, device=device, options=options
+        Piece,
+        weights=weights,
+        stamper=stamper or versions,
+        symbols=symbols,
+        device=device,
+        options=options,
     )
     divided = divide(graph, supported_nodes(graph, device), make_piece)
     return make_boxed_func(GraphModule(module, divided).forward)
@@ -40,10 +52,15 @@ def _leave(module: GraphModule, _: Sequence[Any]) -> Any:
 
 
 def compile_graph(
-    module: GraphModule, example_inputs: Sequence[Any], options: BuildOptions | None = None
+    module: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
 ) -> Callable[..., Any]:
-    """`options` are those of `taut.build`."""
-    make_config(options or {})  # mistakes show now, and not in the first run
+    """`options` are those of `taut.build`, and `freezing`."""
+    given = dict(options or {})
+    freezing = given.pop("freezing", False)
+    if not isinstance(freezing, bool):
+        raise TypeError(f"option freezing is True or False, not {freezing!r}")
+    build_options = cast(BuildOptions, given)
+    make_config(build_options)  # mistakes show now, and not in the first run
     values = [
         node.meta.get("example_value") for node in module.graph.nodes if node.op != "placeholder"
     ]
@@ -54,7 +71,7 @@ def compile_graph(
         )
         return module.forward
     keep_whole(module)
-    infer = functools.partial(_compile_functional, options=options or {})
+    infer = functools.partial(_compile_functional, options=build_options, freezing=freezing)
     backend = aot_autograd(
         inference_compiler=infer, fw_compiler=_leave, decompositions=decompositions()
     )

@@ -72,6 +72,12 @@ def tensors_read(node: Node) -> list[Node]:
     return [source for source in node.all_input_nodes if not is_number(source)]
 
 
+def operands_of(nodes: list[Node]) -> list[Node]:
+    """The tensors that they read from other nodes."""
+    read, members = dict.fromkeys(x for node in nodes for x in tensors_read(node)), set(nodes)
+    return [node for node in read if node not in members]
+
+
 class Converter:
     def __init__(self) -> None:
         self.network = Network()

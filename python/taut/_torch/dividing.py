@@ -1,4 +1,8 @@
-"""Divides a graph between Taut and PyTorch."""
+"""Divides a graph between Taut and PyTorch.
+
+A network has values, and no strides or shared memory. So a view never leaves one: each side makes
+the views that it reads, from their base. What PyTorch sees then aliases as it would without Taut.
+"""
 
 import operator
 from collections.abc import Callable
@@ -9,24 +13,29 @@ from torch.fx import Graph, Node
 from torch.utils._pytree import tree_leaves
 
 from .._process import logger
-from .converter import is_number, tensors_read, traced, why_unsupported
+from .converter import is_number, operands_of, tensors_read, traced, why_unsupported
 from .piece import Piece
+from .strides import is_dense
 
 _ATEN = torch.ops.aten
 
 
 def _is_view(node: Node) -> bool:
-    return node.target in (operator.getitem, _ATEN._unsafe_view.default) or getattr(
-        node.target, "is_view", False
-    )
+    if node.target is operator.getitem:
+        return _is_view(node.all_input_nodes[0])
+    return node.target is _ATEN._unsafe_view.default or getattr(node.target, "is_view", False)
 
 
-def _reason(node: Node, device: torch.device) -> str:
+def _reason(node: Node, device: torch.device, is_exposed: bool) -> str:
     varying = [source for source in node.all_input_nodes if source.op != "get_attr"]
     tensors = tree_leaves([traced(each) for each in (node, *varying)])
     if any(isinstance(tensor, torch.Tensor) and tensor.device != device for tensor in tensors):
         return f"it has a tensor that is not on {device}"
-    return why_unsupported(node)
+    if reason := why_unsupported(node):
+        return reason
+    if is_exposed and not _is_view(node) and not all(map(is_dense, tree_leaves(traced(node)))):
+        return "its result is not dense"
+    return ""
 
 
 def read_literals_directly(graph: Graph) -> None:
@@ -42,20 +51,30 @@ def read_literals_directly(graph: Graph) -> None:
 
 def supported_nodes(graph: Graph, device: torch.device) -> set[Node]:
     ours = set()
-    strided = set()  # those whose memory PyTorch reads by strides and an offset
+    exposed = set()  # those whose memory PyTorch reads
     for node in reversed(graph.nodes):
-        if node.op != "call_function" or is_number(node):
+        if is_number(node):
             continue
-        if node in strided and _is_view(node):
-            strided.update(node.all_input_nodes)
-        elif node.target is not operator.getitem:
-            if reason := _reason(node, device):
+        is_item = node.target is operator.getitem
+        if node.op == "call_function" and not is_item:
+            if reason := _reason(node, device, node in exposed):
                 logger.info("%s (%s) is left to PyTorch: %s", node.name, node.target, reason)
-                strided.update(node.all_input_nodes if "as_strided" in str(node.target) else ())
             else:
                 ours.add(node)
                 ours.update(node.users if isinstance(traced(node), list | tuple) else ())
+        if not (node in ours or is_item) or (node in exposed and (is_item or _is_view(node))):
+            exposed.update(node.all_input_nodes)
     return ours
+
+
+def _copy_views_for_pytorch(graph: Graph, ours: set[Node]) -> None:
+    """Afterwards only Taut's nodes read Taut's views."""
+    for node in reversed([node for node in graph.nodes if node in ours and _is_view(node)]):
+        if readers := [user for user in node.users if user not in ours]:
+            with graph.inserting_after(node):
+                copy = graph.node_copy(node)
+            for reader in readers:
+                reader.replace_input_with(node, copy)
 
 
 def _live_nodes(graph: Graph, ours: set[Node]) -> list[Node]:
@@ -85,26 +104,30 @@ def _stages(nodes: list[Node], ours: set[Node]) -> list[tuple[list[Node], list[N
     return stages
 
 
+def _with_their_views(own: list[Node], nodes: list[Node], ours: set[Node]) -> list[Node]:
+    """Those of a stage that compute, and Taut's views that they read, whatever stage those have."""
+    members = {node for node in own if not _is_view(node)}
+    for node in reversed(nodes):
+        if node in members:
+            members.update(x for x in tensors_read(node) if x in ours and _is_view(x))
+    return [node for node in nodes if node in members]
+
+
 def divide(
     graph: Graph, ours: set[Node], make_piece: Callable[[list[Node], list[Node]], Piece]
 ) -> Graph:
     """A graph in which a `Piece`, made from nodes and results, stands for each stage of Taut's."""
-    while True:
-        nodes = _live_nodes(graph, ours)
-        stages = _stages(nodes, ours)
-        idle = {node for _, own in stages if all(map(_is_view, own)) for node in own}
-        if not idle:
-            break
-        ours = ours - idle  # views cost PyTorch nothing
-    live, divided = set(nodes), Graph()
+    _copy_views_for_pytorch(graph, ours)
+    nodes = _live_nodes(graph, ours)
+    stages = [(theirs, _with_their_views(own, nodes, ours)) for theirs, own in _stages(nodes, ours)]
+    wanted = {source for node in nodes if node not in ours for source in node.all_input_nodes}
+    wanted.update(source for _, own in stages for source in operands_of(own))
+    divided = Graph()
     copies: dict[Node, Any] = {}
     for theirs, own in stages:
         for node in theirs:
             copies[node] = divided.node_copy(node, copies.__getitem__)
-            if node.target in (_ATEN.view.default, _ATEN._unsafe_view.default):
-                copies[node].target = _ATEN.reshape.default  # a piece's slices come back dense
-        outside = live.difference(own)
-        if results := [node for node in own if not outside.isdisjoint(node.users)]:
+        if results := [node for node in own if node in wanted]:
             piece = make_piece(own, results)
             operands = tuple(copies[node] for node in (*piece.operands, *piece.symbols.values()))
             call = divided.call_function(piece, operands)
