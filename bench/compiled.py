@@ -2,8 +2,9 @@
 
 python bench/compiled.py [CASE ...]
 
-On a GPU both are in fp16, and each is timed as one CUDA graph. On the CPU both are in fp32. With
---steps it times nothing, and compares the kernels that the two routes pick for sm_90.
+It is timed by default and with `freezing`. On a GPU all are in fp16, and each is timed as one CUDA
+graph, or with --calls as it is called from Python. On the CPU all are in fp32. With --steps it
+times nothing, and compares the kernels that frozen weights and the file lead to on sm_90.
 """
 
 import argparse
@@ -24,6 +25,7 @@ import zoo
 
 COMMAND = Path(taut.__file__).parent / "bin/taut"
 ROUNDS = 7
+MODES = {"default": {"freezing": False}, "frozen": {"freezing": True}}
 
 
 def replayer(run: Callable[[], Any]) -> Callable[[], None]:
@@ -47,20 +49,35 @@ def milliseconds(runs: list[Callable[[], Any]]) -> list[float]:
     return [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def compare_times(model: Any, inputs: list[Any], file: Path) -> str:
+def waiting(run: Callable[[], Any]) -> Callable[[], None]:
+    def run_and_wait() -> None:
+        run()
+        torch.cuda.synchronize()
+
+    return run_and_wait
+
+
+def compare_times(model: Any, inputs: list[Any], file: Path, replays: bool) -> str:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     options: taut.BuildOptions = {"precision": "fp16" if device == "cuda" else "fp32"}
     model, inputs = model.to(device), [x.to(device) for x in inputs]
-    routes = [
-        torch.compile(model, backend=taut.torch_backend, options=options),
-        taut.build(file, device=device, **options),
-    ]
+    modes = {
+        name: torch.compile(model, backend=taut.torch_backend, options={**options, **more})
+        for name, more in MODES.items()
+    }
     want = model(*inputs)
-    error = float((routes[0](*inputs) - want).norm() / want.norm())
+    errors = [float((route(*inputs) - want).norm() / want.norm()) for route in modes.values()]
+    routes = [taut.build(file, device=device, **options), *modes.values()]
     runs: list[Callable[[], Any]] = [functools.partial(route, *inputs) for route in routes]
-    runs[1]()
-    ours, theirs = milliseconds([replayer(run) if device == "cuda" else run for run in runs])
-    return f"{ours:9.3f} ms, from ONNX {theirs:9.3f} ms ({ours / theirs:.2f}), error {error:.1e}"
+    for run in runs * 2:
+        run()
+    if device == "cuda":
+        runs = [replayer(run) if replays else waiting(run) for run in runs]
+    theirs, *ours = milliseconds(runs)
+    return f"from ONNX {theirs:9.3f} ms" + "".join(
+        f", {name} {time:9.3f} ms ({time / theirs:.2f}, error {error:.1e})"
+        for name, time, error in zip(modes, ours, errors, strict=True)
+    )
 
 
 def steps_of(plan: taut.Plan, file: Path) -> collections.Counter[str]:
@@ -83,10 +100,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(zoo.YARDSTICK))
     parser.add_argument("--steps", action="store_true")
+    parser.add_argument("--calls", action="store_true")
     parser.add_argument("--models", type=Path, help="keeps the ONNX files")
     arguments = parser.parse_args()
     torch.backends.cudnn.allow_tf32 = False
-    compare = compare_steps if arguments.steps else compare_times
+    times = functools.partial(compare_times, replays=not arguments.calls)
+    compare = compare_steps if arguments.steps else times
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         for case in arguments.cases:
             torch.compiler.reset()
