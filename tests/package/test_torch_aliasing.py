@@ -88,6 +88,27 @@ def views_of_one_of_several_results(x, _):
     return [top.values, top.values[:, 0], top.indices.t(), top.indices]
 
 
+def attention_keeps_its_layout(x, _):
+    heads = x.view(1, x.shape[0], 2, 3).transpose(1, 2)
+    mixed = torch.nn.functional.scaled_dot_product_attention(heads, heads, heads)
+    return [mixed, mixed.transpose(1, 2).reshape(x.shape)]
+
+
+def a_shuffle_that_moves_nothing_still_copies(x, _):
+    return [torch.channel_shuffle(x[None], 1), torch.channel_shuffle(x[None], 2)]
+
+
+def give_an_input_other_memory(x, y):
+    x.data = x * y
+    return [x + 1]
+
+
+def read_an_input_late_and_then_change_it(x, y):
+    total = (y * 2).sort().values.exp().sort(0).values + x
+    x.zero_()
+    return [total]
+
+
 FUNCTIONS = [
     scale_a_view_after_a_branch,
     change_the_base_after_a_break,
@@ -102,6 +123,10 @@ FUNCTIONS = [
     change_a_result_through_its_view,
     views_of_what_pytorch_made,
     views_of_one_of_several_results,
+    attention_keeps_its_layout,
+    a_shuffle_that_moves_nothing_still_copies,
+    give_an_input_other_memory,
+    read_an_input_late_and_then_change_it,
 ]
 INPUTS = {
     "apart": lambda x: (x[0, :4, :6].clone(), x[1, :4, :6].clone()),
@@ -152,6 +177,14 @@ def test_results_alias_as_in_pytorch(function, dynamic, device):
 )
 def test_inputs_may_be_views_and_share_memory(function, inputs, device):
     compare(function, inputs, device)
+
+
+def test_a_view_of_a_parameter_that_the_graph_changes_stays_one(device):
+    weight = torch.nn.Parameter(torch.zeros(2, 3, device=device))
+    with Record(), torch.no_grad():
+        view = compiled(lambda: weight.add_(1).t())()
+        weight += 1
+    assert view.tolist() == [[2, 2]] * 3
 
 
 def test_a_returned_view_does_not_divide_the_plan(device):

@@ -73,6 +73,9 @@ def compile_graph(
     keep_whole(module)
     infer = functools.partial(_compile_functional, options=build_options, freezing=freezing)
     backend = aot_autograd(
-        inference_compiler=infer, fw_compiler=_leave, decompositions=decompositions()
+        inference_compiler=infer,
+        fw_compiler=_leave,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
     )
     return backend(module, example_inputs)

@@ -117,6 +117,7 @@ class Converter:
     def _expect_plain(like: torch.Tensor) -> None:
         expect(like.layout == torch.strided, f"Taut has no {like.layout} tensors")
         expect(like.dtype in _ONNX_NUMBERS, f"Taut does not take {like.dtype} from PyTorch")
+        expect(not like.is_neg(), "Taut has no lazily negated tensors")
 
     def _checked(self, made: Operand | Value | None, like: torch.Tensor) -> Value:
         if made is None:

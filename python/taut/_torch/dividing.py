@@ -26,6 +26,10 @@ def _is_view(node: Node) -> bool:
     return node.target is _ATEN._unsafe_view.default or getattr(node.target, "is_view", False)
 
 
+def _mutates(node: Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
 def _reason(node: Node, device: torch.device, is_exposed: bool) -> str:
     varying = [source for source in node.all_input_nodes if source.op != "get_attr"]
     tensors = tree_leaves([traced(each) for each in (node, *varying)])
@@ -87,15 +91,18 @@ def _live_nodes(graph: Graph, ours: set[Node]) -> list[Node]:
 
 def _stages(nodes: list[Node], ours: set[Node]) -> list[tuple[list[Node], list[Node]]]:
     """PyTorch's and Taut's nodes, by turns. A node's stage is the most times that any path to it
-    has left Taut. PyTorch's keep their order, and so the order of their random numbers."""
+    has left Taut. PyTorch's keep their order, and so the order of their random numbers. Nothing
+    moves past a node that changes an input."""
     numbers: dict[Node, int] = {}
     stages: list[tuple[list[Node], list[Node]]] = []
-    last_impure = 0
+    last_impure = last_mutation = 0
     for node in nodes:
         if node in ours:
-            number = max((numbers[source] for source in tensors_read(node)), default=0)
+            number = max([last_mutation, *(numbers[source] for source in tensors_read(node))])
+        elif _mutates(node):
+            number = last_mutation = len(stages) if stages[-1][1] else len(stages) - 1
         else:
-            number = max((numbers[x] + (x in ours) for x in node.all_input_nodes), default=0)
+            number = max([last_mutation, *(numbers[x] + (x in ours) for x in node.all_input_nodes)])
             if node.is_impure():
                 number = last_impure = max(number, last_impure)
         numbers[node] = number

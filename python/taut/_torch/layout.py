@@ -65,6 +65,13 @@ def split(c: Converter, x: Operand, sizes: Any, dim: int = 0) -> list[Value]:
     return c.ops(len(sizes), "Split", x, sizes, axis=dim)
 
 
+@converts("channel_shuffle")
+def shuffle_channels(c: Converter, x: Operand, groups: Any) -> Value:
+    """PyTorch's decomposition of it may return a view of `x`."""
+    grouped = c.reshape(x, [x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
+    return c.as_result(c.transpose(grouped, [0, 2, 1, *range(3, x.rank + 1)]))
+
+
 @converts("flip")
 def flip(c: Converter, x: Operand, axes: list[int]) -> Value:
     return c.op("Slice", x, [-1] * len(axes), [-(2**63)] * len(axes), axes, [-1] * len(axes))

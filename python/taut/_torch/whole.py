@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.nn import functional
 
 from .converter import RULES
 from .layers import attention, linear, nearest
+from .strides import inverse, permutation
 
 
 @torch.library.custom_op("taut::attention", mutates_args=())
@@ -37,6 +39,7 @@ def _attention_like(query: Any, key: Any, value: Any, *rest: Any) -> Any:
 
 def _attend(
     like: torch.dtype,
+    order: list[int] | None,
     query: Any,
     key: Any,
     value: Any,
@@ -49,7 +52,8 @@ def _attend(
     if attn_mask is not None and attn_mask.is_floating_point():
         attn_mask = attn_mask.to(like)
     parts = (part.to(like) for part in (query, key, value))
-    return _attention(*parts, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    result = _attention(*parts, attn_mask, dropout_p, is_causal, scale, enable_gqa)
+    return result.permute(order).contiguous().permute(inverse(order)) if order else result
 
 
 @torch.library.custom_op("taut::resize", mutates_args=())
@@ -71,6 +75,7 @@ def _resize_like(x: Any, size: Any, factors: Any, *_: Any) -> Any:
 
 def _interpolate(
     like: torch.dtype,
+    _: list[int] | None,
     input: Any,
     size: Any = None,
     scale_factor: Any = None,
@@ -103,9 +108,12 @@ _STAND_INS = {
 
 
 def keep_whole(module: GraphModule) -> None:
-    """A stand-in is first given the result's type, which autocast may have chosen."""
+    """A stand-in is first given the result's type, which autocast may have chosen, and its order in
+    memory, on which the views of it depend."""
     for node in module.graph.nodes:
         if node.op == "call_function" and node.target in _STAND_INS:
-            node.args = node.meta["example_value"].dtype, *node.args
+            like = node.meta["example_value"]
+            order = None if free_unbacked_symbols(like) else permutation(like)
+            node.args = like.dtype, order, *node.args
             node.target = _STAND_INS[node.target]
     module.recompile()
