@@ -9,7 +9,7 @@ from ._errors import Error
 from ._host import converted
 from ._kinds import Jax, Kind, NumPy, Own
 from ._native import Array
-from ._streamed import CuPy, Torch
+from ._streamed import CuPy, Streamed, Torch
 
 NUMPY = NumPy()
 _OTHER = Kind()
@@ -63,8 +63,8 @@ def as_arrays(values: Mapping[str, Any], dtypes: Mapping[str, str], what: str) -
     return arrays
 
 
-def lent(value: Any, device: str, least_bytes: int, what: str) -> Array:
-    """Memory that the caller gives Taut to write in."""
+def lent(value: Any, device: str, least_bytes: int, what: str, waits: bool = True) -> Array:
+    """Memory that the caller gives Taut to write in. If it `waits`, that may be on any stream."""
     with naming(what):
         kind = kind_of(value)
         array = kind.borrow(value)
@@ -72,4 +72,12 @@ def lent(value: Any, device: str, least_bytes: int, what: str) -> Array:
             raise Error(f"it must be writable, dense, aligned, and on {device}")
         if array.bytes < least_bytes:
             raise Error(f"it has {array.bytes} bytes, but needs {least_bytes}")
+    # A library hands out memory that its current stream may still be using.
+    if (
+        waits
+        and isinstance(kind, Streamed)
+        and device != "cpu"
+        and not kind.is_capturing(device, kind.stream(device))
+    ):
+        kind.settle(value)
     return array

@@ -12,6 +12,8 @@ from ._communicator import Communicator
 from ._errors import Error
 from ._host import to_numpy
 from ._kinds import Kind, MakeOutput
+from ._side_streams import SideRuns, streamed_kinds
+from ._streamed import Streamed
 from ._types import Shape, as_names
 
 OutputAllocator = Callable[[str, Shape, str], Any]
@@ -58,6 +60,8 @@ class Context:
         self._bound: Arrays = {}
         self._made: Arrays = {}
         self._leader: Kind | None = None
+        self._streamed: set[Streamed] = set()  # of the bound arrays, found with the leader
+        self._side_runs = SideRuns(signature.device)
         self._thread = ThreadPoolExecutor(1, "taut context")  # it starts on its first use
 
     def run(self, /, *arrays: Any, **named: Any) -> Arrays:
@@ -107,10 +111,12 @@ class Context:
     def unbind(self) -> None:
         self._native.unbind()
         self._bound, self._made, self._leader = {}, {}, None
+        self._side_runs.release()
 
     def _kind(self) -> Kind:
         """That of the outputs which are made for the bound arrays."""
         if self._leader is None:
+            self._streamed = streamed_kinds(self._bound.values())
             self._leader = leader(self._bound)[0]
         return self._leader
 
@@ -125,7 +131,7 @@ class Context:
 
         def make(name: str, shape: Shape, dtype: str) -> tuple[Any, int]:
             value, what = allocate(name, shape, dtype), f'the output allocator\'s "{name}"'
-            array = lent(value, device, 0, what)
+            array = lent(value, device, 0, what, waits=False)
             if (tuple(array.shape), array.dtype) != (shape, dtype):
                 raise Error(f"{what} is {array.dtype} {tuple(array.shape)}, not {dtype} {shape}")
             return value, array.address
@@ -138,19 +144,27 @@ class Context:
 
     def enqueue(self, stream: Any = None) -> None:
         """Starts a run of what is bound, and makes the outputs that are not. The stream is by
-        default the current one of the bound tensors' library, or else the context's own."""
-        if stream is None:
-            stream = self._kind().stream(self._signature.device)
+        default the current one of the bound tensors' library, or else the context's own. On any
+        other, the run waits for the current one's work so far, and keeps its arrays alive."""
+        current = self._kind().stream(self._signature.device)
+        stream = current if stream is None else stream
         handle = self.stream if stream is None else _handle(stream)
-        self._made = self._native.enqueue(self._output_maker(), handle)
+        make, side_runs = self._output_maker(), self._side_runs
+        if self._output_allocator or side_runs.is_beside(handle, self._streamed):
+            bound = list(self._bound.values())
+            self._made = side_runs.enqueue(self._native.enqueue, make, handle, bound)
+        else:
+            self._made = self._native.enqueue(make, handle)
 
     def synchronize(self) -> None:
         """Waits for the last run. Raises if a run since the last call met an index out of range."""
         self._native.synchronize()
+        self._side_runs.release()
 
     def output(self, name: str) -> Any:
         """What the last `enqueue` writes to: the bound array, a new one, or part of a state's. The
-        last two are waited for, unless their library has a current stream."""
+        last two are waited for, unless their library has a current stream; that is put after the
+        run."""
         signature = self._signature
         made: Any
         if name in signature.states:
@@ -159,6 +173,7 @@ class Context:
             made = self._bound.get(name, self._made.get(name))
         else:
             raise Error(f'no run has made an output "{name}"; the outputs are {signature.outputs}')
+        self._side_runs.hand_over(made)
         if not isinstance(made, _native.Array):
             return made
         kind = self._kind()

@@ -13,6 +13,9 @@ from ._process import device_index
 from ._tensor import Tensor
 from ._types import EXTRA_TYPES, PACKED_TYPES, Shape
 
+# Its two handles. It cannot capture, and to ask is an error while a blocking stream does.
+_LEGACY_STREAM = 0, 1
+
 
 class Streamed(Kind):
     """A library whose current stream orders both its work and the reuse of its memory. So a run on
@@ -39,6 +42,25 @@ class Streamed(Kind):
 
     def stream(self, device: str) -> int:
         return self.stream_finder(device)()
+
+    # These take a GPU, and the handle of any stream on it.
+
+    def is_capturing(self, device: str, stream: int) -> bool:
+        raise NotImplementedError
+
+    def record(self, device: str, stream: int) -> Any:
+        """An event after the stream's work so far. The host waits for it with `synchronize`."""
+        raise NotImplementedError
+
+    def wait(self, device: str, stream: int, event: Any) -> None:
+        """Puts the stream's later work after the event."""
+        raise NotImplementedError
+
+    def is_done(self, event: Any) -> bool:
+        raise NotImplementedError
+
+    def note_use(self, value: Any) -> None:
+        """Tells the allocator, if it can be told, that the current stream uses the array."""
 
 
 class Torch(Streamed):
@@ -98,6 +120,29 @@ class Torch(Streamed):
             return contextlib.nullcontext()
         return _later(self.torch.cuda.stream, self.torch.cuda.current_stream(device))
 
+    def _stream(self, device: str, handle: int) -> Any:
+        if handle in _LEGACY_STREAM:
+            return self.torch.cuda.default_stream(device)
+        return self.torch.cuda.ExternalStream(handle, device)
+
+    def is_capturing(self, device: str, stream: int) -> bool:
+        if stream in _LEGACY_STREAM:
+            return False
+        with self.torch.cuda.stream(self._stream(device, stream)):
+            return self.torch.cuda.is_current_stream_capturing()
+
+    def record(self, device: str, stream: int) -> Any:
+        return self._stream(device, stream).record_event()
+
+    def wait(self, device: str, stream: int, event: Any) -> None:
+        self._stream(device, stream).wait_event(event)
+
+    def is_done(self, event: Any) -> bool:
+        return event.query()
+
+    def note_use(self, value: Any) -> None:
+        value.record_stream(self.torch.cuda.current_stream(value.device))
+
 
 class CuPy(Streamed):
     def __init__(self) -> None:
@@ -148,6 +193,25 @@ class CuPy(Streamed):
                 yield
 
         return entered(self._current(device))
+
+    def is_capturing(self, device: str, stream: int) -> bool:
+        if stream in _LEGACY_STREAM:
+            return False
+        with self._on(device):
+            return self.cupy.cuda.runtime.streamIsCapturing(stream)
+
+    def record(self, device: str, stream: int) -> Any:
+        with self._on(device):
+            event = self.cupy.cuda.Event(disable_timing=True)
+            self.cupy.cuda.runtime.eventRecord(event.ptr, stream)
+        return event
+
+    def wait(self, device: str, stream: int, event: Any) -> None:
+        with self._on(device):
+            self.cupy.cuda.runtime.streamWaitEvent(stream, event.ptr)
+
+    def is_done(self, event: Any) -> bool:
+        return event.done
 
 
 @contextlib.contextmanager
