@@ -119,6 +119,7 @@ def test_dropped_inputs_are_held_until_the_run_is_over(library):
     del given
     others = [library.zeros(like) for _ in range(64)]
     assert held() is not None
+    side.synchronize()
     context.synchronize()
     assert held() is None
     small.check_lookup(outputs, inputs, library.read)

@@ -5,11 +5,12 @@ import gc
 import weakref
 
 import pytest
+from taut import Builder
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
-from taut._torch import backend  # noqa: E402
-from torch_backend import Record, compiled  # noqa: E402
+from taut._torch import weights  # noqa: E402
+from torch_backend import Record, check, compiled  # noqa: E402
 
 
 @pytest.fixture(params=["default", "inputs"])
@@ -18,7 +19,7 @@ def place(request, device, monkeypatch):
     if request.param == "inputs":
         if device != "cpu":
             pytest.skip("it is the default")
-        monkeypatch.setattr(backend, "choose_stamper", lambda *_: None)
+        monkeypatch.setattr(weights, "can_check", lambda _: False)
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     return device
 
@@ -139,6 +140,45 @@ def test_a_dropped_module_frees_its_weights(place):
         assert weight() is None
 
 
+def varied_layers():
+    torch.manual_seed(0)
+    twice = nn.BatchNorm2d(8)
+    model = nn.Sequential(
+        *(nn.Conv2d(3, 5, 1), nn.BatchNorm2d(5), nn.Conv2d(5, 8, 3), twice, nn.ReLU(), twice),
+        *(nn.BatchNorm2d(8, eps=0.5), nn.BatchNorm2d(8, affine=False), nn.GroupNorm(2, 8)),
+        *(nn.Flatten(), nn.Linear(32, 7), nn.BatchNorm1d(7), nn.LayerNorm(7), nn.Linear(7, 16)),
+    )
+    for tensor in model.state_dict().values():
+        if tensor.dim() == 1:
+            tensor.uniform_(0.5, 1.5)
+    return model.eval()
+
+
+def test_each_layer_gets_its_own_vectors(place):
+    model, x = varied_layers().to(place), torch.randn(2, 3, 4, 4, device=place)
+    assert check(model, [x], tolerance=1e-4).left == []
+    check(model, [x], precision="fp16", tolerance=0.02)
+    with torch.autocast(place, torch.float16):
+        check(model, [x], tolerance=0.02)
+    check(model.half(), [x.half()], tolerance=0.02)
+
+
+def test_vectors_that_are_inputs_join_their_layers_kernels(taut, root, monkeypatch):
+    if not (root / "build/lib/taut/cuda_build.so").exists():
+        pytest.skip("built without CUDA")
+    build = Builder.build
+
+    def build_for_both(builder, network, **options):
+        build(builder, network, precision="fp16", targets=["sm_90"]).save(taut.folder / "plan")
+        return build(builder, network, **options)
+
+    monkeypatch.setattr(Builder, "build", build_for_both)
+    monkeypatch.setattr(weights, "can_check", lambda _: False)
+    layers = [(nn.Conv2d(16, 16, 1), nn.BatchNorm2d(16), nn.ReLU()) for _ in range(2)]
+    check(nn.Sequential(*layers[0], *layers[1]).eval(), [torch.randn(2, 16, 8, 8)])
+    assert "conv add multiply relu" in taut("inspect", "plan").stdout
+
+
 def test_frozen_weights_are_constants(device):
     model, x = make(device)
     with Record() as record, torch.no_grad(), torch.backends.cudnn.flags(allow_tf32=False):
@@ -157,7 +197,7 @@ def test_weights_that_are_inputs_cannot_be_quantized(device, monkeypatch):
         got = compiled(model, weight_dtype="int8", freezing=True)(x)
         assert 1e-4 < (got - model(x)).abs().max() < 0.03
     if device == "cpu":
-        monkeypatch.setattr(backend, "choose_stamper", lambda *_: None)
+        monkeypatch.setattr(weights, "can_check", lambda _: False)
     with Record(), torch.no_grad(), pytest.raises(Exception, match='add "freezing": True'):
         compiled(model, weight_dtype="int8")(x)
 

@@ -15,7 +15,7 @@ from .converter import decompositions, traced
 from .dividing import divide, read_literals_directly, supported_nodes
 from .piece import Piece
 from .sizes import is_symbolic
-from .weights import choose_stamper, refuse_quantized_inputs, versions
+from .weights import classify
 from .whole import keep_whole
 
 
@@ -30,18 +30,10 @@ def _compile_functional(
     symbols = {traced(node).node.expr: node for node in inputs if is_symbolic(traced(node))}
     devices = [traced(node).device for node in graph.nodes if hasattr(traced(node), "device")]
     device = next((each for each in devices if each.type == "cuda"), torch.device("cpu"))
-    weights = set(graph.find_nodes(op="get_attr"))  # literals, which nothing else can reach
-    if stamper := choose_stamper(device, freezing):
-        weights.update(inputs[at] for at in fixed)
-    elif fixed:
-        refuse_quantized_inputs(options)
+    literals = set(graph.find_nodes(op="get_attr"))
+    weights = classify({inputs[at] for at in fixed}, literals, device, options, freezing)
     make_piece = functools.partial(
-        Piece,
-        weights=weights,
-        stamper=stamper or versions,
-        symbols=symbols,
-        device=device,
-        options=options,
+        Piece, weights=weights, symbols=symbols, device=device, options=options
     )
     divided = divide(graph, supported_nodes(graph, device), make_piece)
     return make_boxed_func(GraphModule(module, divided).forward)

@@ -9,9 +9,10 @@ import dataclasses
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
+from torch.fx import Node
 
 from .. import _native
 from .._arrays import as_array
@@ -27,12 +28,20 @@ Build = Callable[[Sequence[Any], list[int]], Built]
 _MOST_CHANGES = 2
 
 
-def versions(weights: list[torch.Tensor]) -> Sequence[object]:
+class Weights(NamedTuple):
+    """A graph's parameters, buffers and literals."""
+
+    constants: set[Node]
+    stamper: Stamper
+    inputs: set[Node]
+
+
+def _versions(weights: list[torch.Tensor]) -> Sequence[object]:
     """Reads no weight, and so misses some changes."""
     return [(x.data_ptr(), 0 if x.is_inference() else x._version) for x in weights]
 
 
-def checksums(weights: list[torch.Tensor]) -> Sequence[object]:
+def _checksums(weights: list[torch.Tensor]) -> Sequence[object]:
     return _native.checksums([as_array(_in_memory_order(x)) for x in weights])
 
 
@@ -40,15 +49,27 @@ def _in_memory_order(weight: torch.Tensor) -> torch.Tensor:
     return weight if weight.is_contiguous() else weight.permute(weight.dim_order())
 
 
-def choose_stamper(device: torch.device, freezing: bool) -> Stamper | None:
-    """None if the weights must be inputs: to learn a checksum from a GPU, a call would wait."""
-    if freezing:
-        return versions
-    return checksums if device.type == "cpu" else None
+def can_check(device: torch.device) -> bool:
+    """To learn a checksum from a GPU, a call would have to wait."""
+    return device.type == "cpu"
 
 
-def refuse_quantized_inputs(options: BuildOptions) -> None:
-    """For weights that are inputs."""
+def classify(
+    tensors: set[Node],
+    literals: set[Node],
+    device: torch.device,
+    options: BuildOptions,
+    freezing: bool,
+) -> Weights:
+    """`tensors` are the parameters and buffers. Nothing but the graph can reach its `literals`."""
+    if freezing or can_check(device):
+        return Weights(tensors | literals, _versions if freezing else _checksums, set())
+    if tensors:
+        _refuse_quantizing(options)
+    return Weights(literals, _versions, tensors)
+
+
+def _refuse_quantizing(options: BuildOptions) -> None:
     precision = options.get("precision")
     if precision in ("int8", "fp8") or options.get("weight_dtype") is not None:
         option = f'precision "{precision}"' if precision in ("int8", "fp8") else "weight_dtype"
