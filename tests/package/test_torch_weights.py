@@ -54,6 +54,10 @@ def replace_data(model, _):
     model[0].weight.data = model[0].weight.data * 2
 
 
+def transpose_data(model, _):
+    model[0].weight.data = model[0].weight.data.mT
+
+
 def swap_two_elements(model, _):
     row = model[4].weight.data[-1]
     row[[-1, -2]] = row[[-2, -1]]
@@ -70,6 +74,7 @@ CHANGES = {
     "inference mode": (torch.inference_mode, load_state_dict),
     "assign": (torch.no_grad, lambda *given: load_state_dict(*given, assign=True)),
     "new data": (torch.no_grad, replace_data),
+    "new strides": (torch.no_grad, transpose_data),
     "swap": (torch.no_grad, swap_two_elements),
     "another owner": (torch.no_grad, write_through_dlpack),
 }

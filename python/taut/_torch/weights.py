@@ -42,7 +42,9 @@ def _versions(weights: list[torch.Tensor]) -> Sequence[object]:
 
 
 def _checksums(weights: list[torch.Tensor]) -> Sequence[object]:
-    return _native.checksums([as_array(_in_memory_order(x)) for x in weights])
+    """With the layouts, since PyTorch's guards may miss that a parameter's has changed."""
+    sums = _native.checksums([as_array(_in_memory_order(x)) for x in weights])
+    return [(value, x.dtype, x.shape, x.stride()) for value, x in zip(sums, weights, strict=True)]
 
 
 def _in_memory_order(weight: torch.Tensor) -> torch.Tensor:
