@@ -1,5 +1,8 @@
 // Plans, and building them.
+#include "ir/row_independence.h"
+#include "ir/text.h"
 #include "native.h"
+#include "plan/access.h"
 
 namespace taut::python {
 namespace {
@@ -76,6 +79,11 @@ void add_config(nb::module_& module) {
       });
 }
 
+void check_row_independence(const Plan& plan, std::int64_t max_rows) {
+  const plan::Contents& contents = PlanAccess::contents(plan);
+  ir::check_row_independence(*ir::parse(contents.graph, contents.weights), max_rows);
+}
+
 void add_plan(nb::module_& module) {
   nb::class_<Plan>(module, "Plan")
       .def_static("load",
@@ -110,6 +118,7 @@ void add_plan(nb::module_& module) {
       .def("ranks", &Plan::ranks)
       .def("weights", &Plan::weights)
       .def("is_stripped", &Plan::is_stripped)
+      .def("check_row_independence", check_row_independence, WithoutGil())
       .def("strip_weights", &strip_weights, WithoutGil())
       .def("refit_from", nb::overload_cast<const Plan&, const Network&>(&refit), WithoutGil())
       .def(
