@@ -1,4 +1,5 @@
 import json
+import socket
 import sys
 import threading
 import time
@@ -131,6 +132,18 @@ def test_limits_are_stated(server):
     refused = [body for status, body in (each.result() for each in answers) if status != 200]
     assert refused == [{"error": "the queue is full, with its limit of 24 requests"}] * 6
     assert server.metric('taut_requests_total{status="503"}') == 6
+
+
+def test_a_stalled_upload_is_answered_and_closed(server):
+    host, port = server.address.split(":")
+    with socket.create_connection((host, int(port)), timeout=60) as client:
+        client.sendall(
+            b"POST /v2/models/lookup/infer HTTP/1.1\r\nHost: x\r\nContent-Length: 99\r\n\r\n{"
+        )
+        answer = client.makefile("rb").read()
+    assert answer.startswith(b"HTTP/1.1 408 ")
+    assert b"the request has not arrived in 20 s" in answer
+    assert server.metric("taut_unanswered_requests") == 0
 
 
 def test_requests_are_joined_and_a_bad_one_fails_alone(server):

@@ -3,10 +3,12 @@
 import argparse
 import contextlib
 import dataclasses
+import logging
 import signal
 import sys
 
 from .._errors import Error
+from .._process import logger
 from . import Settings, run
 
 
@@ -28,6 +30,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> int:
     options = vars(_parser().parse_args())
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logger.addHandler(handler)
     try:
         with contextlib.suppress(KeyboardInterrupt), run(**options) as url:
             signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -2,9 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib.util
-import logging
-import os
 import socket
 from collections.abc import Iterator
 from typing import Any
@@ -12,24 +9,23 @@ from typing import Any
 from .._errors import Error
 from .._plan import Plan
 from .._process import Path
-from ._batching import check_batchable
+from ._batching import safe_batch
+from ._cluster import check_ray, connected
 from ._protocol import describe
 from ._settings import Settings
 
 _QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 
-def _checked(plan: Plan | Path, settings: Settings) -> Plan:
+def _checked(plan: Plan | Path, settings: Settings) -> tuple[Plan, Settings]:
     plan = plan if isinstance(plan, Plan) else Plan.load(plan)
     describe([*plan.inputs, *plan.outputs])
     if plan.ranks > 1 or plan.is_stripped:
         kind = "is stripped of its weights" if plan.is_stripped else "needs several ranks"
         raise Error(f"a plan that {kind} cannot be served", "unsupported")
-    if settings.max_batch > 1:
-        check_batchable(plan, settings.max_batch)
-    if importlib.util.find_spec("ray") is None:
-        raise Error("serving needs Ray: pip install 'taut[serve]'", "unsupported")
-    return plan
+    max_batch = safe_batch(plan, settings.max_batch)
+    check_ray()
+    return plan, dataclasses.replace(settings, max_batch=max_batch)
 
 
 def _place(settings: Settings, cluster: dict[str, float]) -> tuple[Settings, dict[str, float]]:
@@ -53,9 +49,10 @@ def _place(settings: Settings, cluster: dict[str, float]) -> tuple[Settings, dic
 def application(plan: Plan | Path, **options: Any) -> Any:
     """For `ray.serve.run`, on the cluster that this process has joined. The plan's bytes last as
     long as this process does. The options are those of `Settings`."""
-    settings = Settings(**options)
-    plan = _checked(plan, settings)
+    return _application(*_checked(plan, Settings(**options)))
 
+
+def _application(plan: Plan, settings: Settings) -> Any:
     import ray
     from ray import serve
 
@@ -117,27 +114,21 @@ def run(
 ) -> Iterator[str]:
     """Serves during a `with` block, to which it gives the URL. `address` is a Ray cluster's.
     Without one it starts a cluster of its own, which only this machine can reach."""
-    settings = Settings(**options)
-    plan = _checked(plan, settings)
-    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address is None:
+    plan, settings = _checked(plan, Settings(**options))
+    if not address:
         _check_free(host, port)
-        # Ray then keeps to loopback.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
 
-    import ray
     from ray import serve
 
-    own = {} if address else {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-    ray.init(address or "local", logging_level=logging.WARNING, log_to_driver=False, **own)
+    from ._binding import check_patchable
+
+    check_patchable()
     name = f"taut-{settings.name}"
-    try:
-        deployments = application(plan, **options)
+    with connected(address):
+        deployments = _application(plan, settings)
         serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
         try:
             _deploy(deployments, name)
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
             serve.delete(name)
-    finally:
-        ray.shutdown()

@@ -17,13 +17,14 @@ from .._errors import Error
 from .._native import version
 from .._types import TensorInfo
 from ._batching import Answer
-from ._binding import keep_to_loopback
+from ._binding import LoopbackGuard
 from ._protocol import JSON_LENGTH, describe, read_request, write_response
 from ._settings import Settings
 
 _ATTEMPTS = 3
 _PING_SECONDS = 2
 _STATUSES = {"invalid_argument": 400, "out_of_memory": 503, "device_fault": 503}
+_HEADERS = {408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 
 
 class _Metrics:
@@ -43,8 +44,7 @@ class _Metrics:
 
 
 async def _refusal(_: Request, error: Any) -> Response:
-    headers = {"Retry-After": "1"} if error.status_code == 503 else None
-    return JSONResponse({"error": error.detail}, error.status_code, headers)
+    return JSONResponse({"error": error.detail}, error.status_code, _HEADERS.get(error.status_code))
 
 
 class Frontend:
@@ -55,7 +55,7 @@ class Frontend:
         outputs: list[TensorInfo],
         settings: Settings,
     ) -> None:
-        keep_to_loopback()
+        self._guard = LoopbackGuard()
         self._replicas, self._settings = replicas, settings
         self._dtypes = {info.name: info.dtype for info in inputs}
         self._outputs = [info.name for info in outputs]
@@ -69,6 +69,9 @@ class Frontend:
         self._unanswered = 0
         self._metrics = _Metrics()
         self._metrics.waiting.set_function(lambda: self._unanswered)
+
+    async def check_health(self) -> None:
+        self._guard.check()
 
     def __serve_build_asgi_app__(self) -> Starlette:
         server = {"name": "taut", "version": version(), "extensions": ["binary_tensor_data"]}
@@ -106,10 +109,10 @@ class Frontend:
         await self._ask(self._replicas.ping.remote, _PING_SECONDS)
         return JSONResponse({"name": self._settings.name, "ready": True})
 
-    async def _ask(self, call: Callable[[], Any], seconds: float) -> Any:
+    async def _ask(self, call: Callable[[], Any], seconds: float, spent: float = 0) -> Any:
         """A run changes nothing, and so may be made again."""
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds - spent):
                 for _ in range(_ATTEMPTS):
                     pending = call()
                     try:
@@ -127,10 +130,15 @@ class Frontend:
         if request.headers.get("Content-Encoding", "identity") != "identity":
             raise HTTPException(415, "this server takes no compressed requests")
         limit, body = self._settings.max_request_mb, bytearray()
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit * 1e6:
-                raise HTTPException(413, f"the request is larger than the limit of {limit:g} MB")
+        try:
+            async with asyncio.timeout(seconds := self._settings.timeout):
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > limit * 1e6:
+                        reason = f"the request is larger than the limit of {limit:g} MB"
+                        raise HTTPException(413, reason)
+        except TimeoutError:
+            raise HTTPException(408, f"the request has not arrived in {seconds:g} s") from None
         return bytes(body)
 
     async def _infer(self, request: Request) -> Response:
@@ -139,7 +147,7 @@ class Frontend:
         try:
             if self._unanswered > (limit := self._settings.max_queue):
                 raise HTTPException(503, f"the queue is full, with its limit of {limit} requests")
-            response = await self._answer(request)
+            response = await self._answer(request, begun)
             status = 200
             self._metrics.seconds.observe(time.perf_counter() - begun)
             return response
@@ -153,12 +161,13 @@ class Frontend:
             self._unanswered -= 1
             self._metrics.requests.labels(status).inc()
 
-    async def _answer(self, request: Request) -> Response:
+    async def _answer(self, request: Request, begun: float) -> Response:
         body, json_length = await self._read_body(request), request.headers.get(JSON_LENGTH)
         asked = read_request(body, json_length, self._dtypes, self._outputs)
         answer: Answer = await self._ask(
             lambda: self._replicas.infer.remote(asked.inputs, list(asked.outputs)),
             self._settings.timeout,
+            time.perf_counter() - begun,
         )
         if isinstance(answer.outcome, Error):
             raise answer.outcome

@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import as_array, naming
+from .._arrays import naming
 from .._errors import Error
-from .._host import to_numpy
 from .._types import TensorInfo, numpy_type
+from ._numbers import converted, from_bytes, from_json, to_json
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -61,19 +60,22 @@ def _read_input(entry: Any, wanted: str, binary: memoryview) -> tuple[NDArray[An
         raise Error(f"it is {datatype}, but the model takes {_DATATYPES[wanted]}")
     if not all(type(size) is int and size >= 0 for size in shape):
         raise Error(f"its shape is {shape}, but sizes are integers from 0 up")
-    dtype, count = numpy_type(_DTYPES[datatype]), math.prod(shape)
+    dtype, count = _DTYPES[datatype], math.prod(shape)
+    needed = count * numpy_type(dtype).itemsize
     size = _parameter(entry, "binary_data_size", int, None)
     if size is None:
-        flat = to_numpy(as_array(_field(entry, "data", list))).ravel()
+        data = _field(entry, "data", list)
+        flat = from_json(data, wanted)
+        if dtype != wanted:
+            from_json(data, dtype)  # they must fit the type that they claim, too
         if flat.size != count:
             raise Error(f"shape {shape} holds {count} elements, but it has {flat.size}")
-    elif size != count * dtype.itemsize or size > len(binary):
-        has = min(size, len(binary))
-        raise Error(f"shape {shape} takes {count * dtype.itemsize} bytes, but it has {has}")
+    elif size != needed or size > len(binary):
+        raise Error(f"shape {shape} takes {needed} bytes, but it has {min(size, len(binary))}")
     else:
-        flat, binary = np.frombuffer(binary[:size], dtype), binary[size:]
+        flat, binary = converted(from_bytes(binary[:size], dtype), wanted), binary[size:]
     try:
-        return to_numpy(as_array(flat, wanted)).reshape(shape), binary
+        return flat.reshape(shape), binary
     except ValueError as error:
         raise Error(f"its shape is {shape}: {error}") from None
 
@@ -83,7 +85,8 @@ def _split(body: bytes, json_length: str | None) -> tuple[Any, memoryview]:
         raise Error(f"{JSON_LENGTH} is {json_length}, but the body has {len(body)} bytes")
     end = len(body) if json_length is None else int(json_length)
     try:
-        return json.loads(body[:end]), memoryview(body)[end:]
+        # Python's clients write NaN and Infinity without quotes.
+        return json.loads(body[:end], parse_constant=str), memoryview(body)[end:]
     except (ValueError, RecursionError) as error:
         raise Error(f"the request is not JSON: {error}") from None
 
@@ -128,7 +131,7 @@ def write_response(model: str, request: Request, made: Arrays) -> tuple[bytes, d
             blobs.append(array.tobytes())
             entry["parameters"] = {"binary_data_size": array.nbytes}
         else:
-            entry["data"] = array.ravel().tolist()
+            entry["data"] = to_json(array)
         entries.append(entry)
     message = {"model_name": model, "model_version": "1", "outputs": entries}
     text = json.dumps(message if request.id is None else {"id": request.id, **message}).encode()

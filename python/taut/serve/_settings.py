@@ -20,11 +20,11 @@ class Settings:
     device: str = _option("auto", "cpu, cuda, or auto for GPUs if the cluster has any.")
     gpus: float = _option(1.0, "The share of a GPU that a replica takes.")
     threads: int = _option(0, "A replica's on the CPU. With 0, the replicas share out the cores.")
-    max_batch: int = _option(1, "Joins requests, up to so many rows. Rows must be independent.")
+    max_batch: int = _option(1, "Joins requests up to so many rows, if rows are independent.")
     batch_wait_ms: float = _option(2.0, "How long a request may wait for others to join it.")
     max_request_mb: float = _option(64.0, "Larger requests are refused, with status 413.")
     max_queue: int = _option(256, "Requests past so many unanswered ones get status 503.")
-    timeout: float = _option(60.0, "The seconds until a request that no replica answers gets 503.")
+    timeout: float = _option(60.0, "The seconds that a request may take, its upload included.")
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w.-]+", self.name):
