@@ -2,6 +2,7 @@
 
 #include "base/tensor.h"
 #include "ir/control.h"
+#include "ir/logarithms.h"
 
 namespace taut::ir {
 namespace {
@@ -56,7 +57,7 @@ Value pad_axis(Value x, int axis, Dim before, Dim after, double fill) {
 
 Value log_softmax(Value x, const Axes& axes) {
   const Value shifted = x - reduce(Reduction::max, x, axes);
-  return shifted - map(Function::log, {sum(map(Function::exp, {shifted}), axes)});
+  return shifted - log_softmax_denominator(shifted, axes);
 }
 
 Value checked_index(Value index, Dim size) { return gather(iota(index.graph(), size), 0, {index}); }

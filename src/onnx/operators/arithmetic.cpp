@@ -1,6 +1,7 @@
 // Arithmetic, comparisons and logic.
 #include <limits>
 
+#include "ir/logarithms.h"
 #include "onnx/import.h"
 
 namespace taut::onnx {
@@ -114,7 +115,7 @@ Operators arithmetic_operators() {
       {"IsNaN", unary(Function::is_nan)},
       {"Less", binary(Function::less)},
       {"LessOrEqual", binary(Function::less_equal)},
-      {"Log", unary(Function::log)},
+      {"Log", [](Import& op) { return logarithm(op.input(0)); }},
       {"Max", variadic(Function::max)},
       {"Mean", mean},
       {"Min", variadic(Function::min)},

@@ -1,26 +1,11 @@
 // Exponentials and logarithms whose plain formulas would cancel or overflow.
 #include <limits>
 
+#include "ir/logarithms.h"
 #include "onnx/import.h"
 
 namespace taut::onnx {
 namespace {
-
-/// For a function that is x to first order. Halving the least numbers would lose them.
-Value by_size(Value x, Value if_small, Value otherwise) {
-  const Value size = map(Function::abs, {x});
-  return select(less(size, 1e-20), x, select(less(size, 0.5), if_small, otherwise));
-}
-
-Value exp_minus_one(Import& /*op*/, Value x) {
-  const Value half = x * 0.5;
-  return by_size(x, map(Function::exp, {half}) * map(Function::sinh, {half}) * 2,
-                 map(Function::exp, {x}) - 1);
-}
-
-Value log_of_one_plus(Value x) {
-  return by_size(x, map(Function::atanh, {x / (x + 2)}) * 2, map(Function::log, {x + 1}));
-}
 
 Value log_add_exp(Value a, Value b) {
   const Value larger = maximum(a, b);
@@ -51,7 +36,7 @@ Value log_cumulative_sum_exp(Import& op, Value x) {
 
 Operators exponential_operators() {
   return {
-      {"Expm1", widened(exp_minus_one)},
+      {"Expm1", widened([](Import&, Value x) { return exp_minus_one(x); })},
       {"Log1p", widened([](Import&, Value x) { return log_of_one_plus(x); })},
       {"LogCumSumExp", widened(log_cumulative_sum_exp)},
   };
