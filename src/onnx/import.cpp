@@ -24,7 +24,13 @@ bool Import::has_input(int position) const {
 
 const Item& Import::item(int position) const {
   expect_valid(has_input(position), "input {} is missing", position);
+  read_inputs_.insert(position);
   return inputs_[position];
+}
+
+bool Import::is_from_data(int position) const {
+  return has_input(position) && inputs_[position].value &&
+         !ir::contents_of(inputs_[position].value);
 }
 
 Items Import::items(int first) const {
@@ -87,11 +93,32 @@ Items Import::run(const std::string& name, ir::Body* body, const Items& argument
   return results;
 }
 
+Node Import::with_inputs(const Items& inputs) const {
+  Node node = node_;
+  node.inputs = transformed(axis_range(0, length(inputs)), [&](int position) {
+    const auto own = std::ranges::find(inputs_, inputs[position].value, &Item::value);
+    return own != inputs_.end() ? node_.inputs[own - inputs_.begin()] : format("#{}", position);
+  });
+  return node;
+}
+
 Items Import::import_as(const std::string& type, Items inputs) {
-  Import other(scope_, node_, std::move(inputs));
+  const Node node = with_inputs(inputs);
+  Import other(scope_, node, std::move(inputs));
   Items results = find_operator(type)->import(other);
+  other.expect_all_inputs_read();
   read_.merge(other.read_);
   return results;
+}
+
+Value Import::apply(const std::string& type, Items inputs, Attributes attributes) {
+  Node node = with_inputs(inputs);
+  node.attributes = std::move(attributes);
+  Import other(scope_, node, std::move(inputs));
+  other.opset_ = kNewestOpset;
+  const Value result = find_operator(type)->import(other).at(0).value;
+  other.expect_all_read();
+  return result;
 }
 
 std::string Import::choice(const std::string& name, const std::vector<std::string>& options) {
@@ -105,7 +132,17 @@ int Import::axis(const std::string& name, int64_t fallback) {
   return normalize_axis(integer(name, fallback), item(0).value ? item(0).value.rank() : 0);
 }
 
-void Import::expect_all_attributes_read() const {
+void Import::expect_all_inputs_read() const {
+  for (int position = 0; position < input_count(); ++position) {
+    if (has_input(position) && !read_inputs_.contains(position)) {
+      fail(ErrorCode::unsupported, "input {} ({}) is not supported", position,
+           quote(node_.inputs[position]));
+    }
+  }
+}
+
+void Import::expect_all_read() const {
+  expect_all_inputs_read();
   for (const auto& entry : node_.attributes) {
     if (!read_.contains(entry.first)) {
       fail(ErrorCode::unsupported, "attribute {} is not supported", quote(entry.first));

@@ -30,6 +30,10 @@ class Import {
 
   bool has_input(int position) const;
   const Item& item(int position) const;
+  /// Empty if it is left out.
+  Item optional_item(int position) const { return has_input(position) ? item(position) : Item(); }
+  /// Marks inputs as read that make no difference here.
+  void ignore_inputs(std::initializer_list<int> positions) { read_inputs_.insert(positions); }
   /// Those from `first` on.
   Items items(int first = 0) const;
   /// A tensor of a type that is not narrow.
@@ -43,9 +47,8 @@ class Import {
   /// All of them. There is at least one.
   Values inputs() const;
   /// Whether the contents of an integer input follow from data, rather than shapes and constants.
-  bool is_from_data(int position) const {
-    return has_input(position) && !ir::contents_of(input(position));
-  }
+  /// Asking does not count as reading it.
+  bool is_from_data(int position) const;
   /// The contents of an integer input. Those that follow from data are read when the plan runs.
   Dims sizes(int position) const;
   /// The same for an input of one element.
@@ -62,8 +65,14 @@ class Import {
 
   /// Imports the node, with its attributes, as an operator of another type on other inputs.
   Items import_as(const std::string& type, Items inputs);
+  /// The first result of another operator, in its newest form and with only these attributes.
+  Value apply(const std::string& type, Items inputs, Attributes attributes = {});
 
   bool has_attribute(const std::string& name) const { return node_.attributes.contains(name); }
+  template <class T>
+  bool has_attribute_of(const std::string& name) const {
+    return has_attribute(name) && std::holds_alternative<T>(node_.attributes.at(name));
+  }
   /// Marks attributes as read that make no difference here.
   void ignore(std::initializer_list<const char*> names) {
     read_.insert(names.begin(), names.end());
@@ -103,10 +112,14 @@ class Import {
   /// An axis of the first input.
   int axis(const std::string& name, int64_t fallback);
 
-  /// Throws if the importer left an attribute unread, so that none is ignored silently.
-  void expect_all_attributes_read() const;
+  /// Throws if the importer left an input or an attribute unread, so that none is ignored silently.
+  void expect_all_read() const;
 
  private:
+  void expect_all_inputs_read() const;
+  /// This node on other inputs. Those that are its own keep their names, for errors.
+  Node with_inputs(const Items& inputs) const;
+
   template <class T>
   T attribute_or(const std::string& name, T fallback) {
     return has_attribute(name) ? attribute<T>(name) : fallback;
@@ -118,6 +131,7 @@ class Import {
   Items inputs_;
   int64_t opset_;
   std::set<std::string> read_;
+  mutable std::set<int> read_inputs_;
 };
 
 /// Counts a negative axis from the end, and checks it.
@@ -154,10 +168,14 @@ Operators attention_operators();
 Operators collective_operators();
 Operators contraction_operators();
 Operators control_operators();
+Operators experimental_operators();
 Operators exponential_operators();
 Operators indexing_operators();
 Operators loss_operators();
 Operators microsoft_operators();
+Operators microsoft_attention_operators();
+Operators microsoft_vision_operators();
+Operators mmdeploy_operators();
 Operators normalization_operators();
 Operators ordering_operators();
 Operators packing_operators();
@@ -174,6 +192,7 @@ Operators sequence_operators();
 Operators shape_operators();
 Operators signal_operators();
 Operators source_operators();
+Operators tensorrt_operators();
 Operators window_operators();
 
 }  // namespace taut::onnx

@@ -87,7 +87,7 @@ Items Scope::import(const Node& node, Items inputs) {
   }
   Import op(*this, node, std::move(inputs));
   Items results = import_checked(*found, op);
-  op.expect_all_attributes_read();
+  op.expect_all_read();
   for (Item& result : results) {
     if (narrow) result.narrow = narrow;
   }

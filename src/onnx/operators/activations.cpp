@@ -80,6 +80,7 @@ Value clip(Import& op) {
 
 Values dropout(Import& op) {
   op.ignore({"ratio", "seed"});
+  op.ignore_inputs({1});  // the ratio, which only training uses
   if (op.has_input(2) && scalar_of(op.input(2)) != 0.0)
     fail(ErrorCode::unsupported, "training mode is not supported");
   const Value x = op.input(0);

@@ -15,6 +15,7 @@ Value gemm(Import& op) {
   const double alpha = op.real("alpha", 1);
   const double beta = op.real("beta", 1);
   const Value scaled = alpha == 1 ? product : product * alpha;
+  if (beta == 0) op.ignore_inputs({2});
   if (!op.has_input(2) || beta == 0) return scaled;
   return scaled + (beta == 1 ? op.input(2) : op.input(2) * beta);
 }

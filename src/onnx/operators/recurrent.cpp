@@ -133,7 +133,7 @@ void require_weight_shapes(Import& op, const Cell& cell, int directions, Dim hid
                                    {3, {directions, 2 * rows}},
                                    {7, {directions, 3 * hidden}}};
   for (const auto& [position, shape] : shapes) {
-    if (!op.has_input(position)) continue;
+    if (!op.has_input(position) || (position == 7 && cell.states == 1)) continue;
     const Value given = op.input(position, length(shape));
     const std::string rule =
         format("input {} has shape {}, but must have {}", position, given.shape(), shape);
@@ -230,6 +230,7 @@ Values linear_attention(Import& op) {
                "with v_num_heads, the queries and the keys must have as many heads");
   const int64_t queries_each = query_heads / key_heads;
   op.ignore({"chunk_size"});
+  op.ignore_inputs({4, 5});  // the rule says whether the decay and the rate count
   const Dim depth = op.input(1, 3).size(2) / key_heads;
   const Dims shape{batch, heads, depth, op.input(2, 3).size(2) / heads};
   const double scale = op.real("scale", 0);

@@ -53,11 +53,21 @@ Value dft(Import& op) {
   });
 }
 
+Dim frame_length(Import& op, Value signal) {
+  if (!op.has_input(2))
+    return op.has_input(3) ? read_size(op.input(3), {0, 16, signal.size(1).max()}) : signal.size(1);
+  const Dim window = op.input(2, 1).size(0);
+  if (op.has_input(3)) {
+    op.graph().require(op.size(3) - window,
+                       format("frame_length must be the window's length, {}", window));
+  }
+  return window;
+}
+
 Value stft(Import& op) {
   const Value signal = op.input(0).rank() == 2 ? with_axis(op.input(0), 2) : op.input(0, 3);
   const Dim step = read_size(op.input(1), {1, 16, kUnbounded});
-  const Dim n = op.has_input(2) ? op.input(2, 1).size(0)
-                                : read_size(op.input(3), {0, 16, signal.size(1).max()});
+  const Dim n = frame_length(op, signal);
   const Value starts =
       iota(op.graph(), max((signal.size(1) - n) / step + 1, 0), 0, 2) * number(op.graph(), step);
   const Value frames = gather(signal, 1, {starts + iota(op.graph(), n)});
