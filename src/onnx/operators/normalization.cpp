@@ -1,4 +1,5 @@
 #include "onnx/import.h"
+#include "onnx/moments.h"
 
 namespace taut::onnx {
 namespace {
@@ -37,15 +38,42 @@ Value scale_and_shift_channels(Import& op, Value x) {
   return x * per_channel(op, 1, x) + per_channel(op, 2, x);
 }
 
-Value batch_normalization(Import& op) {
+/// By the batch's own statistics. The further results are the running ones, and before opset 14
+/// the batch's too.
+Values batch_normalization_in_training(Import& op) {
+  const Value x = widen(op.input(0));
+  const Value old_mean = per_channel(op, 3, x);
+  const Value old_variance = per_channel(op, 4, x);
+  const Axes axes = op.flag("spatial", true) ? concatenated({0}, axis_range(2, x.rank())) : Axes{0};
+  const auto [mean, variance] = moments(x, axes);
+  const double momentum = op.real("momentum", 0.9F);
+  const auto like_input = [&](int position, Value statistic) {
+    return cast(reshape(statistic, op.input(position).shape()), op.input(position).element());
+  };
+  return {cast(scale_and_shift_channels(op, normalize(op, x, axes)), op.input(0).element()),
+          like_input(3, old_mean * momentum + mean * (1 - momentum)),
+          like_input(4, old_variance * momentum + variance * (1 - momentum)), like_input(3, mean),
+          like_input(4, variance)};
+}
+
+Values batch_normalization(Import& op) {
+  if (op.flag("training_mode", op.opset() < 14 && op.wants_output(1)))
+    return batch_normalization_in_training(op);
   op.ignore({"momentum"});
-  if (op.flag("training_mode")) fail(ErrorCode::unsupported, "training is not supported");
   op.ignore({"spatial"});  // the shapes of the statistics tell it
   const Value x = widen(op.input(0));
   const Value variance = per_channel(op, 4, x) + op.real("epsilon", 1e-5F);
   const Value scale = per_channel(op, 1, x) / map(Function::sqrt, {variance});
-  return cast(x * scale + (per_channel(op, 2, x) - per_channel(op, 3, x) * scale),
-              op.input(0).element());
+  return {cast(x * scale + (per_channel(op, 2, x) - per_channel(op, 3, x) * scale),
+               op.input(0).element())};
+}
+
+/// The mean, and the inverse of the deviation.
+Values stashed_statistics(Import& op, const Axes& axes, bool centered) {
+  const auto [mean, variance] = moments(widen(op.input(0)), axes, centered);
+  const DataType stash = element_type(op.integer("stash_type", 1));
+  return {cast(mean, stash),
+          cast(map(Function::rsqrt, {variance + op.real("epsilon", 1e-5F)}), stash)};
 }
 
 Values layer_normalization(Import& op) {
@@ -54,18 +82,17 @@ Values layer_normalization(Import& op) {
   Value y = normalize(op, x, axes) * cast(op.input(1), x.element());
   if (op.has_input(2)) y = y + cast(op.input(2), x.element());
   y = cast(y, op.input(0).element());
-  if (op.output_count() == 1) return {y};
-  const Value mean = reduce(Reduction::mean, x, axes);
-  const Value centered = x - mean;
-  const Value variance =
-      reduce(Reduction::mean, centered * centered, axes) + op.real("epsilon", 1e-5F);
-  const DataType stash = element_type(op.integer("stash_type", 1));
-  return {y, cast(mean, stash), cast(map(Function::rsqrt, {variance}), stash)};
+  return op.output_count() == 1 ? Values{y} : concatenated({y}, stashed_statistics(op, axes, true));
 }
 
 Value rms_normalization(Import& op) {
   const Value y = normalize(op, op.input(0), trailing_axes(op, -1), false);
   return cast(y * cast(op.input(1), y.element()), op.input(1).element());
+}
+
+Values simplified_layer_normalization(Import& op) {
+  return {rms_normalization(op),
+          op.wants_output(1) ? stashed_statistics(op, trailing_axes(op, -1), false)[1] : Value()};
 }
 
 Value instance_normalization(Import& op) {
@@ -149,7 +176,7 @@ Operators normalization_operators() {
       {"LpNormalization", lp_normalization},
       {"MeanVarianceNormalization", mean_variance_normalization},
       {"RMSNormalization", rms_normalization},
-      {"SimplifiedLayerNormalization", rms_normalization},
+      {"SimplifiedLayerNormalization", simplified_layer_normalization},
       {"Softmax", softmax},
   };
 }

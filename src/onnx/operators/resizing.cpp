@@ -43,16 +43,15 @@ struct Method {
     ir::Graph& graph = s.scale.graph();
     const Value x = cast(iota(graph, s.size), kExact);
     const Value old = number(graph, old_size, kExact);
-    const Value is_single = logical_not(less(1, s.length));
+    const Value last = number(graph, s.size - 1, kExact);
+    const Value is_single = less(last, 1);
     // Multiplying first keeps a position that is a whole number or a half exact.
     const auto unscaled = [&](Value position) { return position * old / s.length; };
     if (transformation == "asymmetric") return unscaled(x);
     if (transformation == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
-    if (transformation == "align_corners")
-      return select(is_single, 0, x * (old - 1) / (s.length - 1));
+    if (transformation == "align_corners") return select(is_single, 0, x * (old - 1) / last);
     if (crops())
-      return (s.roi_start +
-              (s.roi_end - s.roi_start) * select(is_single, 0.5, x / (s.length - 1))) *
+      return (s.roi_start + (s.roi_end - s.roi_start) * select(is_single, 0.5, x / last)) *
              (old - 1);
     const Value centered = unscaled(x + 0.5) - 0.5;
     if (transformation == "half_pixel_symmetric")
@@ -154,6 +153,9 @@ Value resize(Import& op) {
                            : op.input(op.opset() < 11 ? 1 : 2);
   std::vector<Stretch> stretches = has_sizes ? by_sizes(op, old) : by_scales(old, scales);
   op.ignore({"keep_aspect_ratio_policy", "extrapolation_value"});
+  if (op.opset() >= 11) op.ignore_inputs({1});  // the region counts only when it crops
+  if (has_sizes && op.has_input(2))
+    op.graph().require(op.input(2).type().count(), "it takes scales or sizes, but not both");
 
   const bool is_nearest = method.mode == "nearest";
   if (!is_nearest)

@@ -177,14 +177,12 @@ Value max_unpool(Import& op) {
   for (int axis = 0; axis < window.rank(); ++axis)
     shape[axis + 2] = (x.size(axis + 2) - 1) * window.strides[axis] + window.span(axis) -
                       window.pad_before[axis] - window.pad_after[axis];
-  const Value zeros = filled(op.graph(), x.element(), 0, {product(shape)});
-  Value y = reshape(scatter(Function::copy, zeros, {checked_index(op.input(1), product(shape))}, x),
-                    shape);
-  const Dims wanted = op.has_input(2) ? op.sizes(2) : shape;
-  expect_valid(wanted.size() == shape.size(), "output_shape {} does not fit shape {}", wanted,
+  if (op.has_input(2)) shape = op.sizes(2);
+  expect_valid(length(shape) == x.rank(), "output_shape {} does not fit shape {}", shape,
                x.shape());
-  for (int axis = 0; axis < y.rank(); ++axis) y = pad_axis(y, axis, 0, wanted[axis] - shape[axis]);
-  return y;
+  const Value zeros = filled(op.graph(), x.element(), 0, {product(shape)});
+  return reshape(scatter(Function::copy, zeros, {checked_index(op.input(1), product(shape))}, x),
+                 shape);
 }
 
 Value col2im(Import& op) {
@@ -221,10 +219,13 @@ Value average_pool(Import& op) {
 
   // A window's divisor is the product, over the axes, of how many of its taps count.
   const bool padding_counts = op.flag("count_include_pad");
+  // What ceil_mode adds past the padding does not count in PyTorch, but does in onnx 1.24. That
+  // decides for dilated windows, which PyTorch lacks.
+  const Window& padded = std::ranges::max(window.dilations) > 1 ? window : declared;
   Value divisor = scalar(x, 1);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Dim before = padding_counts ? 0 : window.pad_before[axis];
-    const Dim after = window.pad_after[axis] - (padding_counts ? declared.pad_after[axis] : 0);
+    const Dim after = window.pad_after[axis] - (padding_counts ? padded.pad_after[axis] : 0);
     const Dim counted =
         x.size(axis + 2) + window.pad_before[axis] + window.pad_after[axis] - before - after;
     if (before == 0 && after.max() <= 0) {
