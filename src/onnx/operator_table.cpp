@@ -10,6 +10,7 @@ const std::vector<Family>& operator_families() {
       {"Casts and quantization", quantization_operators()},
       {"Control flow", control_operators()},
       {"Convolution and pooling", window_operators()},
+      {"Experimental", experimental_operators()},
       {"Exponentials", exponential_operators()},
       {"Indexing", indexing_operators()},
       {"Linear algebra", contraction_operators()},
@@ -29,7 +30,11 @@ const std::vector<Family>& operator_families() {
       {"Signals", signal_operators()},
       {"Sources", source_operators()},
       {"com.microsoft", microsoft_operators()},
+      {"com.microsoft, attention", microsoft_attention_operators()},
       {"com.microsoft, quantized", microsoft_quantized_operators()},
+      {"com.microsoft, vision", microsoft_vision_operators()},
+      {"TRT", tensorrt_operators()},
+      {"mmdeploy", mmdeploy_operators()},
       {"taut", collective_operators()},
   };
   return families;
@@ -37,9 +42,18 @@ const std::vector<Family>& operator_families() {
 
 const Operator* find_operator(const std::string& full_type) {
   static const auto table = [] {
-    std::map<std::string_view, const Operator*> all;
+    // TensorRT finds a plugin by its type alone, so exporters differ in the domain that they write.
+    const std::multimap<std::string_view, std::string_view> other_domains{
+        {"TRT.", ""}, {"TRT.", "trt.plugins."}, {"mmdeploy.", ""}, {"mmdeploy.", "mmcv."}};
+    std::map<std::string, const Operator*> all;
     for (const Family& family : operator_families()) {
-      for (const Operator& entry : family.operators) all.emplace(entry.name, &entry);
+      for (const Operator& entry : family.operators) {
+        all.emplace(entry.name, &entry);
+        for (const auto& [own, other] : other_domains) {
+          if (entry.name.starts_with(own))
+            all.emplace(format("{}{}", other, entry.name.substr(own.size())), &entry);
+        }
+      }
     }
     return all;
   }();
@@ -49,6 +63,8 @@ const Operator* find_operator(const std::string& full_type) {
 
 std::string why_unsupported(const Node& node) {
   if (node.domain.ends_with(".training")) return "training is not supported";
+  if (node.domain == "com.microsoft.nchwc")
+    return "its layout is for one kind of CPU; save the model with ORT_ENABLE_EXTENDED";
   if (node.type == "ImageDecoder") return "image decoding is not supported";
   const bool takes_text = node.type.starts_with("String") || node.type == "RegexFullMatch" ||
                           node.type == "TfIdfVectorizer";

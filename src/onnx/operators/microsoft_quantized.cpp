@@ -73,12 +73,24 @@ Value split_bytes(Value bytes, int bits, Dim count) {
   return slice(reshape(concat(parts, 2), {bytes.size(0), bytes.size(1) * (8 / bits)}), 1, 0, count);
 }
 
+/// What `unpack` gives when `groups` names the block of each column.
+Value unpack_by_groups(const ir::op::Unpack& unpack, const Values& operands, Value groups) {
+  groups = with_size(groups, 0, max(groups.size(0), unpack.length), "g_idx is shorter than K");
+  const auto by_column = [&](Value given) {
+    return cast(gather(given, 1, {slice(groups, 0, 0, unpack.length)}), DataType::float32);
+  };
+  const Value codes = cast(split_bytes(operands[0], unpack.bits, unpack.length), DataType::float32);
+  const Value zero = operands.size() > 2 ? by_column(operands[2])
+                                         : scalar(codes, unpack.middle_code(DataType::uint8));
+  return cast((codes - zero) * by_column(operands[1]), unpack.element);
+}
+
 Value matmul_n_bits(Import& op) {
   const auto bits = static_cast<int>(std::clamp<int64_t>(op.integer("bits", 4), 0, 64));
   if (bits != 2 && bits != 4 && bits != 8)
     fail(ErrorCode::unsupported, "weights of {} bits are not supported", bits);
-  if (op.has_input(4) || op.flag("weight_prepacked"))
-    fail(ErrorCode::unsupported, "g_idx and prepacked weights are not supported");
+  if (op.flag("weight_prepacked"))
+    fail(ErrorCode::unsupported, "prepacked weights are not supported");
   op.ignore({"accuracy_level"});  // it allows less precision than is used
   const auto n = op.attribute<int64_t>("N");
   const auto k = op.attribute<int64_t>("K");
@@ -103,20 +115,20 @@ Value matmul_n_bits(Import& op) {
                                        : filled(op.graph(), DataType::uint8, 2, blocks));
   }
   const Value x = op.input(0);
-  const Value weights =
-      op.graph().add(ir::op::Unpack{x.element(), stored_bits, k, block}, operands);
+  const ir::op::Unpack unpack{x.element(), stored_bits, k, block};
+  const Value weights = op.has_input(4) ? unpack_by_groups(unpack, operands, op.input(4, 1))
+                                        : op.graph().add(unpack, operands);
   const Value y = matmul(x, transpose_matrices(weights));
   return op.has_input(5) ? y + op.input(5) : y;
-}
-
-Item optional_item(Import& op, int position) {
-  return op.has_input(position) ? op.item(position) : Item();
 }
 
 /// Input `position`, with its scale and its zero point, for each column or for all, at other
 /// inputs.
 Item real_weights(Import& op, int position, int scale, int zero) {
-  if (!op.has_input(position)) return {};
+  if (!op.has_input(position)) {
+    op.ignore_inputs({scale, zero});
+    return {};
+  }
   const Value codes = op.input(position);
   return dequantize_item(codes, parameter(op, scale, codes, -1), parameter(op, zero, codes, -1));
 }
@@ -124,21 +136,21 @@ Item real_weights(Import& op, int position, int scale, int zero) {
 Items quantized_attention(Import& op) {
   Items results = op.import_as("com.microsoft.Attention",
                                {real_weights(op, 0, 3, 6), real_weights(op, 1, 4, 7), op.item(2),
-                                optional_item(op, 5), optional_item(op, 8)});
+                                op.optional_item(5), op.optional_item(8)});
   results[0] = cast(results[0].value, op.input(2).element());
   return results;
 }
 
 Items quantized_embedding(Import& op) {
-  Items inputs{op.item(0), optional_item(op, 1)};
+  Items inputs{op.item(0), op.optional_item(1)};
   for (int i = 0; i < 5; ++i) inputs.push_back(real_weights(op, 2 + i, 8 + i, 13 + i));
-  inputs.push_back(optional_item(op, 7));
+  inputs.push_back(op.optional_item(7));
   return op.import_as("com.microsoft.EmbedLayerNormalization", inputs);
 }
 
 /// Only its weights are rounded. They are [directions, inputs, gates], with scales by direction.
 Items dynamic_quantize_lstm(Import& op) {
-  Items inputs = transformed(axis_range(0, 8), [&](int i) { return optional_item(op, i); });
+  Items inputs = transformed(axis_range(0, 8), [&](int i) { return op.optional_item(i); });
   for (const int i : {1, 2}) {
     const auto lined_up = [&](int position) {
       const Value given = read_parameter(op, position);
@@ -152,7 +164,7 @@ Items dynamic_quantize_lstm(Import& op) {
 
 auto same_as(const char* type) {
   return [=](Import& op) {
-    return op.import_as(type, op.has_input(2) ? op.items() : Items{op.item(0), op.item(1)});
+    return op.import_as(type, {op.item(0), op.item(1), op.optional_item(2)});
   };
 }
 

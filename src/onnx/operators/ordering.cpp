@@ -1,7 +1,6 @@
 // Operators that sort or select, most of them with results whose sizes follow from the data.
-#include <limits>
-
 #include "onnx/import.h"
+#include "onnx/suppression.h"
 
 namespace taut::onnx {
 namespace {
@@ -71,71 +70,20 @@ Values unique(Import& op) {
   return {gather(x, axis, {firsts}), firsts, groups, counts};
 }
 
-/// The low and the high edges of boxes [..., 4], along one of their two axes.
-Values edges(Value boxes, int axis, bool by_centers) {
-  const Value a = pick(boxes, boxes.rank() - 1, axis);
-  const Value b = pick(boxes, boxes.rank() - 1, axis + 2);
-  return by_centers ? Values{a - b / 2, a + b / 2} : Values{minimum(a, b), maximum(a, b)};
-}
-
-/// `sides` has the four edges and the area. How far the overlap of box i with each box j passes the
-/// limit.
-Value excess_overlap(const Values& sides, Value limit) {
-  const auto own = [&](int i) { return with_axis(sides[i], -1); };
-  const auto other = [&](int i) { return with_axis(sides[i], -2); };
-  const auto shared = [&](int low) {
-    return maximum(minimum(own(low + 1), other(low + 1)) - maximum(own(low), other(low)), 0);
-  };
-  const Value common = shared(0) * shared(2);
-  return maximum(common / maximum(own(4) + other(4) - common, 1e-30) - limit, 0);
-}
-
-/// A box stays if none that stays and scores higher overlaps it. Applying that rule to all boxes at
-/// once settles at the greedy result, after as many rounds as the longest chain of overlaps.
-Value surviving(const Values& sides, Value eligible, Value limit) {
-  const Dim count = eligible.size(2);
-  return add_loop(
-      eligible.graph(), count, {eligible},
-      [&](ir::Body& body, Value /*round*/, const Values& stays) {
-        const auto rank_along = [&](int axis) {
-          return cast(iota(body.graph(), count, axis, 4), DataType::float32);
-        };
-        const Value excess = excess_overlap(
-            transformed(sides, [&](Value x) { return body.capture(x); }), body.capture(limit));
-        const Value pressure = reduce(
-            Reduction::max, excess * with_axis(stays[0], 2) * (rank_along(2) - rank_along(3)), {3});
-        const Value next = select(less(0, without_axis(pressure, 3)), 0, body.capture(eligible));
-        return ir::Trip{
-            {next}, {}, reduce(Reduction::max, logical_not(equal(next, stays[0])), {0, 1, 2})};
-      })[0];
-}
-
 Value non_max_suppression(Import& op) {
   ir::Graph& graph = op.graph();
   const Value scores = op.input(1, 3);
   const auto setting = [&](int position, DataType type) {
     return op.has_input(position) ? reshape(op.input(position), {}) : filled(graph, type, 0);
   };
-  const auto is_eligible = [&](Value x) {
-    return op.has_input(4) ? less(setting(4, x.element()), x) : equal(x, x);
-  };
-
-  Value order = argsort(
-      select(is_eligible(scores), scores, -std::numeric_limits<double>::infinity()), 2, true);
-  if (op.has_input(4)) {
-    const Value most =
-        reduce(Reduction::max, sum(cast(is_eligible(scores), DataType::int64), {2}), {0, 1});
-    order = gather(order, 2,
-                   {iota(graph, read_size(maximum(most, 0), {0, 256, scores.size(2).max()}))});
-  }
+  const Candidates best = op.has_input(4)
+                              ? best_candidates(scores, less(setting(4, scores.element()), scores))
+                              : sorted_candidates(scores, equal(scores, scores));
+  const Value order = best.order;
   const Value boxes = gather(op.input(0, 3), 0, {iota(graph, scores.size(0), 0, 3), order});
-  const bool by_centers = op.flag("center_point_box");
-  Values sides = concatenated(edges(boxes, 0, by_centers), edges(boxes, 1, by_centers));
-  sides.push_back((sides[1] - sides[0]) * (sides[3] - sides[2]));
-
-  const Value eligible = cast(is_eligible(take_along(scores, 2, order)), DataType::float32);
-  const Value stays =
-      cast(surviving(sides, eligible, setting(3, DataType::float32)), DataType::boolean);
+  const Corners corners =
+      op.flag("center_point_box") ? Corners::from_centers(boxes) : Corners::of(boxes).ordered();
+  const Value stays = surviving(corners, best.eligible, setting(3, DataType::float32));
   const Value chosen =
       true_positions(stays & less_equal(running(Reduction::sum, cast(stays, DataType::int64), 2),
                                         setting(2, DataType::int64)));
