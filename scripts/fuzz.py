@@ -12,45 +12,46 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-
-import onnx
+import onnx.backend.test.case.node
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "build/bin/taut"
 LARGEST = {"arrays": 2048, "onnx": 2048, "plan": 32768, "text": 2048}
 
 
-def node_tests() -> list[Path]:
-    folder = Path(onnx.__file__).parent / "backend/test/data/node"
-    return [x for x in sorted(folder.glob("*/model.onnx")) if x.stat().st_size < LARGEST["onnx"]]
+def small_models() -> dict[str, bytes]:
+    """Those of ONNX's node tests, by name."""
+    cases = onnx.backend.test.case.node.collect_testcases()
+    models = {case.name: case.model.SerializeToString() for case in cases if case.model}
+    return {name: models[name] for name in sorted(models) if len(models[name]) < LARGEST["onnx"]}
 
 
 def taut(*arguments: str | Path) -> bytes:
     return subprocess.run([COMMAND, *arguments], capture_output=True, check=False).stdout
 
 
-def make_seeds(target: str, folder: Path) -> None:
+def make_seeds(target: str, folder: Path, models: dict[str, bytes]) -> None:
     if target == "arrays":
         for number, dtype in enumerate(["?", "i1", ">u2", "<i8", "f2", ">f4", "f8"]):
             array: np.ndarray = np.ones([2, 3, 1][: number % 4], dtype, "F" if number % 2 else "C")
             np.save(folder / f"{number}.npy", array)
             (np.savez, np.savez_compressed)[number % 2](folder / f"{number}.npz", array, x=array)
         return
-    for model in node_tests()[:: 12 if target == "plan" else 1]:
-        seed = folder / model.parent.name
+    for name, model in list(models.items())[:: 12 if target == "plan" else 1]:
+        seed, source = folder / name, folder / f"{name}.onnx"
+        source.write_bytes(model)
         if target == "plan":
-            taut("build", model, "-o", seed, "--target=cpu", "--no-timing-cache")
+            taut("build", source, "-o", seed, "--target=cpu", "--no-timing-cache")
         else:
-            seed.write_bytes(
-                taut("inspect", model, "--graph") if target == "text" else model.read_bytes()
-            )
+            seed.write_bytes(taut("inspect", source, "--graph") if target == "text" else model)
+        source.unlink()
 
 
-def fuzz(build: Path, seconds: str, target: str) -> bool:
+def fuzz(build: Path, seconds: str, target: str, models: dict[str, bytes]) -> bool:
     corpus, log = build / "fuzz" / target, build / "fuzz" / f"{target}.log"
     if not corpus.exists():
         corpus.mkdir(parents=True)
-        make_seeds(target, corpus)
+        make_seeds(target, corpus, models)
     flags = [f"-max_total_time={seconds}", f"-max_len={LARGEST[target]}", "-timeout=60", "-seed=1"]
     command: list[str | Path] = [build / f"bin/fuzz_{target}", corpus, *flags, "-rss_limit_mb=4096"]
     with open(log, "w") as output:
@@ -63,8 +64,9 @@ def fuzz(build: Path, seconds: str, target: str) -> bool:
 
 
 def main(build: str, seconds: str, *targets: str) -> int:
+    models = small_models()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        passed = pool.map(lambda x: fuzz(Path(build), seconds, x), targets or LARGEST)
+        passed = pool.map(lambda x: fuzz(Path(build), seconds, x, models), targets or LARGEST)
         return 0 if all(list(passed)) else 1
 
 

@@ -5,25 +5,26 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from node_suite import node_tests, write_case
 from onnx_data import outcome
 
-import onnx
-
-SUITE = Path(
-    os.environ.get("TAUT_NODE_TESTS", Path(onnx.__file__).parent / "backend/test/data/node")
-)
 REFUSED = Path(__file__).with_name("refused_node_tests.txt")
 # Their expected outputs come from one generator of random numbers.
 RANDOM = re.compile(r"test_(bernoulli|training_dropout)")
 
 
 def test_each_node_test_passes_unless_it_is_listed(taut, device):
-    cases = [case for case in sorted(SUITE.iterdir()) if not RANDOM.match(case.name)]
+    chosen = re.compile(os.environ.get("TAUT_NODE_FILTER", ""))
+    cases = [x for x in node_tests() if chosen.search(x.name) and not RANDOM.match(x.name)]
+    assert cases
     listed = {line for line in REFUSED.read_text().splitlines() if line and line[0] != "#"}
+
+    def run(case):
+        folder = write_case(case, taut.folder / "suite")
+        return outcome(taut, folder, [f"--device={device}"], 1e-3, 1e-6 if case.atol else 0)
+
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        outcomes = list(
-            pool.map(lambda c: outcome(taut, c, [f"--device={device}"], 1e-3, 1e-6), cases)
-        )
+        outcomes = list(pool.map(run, cases))
     print(f"{outcomes.count('passed')} of {len(cases)} pass on {device}")
     surprises = [
         f"{case.name}: {found}"
