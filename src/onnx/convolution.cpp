@@ -39,6 +39,18 @@ ir::Window read_window(Import& op, const Dims& shape, const Dims& size) {
   return window;
 }
 
+ir::Window round_up_windows(Import& op, const Dims& shape, ir::Window window) {
+  if (!op.flag("ceil_mode")) return window;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim reach = shape[axis + 2] + window.pad_before[axis];
+    const int64_t stride = window.strides[axis];
+    const Dim last = min(ceil_div(reach + window.pad_after[axis] - window.span(axis), stride),
+                         (reach - 1) / stride);
+    window.pad_after[axis] = max(last * stride + window.span(axis) - reach, 0);
+  }
+  return window;
+}
+
 Dims filter_size(Import& op, Value weights) {
   expect_valid(weights.rank() >= 3, "weights of shape {} have no window", weights.shape());
   Dims size = sublist(weights.shape(), 2, weights.rank());

@@ -7,6 +7,9 @@ namespace taut::onnx {
 
 /// From the attributes strides, dilations, pads and auto_pad, for an input of that shape.
 ir::Window read_window(Import& op, const Dims& shape, const Dims& size);
+/// Under ceil_mode, pads the far side until a last, partial window fits. That window must start
+/// inside the input or its near padding.
+ir::Window round_up_windows(Import& op, const Dims& shape, ir::Window window);
 /// The window of these weights, checked against kernel_shape.
 Dims filter_size(Import& op, Value weights);
 /// Conv's attributes. It guards that `x` has the channels that the weights take.

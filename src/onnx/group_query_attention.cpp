@@ -186,13 +186,16 @@ Value rotary_positions(Import& op, const Attending& a, const Layout& layout) {
           : counted;
   if (!op.has_input(kPositionIds)) return without_axis(layout.first_query + steps, 3);
 
-  const Value given = cast(op.input(kPositionIds, 2), DataType::int64);
-  const Value ids = with_axis(gather(given, 1, {iota(op.graph(), a.query.size(2))}), 1);
+  // ONNX Runtime reads the ids as consecutive rows of one for each query, even from wider ones.
+  const Value given = flattened(cast(op.input(kPositionIds, 2), DataType::int64));
+  const Value starts =
+      iota(op.graph(), op.input(kPositionIds).size(0), 0, 3) * number(op.graph(), a.query.size(2));
+  const Value ids = gather(given, 0, {starts + without_axis(counted, 3)});
   if (op.has_input(kQueryLengths)) return ids;
   // On a first prompt, all entries count on from the very first id.
   const Value is_first = equal(reshape(cast(op.input(kTotalLength), DataType::int64), {}),
                                number(op.graph(), a.query.size(2)));
-  const Value start = gather(flattened(given), 0, {number(op.graph(), 0)});
+  const Value start = gather(given, 0, {number(op.graph(), 0)});
   return select(is_first, start + without_axis(counted, 3), ids);
 }
 

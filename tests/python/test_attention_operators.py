@@ -52,6 +52,9 @@ GROUPED = {
     "ids_later": grouped(
         grouped_inputs(3, [5], 2) | TABLES | {9: np.array([[4, 9, 1]])}, do_rotary=1
     ),
+    "more_ids_than_queries": grouped(
+        grouped_inputs(1, [4, 2], 3) | TABLES | {9: np.array([[3, 1], [2, 0]])}, do_rotary=1
+    ),
     "bidirectional": grouped(grouped_inputs(4, [4, 3]), causal=0),
     "bias_and_cap": grouped(
         grouped_inputs(2, [5], 7) | {10: real(1, 4, 2, 5)}, softcap=1.5, scale=0.4

@@ -73,6 +73,15 @@ NODES = {
         transB=1, alpha=0.5,
     ),
     "weights_in_shuffled_groups": grouped_weights(4),
+    "quantized_pool_past_the_edge": microsoft(
+        "QLinearAveragePool",
+        [np.full((1, 2, 6, 5), 90, np.uint8), *[np.float32(1), np.uint8(0)] * 2],
+        kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1, count_include_pad=1,
+    ),
+    "scales_in_the_other_order": microsoft(
+        "MatMulIntegerToFloat",
+        [*RANDOM.integers(9, size=(2, 4, 4), dtype=np.uint8), real(4), np.float32(0.5)],
+    ),
     "affine": Node("Affine", [IMAGE], opset=8, alpha=0.3, beta=-2.0),
     "crop_borders": Node("Crop", [IMAGE], opset=8, free=FREE, border=[1, 2, 0, 1]),
     "crop_size": Node("Crop", [IMAGE], opset=8, free=FREE, border=[2, 1, 0, 0], scale=[3, 4]),

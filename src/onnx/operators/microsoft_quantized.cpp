@@ -1,5 +1,6 @@
 // The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize
 // and quantize nodes.
+#include "onnx/convolution.h"
 #include "onnx/quantizing.h"
 
 namespace taut::onnx {
@@ -12,14 +13,28 @@ Item quantized_gemm(Import& op) {
   return op.has_input(7) ? requantized(op, y, 7) : y;
 }
 
-auto qlinear_unary(const char* type) {
+auto qlinear_unary(const std::function<Value(Import&, Value)>& body) {
   return [=](Import& op) {
     const bool moves = op.flag("channels_last");
     const Value x = real_input(op, 0);
     expect_valid(!moves || x.rank() > 2, "shape {} has no pixels", x.shape());
-    const Value y = op.import_as(type, {moves ? move_axis(x, x.rank() - 1, 1) : x})[0].value;
+    const Value y = body(op, moves ? move_axis(x, x.rank() - 1, 1) : x);
     return requantized(op, moves ? move_axis(y, 1, y.rank() - 1) : y, 3);
   };
+}
+
+auto qlinear_unary(const char* type) {
+  return qlinear_unary([=](Import& op, Value x) { return op.import_as(type, {x})[0].value; });
+}
+
+/// Unlike AveragePool, it counts as padding what ceil_mode adds.
+Value average_pool(Import& op, Value x) {
+  if (!op.flag("ceil_mode") || !op.flag("count_include_pad"))
+    return op.import_as("AveragePool", {x})[0].value;
+  const Dims size = to_dims(op.attribute<Shape>("kernel_shape"));
+  const ir::Window window = round_up_windows(op, x.shape(), read_window(op, x.shape(), size));
+  return op.graph().add(ir::op::WindowReduce{Reduction::sum, window}, {x}) /
+         static_cast<double>(product(size).offset());
 }
 
 auto qlinear_binary(Function function) {
@@ -57,11 +72,12 @@ Value dynamic_quantize_matmul(Import& op) {
                    left.scale * cast(op.input(2), DataType::float32), 4, op.input(0).element());
 }
 
+/// The scales repeat as in a plain Mul, whose operands the optimiser may have taken in either
+/// order.
 Value matmul_integer_to_float(Import& op) {
   const Value left = byte_input(op, 0);
   return with_bias(op, integer_product(op, {left, parameter(op, 4, left, -2)}, 5),
-                   parameter(op, 2, left, -2) * cast(op.input(3), DataType::float32), 6,
-                   op.input(2).element());
+                   read_parameter(op, 2) * read_parameter(op, 3), 6, op.input(2).element());
 }
 
 /// The first `count` codes of each row of bytes, which start in the lowest bits.
@@ -181,7 +197,7 @@ Operators microsoft_quantized_operators() {
       {"com.microsoft.QEmbedLayerNormalization", quantized_embedding},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", qlinear_binary(Function::add)},
-      {"com.microsoft.QLinearAveragePool", qlinear_unary("AveragePool")},
+      {"com.microsoft.QLinearAveragePool", qlinear_unary(average_pool)},
       {"com.microsoft.QLinearConcat", qlinear_concat},
       {"com.microsoft.QLinearGlobalAveragePool", qlinear_unary("GlobalAveragePool")},
       {"com.microsoft.QLinearLeakyRelu", qlinear_unary("LeakyRelu")},

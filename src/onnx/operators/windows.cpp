@@ -103,20 +103,6 @@ Value conv_transpose(Import& op) {
   return y;
 }
 
-/// Under ceil_mode, pads the far side until a last, partial window fits. That window must start
-/// inside the input or its near padding.
-Window round_up_windows(Import& op, Window window) {
-  if (!op.flag("ceil_mode")) return window;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim reach = op.input(0).size(axis + 2) + window.pad_before[axis];
-    const int64_t stride = window.strides[axis];
-    const Dim last = min(ceil_div(reach + window.pad_after[axis] - window.span(axis), stride),
-                         (reach - 1) / stride);
-    window.pad_after[axis] = max(last * stride + window.span(axis) - reach, 0);
-  }
-  return window;
-}
-
 Window pooling_window(Import& op) {
   return read_window(op, op.input(0).shape(), to_dims(op.attribute<Shape>("kernel_shape")));
 }
@@ -145,7 +131,7 @@ struct Unfolded {
 Values max_pool(Import& op) {
   const Value x = op.input(0);
   const bool column_major = op.flag("storage_order");
-  const Window window = round_up_windows(op, pooling_window(op));
+  const Window window = round_up_windows(op, x.shape(), pooling_window(op));
   const Value largest = op.graph().add(ir::op::WindowReduce{Reduction::max, window}, {x});
   if (!op.wants_output(1)) return {largest};
 
@@ -207,14 +193,15 @@ Value lp_pool(Import& op) {
   const auto order = static_cast<double>(op.integer("p", 2));
   const Value powers = map(Function::power, {map(Function::abs, {x}), scalar(x, order)});
   const Value sums = op.graph().add(
-      ir::op::WindowReduce{Reduction::sum, round_up_windows(op, pooling_window(op))}, {powers});
+      ir::op::WindowReduce{Reduction::sum, round_up_windows(op, x.shape(), pooling_window(op))},
+      {powers});
   return cast(map(Function::power, {sums, scalar(x, 1 / order)}), op.input(0).element());
 }
 
 Value average_pool(Import& op) {
   const Value x = widen(op.input(0));
   const Window declared = pooling_window(op);
-  const Window window = round_up_windows(op, declared);
+  const Window window = round_up_windows(op, x.shape(), declared);
   const Value sums = op.graph().add(ir::op::WindowReduce{Reduction::sum, window}, {x});
 
   // A window's divisor is the product, over the axes, of how many of its taps count.
