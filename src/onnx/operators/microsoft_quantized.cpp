@@ -1,5 +1,6 @@
 // The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize
 // and quantize nodes.
+#include "onnx/convolution.h"
 #include "onnx/quantizing.h"
 
 namespace taut::onnx {
@@ -12,14 +13,28 @@ Item quantized_gemm(Import& op) {
   return op.has_input(7) ? requantized(op, y, 7) : y;
 }
 
-auto qlinear_unary(const char* type) {
+auto qlinear_unary(const std::function<Value(Import&, Value)>& body) {
   return [=](Import& op) {
     const bool moves = op.flag("channels_last");
     const Value x = real_input(op, 0);
     expect_valid(!moves || x.rank() > 2, "shape {} has no pixels", x.shape());
-    const Value y = op.import_as(type, {moves ? move_axis(x, x.rank() - 1, 1) : x})[0].value;
+    const Value y = body(op, moves ? move_axis(x, x.rank() - 1, 1) : x);
     return requantized(op, moves ? move_axis(y, 1, y.rank() - 1) : y, 3);
   };
+}
+
+auto qlinear_unary(const char* type) {
+  return qlinear_unary([=](Import& op, Value x) { return op.import_as(type, {x})[0].value; });
+}
+
+/// Unlike AveragePool, it counts as padding what ceil_mode adds.
+Value average_pool(Import& op, Value x) {
+  if (!op.flag("ceil_mode") || !op.flag("count_include_pad"))
+    return op.import_as("AveragePool", {x})[0].value;
+  const Dims size = to_dims(op.attribute<Shape>("kernel_shape"));
+  const ir::Window window = round_up_windows(op, x.shape(), read_window(op, x.shape(), size));
+  return op.graph().add(ir::op::WindowReduce{Reduction::sum, window}, {x}) /
+         static_cast<double>(product(size).offset());
 }
 
 auto qlinear_binary(Function function) {
@@ -57,11 +72,12 @@ Value dynamic_quantize_matmul(Import& op) {
                    left.scale * cast(op.input(2), DataType::float32), 4, op.input(0).element());
 }
 
+/// The scales repeat as in a plain Mul, whose operands the optimiser may have taken in either
+/// order.
 Value matmul_integer_to_float(Import& op) {
   const Value left = byte_input(op, 0);
   return with_bias(op, integer_product(op, {left, parameter(op, 4, left, -2)}, 5),
-                   parameter(op, 2, left, -2) * cast(op.input(3), DataType::float32), 6,
-                   op.input(2).element());
+                   read_parameter(op, 2) * read_parameter(op, 3), 6, op.input(2).element());
 }
 
 /// The first `count` codes of each row of bytes, which start in the lowest bits.
@@ -73,12 +89,24 @@ Value split_bytes(Value bytes, int bits, Dim count) {
   return slice(reshape(concat(parts, 2), {bytes.size(0), bytes.size(1) * (8 / bits)}), 1, 0, count);
 }
 
+/// What `unpack` gives when `groups` names the block of each column.
+Value unpack_by_groups(const ir::op::Unpack& unpack, const Values& operands, Value groups) {
+  groups = with_size(groups, 0, max(groups.size(0), unpack.length), "g_idx is shorter than K");
+  const auto by_column = [&](Value given) {
+    return cast(gather(given, 1, {slice(groups, 0, 0, unpack.length)}), DataType::float32);
+  };
+  const Value codes = cast(split_bytes(operands[0], unpack.bits, unpack.length), DataType::float32);
+  const Value zero = operands.size() > 2 ? by_column(operands[2])
+                                         : scalar(codes, unpack.middle_code(DataType::uint8));
+  return cast((codes - zero) * by_column(operands[1]), unpack.element);
+}
+
 Value matmul_n_bits(Import& op) {
   const auto bits = static_cast<int>(std::clamp<int64_t>(op.integer("bits", 4), 0, 64));
   if (bits != 2 && bits != 4 && bits != 8)
     fail(ErrorCode::unsupported, "weights of {} bits are not supported", bits);
-  if (op.has_input(4) || op.flag("weight_prepacked"))
-    fail(ErrorCode::unsupported, "g_idx and prepacked weights are not supported");
+  if (op.flag("weight_prepacked"))
+    fail(ErrorCode::unsupported, "prepacked weights are not supported");
   op.ignore({"accuracy_level"});  // it allows less precision than is used
   const auto n = op.attribute<int64_t>("N");
   const auto k = op.attribute<int64_t>("K");
@@ -103,20 +131,20 @@ Value matmul_n_bits(Import& op) {
                                        : filled(op.graph(), DataType::uint8, 2, blocks));
   }
   const Value x = op.input(0);
-  const Value weights =
-      op.graph().add(ir::op::Unpack{x.element(), stored_bits, k, block}, operands);
+  const ir::op::Unpack unpack{x.element(), stored_bits, k, block};
+  const Value weights = op.has_input(4) ? unpack_by_groups(unpack, operands, op.input(4, 1))
+                                        : op.graph().add(unpack, operands);
   const Value y = matmul(x, transpose_matrices(weights));
   return op.has_input(5) ? y + op.input(5) : y;
-}
-
-Item optional_item(Import& op, int position) {
-  return op.has_input(position) ? op.item(position) : Item();
 }
 
 /// Input `position`, with its scale and its zero point, for each column or for all, at other
 /// inputs.
 Item real_weights(Import& op, int position, int scale, int zero) {
-  if (!op.has_input(position)) return {};
+  if (!op.has_input(position)) {
+    op.ignore_inputs({scale, zero});
+    return {};
+  }
   const Value codes = op.input(position);
   return dequantize_item(codes, parameter(op, scale, codes, -1), parameter(op, zero, codes, -1));
 }
@@ -124,21 +152,21 @@ Item real_weights(Import& op, int position, int scale, int zero) {
 Items quantized_attention(Import& op) {
   Items results = op.import_as("com.microsoft.Attention",
                                {real_weights(op, 0, 3, 6), real_weights(op, 1, 4, 7), op.item(2),
-                                optional_item(op, 5), optional_item(op, 8)});
+                                op.optional_item(5), op.optional_item(8)});
   results[0] = cast(results[0].value, op.input(2).element());
   return results;
 }
 
 Items quantized_embedding(Import& op) {
-  Items inputs{op.item(0), optional_item(op, 1)};
+  Items inputs{op.item(0), op.optional_item(1)};
   for (int i = 0; i < 5; ++i) inputs.push_back(real_weights(op, 2 + i, 8 + i, 13 + i));
-  inputs.push_back(optional_item(op, 7));
+  inputs.push_back(op.optional_item(7));
   return op.import_as("com.microsoft.EmbedLayerNormalization", inputs);
 }
 
 /// Only its weights are rounded. They are [directions, inputs, gates], with scales by direction.
 Items dynamic_quantize_lstm(Import& op) {
-  Items inputs = transformed(axis_range(0, 8), [&](int i) { return optional_item(op, i); });
+  Items inputs = transformed(axis_range(0, 8), [&](int i) { return op.optional_item(i); });
   for (const int i : {1, 2}) {
     const auto lined_up = [&](int position) {
       const Value given = read_parameter(op, position);
@@ -152,7 +180,7 @@ Items dynamic_quantize_lstm(Import& op) {
 
 auto same_as(const char* type) {
   return [=](Import& op) {
-    return op.import_as(type, op.has_input(2) ? op.items() : Items{op.item(0), op.item(1)});
+    return op.import_as(type, {op.item(0), op.item(1), op.optional_item(2)});
   };
 }
 
@@ -169,7 +197,7 @@ Operators microsoft_quantized_operators() {
       {"com.microsoft.QEmbedLayerNormalization", quantized_embedding},
       {"com.microsoft.QGemm", quantized_gemm},
       {"com.microsoft.QLinearAdd", qlinear_binary(Function::add)},
-      {"com.microsoft.QLinearAveragePool", qlinear_unary("AveragePool")},
+      {"com.microsoft.QLinearAveragePool", qlinear_unary(average_pool)},
       {"com.microsoft.QLinearConcat", qlinear_concat},
       {"com.microsoft.QLinearGlobalAveragePool", qlinear_unary("GlobalAveragePool")},
       {"com.microsoft.QLinearLeakyRelu", qlinear_unary("LeakyRelu")},

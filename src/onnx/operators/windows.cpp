@@ -103,20 +103,6 @@ Value conv_transpose(Import& op) {
   return y;
 }
 
-/// Under ceil_mode, pads the far side until a last, partial window fits. That window must start
-/// inside the input or its near padding.
-Window round_up_windows(Import& op, Window window) {
-  if (!op.flag("ceil_mode")) return window;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim reach = op.input(0).size(axis + 2) + window.pad_before[axis];
-    const int64_t stride = window.strides[axis];
-    const Dim last = min(ceil_div(reach + window.pad_after[axis] - window.span(axis), stride),
-                         (reach - 1) / stride);
-    window.pad_after[axis] = max(last * stride + window.span(axis) - reach, 0);
-  }
-  return window;
-}
-
 Window pooling_window(Import& op) {
   return read_window(op, op.input(0).shape(), to_dims(op.attribute<Shape>("kernel_shape")));
 }
@@ -145,7 +131,7 @@ struct Unfolded {
 Values max_pool(Import& op) {
   const Value x = op.input(0);
   const bool column_major = op.flag("storage_order");
-  const Window window = round_up_windows(op, pooling_window(op));
+  const Window window = round_up_windows(op, x.shape(), pooling_window(op));
   const Value largest = op.graph().add(ir::op::WindowReduce{Reduction::max, window}, {x});
   if (!op.wants_output(1)) return {largest};
 
@@ -177,14 +163,12 @@ Value max_unpool(Import& op) {
   for (int axis = 0; axis < window.rank(); ++axis)
     shape[axis + 2] = (x.size(axis + 2) - 1) * window.strides[axis] + window.span(axis) -
                       window.pad_before[axis] - window.pad_after[axis];
-  const Value zeros = filled(op.graph(), x.element(), 0, {product(shape)});
-  Value y = reshape(scatter(Function::copy, zeros, {checked_index(op.input(1), product(shape))}, x),
-                    shape);
-  const Dims wanted = op.has_input(2) ? op.sizes(2) : shape;
-  expect_valid(wanted.size() == shape.size(), "output_shape {} does not fit shape {}", wanted,
+  if (op.has_input(2)) shape = op.sizes(2);
+  expect_valid(length(shape) == x.rank(), "output_shape {} does not fit shape {}", shape,
                x.shape());
-  for (int axis = 0; axis < y.rank(); ++axis) y = pad_axis(y, axis, 0, wanted[axis] - shape[axis]);
-  return y;
+  const Value zeros = filled(op.graph(), x.element(), 0, {product(shape)});
+  return reshape(scatter(Function::copy, zeros, {checked_index(op.input(1), product(shape))}, x),
+                 shape);
 }
 
 Value col2im(Import& op) {
@@ -209,22 +193,26 @@ Value lp_pool(Import& op) {
   const auto order = static_cast<double>(op.integer("p", 2));
   const Value powers = map(Function::power, {map(Function::abs, {x}), scalar(x, order)});
   const Value sums = op.graph().add(
-      ir::op::WindowReduce{Reduction::sum, round_up_windows(op, pooling_window(op))}, {powers});
+      ir::op::WindowReduce{Reduction::sum, round_up_windows(op, x.shape(), pooling_window(op))},
+      {powers});
   return cast(map(Function::power, {sums, scalar(x, 1 / order)}), op.input(0).element());
 }
 
 Value average_pool(Import& op) {
   const Value x = widen(op.input(0));
   const Window declared = pooling_window(op);
-  const Window window = round_up_windows(op, declared);
+  const Window window = round_up_windows(op, x.shape(), declared);
   const Value sums = op.graph().add(ir::op::WindowReduce{Reduction::sum, window}, {x});
 
   // A window's divisor is the product, over the axes, of how many of its taps count.
   const bool padding_counts = op.flag("count_include_pad");
+  // What ceil_mode adds past the padding does not count in PyTorch, but does in onnx 1.24. That
+  // decides for dilated windows, which PyTorch lacks.
+  const Window& padded = std::ranges::max(window.dilations) > 1 ? window : declared;
   Value divisor = scalar(x, 1);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Dim before = padding_counts ? 0 : window.pad_before[axis];
-    const Dim after = window.pad_after[axis] - (padding_counts ? declared.pad_after[axis] : 0);
+    const Dim after = window.pad_after[axis] - (padding_counts ? padded.pad_after[axis] : 0);
     const Dim counted =
         x.size(axis + 2) + window.pad_before[axis] + window.pad_after[axis] - before - after;
     if (before == 0 && after.max() <= 0) {
