@@ -1,11 +1,12 @@
 #include "onnx/partition.h"
 
 #include "api/network_state.h"
+#include "onnx/model_file.h"
 
 namespace taut {
 
 Partition partition_onnx(const std::string& path, const PartitionOptions& options) {
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = onnx::read_model_file(path);
   return Partition(std::make_shared<onnx::Parts>(with_place(
       [&] { return quote(path); }, [&] { return onnx::partition(file, path, options); })));
 }

@@ -1,16 +1,17 @@
 #include "plan/access.h"
+#include "plan/load.h"
 
 namespace taut {
 
 Plan Plan::load(const std::string& path) {
-  const SharedBytes file = map_file(path);
+  const InputFile file(path);
   return PlanAccess::make(
-      with_place([&] { return quote(path); }, [&] { return plan::read_plan(file); }));
+      with_place([&] { return quote(path); }, [&] { return plan::load_plan(file); }));
 }
 
 Plan Plan::deserialize(std::span<const std::byte> bytes) {
   return PlanAccess::make(
-      plan::read_plan(copy_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()})));
+      plan::read_plan({{reinterpret_cast<const char*>(bytes.data()), bytes.size()}, nullptr}));
 }
 
 void Plan::save(const std::string& path) const {

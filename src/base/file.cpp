@@ -1,7 +1,6 @@
 #include "base/file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,9 +16,8 @@
 namespace taut {
 namespace {
 
-[[noreturn]] void fail_on(std::string_view action, const std::string& path, int number) {
-  fail(ErrorCode::io, "cannot {} {}: {}", action, quote(path),
-       std::generic_category().message(number));
+[[noreturn]] void fail_to_write(const std::string& path, int number) {
+  fail(ErrorCode::io, "cannot write {}: {}", quote(path), std::generic_category().message(number));
 }
 
 class Descriptor {
@@ -77,25 +75,6 @@ bool make_draft(const std::filesystem::path& draft, const std::string& target,
 
 }  // namespace
 
-SharedBytes map_file(const std::string& path) {
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
-  struct stat status {};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0) fail_on("read", path, errno);
-  if (!S_ISREG(status.st_mode)) {
-    fail(ErrorCode::io, "cannot read {}: it is {}", quote(path),
-         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) return {};
-  void* address =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
-  if (address == MAP_FAILED && errno == ENOMEM)
-    fail(ErrorCode::out_of_memory, "cannot map {}, of {}", quote(path), bytes_text(status.st_size));
-  if (address == MAP_FAILED) fail_on("map", path, errno);
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};
-}
-
 SharedBytes copy_bytes(std::string_view bytes) {
   const auto memory = allocate_host(static_cast<int64_t>(bytes.size()));
   bytes.copy(static_cast<char*>(memory.get()), bytes.size());
@@ -107,7 +86,7 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pi
   std::error_code ignored;
   const bool exists = fs::exists(path, ignored);
   if (exists && !fs::is_regular_file(path, ignored)) {
-    if (!write_pieces(Descriptor(path, O_WRONLY), pieces)) fail_on("write", path, errno);
+    if (!write_pieces(Descriptor(path, O_WRONLY), pieces)) fail_to_write(path, errno);
     return;
   }
   const std::string target = exists ? fs::canonical(path, ignored).string() : path;
@@ -118,7 +97,7 @@ void write_file(const std::string& path, const std::vector<std::string_view>& pi
   if (make_draft(draft, target, pieces) && rename(draft.c_str(), target.c_str()) == 0) return;
   const int number = errno;
   unlink(draft.c_str());
-  fail_on("write", path, number);
+  fail_to_write(path, number);
 }
 
 }  // namespace taut

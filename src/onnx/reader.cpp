@@ -6,7 +6,7 @@
 #include "base/limits.h"
 #include "base/tensor.h"
 #include "onnx/messages.h"
-#include "onnx/model.h"
+#include "onnx/model_file.h"
 #include "onnx/tensor_reader.h"
 
 namespace taut::onnx {
@@ -136,6 +136,15 @@ std::optional<int64_t> find_opset(Message message, std::uint32_t field) {
     if (is_default_domain(find_string(opset, 1))) found = find_integer(opset, 2).value_or(0);
   }
   return found;
+}
+
+std::set<std::string> find_domains(Message message, std::uint32_t field) {
+  std::set<std::string> domains;
+  for (const Message opset : find_all(message, field)) {
+    const std::string domain = find_string(opset, 1);
+    domains.insert(is_default_domain(domain) ? "" : domain);
+  }
+  return domains;
 }
 
 class GraphReader {
@@ -299,7 +308,7 @@ Model read_message(const SharedBytes& bytes, const std::optional<std::string>& p
   GraphReader reader(tensors, model);
   reader.read_graph(*graph, model, 0);
   for (const Message function : find_all(message, kFunction)) reader.read_function(function);
-  model.external_files = tensors.external_files();
+  check_for_lost_ending(model, find_domains(message, kOpsetImport));
   return model;
 }
 
@@ -326,10 +335,7 @@ std::map<std::string, Input> read_declared_types(const SharedBytes& bytes) {
 }
 
 Model read_model(const SharedBytes& bytes, const std::optional<std::string>& path) {
-  const std::string_view kind = guess_file_kind(bytes.view);
-  expect_valid(kind.empty(), "it is {}, not an ONNX model", kind);
-  expect_valid(bytes.view.size() >> 32 == 0,  // protozero misreads lengths from there on
-               "it is larger than 4 GiB; save the model with external data");
+  expect_model_file(bytes.view, std::ssize(bytes.view));
   try {
     return read_message(bytes, path);
   } catch (const protozero::exception&) {

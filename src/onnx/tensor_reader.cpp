@@ -2,7 +2,6 @@
 
 #include <array>
 #include <charconv>
-#include <filesystem>
 
 #include <protozero/pbf_writer.hpp>
 
@@ -89,16 +88,6 @@ std::pair<std::string, std::string> read_entry(protozero::pbf_reader message) {
     }
   }
   return entry;
-}
-
-/// Beside the model as it is named, or else beside the file that that name links to.
-std::string beside(const std::filesystem::path& model, const std::filesystem::path& relative) {
-  namespace fs = std::filesystem;
-  std::error_code ignored;
-  const fs::path near = model.parent_path() / relative;
-  if (fs::exists(near, ignored)) return near;
-  const fs::path far = fs::canonical(model, ignored).parent_path() / relative;
-  return fs::exists(far, ignored) ? far : near;
 }
 
 }  // namespace
@@ -210,30 +199,12 @@ SharedBytes TensorReader::external_bytes(const std::map<std::string, std::string
                                          int64_t needed) {
   expect_valid(entries.contains("location"), "its external data has no location");
   const std::string& location = entries.at("location");
-  if (!path_) {
+  if (!external_) {
     fail(ErrorCode::invalid_model, "its data is in the file {}, so parse the model from its path",
          quote(location));
   }
-  // Only the spelling is checked: a Hugging Face cache links to files outside the model's folder.
-  const auto relative = std::filesystem::path(location).lexically_normal();
-  expect_valid(!relative.empty() && relative.is_relative() && *relative.begin() != "..",
-               "its external data {} must lie inside the model's folder", quote(location));
-  const std::string path = beside(*path_, relative);
-  if (!external_files_.contains(path)) external_files_[path] = map_file(path);
-
-  const SharedBytes& file = external_files_[path];
-  expect_valid(!is_failed_download(file.view), "its external data {} is {}", quote(location),
-               guess_file_kind(file.view));
-  const int64_t offset = read_count(entries, "offset", 0);
-  const int64_t count = read_count(entries, "length", needed);
-  expect_valid(offset <= std::ssize(file.view) && count <= std::ssize(file.view) - offset,
-               "it needs {} bytes from offset {} of {}, which has only {}", count, offset,
-               quote(location), file.view.size());
-  return {file.view.substr(offset, count), file.owner};
-}
-
-std::vector<std::string> TensorReader::external_files() const {
-  return transformed(external_files_, [](const auto& entry) { return entry.first; });
+  return external_->read(location, read_count(entries, "offset", 0),
+                         read_count(entries, "length", needed));
 }
 
 int64_t onnx_number(DataType type) {

@@ -9,7 +9,7 @@
 
 #include <taut/tensor.h>
 
-#include "base/file.h"
+#include "onnx/external_data.h"
 
 namespace taut::onnx {
 
@@ -33,15 +33,14 @@ struct NamedTensor {
 /// As a TensorProto.
 std::string encode_tensor(const std::string& name, const Tensor& tensor);
 
-/// Reads TensorProto messages that lie inside one file. Raw and external data are not copied.
+/// Reads TensorProto messages that lie inside one file. Raw data is not copied.
 class TensorReader {
  public:
-  TensorReader(SharedBytes file, std::optional<std::string> path)
-      : file_(std::move(file)), path_(std::move(path)) {}
+  TensorReader(SharedBytes file, const std::optional<std::string>& path) : file_(std::move(file)) {
+    if (path) external_.emplace(*path);
+  }
 
   NamedTensor read(protozero::pbf_reader message);
-  /// The paths of those that have been read.
-  std::vector<std::string> external_files() const;
 
  private:
   struct Fields;
@@ -50,8 +49,7 @@ class TensorReader {
                              std::int64_t needed);
 
   SharedBytes file_;
-  std::optional<std::string> path_;
-  std::map<std::string, SharedBytes> external_files_;
+  std::optional<ExternalData> external_;
 };
 
 }  // namespace taut::onnx

@@ -1,7 +1,7 @@
 #include "base/hash.h"
 #include "base/parallel.h"
-#include "plan/contents.h"
 #include "plan/header_generated.h"
+#include "plan/load.h"
 #include "plan/preamble.h"
 
 namespace taut::plan {
@@ -75,13 +75,17 @@ Preamble read_preamble(std::string_view bytes) {
   return preamble;
 }
 
+/// Each weight gets memory of its own, so that an engine keeps only those that it has not packed.
 class Reader {
  public:
-  Reader(const SharedBytes& file, bool verifies) : file_(file), verifies_(verifies) {}
+  /// Gives an aligned copy of a part of the file.
+  using Copy = std::function<SharedBytes(int64_t offset, int64_t count)>;
+
+  Reader(int64_t size, Copy copy, bool verifies)
+      : size_(size), copy_(std::move(copy)), verifies_(verifies) {}
 
   Contents read() {
     const schema::Header& header = verified_header();
-    const auto weight = [this](const schema::Weight* stored) { return read_weight(*stored); };
     expect_whole(header.precision() <= static_cast<int>(Precision::fp8),
                  "its precision is unknown");
     Contents contents{.producer = header.producer()->str(),
@@ -89,12 +93,12 @@ class Reader {
                       .profiles = read_list(header.profiles(), read_profile),
                       .inputs = read_list(header.inputs(), read_port),
                       .outputs = read_list(header.outputs(), read_port),
-                      .graph = std::string(section(*header.graph())),
-                      .weights = read_list(header.weights(), weight),
+                      .graph = std::string(section(*header.graph()).view),
+                      .weights = read_weights(*header.weights()),
                       .targets = read_list(header.targets(), [&](const schema::Target* target) {
                         return Target{target->architecture()->str(), target->interface_version(),
-                                      std::string(section(*target->program())),
-                                      read_list(target->weights(), weight),
+                                      std::string(section(*target->program()).view),
+                                      read_weights(*target->weights()),
                                       flatbuffers::GetString(target->recipes())};
                       })};
     if (header.notes() != nullptr)
@@ -104,22 +108,18 @@ class Reader {
     if (header.workspace_limit() >= 0) contents.workspace_limit = header.workspace_limit();
     if (header.refitting() != nullptr)
       contents.refitting = read_refitting(*header.refitting(), length(contents.weights));
-    parallel_each(verifies_ ? length(unchecked_) : 0, [&](int64_t i) {
-      expect_whole(hash_bytes(unchecked_[i].first) == unchecked_[i].second,
-                   "a checksum does not match");
-    });
     return contents;
   }
 
  private:
   const schema::Header& verified_header() {
-    const Preamble preamble = read_preamble(file_.view);
-    const auto start = static_cast<std::size_t>(
-        round_up(int64_t{sizeof preamble} + preamble.header_size, kSectionAlignment));
-    expect_whole(start <= file_.view.size(), "it is cut short");
-    sections_ = file_.view.substr(start);
+    constexpr int64_t kStart = 512;  // enough to tell what else the file is
+    const Preamble preamble = read_preamble(copy_(0, std::min(size_, kStart)).view);
+    sections_start_ = round_up(int64_t{sizeof preamble} + preamble.header_size, kSectionAlignment);
+    expect_whole(sections_start_ <= size_, "it is cut short");
 
-    const std::string_view header = file_.view.substr(sizeof preamble, preamble.header_size);
+    header_ = copy_(sizeof preamble, preamble.header_size);
+    const std::string_view header = header_.view;
     expect_whole(!verifies_ || hash_bytes(header) == preamble.header_checksum,
                  "the header's checksum does not match");
     constexpr flatbuffers::uoffset_t kDeepest = 64;
@@ -130,28 +130,39 @@ class Reader {
     return *schema::GetHeader(header.data());
   }
 
-  std::string_view section(const schema::Section& place) {
-    expect_whole(
-        place.offset() <= sections_.size() && place.size() <= sections_.size() - place.offset(),
-        "it is cut short");
-    return unchecked_.emplace_back(sections_.substr(place.offset(), place.size()), place.checksum())
-        .first;
+  SharedBytes section(const schema::Section& place) const {
+    const auto room = static_cast<std::uint64_t>(size_ - sections_start_);
+    expect_whole(place.offset() <= room && place.size() <= room - place.offset(),
+                 "it is cut short");
+    SharedBytes bytes = copy_(sections_start_ + static_cast<int64_t>(place.offset()),
+                              static_cast<int64_t>(place.size()));
+    expect_whole(!verifies_ || hash_bytes(bytes.view) == place.checksum(),
+                 "a checksum does not match");
+    return bytes;
   }
 
-  Tensor read_weight(const schema::Weight& stored) {
+  std::vector<Tensor> read_weights(
+      const flatbuffers::Vector<flatbuffers::Offset<schema::Weight>>& stored) const {
+    std::vector<Tensor> weights(stored.size());
+    parallel_each(length(weights), [&](int64_t i) { weights[i] = read_weight(*stored.Get(i)); });
+    return weights;
+  }
+
+  Tensor read_weight(const schema::Weight& stored) const {
     if (stored.is_stripped())
       return hollow_tensor(read_type(stored.type()), read_shape(stored.shape()));
-    const std::string_view bytes = section(*stored.data());
+    const SharedBytes bytes = section(*stored.data());
     Tensor tensor = Tensor::wrap(read_type(stored.type()), read_shape(stored.shape()),
-                                 const_cast<char*>(bytes.data()), file_.owner);
-    expect_whole(tensor.bytes() == std::ssize(bytes), "a weight has the wrong size");
+                                 const_cast<char*>(bytes.view.data()), bytes.owner);
+    expect_whole(tensor.bytes() == std::ssize(bytes.view), "a weight has the wrong size");
     return tensor;
   }
 
-  const SharedBytes& file_;
+  int64_t size_;
+  Copy copy_;
   bool verifies_;
-  std::string_view sections_;
-  std::vector<std::pair<std::string_view, std::uint64_t>> unchecked_;
+  SharedBytes header_;
+  int64_t sections_start_ = 0;
 };
 
 }  // namespace
@@ -161,7 +172,14 @@ Tensor hollow_tensor(DataType type, const Shape& shape) {
 }
 
 Contents read_plan(const SharedBytes& file, bool verifies_checksums) {
-  return Reader(file, verifies_checksums).read();
+  const auto copy = [&](int64_t offset, int64_t count) {
+    return copy_bytes(file.view.substr(offset, count));
+  };
+  return Reader(std::ssize(file.view), copy, verifies_checksums).read();
+}
+
+Contents load_plan(const InputFile& file) {
+  return Reader(file.size(), std::bind_front(&InputFile::read, &file), true).read();
 }
 
 }  // namespace taut::plan

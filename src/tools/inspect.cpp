@@ -2,6 +2,7 @@
 
 #include "ir/text.h"
 #include "onnx/importer.h"
+#include "onnx/model_file.h"
 #include "onnx/operator_table.h"
 #include "plan/access.h"
 #include "tools/console.h"
@@ -33,7 +34,7 @@ int64_t total_bytes(const std::vector<Tensor>& tensors) {
 }
 
 void inspect_model(const Options& options) {
-  const SharedBytes file = map_file(options.file);
+  const SharedBytes file = onnx::read_model_file(options.file);
   onnx::Model model = with_place([&] { return quote(options.file); },
                                  [&] { return onnx::read_model(file, options.file); });
   if (!options.graph) {
