@@ -59,8 +59,10 @@ def partition_onnx(
     model declares a tensor's type and rank, as ONNX's shape inference does."""
     is_file, source = file_or_bytes(model)
     read = _native.Partition.read if is_file else _native.Partition.parse
+    given = as_arrays(weights or {}, {}, "weight")
+    copies = {name: array.copy_to("cpu") for name, array in given.items()}
     with noting():
-        return Partition(read(source, as_names(excluded), as_arrays(weights or {}, {}, "weight")))
+        return Partition(read(source, as_names(excluded), copies))
 
 
 def ort_provider_path() -> str:

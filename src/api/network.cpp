@@ -1,6 +1,8 @@
 
 #include "api/network_state.h"
+#include "builder/refit.h"
 #include "onnx/import.h"
+#include "onnx/model_file.h"
 #include "onnx/outputs.h"
 #include "plan/program.h"
 
@@ -43,7 +45,7 @@ Network NetworkAccess::make(onnx::Model model) {
 }
 
 Network parse_onnx(const std::string& path) {
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = onnx::read_model_file(path);
   return with_place([&] { return quote(path); },
                     [&] { return NetworkAccess::make(onnx::read_model(file, path)); });
 }
@@ -76,7 +78,7 @@ Value Network::add_constant(const Tensor& tensor, const std::string& name) {
   Value value{name};
   if (name.empty())
     value.name = unused_name(*state_, format("constant_{}", state_->model.constants.size()));
-  state_->model.constants[value.name] = tensor;
+  state_->model.constants[value.name] = builder::copy_of(tensor);
   state_->names.insert(value.name);
   return value;
 }
@@ -87,6 +89,9 @@ std::vector<Value> Network::add_operator(const std::string& type, const std::vec
                   .type = type,
                   .inputs = transformed(inputs, [](const Value& input) { return input.name; }),
                   .attributes = attributes};
+  for (auto& entry : node.attributes) {
+    if (auto* tensor = std::get_if<Tensor>(&entry.second)) *tensor = builder::copy_of(*tensor);
+  }
   if (output_count < 1) fail(ErrorCode::invalid_argument, "{}: it needs at least one output", node);
   for (int i = 0; i < output_count; ++i)
     node.outputs.push_back(unused_name(*state_, format("{}:{}", node.name, i)));
