@@ -20,6 +20,7 @@ std::string format_npy(const Tensor& tensor);
 std::map<std::string, std::string> read_npz(const std::string& path);
 /// The same, of the file's bytes.
 std::map<std::string, std::string> parse_npz(std::string_view bytes, const std::string& path);
-void write_npz(const std::string& path, const NamedTensors& tensors);
+/// The comment is the last bytes of the file.
+void write_npz(const std::string& path, const NamedTensors& tensors, std::string_view comment = {});
 
 }  // namespace taut::tools

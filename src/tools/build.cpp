@@ -5,10 +5,7 @@
 namespace taut::tools {
 
 void build(const Options& options) {
-  // Before the build, so that a slip costs neither the wait nor the model.
-  const bool is_plan = is_plan_file(options.file);
-  check_destination(options.destination, is_plan ? "" : options.file);
-  if (is_plan && !options.build.shapes.empty())
+  if (is_plan_file(options.file) && !options.build.shapes.empty())
     fail(ErrorCode::invalid_argument, "a plan's shapes cannot change; build again from the model");
 
   const Stopwatch stopwatch;

@@ -8,6 +8,7 @@
 #include "base/lists.h"
 #include "tools/commands.h"
 #include "tools/console.h"
+#include "tools/destinations.h"
 
 namespace taut::tools {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Options& options,
                       const std::function<void(const Options&)>& body) {
   CLI::App* command = app.add_subcommand(name, summary)->callback([&options, body] {
+    check_destinations(options);
     for (const std::string& library : options.plugins) load_plugins(library);
     body(options);
   });

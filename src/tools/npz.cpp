@@ -81,7 +81,7 @@ std::map<std::string, std::string> read_npz(const std::string& path) {
   return parse_npz(map_file(path).view, path);
 }
 
-void write_npz(const std::string& path, const NamedTensors& tensors) {
+void write_npz(const std::string& path, const NamedTensors& tensors, std::string_view comment) {
   if (tensors.empty())  // libzip writes nothing for that
     return write_file(path, {std::string("PK\5\6").append(18, '\0')});
   // It is made in memory, so that `path` is replaced in one step.
@@ -93,6 +93,8 @@ void write_npz(const std::string& path, const NamedTensors& tensors) {
     good = good && add_member(archive.get(), name + std::string(kSuffix),
                               arrays.emplace_back(format_npy(tensor)));
   }
+  if (!comment.empty())
+    good = good && zip_set_archive_comment(archive.get(), comment.data(), comment.size()) == 0;
   good = good && zip_close(archive.get()) == 0;
   if (good) [[maybe_unused]]
     const zip_t* freed = archive.release();

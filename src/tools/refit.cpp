@@ -21,7 +21,6 @@ void refit(const Options& options) {
   const std::string& weights = options.weights_path;
   if (weights.empty() && !options.strips_weights)
     fail(ErrorCode::invalid_argument, "refit needs a model, an .npz file or --strip-weights");
-  check_destination(options.destination, weights);
   const Stopwatch stopwatch;
   Plan plan = Plan::load(options.file);
   if (weights.ends_with(".npz")) {

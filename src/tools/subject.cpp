@@ -1,10 +1,7 @@
 #include "tools/subject.h"
 
-#include <unistd.h>
-
-#include <filesystem>
-
 #include "api/network_state.h"
+#include "base/input_file.h"
 #include "base/log.h"
 #include "plan/access.h"
 #include "runtime/executable.h"
@@ -68,29 +65,9 @@ NamedTensors random_inputs(const plan::Program& program, const Options& options)
 }  // namespace
 
 bool is_plan_file(const std::string& path) {
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = InputFile(path).read_start();
   const bool starts_as_onnx = file.view.starts_with('\x08');
   return file.view.starts_with(kPlanMagic) || (path.ends_with(".taut") && !starts_as_onnx);
-}
-
-void check_destination(const std::string& path, const std::string& source) {
-  namespace fs = std::filesystem;
-  if (path.empty()) return;
-  std::error_code ignored;
-  const fs::path folder = fs::absolute(path, ignored).parent_path();
-  if (fs::is_directory(path, ignored) || access(folder.c_str(), W_OK) != 0) {
-    fail(ErrorCode::io,
-         "cannot write {}: it must name a file in a folder that exists and is writable",
-         quote(path));
-  }
-  if (fs::equivalent(source, path, ignored))
-    fail(ErrorCode::invalid_argument, "the result would overwrite {}", quote(source));
-}
-
-void check_destinations(const Options& options) {
-  for (const std::string& path : {options.json, options.trace, options.html})
-    check_destination(path, options.file);
-  if (options.outputs.ends_with(".npz")) check_destination(options.outputs, options.inputs.bundle);
 }
 
 std::string device_title(Device device) {
@@ -103,8 +80,6 @@ Subject::Subject(const Options& options)
     expect_same_options(plan_.emplace(Plan::load(options.file)), options_, config_);
   } else {
     apply(options_.marks, network_.emplace(parse_onnx(options.file)));
-    for (const std::string& weights : NetworkAccess::model(*network_).external_files)
-      check_destination(options.destination, weights);
     if (options_.ranks > 0) network_->set_ranks(options_.ranks);
   }
   if (!options_.targets.empty()) return;
@@ -157,7 +132,6 @@ Plan Subject::plan(const NamedTensors& examples) const {
 }
 
 Workload prepare_workload(const Options& options) {
-  check_destinations(options);
   const Stopwatch stopwatch;
   const Subject subject(options);
   const double opening_seconds = stopwatch.seconds();

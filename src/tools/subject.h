@@ -10,10 +10,6 @@
 namespace taut::tools {
 
 bool is_plan_file(const std::string& path);
-/// Throws unless a file can be written there, and would not replace `source`. An empty path passes.
-void check_destination(const std::string& path, const std::string& source);
-/// Those of the reports.
-void check_destinations(const Options& options);
 
 class Subject {
  public:

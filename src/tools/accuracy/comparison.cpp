@@ -9,7 +9,6 @@ namespace {
 
 const Options& checked(const Options& options) {
   check(options.compare.tolerances);
-  check_destinations(options);
   return options;
 }
 

@@ -3,12 +3,15 @@
 #include <fnmatch.h>
 
 #include "api/network_state.h"
+#include "base/hash.h"
+#include "base/input_file.h"
 #include "base/log.h"
 #include "onnx/pieces.h"
 #include "tools/accuracy/minimize.h"
 #include "tools/accuracy/report.h"
 #include "tools/accuracy/scratch_folder.h"
 #include "tools/console.h"
+#include "tools/destinations.h"
 #include "tools/tensor_files.h"
 
 namespace taut::tools {
@@ -23,10 +26,30 @@ NamedTensors all_values(Comparison& comparison, const onnx::Model& model) {
   return values;
 }
 
+/// The comment by which an .npz file is known to belong to a reduced model.
+std::string comment_for(std::string_view model) { return "taut reduce " + digest(model); }
+
+/// The user does not name the arrays, so only those of the model that is being replaced may go.
+void expect_replaceable(const std::string& arrays, const std::string& model) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(std::filesystem::symlink_status(arrays, ignored))) return;
+  if (std::filesystem::is_regular_file(model, ignored) &&
+      std::filesystem::is_regular_file(arrays, ignored)) {
+    const std::string comment = comment_for(map_file(model).view);
+    const InputFile file(arrays);
+    const int64_t count = std::min(file.size(), std::ssize(comment));
+    if (file.read(file.size() - count, count).view == comment) return;
+  }
+  fail(ErrorCode::invalid_argument,
+       "the arrays for {} would overwrite {}, which reduce did not write for it; remove that, or "
+       "give -o another name",
+       quote(model), quote(arrays));
+}
+
 void write_piece(const onnx::Piece& piece, const std::string& model, const std::string& arrays) {
   NamedTensors tensors = piece.inputs;
   tensors.insert(piece.outputs.begin(), piece.outputs.end());
-  write_npz(arrays, tensors);
+  write_npz(arrays, tensors, comment_for(piece.bytes));
   write_file(model, {piece.bytes});
 }
 
@@ -111,10 +134,8 @@ void reduce(const Options& options) {
   if (is_plan_file(options.file))
     fail(ErrorCode::invalid_argument,
          "reduce cuts nodes away, so it needs the model and not a plan");
-  for (const std::string& source : {options.file, options.inputs.bundle, options.compare.against}) {
-    check_destination(options.destination, source);
-    check_destination(arrays, source);
-  }
+  check_destinations(options, {.written = {arrays}});
+  expect_replaceable(arrays, options.destination);
   Comparison comparison(options);
   const Findings outputs = comparison.compare_outputs(comparison.workload());
   if (agree(outputs)) {

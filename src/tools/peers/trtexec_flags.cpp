@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/log.h"
+#include "tools/destinations.h"
 #include "tools/peers/raw_inputs.h"
 
 namespace taut::tools {
@@ -211,9 +212,14 @@ TrtexecRequest read_trtexec_flags(Flags& flags) {
   flags.expect_all_known();
   if (options.file.empty())
     fail(ErrorCode::invalid_argument, "give --onnx=MODEL or --loadEngine=PLAN; see --help");
-  for (const std::string& path : {options.destination, request.times_path, request.profile_path,
-                                  request.layers_path, request.outputs_path})
-    check_destination(path, model);
+  if (!engine.empty())
+    options.weights_path = model;  // kept safe even where it is not refitted from
+  const auto path_of = [](const std::string& entry) {
+    return split_name(entry, "loadInputs").second;
+  };
+  check_destinations(options, {.read = transformed(request.input_files, path_of),
+                               .written = {request.times_path, request.profile_path,
+                                           request.layers_path, request.outputs_path}});
   return request;
 }
 
