@@ -5,11 +5,13 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/fork.h"
 
 namespace taut {
 
 Library::Library(std::string title, const std::vector<std::string>& paths)
     : title_(std::move(title)) {
+  const ForkGuard guard;
   std::string reason;
   for (const std::string& path : paths) {
     handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/lists.h"
 
 namespace taut {
@@ -15,6 +16,7 @@ namespace {
 class Registry {
  public:
   void add(const TautPlugin& plugin) {
+    const ForkGuard guard;
     const std::lock_guard lock(mutex_);
     const auto [place, is_new] = entries_.try_emplace({plugin.name, plugin.version});
     Entry& entry = place->second;
@@ -32,6 +34,7 @@ class Registry {
 
   /// From the lowest version up.
   std::vector<const TautPlugin*> versions_of(const std::string& name) {
+    const ForkGuard guard;
     const std::lock_guard lock(mutex_);
     std::vector<const TautPlugin*> found;
     for (auto at = entries_.lower_bound({name, 0}); at != entries_.end() && at->first.first == name;
