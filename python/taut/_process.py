@@ -38,7 +38,8 @@ def encoded(path: Path) -> bytes:
 
 def device_name(device: object) -> str:
     """Takes a name, or what prints as one, as a `torch.device` does."""
-    return _native.parse_device(str(device))
+    with noting():
+        return _native.parse_device(str(device))
 
 
 @functools.cache

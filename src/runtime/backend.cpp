@@ -1,24 +1,27 @@
 #include "runtime/backend.h"
 
-#include <charconv>
 #include <map>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/library.h"
-#include "base/log.h"
+#include "runtime/gpus.h"
 
 namespace taut {
 
 const runtime::Backend& runtime::backend_for(Device device) {
+  const ForkGuard guard;
   static std::mutex mutex;
   // Never destroyed: the driver may be gone by the time that static objects are.
   static auto& opened = *new std::map<std::string, const Backend*>;
   const std::lock_guard lock(mutex);
   const Backend*& backend = opened[to_string(device)];
-  if (backend != nullptr) return *backend;
+  const bool is_lost = device.kind == DeviceKind::cuda && is_cuda_lost_to_fork();
+  if (backend != nullptr && !is_lost) return *backend;
   return *(backend = with_place(
                [&] { return format("device {} is not available", device); },
                [&] {
+                 if (is_lost) fail_for_forked_cuda();
                  const Library module =
                      Library::module(device.kind == DeviceKind::cuda ? "cuda_run" : "cpu_run");
                  return module.function<OpenBackend>("taut_open_backend")(device.index);
@@ -42,33 +45,6 @@ Allocator runtime::make_allocator(Device device, const Allocator& callers) {
 
 std::string to_string(Device device) {
   return device.kind == DeviceKind::cuda ? format("cuda:{}", device.index) : "cpu";
-}
-
-Device Device::best() {
-  static const Device best = [] {
-    try {
-      runtime::backend_for(cuda());
-      return cuda();
-    } catch (const Error& error) {
-      log(Severity::verbose, "{}", error.what());
-      return cpu();
-    }
-  }();
-  return best;
-}
-
-Device Device::parse(std::string_view text) {
-  if (text == "auto") return best();
-  if (text == "cpu") return cpu();
-  if (text == "cuda") return cuda();
-  if (constexpr std::string_view kPrefix = "cuda:"; text.starts_with(kPrefix)) {
-    int index = -1;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data() + kPrefix.size(), end, index).ptr == end && index >= 0)
-      return cuda(index);
-  }
-  fail(ErrorCode::invalid_argument, "{} is not a device; use auto, cpu, cuda or cuda:N",
-       quote(text));
 }
 
 DeviceInfo query_device(Device device) { return runtime::backend_for(device).info(); }

@@ -1,5 +1,6 @@
 #include <taut/runtime.h>
 
+#include "runtime/gpus.h"
 #include "tools/commands.h"
 #include "tools/console.h"
 
@@ -13,17 +14,24 @@ void describe(Device device) {
       info.fast_bf16 ? " bf16" : "", info.fast_int8 ? " int8" : "", info.fast_fp8 ? " fp8" : "");
 }
 
+/// At least one, so that the attempt says why there is none.
+int count_worth_trying() {
+  try {
+    return std::max(runtime::count_gpus(), 1);
+  } catch (const Error&) {
+    return 1;
+  }
+}
+
 }  // namespace
 
 void devices() {
   describe(Device::cpu());
-  for (int index = 0;; ++index) {
+  for (int index = 0, count = count_worth_trying(); index < count; ++index) {
     try {
       describe(Device::cuda(index));
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::device_unavailable) throw;
-      if (index == 0) say("{}", error.what());
-      return;
+      say("{}", error.what());
     }
   }
 }

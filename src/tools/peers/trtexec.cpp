@@ -85,7 +85,7 @@ void carry_out(const TrtexecRequest& request) {
 
   BoundRun run(load_executable(workload), workload, context_options(request.options));
   const Load load = send_queries(run, workload, request.options);
-  report_times(request, load);
+  report_times(request, load, workload.device);
   report_outputs(request, run);
   report_profile(request, run,
                  std::min(length(load.queries) / request.options.load.streams,

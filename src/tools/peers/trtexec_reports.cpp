@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/tensor.h"
+#include "runtime/gpus.h"
 #include "tools/console.h"
 #include "tools/json_file.h"
 #include "tools/timing/steps.h"
@@ -75,7 +76,7 @@ void report_layers(const TrtexecRequest& request, const plan::Program& program) 
   for (const std::string& name : bindings) inform(name);
 }
 
-void report_times(const TrtexecRequest& request, const Load& load) {
+void report_times(const TrtexecRequest& request, const Load& load, Device device) {
   const LoadOptions& options = request.options.load;
   const auto summarize = [&](std::string_view title, const Statistics& times) {
     std::string line = format("{}: min = {:g} ms, max = {:g} ms, mean = {:g} ms, median = {:g} ms",
@@ -88,15 +89,24 @@ void report_times(const TrtexecRequest& request, const Load& load) {
                 options.warm_up_milliseconds));
   inform(format("Timing trace has {} queries over {:g} s", load.queries.size(), load.seconds()));
   inform("");
+  // Scripts look for trtexec's titles, on machines with no GPU too. But where there is one, a
+  // script must not find a time for it that is the CPU's.
+  const bool is_cpu = device.kind == DeviceKind::cpu;
+  const bool stands_in =
+      is_cpu && runtime::choose_device(runtime::launched_local_rank()).passed_over_gpu;
+  const std::string compute = stands_in ? "CPU Compute Time" : "GPU Compute Time";
   inform("=== Performance summary ===");
+  if (is_cpu)
+    inform(format("All times are the CPU's: {}.",
+                  stands_in ? "no GPU can be used" : "this machine has no GPU"));
   inform(format("Throughput: {:g} qps", load.throughput()));
   summarize("Latency", load.latency());
   summarize("Enqueue Time", load.lengths(&Query::enqueue));
   summarize("H2D Latency", load.lengths(&Query::upload));
-  summarize("GPU Compute Time", load.lengths(&Query::compute));
+  summarize(compute, load.lengths(&Query::compute));
   summarize("D2H Latency", load.lengths(&Query::download));
   inform(format("Total Host Walltime: {:g} s", load.seconds()));
-  inform(format("Total GPU Compute Time: {:g} s", load.lengths(&Query::compute).sum() / 1e3));
+  inform(format("Total {}: {:g} s", compute, load.lengths(&Query::compute).sum() / 1e3));
   if (!request.times_path.empty())
     write_json(request.times_path, transformed(load.queries, describe_query));
 }

@@ -10,7 +10,7 @@ namespace taut::tools {
 void inform(std::string_view line);
 
 void report_layers(const TrtexecRequest& request, const plan::Program& program);
-void report_times(const TrtexecRequest& request, const Load& load);
+void report_times(const TrtexecRequest& request, const Load& load, Device device);
 void report_outputs(const TrtexecRequest& request, BoundRun& run);
 void report_profile(const TrtexecRequest& request, BoundRun& run, int runs);
 

@@ -11,6 +11,7 @@ const Library& driver() {
 
 void check(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
+  if (runtime::is_cuda_lost_to_fork()) runtime::fail_for_forked_cuda();
   const char* text = nullptr;
   TAUT_CU_TRY(cuGetErrorString, result, &text);
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorCode::out_of_memory : ErrorCode::device_fault,

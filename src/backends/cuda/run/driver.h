@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "backends/cuda/run/libraries.h"
+#include "runtime/gpus.h"
 
 namespace taut::cuda {
 
@@ -48,7 +49,11 @@ inline CUdeviceptr device_address(const void* pointer) {
 
 }  // namespace taut::cuda
 
-/// Calls the driver and returns its status. For destructors, and for calls that may fail.
-#define TAUT_CU_TRY(name, ...) TAUT_IMPORT(::taut::cuda::driver(), name)(__VA_ARGS__)
+/// Calls the driver and returns its status. For destructors, and for calls that may fail. A forked
+/// child stays out of the driver, whose locks may be held by threads that it lacks.
+#define TAUT_CU_TRY(name, ...)             \
+  (::taut::runtime::is_cuda_lost_to_fork() \
+       ? CUDA_ERROR_NOT_INITIALIZED        \
+       : TAUT_IMPORT(::taut::cuda::driver(), name)(__VA_ARGS__))
 /// Calls the driver and throws if it fails.
 #define TAUT_CU(name, ...) ::taut::cuda::check(TAUT_CU_TRY(name, __VA_ARGS__), #name)

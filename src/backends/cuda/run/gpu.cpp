@@ -3,18 +3,28 @@
 #include <array>
 #include <charconv>
 
+#include "base/fork.h"
+#include "runtime/gpus.h"
+
 namespace taut::cuda {
 namespace {
 
 constexpr int kOldestCapability = 80;
 
-void start_driver(int index) {
+/// Starts the driver.
+int count_gpus() {
   const CUresult started = TAUT_CU_TRY(cuInit, 0);
-  if (started == CUDA_ERROR_NO_DEVICE)
-    fail(ErrorCode::device_unavailable, "the NVIDIA driver finds no GPU");
-  if (started != CUDA_SUCCESS)
-    fail(ErrorCode::device_unavailable, "the NVIDIA driver does not start (CUDA error {})",
-         static_cast<int>(started));
+  if (started == CUDA_ERROR_NO_DEVICE) return 0;
+  // It says that too where another library has started it before a fork.
+  if (started == CUDA_ERROR_NOT_INITIALIZED && fork_depth() > 0) runtime::fail_for_forked_cuda();
+  if (started != CUDA_SUCCESS) {
+    fail(ErrorCode::device_unavailable, "the NVIDIA driver does not start (CUDA error {}{})",
+         static_cast<int>(started),
+         started == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+             ? ": its library and its kernel module are of different versions"
+             : "");
+  }
+  runtime::note_cuda_started();
   int version = 0;
   TAUT_CU(cuDriverGetVersion, &version);
   if (version / 1000 < CUDA_VERSION / 1000) {
@@ -24,6 +34,12 @@ void start_driver(int index) {
   }
   int count = 0;
   TAUT_CU(cuDeviceGetCount, &count);
+  return count;
+}
+
+void expect_gpu(int index) {
+  const int count = count_gpus();
+  if (count == 0) fail(ErrorCode::device_unavailable, "the NVIDIA driver finds no GPU");
   if (index < 0 || index >= count)
     fail(ErrorCode::device_unavailable, "this machine has {} GPU{}", count, count == 1 ? "" : "s");
 }
@@ -41,7 +57,7 @@ int parse_capability(std::string_view architecture) {
 }
 
 Gpu::Gpu(int index) {
-  start_driver(index);
+  expect_gpu(index);
   TAUT_CU(cuDeviceGet, &device_, index);
   std::array<char, 256> name{};
   TAUT_CU(cuDeviceGetName, name.data(), length(name), device_);
@@ -61,7 +77,11 @@ Gpu::Gpu(int index) {
            .fast_bf16 = true,
            .fast_int8 = true,
            .fast_fp8 = capability_ >= 89};
-  TAUT_CU(cuDevicePrimaryCtxRetain, &context_, device_);
+  const CUresult opened = TAUT_CU_TRY(cuDevicePrimaryCtxRetain, &context_, device_);
+  if (opened == CUDA_ERROR_OUT_OF_MEMORY)
+    fail(ErrorCode::out_of_memory, "{} is out of memory: too little is free to open it",
+         info_.name);
+  check(opened, "cuDevicePrimaryCtxRetain");
 }
 
 int Gpu::attribute(CUdevice_attribute which) const {
@@ -116,6 +136,8 @@ std::unique_ptr<runtime::Queue> Gpu::create_queue(const ContextOptions& options)
 }
 
 }  // namespace taut::cuda
+
+extern "C" int taut_count_gpus() { return taut::cuda::count_gpus(); }
 
 extern "C" taut::runtime::Backend* taut_open_backend(int device_index) {
   return new taut::cuda::Gpu(device_index);

@@ -1,0 +1,55 @@
+/* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
+ * f full and b busy. Each that is opened is named on stderr. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char kind(int gpu) { return getenv("GPUS")[gpu]; }
+
+int cuInit(unsigned flags) { return kind(0) == '\0' ? 100 : 0; }
+
+int cuDriverGetVersion(int* version) {
+  *version = getenv("CUDA") != NULL ? atoi(getenv("CUDA")) : 13000;
+  return 0;
+}
+
+int cuDeviceGetCount(int* count) {
+  *count = (int)strlen(getenv("GPUS"));
+  return 0;
+}
+
+int cuDeviceGet(int* gpu, int index) {
+  *gpu = index;
+  return 0;
+}
+
+int cuDeviceGetName(char* name, int room, int gpu) {
+  snprintf(name, room, "Stand-in %d", gpu);
+  return 0;
+}
+
+int cuDeviceGetAttribute(int* value, int which, int gpu) {
+  enum { kMajor = 75, kMinor };
+  *value = which == kMajor ? (kind(gpu) == 'o' ? 7 : 9) : which != kMinor;
+  return 0;
+}
+
+int cuDeviceTotalMem_v2(size_t* bytes, int gpu) {
+  *bytes = 1 << 30;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int gpu) {
+  fprintf(stderr, "opened GPU %d\n", gpu);
+  return kind(gpu) == 'f' ? 2 : (kind(gpu) == 'b' ? 46 : 0);
+}
+
+int cuGetErrorString(int error, const char** text) {
+  *text = error == 46 ? "busy or unavailable" : "some error";
+  return 0;
+}
+
+int cuMemAlloc_v2(void** memory, size_t bytes) { return (*memory = calloc(bytes, 1)) == NULL; }
+int cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
+  return cuMemAlloc_v2(memory, bytes);
+}
