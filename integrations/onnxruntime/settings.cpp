@@ -58,7 +58,9 @@ Settings read_settings(const OrtSessionOptions* session) {
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session, &entries));
   Settings settings;
-  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+  auto pairs = Ort::KeyValuePairs(entries).GetKeyValuePairs();
+  pairs.emplace(std::string(kPrefix) + "device", "auto");
+  for (const auto& [key, value] : pairs) {
     if (key.starts_with(kPrefix)) set(settings, key.substr(kPrefix.size()), value);
   }
   return settings;

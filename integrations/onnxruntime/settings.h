@@ -6,7 +6,7 @@ namespace taut::ort {
 
 /// The provider's options.
 struct Settings {
-  Device device = Device::best();
+  Device device;
   BuilderConfig config;
   std::vector<std::string> excluded;
 };
