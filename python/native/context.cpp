@@ -94,7 +94,7 @@ void add_contexts(nb::module_& module) {
       .def("set_profile", in_turn(&Context::set_profile), "number"_a.none())
       .def("set_communicator", in_turn(&Context::set_communicator))
       .def("profile", in_turn(&Context::profile))
-      .def("synchronize", in_turn(&Context::synchronize))
+      .def("synchronize", &Session::synchronize)
       .def("check", in_turn(&Context::check))
       .def("needed_memory_bytes", in_turn(&Context::needed_memory_bytes))
       .def("fit_memory", in_turn(&Context::fit_memory))

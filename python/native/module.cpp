@@ -5,7 +5,8 @@
 #include <mutex>
 #include <utility>
 
-#include "native.h"
+#include "base/fork.h"
+#include "interruption.h"
 
 namespace taut::python {
 namespace {
@@ -18,6 +19,7 @@ class Notes {
  public:
   void add(Severity severity, std::string_view message) {
     constexpr std::size_t kMost = 10000;
+    const ForkGuard guard;
     const std::lock_guard lock(mutex_);
     if (notes_.size() == kMost) notes_.pop_front();
     notes_.emplace_back(static_cast<int>(severity), message);
@@ -43,6 +45,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (SignalWatch::raise_pending()) return;
     const nb::object made =
         nb::module_::import_("taut._errors")
             .attr("numbered")(static_cast<int>(error.code()), lenient(error.what()));
@@ -97,4 +100,5 @@ NB_MODULE(_native, module) {
   add_communicators(module);
   add_plans(module);
   add_contexts(module);
+  add_cancellation(module);
 }

@@ -3,25 +3,37 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/lists.h"
 #include "base/tensor.h"
+#include "runtime/worker.h"
 
 namespace taut::python {
 
-Session::Turn::Turn(Session& session, bool launches) : session_(session) {
+Session::Turn::Turn(Session& session, bool launches)
+    : session_(session), lock_(session.mutex_, std::defer_lock) {
+  if (session.is_abandoned()) runtime::fail_for_forked_run();
   if (session.user_ == std::this_thread::get_id())
     fail(ErrorCode::invalid_argument, "a context cannot be used from one of its own callbacks");
-  if (!session.mutex_.try_lock()) {
+  if (SignalWatch::suits_this_thread()) signals_.emplace();
+  while (!lock_.try_lock()) {
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
     const nb::gil_scoped_release released;
-    session.mutex_.lock();
+    if (lock_.try_lock_for(std::chrono::milliseconds(100))) break;
   }
-  session.user_ = std::this_thread::get_id();
   if (session.has_launched_ && !launches) session.forget();
+  session.user_ = std::this_thread::get_id();
 }
 
-Session::Turn::~Turn() {
-  session_.user_ = std::thread::id();
-  session_.mutex_.unlock();
+Session::Turn::~Turn() { session_.user_ = std::thread::id(); }
+
+// Every turn of a child begins here, with the GIL. So a lock that is held before the first is not
+// the child's.
+bool Session::is_abandoned() {
+  if (used_at_ == fork_depth()) return false;
+  if (!std::unique_lock(mutex_, std::try_to_lock)) return true;
+  used_at_ = fork_depth();
+  return false;
 }
 
 Session::Session(const Engine& engine, ContextOptions options)
@@ -180,6 +192,10 @@ Array Session::state(const std::string& output, const std::string& input) {
   if (storage == bound_.end() || storage->second.view.data != view.data)
     fail(ErrorCode::invalid_argument, "input {} was bound anew after the run", quote(input));
   return {view, storage->second.owner};
+}
+
+void Session::synchronize() {
+  if (!is_abandoned()) use([](Context& context) { context.synchronize(); });
 }
 
 void Session::set_memory(std::optional<Array> memory) {

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <thread>
 
+#include "base/fork.h"
+#include "interruption.h"
 #include "library.h"
 
 namespace taut::python {
@@ -38,6 +40,7 @@ class Session {
   Objects enqueue(const MakeOutput& make, std::uintptr_t stream);
   /// An output that lives in the memory of that input.
   Array state(const std::string& output, const std::string& input);
+  void synchronize();
   void set_memory(std::optional<Array> memory);
 
   std::uintptr_t stream() const {
@@ -53,6 +56,8 @@ class Session {
 
    private:
     Session& session_;
+    std::unique_lock<std::timed_mutex> lock_;
+    std::optional<SignalWatch> signals_;
   };
 
   struct Port {
@@ -74,8 +79,11 @@ class Session {
   template <class Body>
   Objects making_outputs(const MakeOutput& make, const Body& body);
   void forget();
+  /// Whether a thread that this process lacks was having its turn at a fork.
+  bool is_abandoned();
 
-  std::mutex mutex_;
+  std::timed_mutex mutex_;
+  int used_at_ = fork_depth();  ///< The `fork_depth` of the last turn.
   std::atomic<std::thread::id> user_;
   Device device_;
   std::vector<Port> inputs_, outputs_;

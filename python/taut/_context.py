@@ -1,6 +1,7 @@
 """One inference at a time."""
 
 import asyncio
+import os
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -28,7 +29,11 @@ class StepTime(NamedTuple):
 
 
 async def in_thread(executor: Executor | None, run: Callable[[], Arrays]) -> Arrays:
-    return await asyncio.get_running_loop().run_in_executor(executor, run)
+    loops = _native.Cancellation()
+    try:
+        return await asyncio.get_running_loop().run_in_executor(executor, loops.run, run)
+    finally:
+        loops.cancel()
 
 
 def _handle(stream: Any) -> int:
@@ -58,7 +63,7 @@ class Context:
         self._bound: Arrays = {}
         self._made: Arrays = {}
         self._leader: Kind | None = None
-        self._thread = ThreadPoolExecutor(1, "taut context")  # it starts on its first use
+        self._threads: dict[int, Executor] = {}  # by process, since a fork leaves threads behind
 
     def run(self, /, *arrays: Any, **named: Any) -> Arrays:
         """Takes every input, as `Engine.__call__` does. It forgets what `bind` was given."""
@@ -71,7 +76,8 @@ class Context:
 
     def run_async(self, /, *arrays: Any, **named: Any) -> Coroutine[Any, Any, Arrays]:
         """`run` for asyncio, which is over when the device is. Calls run in the order in which they
-        are awaited. One that is cancelled after it has begun goes on to its end, unseen."""
+        are awaited. One that is cancelled after it has begun goes on to its end, unseen,
+        unless it has loops or branches: then it stops."""
         inputs = self._signature.by_name(arrays, named)
 
         def run_and_wait() -> Arrays:
@@ -79,7 +85,8 @@ class Context:
             self.synchronize()
             return outputs
 
-        return in_thread(self._thread, for_another_thread(inputs, run_and_wait))
+        thread = self._threads.setdefault(os.getpid(), ThreadPoolExecutor(1, "taut context"))
+        return in_thread(thread, for_another_thread(inputs, run_and_wait))
 
     def bind(self, name: str, array: Any) -> None:
         """Names the memory of an input or output, which must be on the engine's device, of the

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from . import _native
+
 Result = TypeVar("Result")
 
 
@@ -35,10 +37,11 @@ class Relay:
 
     def run(self, work: Callable[[], Result]) -> Result:
         outcome: Future[Any] = Future()
+        loops = _native.Cancellation()  # calibration runs the network
 
         def work_and_report() -> None:
             try:
-                outcome.set_result(work())
+                outcome.set_result(loops.run(work))
             except BaseException as error:
                 outcome.set_exception(error)
             self._requests.put(None)
@@ -56,6 +59,7 @@ class Relay:
                     return outcome.result()
                 request()
         finally:
+            loops.cancel()
             with self._changed:
                 self._stops = True
                 self._changed.notify_all()

@@ -1,8 +1,28 @@
 #include <taut/context.h>
 
 #include "runtime/execution.h"
+#include "runtime/gpus.h"
 
 namespace taut {
+namespace {
+
+void wait_until_idle(const runtime::Execution& execution) {
+  if (execution.executable().device().kind == DeviceKind::cuda && runtime::is_cuda_lost_to_fork())
+    runtime::fail_for_forked_cuda();
+  execution.wait_for_submitted();
+}
+
+/// False if it is of no use since a fork. Then it cannot even be destroyed.
+bool settle(const std::unique_ptr<runtime::Execution>& execution) noexcept {
+  try {
+    if (execution) wait_until_idle(*execution);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
 
 Context::Context(std::unique_ptr<runtime::Execution> execution)
     : execution_(std::move(execution)) {}
@@ -11,19 +31,20 @@ Context::Context(std::unique_ptr<runtime::Execution> execution)
 Context::Context(Context&& other) noexcept { *this = std::move(other); }
 
 Context& Context::operator=(Context&& other) noexcept {
-  for (const Context* context : {this, &other}) {
-    if (context->execution_) context->idle();
-  }
+  settle(other.execution_);
+  if (!settle(execution_)) [[maybe_unused]]
+    const auto* abandoned = execution_.release();
   execution_ = std::move(other.execution_);
   return *this;
 }
 
 Context::~Context() {
-  if (execution_) idle();
+  if (!settle(execution_)) [[maybe_unused]]
+    const auto* abandoned = execution_.release();
 }
 
 runtime::Execution& Context::idle() const {
-  execution_->wait_for_submitted();
+  wait_until_idle(*execution_);
   return *execution_;
 }
 

@@ -1,8 +1,34 @@
 #include "runtime/script_runner.h"
 
+#include <chrono>
+
 #include "base/tensor.h"
+#include "runtime/interruption.h"
 
 namespace taut::runtime {
+namespace {
+
+/// Keeps a loop from enqueueing much more than the device has done, which could not be taken back.
+/// It waits after ever more trips, for as long as they take little time.
+class Pacer {
+ public:
+  void after_trip(Queue& queue, Stream stream) {
+    constexpr auto kLongestLead = std::chrono::milliseconds(50);
+    if (++trips_ < trips_between_waits_) return;
+    queue.follow(stream);
+    queue.wait();
+    const auto now = std::chrono::steady_clock::now();
+    trips_between_waits_ = now - last_wait_ < kLongestLead ? 2 * trips_ : ceil_div(trips_, 2);
+    trips_ = 0;
+    last_wait_ = now;
+  }
+
+ private:
+  int64_t trips_ = 0, trips_between_waits_ = 2;
+  std::chrono::steady_clock::time_point last_wait_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace
 
 using plan::Command;
 
@@ -21,6 +47,7 @@ void ScriptRunner::free_memory() {
 
 std::vector<Held> ScriptRunner::run(const std::vector<Held>& inputs, int profile, Stream stream,
                                     const RunOptions& options) {
+  const InterruptibleSteps interruptible;
   profile_ = profile;
   options_ = options;
   stream_ = stream;
@@ -136,14 +163,18 @@ std::vector<Held> ScriptRunner::run_loop(const Command& command, std::vector<Hel
   const auto type_of = [&](int stack) -> const ir::Type& {
     return script_.registers[command.writes[command.carried + stack]];
   };
+  const bool is_paced = !command.stops_early && Interrupter::is_present();
+  Pacer pacer;
   char goes_on = 1;
   for (int64_t trip = 0; trip < trips && goes_on != 0; ++trip) {
+    Interrupter::check();
     const std::vector<Held> outputs = run_block(command.parts[0], operands);
     std::copy_n(outputs.begin(), command.carried, operands.begin());
     for (int i = 0; i < length(stacks); ++i)
       push(stacks[i], outputs[command.carried + i], type_of(i).element,
            command.stops_early ? kFirstCapacity : trips);
     if (command.stops_early) queue_.copy(&goes_on, outputs.back().memory.get(), 1, stream_, true);
+    if (is_paced) pacer.after_trip(queue_, stream_);
   }
 
   operands.resize(command.carried);

@@ -1,9 +1,13 @@
 #include "runtime/worker.h"
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 #include <utility>
 
+#include "base/error.h"
+#include "base/fork.h"
 #include "base/log.h"
 
 namespace taut::runtime {
@@ -15,6 +19,11 @@ struct Worker::Shared {
   std::function<void()> job;
   Completion done;
   bool is_running = false, stops = false;
+  /// From `start` until the job is over, which is before its completion. A child needs no lock for
+  /// it.
+  std::atomic<bool> has_job = false;
+  const int started_at = fork_depth();
+  std::thread thread;
 
   void run_jobs(std::unique_lock<std::mutex>& lock) {
     while (job) {
@@ -26,13 +35,14 @@ struct Worker::Shared {
     }
   }
 
-  static void complete(const std::function<void()>& job, const Completion& done) {
+  void complete(const std::function<void()>& job, const Completion& done) {
     std::exception_ptr failure;
     try {
       job();
     } catch (...) {
       failure = std::current_exception();
     }
+    has_job = false;
     try {
       done(failure);
     } catch (const std::exception& error) {
@@ -52,23 +62,33 @@ struct Worker::Shared {
   }
 };
 
-Worker::Worker() : shared_(std::make_shared<Shared>()) {
-  const std::lock_guard lock(shared_->mutex);  // so that the thread sees `thread_`
-  thread_ = std::thread([shared = shared_] { shared->serve(); });
-}
-
 Worker::~Worker() {
+  forget_inherited_thread();
+  if (!shared_) return;
   {
     const std::lock_guard lock(shared_->mutex);
     shared_->stops = true;
   }
   shared_->changed.notify_all();
-  std::this_thread::get_id() == thread_.get_id() ? thread_.detach() : thread_.join();
+  std::thread& thread = shared_->thread;
+  std::this_thread::get_id() == thread.get_id() ? thread.detach() : thread.join();
+}
+
+// The thread's own reference is never dropped, so nothing that it was using is destroyed.
+void Worker::forget_inherited_thread() {
+  if (shared_ && shared_->started_at != fork_depth()) shared_.reset();
 }
 
 void Worker::start(std::function<void()> job, Completion done) {
+  forget_inherited_thread();
+  if (!shared_) {
+    const auto made = std::make_shared<Shared>();
+    made->thread = std::thread([made] { made->serve(); });
+    shared_ = made;
+  }
   const std::shared_ptr<Shared> shared = shared_;  // the completion may end the worker at once
   const std::lock_guard lock(shared->mutex);
+  shared->has_job = true;
   shared->job = std::move(job);
   shared->done = std::move(done);
   shared->changed.notify_all();
@@ -76,9 +96,19 @@ void Worker::start(std::function<void()> job, Completion done) {
 
 void Worker::wait() {
   const std::shared_ptr<Shared> shared = shared_;
+  if (!shared) return;
+  if (shared->started_at != fork_depth()) {
+    if (shared->has_job) fail_for_forked_run();
+    return;
+  }
   std::unique_lock lock(shared->mutex);
-  if (std::this_thread::get_id() == thread_.get_id()) return shared->run_jobs(lock);
+  if (std::this_thread::get_id() == shared->thread.get_id()) return shared->run_jobs(lock);
   shared->changed.wait(lock, [&] { return !shared->job && !shared->is_running; });
+}
+
+void fail_for_forked_run() {
+  fail(ErrorCode::invalid_argument,
+       "the context was in use on another thread when this process was forked; create another");
 }
 
 }  // namespace taut::runtime

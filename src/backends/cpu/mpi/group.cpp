@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/element.h"
+#include "base/fork.h"
 
 namespace taut::cpu {
 namespace {
@@ -22,6 +23,18 @@ using runtime::Transfer;
 
 /// MPI_Finalize would wait for the rank that has stopped.
 std::atomic<bool> any_has_failed = false;
+
+/// A forked child is no rank, and must leave its parent's connections alone.
+bool is_forked() {
+  static const int started_at = fork_depth();
+  return started_at != fork_depth();
+}
+
+void expect_unforked() {
+  if (!is_forked()) return;
+  fail(ErrorCode::communication_failed,
+       "a process that is forked from a rank cannot use MPI; run the plan in the rank itself");
+}
 
 void check_mpi(int status) {
   if (status == MPI_SUCCESS) return;
@@ -38,6 +51,7 @@ bool is_finalized() {
 }
 
 void start_mpi() {
+  expect_unforked();
   static std::once_flag once;
   std::call_once(once, [] {
     int is_started = 0;
@@ -46,7 +60,7 @@ void start_mpi() {
     int level = 0;
     check_mpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &level));
     std::atexit([] {
-      if (!any_has_failed && !is_finalized()) MPI_Finalize();
+      if (!any_has_failed && !is_forked() && !is_finalized()) MPI_Finalize();
     });
   });
   if (is_finalized()) fail(ErrorCode::communication_failed, "MPI has been finalized");
@@ -80,7 +94,7 @@ class MpiGroup : public runtime::Group {
   MpiGroup(const MpiGroup&) = delete;
   MpiGroup& operator=(const MpiGroup&) = delete;
   ~MpiGroup() override {
-    if (lent_ && !is_finalized()) MPI_Comm_free(&lent_->ranks);
+    if (lent_ && !is_forked() && !is_finalized()) MPI_Comm_free(&lent_->ranks);
   }
 
   Place place() const override { return place_; }
@@ -96,6 +110,7 @@ class MpiGroup : public runtime::Group {
   }
 
   void start(const Transfer& transfer, const void* from, void* to, Stream /*stream*/) override {
+    expect_unforked();
     if (!lent_) throw Error(ErrorCode::communication_failed, failure_);
     if (transfer.row_length > INT_MAX) {
       fail(ErrorCode::unsupported, "MPI takes at most {} elements for each rank, and not {}",

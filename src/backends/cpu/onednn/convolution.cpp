@@ -3,11 +3,14 @@
 //
 // Without VNNI, oneDNN adds each pair of 8-bit products in 16 bits, which saturate. There the
 // weights are split into two parts of 7 bits, and a second pass adds what the first left out.
+//
+// oneDNN takes locks to describe, make and first run a primitive, so a fork waits for those.
 #include <omp.h>
 
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "backends/cpu/run/cpu.h"
+#include "base/fork.h"
 #include "base/tensor.h"
 
 namespace taut::cpu {
@@ -91,6 +94,7 @@ Description describe(const OnednnStep& step, const Layout& weights, bool adds = 
   constexpr auto kInference = dnnl::prop_kind::forward_inference;
   constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
+  const ForkGuard guard;
   dnnl::post_ops epilogue;
   if (adds || step.epilogue.residual >= 0) epilogue.append_sum();
   const bool relu = step.epilogue.activation == ir::Function::relu;
@@ -133,6 +137,7 @@ bool is_reference(const Description& description) {
 }
 
 void reorder(dnnl::memory from, dnnl::memory to) {
+  const ForkGuard guard;
   dnnl::stream stream(engine());
   dnnl::reorder(from, to).execute(stream, from, to);
   stream.wait();
@@ -156,6 +161,7 @@ class Pass {
     arguments_[DNNL_ARG_DST] = unbound(description.dst_desc());
     arguments_[DNNL_ARG_SCRATCHPAD] = {description.scratchpad_desc(), engine()};
     if (step.epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS] = unbound(description.bias_desc());
+    const ForkGuard guard;
     primitive_ = dnnl::convolution_forward(description);
   }
 
@@ -167,6 +173,7 @@ class Pass {
     arguments_[DNNL_ARG_SRC].set_data_handle(call.buffers[step_.convolution.input]);
     arguments_[DNNL_ARG_DST].set_data_handle(call.buffers[epilogue.result]);
     if (epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
+    const ForkGuard guard;
     primitive_.execute(stream_, arguments_);
     stream_.wait();
   }

@@ -1,17 +1,27 @@
 #include "backends/cpu/run/cpu.h"
 
+#include <omp.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <fstream>
 
+#include "base/fork.h"
 #include "base/library.h"
 #include "base/log.h"
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "runtime/interruption.h"
 
 namespace taut::cpu {
 namespace {
+
+// GNU's OpenMP keeps a pool for each thread, and in a child would wait for ever on the pool's
+// threads. So the thread that forks ends its pool, and each process starts another when it needs
+// one.
+[[maybe_unused]] const int registered =
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 
 /// The first entry of that name in /proc/cpuinfo.
 std::string processor_entry(std::string_view name) {
@@ -46,8 +56,10 @@ class Queue : public runtime::Queue {
   explicit Queue(int threads) : threads_(threads) {}
 
   void run(std::span<const runtime::Call> calls, Stream /*stream*/) override {
-    for (const runtime::Call& call : calls)
+    for (const runtime::Call& call : calls) {
+      runtime::InterruptibleSteps::check();
       static_cast<const Launch*>(call.launch)->run(call, {threads_, &fault_, group()});
+    }
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream /*stream*/, bool /*waits*/) override {
@@ -117,6 +129,20 @@ class Cpu : public runtime::Backend {
   DeviceInfo info_ = describe_processor();
 };
 
+/// Only the first call can have a `problem`.
+const Onednn* open_onednn(std::string& problem) {
+  const ForkGuard guard;
+  static const Onednn* const found = [&]() -> const Onednn* {
+    try {
+      return Library::module("cpu_onednn").function<const Onednn*()>("taut_open_onednn")();
+    } catch (const Error& error) {
+      problem = error.what();
+      return nullptr;
+    }
+  }();
+  return found;
+}
+
 }  // namespace
 
 void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
@@ -130,27 +156,22 @@ void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
     return;
   }
   std::exception_ptr failure;  // none may leave a parallel region
+  std::atomic_flag has_failed;
 #pragma omp parallel for num_threads(site.threads) schedule(dynamic)
   for (int64_t piece = 0; piece < pieces; ++piece) {
     try {
       body(count * piece / pieces, count * (piece + 1) / pieces);
     } catch (...) {
-#pragma omp critical
-      failure = std::current_exception();
+      if (!has_failed.test_and_set()) failure = std::current_exception();
     }
   }
   if (failure) std::rethrow_exception(failure);
 }
 
 const Onednn* find_onednn() {
-  static const Onednn* const found = []() -> const Onednn* {
-    try {
-      return Library::module("cpu_onednn").function<const Onednn*()>("taut_open_onednn")();
-    } catch (const Error& error) {
-      log(Severity::verbose, "oneDNN is not used: {}", error.what());
-      return nullptr;
-    }
-  }();
+  std::string problem;
+  const Onednn* const found = open_onednn(problem);
+  if (!problem.empty()) log(Severity::verbose, "oneDNN is not used: {}", problem);
   return found;
 }
 
