@@ -16,7 +16,8 @@ struct Device {
 
   static constexpr Device cpu() { return {}; }
   static constexpr Device cuda(int index = 0) { return {DeviceKind::cuda, index}; }
-  /// The first GPU if it is usable, and otherwise the CPU.
+  /// The first usable GPU, or else the CPU, with a warning for each GPU that is passed over. Under
+  /// `mpirun` only the rank's own GPU is considered, and "cuda" means that one too.
   static Device best();
   /// Reads "auto", "cpu", "cuda" or "cuda:N".
   static Device parse(std::string_view text);

@@ -49,8 +49,8 @@ class Network {
   ~Network();
 
   Value add_input(const std::string& name, DataType type, const std::vector<Size>& shape);
-  /// Shares the tensor's elements, which must not change until the plan is built. `refit` knows it
-  /// by the value's name, which is made up unless it is given.
+  /// Copies the tensor's elements. `refit` knows it by the value's name, which is made up unless it
+  /// is given.
   Value add_constant(const Tensor& tensor, const std::string& name = {});
 
   /// `input` is [batch, channels, spatial...] and `weights` [filters, channels / groups, ...].
@@ -108,8 +108,8 @@ class Network {
   std::unique_ptr<State> state_;
 };
 
-/// Reads an ONNX file and its external data. The weights stay in the mapped files, which must not
-/// change until the plan is built. One error lists all the operators that are not supported.
+/// Copies an ONNX file and its external data into memory, so the files may change afterwards. One
+/// error lists all the operators that are not supported.
 Network parse_onnx(const std::string& path);
 /// Reads a model that has no external data from memory, which it copies.
 Network parse_onnx(std::span<const std::byte> bytes);

@@ -19,7 +19,7 @@ struct Contents;
 /// changes, and copies are cheap. A plan holds GPU code, so trust it as you would a program.
 class Plan {
  public:
-  /// Maps the file and verifies its checksums.
+  /// Copies the file into memory and verifies its checksums.
   static Plan load(const std::string& path);
   static Plan deserialize(std::span<const std::byte> bytes);
 

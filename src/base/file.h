@@ -13,8 +13,8 @@ struct SharedBytes {
   std::shared_ptr<const void> owner;
 };
 
-/// The mapping is private: writing to it changes no file.
-SharedBytes map_file(const std::string& path);
+/// An aligned copy of the whole file. `InputFile` reads parts.
+SharedBytes read_file(const std::string& path);
 /// An aligned copy.
 SharedBytes copy_bytes(std::string_view bytes);
 

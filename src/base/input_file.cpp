@@ -56,6 +56,6 @@ void InputFile::expect_unchanged(bool was_long_enough) const {
     fail_to_read(path_, "it changed while it was being read; try again when it is whole");
 }
 
-SharedBytes map_file(const std::string& path) { return InputFile(path).read_all(); }
+SharedBytes read_file(const std::string& path) { return InputFile(path).read_all(); }
 
 }  // namespace taut

@@ -18,7 +18,7 @@ std::unique_ptr<Target> open_target(const TargetOptions& options) {
 }
 
 std::string module_digest(const std::string& name) {
-  return digest(map_file(module_path(name)).view);
+  return digest(read_file(module_path(name)).view);
 }
 
 }  // namespace taut::builder

@@ -18,7 +18,7 @@ constexpr std::size_t kChecksumBytes = sizeof(std::uint64_t);
 /// The file, unless it is missing or damaged.
 std::optional<SharedBytes> read_entry(const std::string& path) {
   try {
-    const SharedBytes file = map_file(path);
+    const SharedBytes file = read_file(path);
     const auto checksum = from_bytes<std::uint64_t>(file.view);
     return hash_bytes(file.view.substr(kChecksumBytes)) == checksum ? std::optional(file)
                                                                     : std::nullopt;

@@ -74,7 +74,7 @@ Findings read_cache(const Layers& found, const BuilderConfig& config) {
     fail(ErrorCode::invalid_argument,
          "there is no calibration cache {}, and no data to make it from", quote(path));
   }
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = read_file(path);
   return with_place([&] { return format("calibration cache {}", quote(path)); },
                     [&] {
                       try {
@@ -90,7 +90,7 @@ void check_cache_destination(const std::string& path) {
   if (access(fs::absolute(path, ignored).parent_path().c_str(), W_OK) != 0)
     fail(ErrorCode::io, "cannot write {}: its folder must exist and be writable", quote(path));
   if (!fs::exists(path, ignored)) return;
-  const SharedBytes old = map_file(path);
+  const SharedBytes old = read_file(path);
   if (!old.view.empty() && !old.view.starts_with(kStart))
     fail(ErrorCode::invalid_argument, "{} is not a calibration cache, so it is not replaced by one",
          quote(path));

@@ -68,11 +68,10 @@ struct Model : Subgraph {
   /// cannot.
   std::vector<std::string> unsupported;
   std::map<std::string, std::string> unsupported_tensors;  ///< The same, by their names.
-  std::vector<std::string> external_files;
   int ranks = 0;  ///< That run it together, if that has been stated.
 };
 
-/// The weights point into `bytes`, and into external files, which are looked for beside `path`.
+/// The weights point into `bytes`, or are copied from external files, which lie beside `path`.
 /// Shapes declared for anything but the inputs are not trusted, and so not read.
 Model read_model(const SharedBytes& bytes, const std::optional<std::string>& path);
 

@@ -114,7 +114,7 @@ Tensors read_folder(const std::string& folder, std::string_view kind,
   for (int number = 0; const Bundle& bundle : find_bundles(ports)) {
     const std::string path = std::filesystem::path(folder) / format("{}_{}.pb", kind, number++);
     if (!std::filesystem::exists(path)) continue;
-    const SharedBytes file = map_file(path);
+    const SharedBytes file = read_file(path);
     try {
       with_place([&] { return quote(path); }, [&] { read_bundle(file, bundle, ports, tensors); });
     } catch (const protozero::exception&) {

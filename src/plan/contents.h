@@ -64,7 +64,7 @@ inline bool is_hollow(const Tensor& weight) {
 
 inline bool Contents::is_stripped() const { return std::ranges::any_of(weights, is_hollow); }
 
-/// The weights point into `file`. Only a fuzzer has a reason to pass over the checksums.
+/// It keeps nothing of `file`. Only a fuzzer has a reason to pass over the checksums.
 Contents read_plan(const SharedBytes& file, bool verifies_checksums = true);
 
 /// Calls `sink` once, with the pieces of the file in order.

@@ -6,7 +6,7 @@
 
 namespace taut::plan {
 
-static_assert(std::endian::native == std::endian::little, "plans are mapped as they are stored");
+static_assert(std::endian::native == std::endian::little, "plans are used as they are stored");
 
 /// The start of a plan file; see header.fbs.
 struct Preamble {

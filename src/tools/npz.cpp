@@ -78,7 +78,7 @@ std::map<std::string, std::string> parse_npz(std::string_view bytes, const std::
 }
 
 std::map<std::string, std::string> read_npz(const std::string& path) {
-  return parse_npz(map_file(path).view, path);
+  return parse_npz(read_file(path).view, path);
 }
 
 void write_npz(const std::string& path, const NamedTensors& tensors, std::string_view comment) {

@@ -54,7 +54,7 @@ void read_single(const std::string& argument, const std::vector<TensorInfo>& wan
          join(transformed(wanted, [](const TensorInfo& info) { return quote(info.name); }), ", "));
   }
   const std::string path = argument.substr(input->name.size() + 1);
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = read_file(path);
   inputs[input->name] =
       with_place([&] { return quote(path); }, [&] { return parse_npy(file.view); });
 }

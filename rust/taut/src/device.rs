@@ -31,7 +31,7 @@ pub struct DeviceInfo {
 }
 
 impl Device {
-    /// The first GPU, or the CPU if none can be used.
+    /// The first GPU that can be used, or else the CPU. Under `mpirun`, only the rank's own counts.
     pub fn auto() -> Self {
         "auto".parse().unwrap_or(Self::Cpu)
     }

@@ -29,7 +29,7 @@ impl Plan {
         self.handle.get()
     }
 
-    /// Maps a file, and checks it.
+    /// Copies a file into memory, and checks it.
     pub fn load(path: impl Into<PathBuf>) -> Task<Result<Self>> {
         let path = c_path(&path.into());
         Task::spawn(move |_| {

@@ -55,7 +55,7 @@ NamedTensors run_onnx_runtime(const std::string& model, const NamedTensors& inpu
                               const std::vector<std::string>& names) {
   const ScratchFolder folder;
   write_file(folder.file("run.py"), {kScript});
-  write_file(folder.file("outputs.pb"), {onnx::further_outputs(map_file(model).view, names)});
+  write_file(folder.file("outputs.pb"), {onnx::further_outputs(read_file(model).view, names)});
   write_npz(folder.file("inputs.npz"), inputs);
   const std::string python = python_program();
   if (!call({python, folder.file("run.py"), model})) {
@@ -64,7 +64,7 @@ NamedTensors run_onnx_runtime(const std::string& model, const NamedTensors& inpu
          "ONNX Runtime did not run the model in {}: {}\n"
          "  set TAUT_PYTHON to a Python that has onnxruntime, or use another --against",
          quote(python),
-         std::filesystem::exists(message) ? std::string(map_file(message).view)
+         std::filesystem::exists(message) ? std::string(read_file(message).view)
                                           : "that program is missing or crashed");
   }
   NamedTensors results;

@@ -35,7 +35,7 @@ void expect_replaceable(const std::string& arrays, const std::string& model) {
   if (!std::filesystem::exists(std::filesystem::symlink_status(arrays, ignored))) return;
   if (std::filesystem::is_regular_file(model, ignored) &&
       std::filesystem::is_regular_file(arrays, ignored)) {
-    const std::string comment = comment_for(map_file(model).view);
+    const std::string comment = comment_for(read_file(model).view);
     const InputFile file(arrays);
     const int64_t count = std::min(file.size(), std::ssize(comment));
     if (file.read(file.size() - count, count).view == comment) return;
@@ -60,7 +60,7 @@ class Reducer {
         is_finite_(is_finite),
         model_(NetworkAccess::model(*comparison.subject().network())),
         values_(all_values(comparison, model_)),
-        cutter_(map_file(options_.file), model_, values_) {}
+        cutter_(read_file(options_.file), model_, values_) {}
 
   const onnx::Model& model() const { return model_; }
   std::optional<onnx::Piece> cut(const Axes& nodes) const { return cutter_.cut(nodes); }

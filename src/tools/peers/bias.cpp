@@ -85,7 +85,7 @@ double bias_of(const std::vector<double>& values, const std::vector<double>& exp
 }  // namespace
 
 bool test_bias(const NamedTensors& outputs, const std::string& path, double most_percent) {
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = read_file(path);
   const auto all =
       with_place([&] { return quote(path); }, [&] { return read_expected(file.view, outputs); });
   say("================ Comparing Output data ================");

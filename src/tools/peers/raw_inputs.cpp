@@ -87,7 +87,7 @@ std::vector<std::string> shape_arguments(const Profile& profile, int number) {
 
 void load_raw(const std::string& path, const std::string& input, Workload& workload) {
   Tensor& tensor = workload.inputs.at(input);
-  const SharedBytes file = map_file(path);
+  const SharedBytes file = read_file(path);
   if (std::ssize(file.view) != tensor.bytes()) {
     fail(ErrorCode::invalid_argument, "{} has {} bytes, but input {} is {} {} and needs {}",
          quote(path), file.view.size(), quote(input), tensor.type(), shape_text(tensor.shape()),

@@ -51,7 +51,7 @@ void check(nvrtcResult result, const char* call) {
 Library open_copy() {
   const int file = memfd_create("nvrtc", MFD_CLOEXEC);
   try {
-    const SharedBytes contents = map_file(file_of(original()));
+    const SharedBytes contents = read_file(file_of(original()));
     if (file >= 0 &&
         write(file, contents.view.data(), contents.view.size()) == std::ssize(contents.view))
       return {"a copy of NVRTC", {format("/proc/self/fd/{}", file)}};  // its name must stay taken
