@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -29,9 +30,15 @@ void for_each_field(T& value, const Visitor& visit) {
   std::apply([&](auto&... field) { (visit(field), ...); }, value.fields());
 }
 
+/// The parts that one encoding has defined, and may refer to again. shape/encoding.cpp keeps them.
+struct SharedParts;
+
 /// Other types join in by defining `encode(Encoder&, const T&)` and `decode(Decoder&, T&)`.
 class Encoder {
  public:
+  /// A key is only compared, never decoded, so it may name a shared part without defining it.
+  explicit Encoder(bool is_key = false) : is_key_(is_key) {}
+
   template <class T>
   void write(const T& value) {
     if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
@@ -54,8 +61,13 @@ class Encoder {
 
   std::string take() { return std::move(bytes_); }
 
+  bool is_key() const { return is_key_; }
+  std::shared_ptr<SharedParts>& shared_parts() { return shared_parts_; }
+
  private:
   std::string bytes_;
+  bool is_key_;
+  std::shared_ptr<SharedParts> shared_parts_;
 };
 
 class Decoder {
@@ -85,6 +97,8 @@ class Decoder {
     return value;
   }
 
+  std::shared_ptr<SharedParts>& shared_parts() { return shared_parts_; }
+
  private:
   std::string_view take(std::uint64_t count) {
     if (count > rest_.size()) fail(ErrorCode::invalid_plan, "the plan's code ends too early");
@@ -94,11 +108,20 @@ class Decoder {
   }
 
   std::string_view rest_;
+  std::shared_ptr<SharedParts> shared_parts_;
 };
 
 template <class T>
 std::string to_bytes(const T& value) {
   Encoder encoder;
+  encoder.write(value);
+  return encoder.take();
+}
+
+/// Bytes that are equal only for equal values.
+template <class T>
+std::string to_key(const T& value) {
+  Encoder encoder(true);
   encoder.write(value);
   return encoder.take();
 }

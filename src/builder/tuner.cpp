@@ -119,8 +119,8 @@ class Tuner {
     const auto& fusion = std::get<ir::op::Fusion>(node.op);
     const std::vector<bool> is_weight = make_problem(node, {}).is_weight;
     const std::string text =
-        format("{}{}{}{}", print(*fusion.region), fusion.domain, fusion.indices,
-               std::vector<int>(is_weight.begin(), is_weight.end()));
+        format("{}{}{}{}", print(*fusion.region, {.definitions = false}), fusion.domain,
+               fusion.indices, std::vector<int>(is_weight.begin(), is_weight.end()));
     const auto [known, is_new] = routine_numbers_.emplace(text, length(result_.routines));
     result_.routine_of_fusion.push_back(known->second);
     if (!is_new) return;

@@ -169,7 +169,8 @@ void Graph::set_output(int position, Value value) {
 
 void Graph::require(Dim zero, const std::string& rule) {
   expect_valid(may_be_zero(zero), "{}", rule);
-  const auto same = [&](const Guard& guard) { return guard.zero == zero || guard.zero == -zero; };
+  const Dim negated = -zero;
+  const auto same = [&](const Guard& guard) { return guard.zero == zero || guard.zero == negated; };
   if (zero == 0 || std::ranges::any_of(guards_, same)) return;
   guards_.push_back(
       {zero, origins_.empty() ? rule : format("node {}: {}", quote(origins_.front()), rule)});

@@ -31,6 +31,10 @@ class Parser {
       in_.declare(name,
                   {in_.integer(), in_.integer(), in_.accept("inf") ? kUnbounded : in_.integer()});
     }
+    while (in_.accept("let")) {
+      const std::string name(in_.word());
+      in_.define(name, in_.size());
+    }
     auto graph = body();
     if (in_.peek() != '\0') in_.fail_here("expected the end");
     return graph;

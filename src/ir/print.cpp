@@ -2,6 +2,7 @@
 
 #include "base/tensor.h"
 #include "ir/text.h"
+#include "shape/definitions.h"
 
 namespace taut::ir {
 namespace {
@@ -21,6 +22,8 @@ class Printer {
       declarations += format("size {} {} {} {}\n", atom.name, atom.range.min, atom.range.optimum,
                              atom.range.max >= kUnbounded ? "inf" : format("{}", atom.range.max));
     }
+    for (const Definitions::Entry& entry : definitions_.entries())
+      declarations += format("let {} {}\n", entry.name, entry.text);
     return declarations + body;
   }
 
@@ -79,13 +82,18 @@ class Printer {
   std::string field(const PluginUse& plugin) { return fields(plugin).substr(1); }
   std::string field(const PluginField& attribute) { return fields(attribute).substr(1); }
 
-  std::string field(Dim size) {
+  void declare(const Dim& size) {
     collect_variables(size, variables_);
+    if (options_.definitions) definitions_.add(size);
+  }
+
+  std::string field(Dim size) {
+    declare(size);
     return to_string(size);
   }
 
   std::string field(const Type& type) {
-    for (const Dim size : type.shape) collect_variables(size, variables_);
+    for (const Dim size : type.shape) declare(size);
     return to_string(type);
   }
 
@@ -123,6 +131,7 @@ class Printer {
   const PrintOptions& options_;
   std::unordered_map<Value, std::string> names_;
   Dims variables_;
+  Definitions definitions_;
   std::string indent_;
 };
 
@@ -133,7 +142,7 @@ std::string print(const Graph& graph, const PrintOptions& options) {
 }
 
 std::string print(const Op& operation) {
-  return std::string(name(operation)) + Printer({}).attributes(operation);
+  return std::string(name(operation)) + Printer({.definitions = false}).attributes(operation);
 }
 
 }  // namespace taut::ir

@@ -132,6 +132,7 @@ Dim Scanner::factor() {
     return found->second;
   }
   const Dim a = size();
+  if (name == "group" && accept(")")) return grouped(a);
   expect(",");
   const Dim b = size();
   expect(")");

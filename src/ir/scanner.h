@@ -34,6 +34,7 @@ class Scanner {
   /// An expression with no white space inside it.
   Dim size();
   void declare(const std::string& name, SizeRange range);
+  void define(const std::string& name, Dim value) { symbols_[name] = value; }
 
  private:
   bool accept_adjacent(char token);

@@ -7,7 +7,8 @@
 //
 // Attributes follow the operands, in the order that ir/ops.h lists them. A result's type, the
 // origins, the tensor's names and an output's name may be left out. `narrowing f32` after the names
-// says that the network has the tensor in that type.
+// says that the network has the tensor in that type. After the `size` lines, `let NAME EXPRESSION`
+// names a part of other sizes.
 #pragma once
 
 #include <memory>
@@ -24,6 +25,8 @@ struct PrintOptions {
   /// Takes each weight, and each constant too large to spell out, and returns the number that
   /// stands for it. With none, such constants are all `#0`.
   std::function<int(const Tensor&)> store_weight = {};
+  /// Without `let` lines the text cannot be parsed, but still tells graphs apart.
+  bool definitions = true;
 };
 
 std::string print(const Graph& graph, const PrintOptions& options = {});

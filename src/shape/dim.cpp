@@ -1,43 +1,15 @@
-// Canonical polynomials: interning, bounds, sums and products.
+// Canonical polynomials: bounds, sums and products.
 #include "shape/dim.h"
 
-#include <mutex>
 #include <tuple>
-#include <unordered_set>
 
 #include "base/hash.h"
 #include "base/limits.h"
 #include "shape/intern.h"
+#include "shape/table.h"
 
 namespace taut {
-
-struct Polynomial {
-  std::vector<Term> terms;
-  std::uint64_t hash = 0;
-  int64_t min = 0, max = 0;
-};
-
 namespace {
-
-bool same(const Atom& x, const Atom& y) {
-  return std::tie(x.kind, x.a, x.b, x.name, x.range) == std::tie(y.kind, y.a, y.b, y.name, y.range);
-}
-bool same(const Polynomial& x, const Polynomial& y) { return x.terms == y.terms; }
-
-/// Interned objects last as long as the process. Loading a plan again finds the same ones.
-template <class T>
-const T* intern(T object) {
-  struct Hash {
-    std::size_t operator()(const T& item) const { return item.hash; }
-  };
-  struct Equal {
-    bool operator()(const T& x, const T& y) const { return same(x, y); }
-  };
-  static std::mutex mutex;
-  static auto& table = *new std::unordered_set<T, Hash, Equal>;
-  const std::lock_guard lock(mutex);
-  return &*table.insert(std::move(object)).first;
-}
 
 /// An order that depends on structure alone, so that builds are reproducible.
 bool precedes(const Atom* x, const Atom* y) {
@@ -69,7 +41,7 @@ Interval operator*(Interval x, Interval y) {
   return {std::min(corners), std::max(corners)};
 }
 
-Interval bounds(Atom::Kind kind, Dim a, Dim b) {
+Interval bounds(Atom::Kind kind, const Dim& a, const Dim& b) {
   const int64_t least_divisor = std::max<int64_t>(b.min(), 1);
   const int64_t most_divisor = std::max<int64_t>(b.max(), 1);
   switch (kind) {
@@ -89,6 +61,8 @@ Interval bounds(Atom::Kind kind, Dim a, Dim b) {
       return {std::min(a.min(), b.min()), std::min(a.max(), b.max())};
     case Atom::Kind::max:
       return {std::max(a.min(), b.min()), std::max(a.max(), b.max())};
+    case Atom::Kind::group:
+      return {a.min(), a.max()};
     default:
       return {std::min(a.min(), b.min()), std::max(a.max(), b.max())};
   }
@@ -112,14 +86,14 @@ Dim make_atom(Atom::Kind kind, Dim a, Dim b) {
   const Interval range = bounds(kind, a, b);
   const std::uint64_t hash =
       hash_combine(hash_combine(static_cast<std::uint64_t>(kind), a.hash()), b.hash());
-  return to_dim(intern(Atom{kind, a, b, {}, {range.min, range.min, range.max}, hash}));
+  return InternTable::intern({kind, a, b, {}, {range.min, range.min, range.max}, hash});
 }
 
 Dim Dim::symbol(const std::string& name, SizeRange range) {
   if (range.min == range.max) return range.min;
   std::uint64_t hash = hash_bytes(name);
   for (const int64_t part : {range.min, range.optimum, range.max}) hash = hash_combine(hash, part);
-  return to_dim(intern(Atom{Atom::Kind::symbol, 0, 0, name, range, hash}));
+  return InternTable::intern({Atom::Kind::symbol, 0, 0, name, range, hash});
 }
 
 Dim Dim::index(int number, Dim extent) {
@@ -131,11 +105,10 @@ Dim Dim::sum(int64_t offset, std::vector<Term> terms) {
   std::ranges::sort(terms, [](const Term& x, const Term& y) {
     return std::ranges::lexicographical_compare(x.factors, y.factors, precedes);
   });
-  Dim result(offset);
   Polynomial polynomial;
   for (Term& term : terms) {
     if (term.factors.empty()) {
-      result.offset_ = checked_sum(result.offset_, term.coefficient);
+      offset = checked_sum(offset, term.coefficient);
     } else if (!polynomial.terms.empty() && polynomial.terms.back().factors == term.factors) {
       int64_t& coefficient = polynomial.terms.back().coefficient;
       coefficient = checked_sum(coefficient, term.coefficient);
@@ -144,7 +117,7 @@ Dim Dim::sum(int64_t offset, std::vector<Term> terms) {
     }
   }
   std::erase_if(polynomial.terms, [](const Term& term) { return term.coefficient == 0; });
-  if (polynomial.terms.empty()) return result;
+  if (polynomial.terms.empty()) return offset;
 
   Interval total{0, 0};
   for (const Term& term : polynomial.terms) {
@@ -158,8 +131,7 @@ Dim Dim::sum(int64_t offset, std::vector<Term> terms) {
   }
   polynomial.min = total.min;
   polynomial.max = total.max;
-  result.polynomial_ = intern(std::move(polynomial));
-  return result;
+  return InternTable::intern(offset, std::move(polynomial));
 }
 
 int64_t Dim::min() const {
@@ -194,7 +166,8 @@ Dim to_dim(const Atom* atom) { return to_dim(Term{1, {atom}}); }
 
 Dim operator+(Dim a, Dim b) {
   const int64_t offset = checked_sum(a.offset(), b.offset());
-  if (a.is_constant() && b.is_constant()) return offset;
+  if (a.is_constant() || b.is_constant())
+    return InternTable::with_offset(a.is_constant() ? b : a, offset);
   return Dim::sum(offset, concatenated(a.terms(), b.terms()));
 }
 
@@ -203,6 +176,7 @@ Dim operator-(Dim a, Dim b) { return a + -b; }
 
 Dim operator*(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return checked_product(a.offset(), b.offset());
+  if (a == 1 || b == 1) return a == 1 ? b : a;
   std::vector<Term> terms;
   for (const Term& x : concatenated(a.terms(), {{a.offset(), {}}})) {
     for (const Term& y : concatenated(b.terms(), {{b.offset(), {}}})) {
@@ -217,6 +191,19 @@ Dim product(const Dims& factors) {
   limits::expect_axes(factors.size(),
                       std::size_t{3} * limits::kAxes);  // long ones take quadratic time
   return std::accumulate(factors.begin(), factors.end(), Dim(1), std::multiplies<>());
+}
+
+Dim grouped(Dim size) {
+  // Sums over the levels of a pyramid have many terms too, but their atoms are short.
+  constexpr int kMostTerms = 64;
+  constexpr int kMostLongTerms = 3;
+  constexpr int kHighestDegree = 8;
+  bool has_long = false;
+  for_each_factor(size, [&](const Atom* factor) { has_long = has_long || is_long(factor); });
+  const auto is_high = [](const Term& term) { return length(term.factors) > kHighestDegree; };
+  const bool is_large = length(size.terms()) > (has_long ? kMostLongTerms : kMostTerms) ||
+                        std::ranges::any_of(size.terms(), is_high);
+  return is_large && !has_index(size) ? make_atom(Atom::Kind::group, size, 0) : size;
 }
 
 Dims to_dims(const std::vector<int64_t>& values) { return {values.begin(), values.end()}; }

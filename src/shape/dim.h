@@ -1,5 +1,6 @@
 // Integer expressions over run-time sizes. One simplifier serves shapes, kernel indices and buffer
 // sizes; equal canonical forms are interned, so comparing two Dims compares two words.
+// Expressions share their parts, and each part is freed with the last Dim that refers to it.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +11,9 @@
 #include <vector>
 
 #include "base/lists.h"
+
+// A copy of a Dim costs a reference count at most, so loops and functions take it by value.
+#pragma GCC diagnostic ignored "-Wrange-loop-construct"
 
 namespace taut {
 
@@ -31,6 +35,17 @@ struct SizeRange {
 class Dim {
  public:
   Dim(int64_t value = 0) : offset_(value) {}
+  Dim(const Dim& other) noexcept : offset_(other.offset_), polynomial_(other.polynomial_) {
+    if (polynomial_ != nullptr) retain(polynomial_);
+  }
+  Dim& operator=(Dim other) noexcept {
+    offset_ = other.offset_;
+    std::swap(polynomial_, other.polynomial_);
+    return *this;
+  }
+  ~Dim() {
+    if (polynomial_ != nullptr) release(polynomial_);
+  }
 
   /// A size chosen at run time. The same name and range give the same symbol.
   static Dim symbol(const std::string& name, SizeRange range = {});
@@ -45,7 +60,8 @@ class Dim {
   int64_t min() const;
   int64_t max() const;
 
-  /// The value is `offset()` plus the sum of `terms()`.
+  /// The value is `offset()` plus the sum of `terms()`. Those and their atoms last as long as
+  /// the Dim does.
   int64_t offset() const { return offset_; }
   const std::vector<Term>& terms() const;
   /// The atom that this is, if it is exactly one.
@@ -59,6 +75,11 @@ class Dim {
   static Dim sum(int64_t offset, std::vector<Term> terms);
 
  private:
+  friend class InternTable;
+
+  static void retain(const Polynomial* polynomial) noexcept;
+  static void release(const Polynomial* polynomial) noexcept;
+
   int64_t offset_ = 0;
   const Polynomial* polynomial_ = nullptr;
 };
@@ -67,10 +88,11 @@ using Dims = std::vector<Dim>;
 
 /// What a polynomial multiplies: a variable, or an operation that does not distribute.
 struct Atom {
-  enum class Kind : std::uint8_t { symbol, index, quotient, remainder, min, max, broadcast };
+  enum class Kind : std::uint8_t { symbol, index, quotient, remainder, min, max, broadcast, group };
 
   Kind kind = Kind::symbol;
-  Dim a = 0, b = 0;  ///< The operands. For an index: its number and its extent.
+  /// The operands. For an index: its number and its extent. A group is `a`, in parentheses.
+  Dim a = 0, b = 0;
   std::string name = {};
   SizeRange range = {};  ///< Declared for a symbol; for other atoms, min and max are derived.
   std::uint64_t hash = 0;
@@ -102,6 +124,9 @@ Dim max(Dim a, Dim b);
 /// `b` if `a` is 1, and otherwise `a`, for sizes that a guard has found equal or 1.
 Dim broadcast(Dim a, Dim b);
 Dim product(const Dims& factors);
+/// The same size, as one atom if it is a polynomial so large that multiplying it out again and
+/// again would never end. Less can be proved of the result.
+Dim grouped(Dim size);
 
 /// True only if it can be proved for every value of the variables.
 bool always_nonnegative(Dim value);
@@ -131,7 +156,7 @@ bool depends_only_on(Dim value, const Dims& variables);
 /// Replaces the bound variables, all at once, and simplifies.
 Dim substitute(Dim value, const Bindings& bindings);
 /// Every variable must be bound to a number.
-int64_t evaluate(Dim value, const Bindings& bindings);
+int64_t evaluate(const Dim& value, const Bindings& bindings);
 std::vector<int64_t> evaluate(const Dims& values, const Bindings& bindings);
 /// The value when every symbol is at its optimum and every index is 0.
 int64_t optimum(Dim value);
@@ -141,7 +166,8 @@ std::optional<Dim> linear_coefficient(Dim value, Dim variable);
 Dims to_dims(const std::vector<int64_t>& values);
 std::optional<std::vector<int64_t>> to_constants(const Dims& values);
 
-/// Such as "2*batch+(length+1)/2". The text form reads it back.
+/// Such as "2*batch+(length+1)/2". The text form reads it back. An atom that is too long to spell
+/// out appears by its name: see shape/definitions.h.
 std::string to_string(Dim value);
 void encode(Encoder& encoder, const Dim& value);
 void decode(Decoder& decoder, Dim& value);

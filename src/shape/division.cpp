@@ -3,26 +3,17 @@
 
 #include "shape/dim.h"
 #include "shape/intern.h"
+#include "shape/table.h"
 
 namespace taut {
 namespace {
 
 using Kind = Atom::Kind;
 
-const Atom* atom_of_kind(Dim value, Kind kind) {
+/// It is one of the atoms of `value`, and lasts as long as any expression that holds it.
+const Atom* atom_of_kind(const Dim& value, Kind kind) {
   const Atom* atom = value.atom();
   return atom != nullptr && atom->kind == kind ? atom : nullptr;
-}
-
-/// How many atoms the expression spells out.
-int complexity(Dim value) {
-  int count = 0;
-  for (const Term& term : value.terms()) {
-    for (const Atom* factor : term.factors) {
-      count += factor->is_variable() ? 1 : 2 + complexity(factor->a) + complexity(factor->b);
-    }
-  }
-  return count;
 }
 
 std::optional<Term> divide_exactly(Term term, const Term& divisor) {
@@ -58,6 +49,21 @@ Split split(Dim value, Dim divisor) {
   if (divisor.is_constant()) {
     const int64_t whole = floor_quotient(parts.rest.offset(), divisor.offset());
     parts = {parts.quotient + whole, parts.rest - whole * divisor};
+  }
+  return parts;
+}
+
+/// For a size such as x - x % n + 1, whose remainder by n is plain once x % n is x - x / n * n.
+Split split_rounded(Dim value, Dim divisor) {
+  const Split parts = split(value, divisor);
+  if (!divisor.is_constant() || has_index(value)) return parts;
+  for (const Term& term : parts.rest.terms()) {
+    const Atom* atom = term.factors.front();
+    if (term.factors.size() != 1 || atom->kind != Kind::remainder || atom->b != divisor) continue;
+    const Split other = split(parts.rest - to_dim(term) + term.coefficient * atom->a, divisor);
+    if (other.rest.is_constant()) {
+      return {parts.quotient + other.quotient - term.coefficient * (atom->a / divisor), other.rest};
+    }
   }
   return parts;
 }
@@ -153,20 +159,25 @@ Dim operator/(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return floor_quotient(a.offset(), b.offset());
   if (b == 0 || a == 0) return 0;
   if (b == 1) return a;
-  const Split parts = split(a, b);
+  const Split parts = split_rounded(a, b);
   return parts.rest == 0 ? parts.quotient : parts.quotient + divide_rest(parts.rest, b);
 }
 
 Dim operator%(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return floor_remainder(a.offset(), b.offset());
   if (b == 0 || b == 1) return 0;
-  const Dim rest = split(a, b).rest;
+  const Dim rest = split_rounded(a, b).rest;
   if (rest == 0 || below(rest, b)) return rest;
   if (const auto digits = find_digits(rest, b)) {
     return digits->high % digits->units * digits->unit + digits->low;
   }
   if (const Atom* inner = atom_of_kind(rest, Kind::remainder)) {
     if (split(inner->b, b).rest == 0) return inner->a % b;
+  }
+  // The padding up to a multiple, (n - x % n) % n, in the form that cancels when x is added.
+  if (const Atom* inner = atom_of_kind(-rest, Kind::remainder)) {
+    if (inner->b == b && b.is_constant() && !has_index(rest))
+      return ceil_div(inner->a, b) * b - inner->a;
   }
   return make_atom(Kind::remainder, rest, b);
 }

@@ -1,6 +1,6 @@
 // Comparisons that hold for every run, and the operations that they simplify.
-#include "shape/dim.h"
 #include "shape/intern.h"
+#include "shape/table.h"
 
 namespace taut {
 namespace {
@@ -11,20 +11,18 @@ enum class Side { lower, upper };
 
 Side opposite(Side side) { return side == Side::lower ? Side::upper : Side::lower; }
 
-bool has_index(Dim value) {
-  Dims variables;
-  collect_variables(value, variables);
-  return std::ranges::any_of(variables, [](Dim v) { return v.atom()->kind == Kind::index; });
-}
-
 std::optional<Dim> limit(Dim value, Side side);
 
 std::optional<Dim> limit(const Atom* atom, Side side) {
-  if (!has_index(to_dim(atom))) return to_dim(atom);
+  if (stored(atom).indices == 0) return to_dim(atom);
   if (atom->kind == Kind::index || atom->kind == Kind::remainder) {
     return side == Side::lower ? Dim(0) : atom->b - 1;
   }
-  if (atom->kind == Kind::broadcast || (atom->kind == Kind::quotient && has_index(atom->b))) {
+  // This walks the parts that have indices as a tree, so it gives up where they are many.
+  constexpr int kMostIndices = 64;
+  const bool is_deep = stored(atom).indices > kMostIndices;
+  if (is_deep || atom->kind == Kind::broadcast ||
+      (atom->kind == Kind::quotient && has_index(atom->b))) {
     return std::nullopt;
   }
   const auto a = limit(atom->a, side);
@@ -51,7 +49,9 @@ std::optional<Dim> limit(Dim value, Side side) {
 /// Writes each atom as its minimum plus a non-negative excess, which proves `a * b - b` for
 /// `a >= 1` where intervals cannot.
 bool nonnegative_after_shift(Dim value) {
-  if (value.terms().size() < 2) return false;
+  constexpr int kHighestDegree = 10;  // a term becomes 2 to this power of terms
+  const auto is_high = [](const Term& term) { return length(term.factors) > kHighestDegree; };
+  if (value.terms().size() < 2 || std::ranges::any_of(value.terms(), is_high)) return false;
   std::vector<const Atom*> atoms;
   Dim shifted = value.offset();
   for (const Term& term : value.terms()) {
@@ -65,29 +65,53 @@ bool nonnegative_after_shift(Dim value) {
   return shifted.min() >= 0;
 }
 
-/// For sizes alone. Splits into cases on a minimum or a maximum, at most `depth` times.
-bool prove_nonnegative(Dim value, int depth) {
-  if (value.min() >= 0) return true;
-  if (value.max() < 0) return false;
-  if (nonnegative_after_shift(value)) return true;
-  if (depth == 0) return false;
+bool prove_nonnegative(Dim value, int depth);
+
+/// Splits into cases on the first minimum or maximum, or bounds the first subtracted quotient.
+bool prove_by_cases(const Dim& value, int depth) {
   for (const Term& term : value.terms()) {
     const Atom* atom = term.factors.front();
     if (term.factors.size() != 1) continue;
-    const Dim rest = value - to_dim(term);
-    const auto holds_at = [&](Dim x) {
-      return prove_nonnegative(rest + term.coefficient * x, depth - 1);
+    const auto holds_at = [&](Dim x, Dim divisor = 1) {
+      return prove_nonnegative((value - to_dim(term)) * divisor + term.coefficient * x, depth - 1);
     };
+    if (atom->kind == Kind::group) return holds_at(atom->a);
     if (atom->kind == Kind::min || atom->kind == Kind::max) {
       const bool either_is_enough = (atom->kind == Kind::max) == (term.coefficient > 0);
       return either_is_enough ? holds_at(atom->a) || holds_at(atom->b)
                               : holds_at(atom->a) && holds_at(atom->b);
     }
-    if (atom->kind == Kind::quotient && atom->b.is_constant() && term.coefficient < 0) {
-      return prove_nonnegative(rest * atom->b + term.coefficient * atom->a, depth - 1);
-    }
+    if (atom->kind == Kind::quotient && atom->b.is_constant() && term.coefficient < 0)
+      return holds_at(atom->a, atom->b);
   }
   return false;
+}
+
+/// x / n * n is at least x - n + 1, which proves that rounding up to a multiple loses nothing.
+bool prove_by_rounding(const Dim& value, int depth) {
+  for (const Term& term : value.terms()) {
+    const Atom* atom = term.factors.front();
+    if (term.factors.size() != 1 || atom->kind != Kind::quotient || atom->b != term.coefficient)
+      continue;
+    return term.coefficient > 0 &&
+           prove_nonnegative(value - to_dim(term) + atom->a - atom->b + 1, depth - 1);
+  }
+  return false;
+}
+
+/// For sizes alone. It looks inside atoms at most `depth` times.
+bool prove_nonnegative(Dim value, int depth) {
+  if (value.min() >= 0) return true;
+  if (value.max() < 0) return false;
+  if (nonnegative_after_shift(value)) return true;
+  return depth > 0 && (prove_by_rounding(value, depth) || prove_by_cases(value, depth));
+}
+
+/// Whether all its values leave a remainder that 1 does not.
+bool is_never_one(const Dim& value) {
+  int64_t step = 0;
+  for (const Term& term : value.terms()) step = std::gcd(step, term.coefficient);
+  return step > 1 && floor_remainder(value.offset(), step) != 1;
 }
 
 /// In a fixed order, so that the operation commutes.
@@ -134,6 +158,7 @@ Dim broadcast(Dim a, Dim b) {
   }
   if (b.min() > 1 || b == 0) return b;
   if (a.min() == 1 && b.min() == 1) return max(a, b);
+  if (is_never_one(a) != is_never_one(b)) return is_never_one(a) ? a : b;
   return make_symmetric(Kind::broadcast, a, b);
 }
 
@@ -145,6 +170,7 @@ Dim apply_operation(Kind kind, Dim a, Dim b) {
     case Kind::min: return min(a, b);
     case Kind::max: return max(a, b);
     case Kind::broadcast: return broadcast(a, b);
+    case Kind::group: return grouped(a);
     default: return Dim::index(static_cast<int>(a.offset()), b);
   }
   // clang-format on

@@ -2,9 +2,13 @@
 
 #include <rapidcheck.h>
 
+#include <thread>
+
 #include "ir/scanner.h"
+#include "shape/definitions.h"
 #include "shape/indexing.h"
 #include "shape/intern.h"
+#include "shape/table.h"
 #include "support/support.h"
 
 namespace taut::tests {
@@ -60,6 +64,74 @@ TEST(Dim, OverflowIsAnError) {
               fails_with(ErrorCode::invalid_argument, "overflows"));
 }
 
+TEST(Dim, PaddingToAMultipleCancels) {
+  const Dim padded = kFree + (7 - kFree % 7) % 7;
+  EXPECT_EQ(padded / 7 * 7, padded);
+  EXPECT_EQ(min(padded, kFree), kFree);
+  EXPECT_DIM((kFree + 7 - kFree % 7) / 7, "free/7+1");
+  EXPECT_DIM(broadcast(kFree, (kFree + 1) / 2 * 2), "2*((free+1)/2)");
+}
+
+/// Reads back the text of a size, with the definitions that it needs.
+Dim reparsed(Dim value) {
+  Definitions definitions;
+  definitions.add(value);
+  std::string text;
+  for (const Definitions::Entry& entry : definitions.entries()) text += entry.text + " ";
+  text += to_string(value);
+  ir::Scanner scanner(text);
+  for (const Dim symbol : {kBatch, kFree})
+    scanner.declare(symbol.atom()->name, symbol.atom()->range);
+  for (const Definitions::Entry& entry : definitions.entries())
+    scanner.define(entry.name, scanner.size());
+  return scanner.size();
+}
+
+/// Each level uses the one before it three times.
+template <class Size>
+Size nested(Size size, int levels) {
+  using std::max;
+  for (int level = 0; level < levels; ++level) size = max(size * size % 1009, size / 2 + 3);
+  return size;
+}
+
+TEST(Dim, DeepExpressionsAreNeverWalkedAsTrees) {
+  constexpr int kLevels = 20'000;
+  const Dim deep = nested(kFree, kLevels);
+  EXPECT_EQ(evaluate(deep, {{kFree, 77}}), nested<int64_t>(77, kLevels));
+  EXPECT_EQ(evaluate(substitute(deep, {{kFree, kBatch + 40}}), {{kBatch, 2}}),
+            nested<int64_t>(42, kLevels));
+  EXPECT_FALSE(depends_on(deep, kBatch));
+  EXPECT_LT(to_string(deep).size(), 100);
+  EXPECT_EQ(from_bytes<Dim>(to_bytes(deep)), deep);
+  EXPECT_EQ(reparsed(deep), deep);
+}
+
+TEST(Dim, GroupsStopProductsFromGrowing) {
+  const Dim flag = Dim::symbol("flag", {0, 1, 1});
+  Dim size = kFree;
+  for (int level = 0; level < 200; ++level) size = grouped(size * (1 - flag) + size % 5 + 1);
+  EXPECT_LE(size.terms().size(), 64);
+  int64_t value = 9;
+  for (int level = 0; level < 200; ++level) value += value % 5 + 1;
+  EXPECT_EQ(evaluate(size, {{kFree, 9}, {flag, 0}}), value);
+}
+
+TEST(Dim, NothingOutlivesItsLastUseOnAnyThread) {
+  const std::size_t before = InternTable::size();
+  const auto churn = [] {
+    for (int most = 2; most < 300; ++most) {
+      const Dim size = Dim::symbol("size", {1, 1, 2 + most % 3});
+      EXPECT_EQ(evaluate(nested(size, 6), {{size, 2}}), nested<int64_t>(2, 6));
+    }
+  };
+  {
+    const std::jthread first(churn);
+    const std::jthread second(churn);
+  }
+  EXPECT_EQ(InternTable::size(), before);
+}
+
 /// An expression, and its value worked out with no simplifier.
 struct Sample {
   Dim expression;
@@ -69,7 +141,7 @@ struct Sample {
 int64_t pick(int64_t low, int64_t end) { return *rc::gen::resize(100, rc::gen::inRange(low, end)); }
 
 Sample draw(const Bindings& variables, int depth) {
-  const int64_t choice = pick(0, depth == 0 ? 2 : 9);
+  const int64_t choice = pick(0, depth == 0 ? 2 : 12);
   if (choice == 0) {
     const int64_t number = pick(-4, 13);
     return {number, number};
@@ -80,7 +152,7 @@ Sample draw(const Bindings& variables, int depth) {
   }
   const Sample a = draw(variables, depth - 1);
   Sample b = draw(variables, depth - 1);
-  if ((choice == 5 || choice == 6) && b.expression.min() <= 0) b = {4, 4};
+  if ((choice == 5 || choice == 6 || choice > 8) && b.expression.min() <= 0) b = {4, 4};
   // clang-format off
   switch (choice) {
     case 2: return {a.expression + b.expression, a.value + b.value};
@@ -89,6 +161,9 @@ Sample draw(const Bindings& variables, int depth) {
     case 5: return {a.expression / b.expression, floor_quotient(a.value, b.value)};
     case 6: return {a.expression % b.expression, floor_remainder(a.value, b.value)};
     case 7: return {min(a.expression, b.expression), std::min(a.value, b.value)};
+    case 9: return {a.expression / b.expression * b.expression, a.value - floor_remainder(a.value, b.value)};
+    case 10: return {-(a.expression % b.expression) % b.expression, floor_remainder(-a.value, b.value)};
+    case 11: return {(a.expression - a.expression % b.expression + 5) / b.expression, floor_quotient(a.value, b.value) + 5 / b.value};
     default: return {max(a.expression, b.expression), std::max(a.value, b.value)};
   }
   // clang-format on
@@ -106,12 +181,7 @@ void check_one_expression() {
   RC_ASSERT(sample.expression.min() <= sample.value && sample.value <= sample.expression.max());
   RC_ASSERT(!always_nonnegative(sample.expression) || sample.value >= 0);
   RC_ASSERT(from_bytes<Dim>(to_bytes(sample.expression)) == sample.expression);
-
-  const std::string text = to_string(sample.expression);
-  ir::Scanner scanner(text);
-  for (const Dim symbol : {kBatch, kFree})
-    scanner.declare(symbol.atom()->name, symbol.atom()->range);
-  RC_ASSERT(evaluate(scanner.size(), variables) == sample.value);
+  RC_ASSERT(evaluate(reparsed(sample.expression), variables) == sample.value);
 }
 
 TEST(Dim, SimplifyingKeepsTheValue) {

@@ -1,6 +1,7 @@
 #include "backends/cpu/run/formula.h"
 
 #include "shape/intern.h"
+#include "shape/table.h"
 
 namespace taut::cpu {
 namespace {
@@ -12,6 +13,7 @@ int64_t operate(Atom::Kind kind, int64_t a, int64_t b) {
     case Atom::Kind::remainder: return floor_remainder(a, b);
     case Atom::Kind::min: return std::min(a, b);
     case Atom::Kind::max: return std::max(a, b);
+    case Atom::Kind::group: return a;
     default: return a == 1 ? b : a;
   }
   // clang-format on
@@ -19,13 +21,33 @@ int64_t operate(Atom::Kind kind, int64_t a, int64_t b) {
 
 }  // namespace
 
-Formula::Formula(Dim value, const std::function<int(int64_t)>& slot_of) : offset_(value.offset()) {
+Formula::Formula(Dim value, const SlotOf& slot_of) {
+  Numbers numbers;
+  for_each_long_atom(
+      value, [&](const Atom* atom) { return !atom->is_variable() && !numbers.contains(atom); },
+      [&](const Atom* atom) {
+        shared_.push_back(operation(atom, slot_of, numbers));
+        numbers[atom] = length(shared_) - 1;
+      });
+  read(value, slot_of, numbers);
+}
+
+Formula::Factor Formula::operation(const Atom* atom, const SlotOf& slot_of, const Numbers& shared) {
+  Factor factor{atom->kind, 0, std::vector<Formula>(2)};
+  factor.operands[0].read(atom->a, slot_of, shared);
+  factor.operands[1].read(atom->b, slot_of, shared);
+  return factor;
+}
+
+void Formula::read(const Dim& value, const SlotOf& slot_of, const Numbers& shared) {
+  offset_ = value.offset();
   for (const Term& term : value.terms()) {
     auto factors = transformed(term.factors, [&](const Atom* atom) {
-      return atom->is_variable() ? Factor{atom->kind, slot_of(atom->a.offset()), {}}
-                                 : Factor{atom->kind, 0, {{atom->a, slot_of}, {atom->b, slot_of}}};
+      if (atom->is_variable()) return Factor{atom->kind, slot_of(atom->a.offset()), {}};
+      return is_long(atom) ? Factor{atom->kind, shared.at(atom), {}}
+                           : operation(atom, slot_of, shared);
     });
-    if (factors.size() == 1 && factors[0].operands.empty()) {
+    if (factors.size() == 1 && term.factors[0]->is_variable()) {
       linear_.emplace_back(factors[0].slot, term.coefficient);
     } else {
       others_.emplace_back(term.coefficient, std::move(factors));
@@ -33,18 +55,26 @@ Formula::Formula(Dim value, const std::function<int(int64_t)>& slot_of) : offset
   }
 }
 
-int64_t Formula::other_terms(const int64_t* variables) const {
+int64_t Formula::Factor::operator()(const int64_t* variables, const int64_t* shared) const {
+  if (operands.empty()) return kind == Atom::Kind::index ? variables[slot] : shared[slot];
+  return operate(kind, operands[0].sum(variables, shared), operands[1].sum(variables, shared));
+}
+
+int64_t Formula::other_terms(const int64_t* variables, const int64_t* shared) const {
   int64_t total = 0;
   for (const auto& [coefficient, factors] : others_) {
     int64_t term = coefficient;
-    for (const Factor& factor : factors) {
-      term *= factor.operands.empty() ? variables[factor.slot]
-                                      : operate(factor.kind, factor.operands[0](variables),
-                                                factor.operands[1](variables));
-    }
+    for (const Factor& factor : factors) term *= factor(variables, shared);
     total += term;
   }
   return total;
+}
+
+int64_t Formula::with_shared(const int64_t* variables) const {
+  thread_local std::vector<int64_t> values;
+  values.resize(shared_.size());
+  for (int i = 0; i < length(shared_); ++i) values[i] = shared_[i](variables, values.data());
+  return sum(variables, values.data());
 }
 
 }  // namespace taut::cpu

@@ -2,15 +2,31 @@
 
 #include <cmath>
 
+#include "shape/table.h"
+
 namespace taut::cuda {
 namespace {
 
 /// With room to spare, since blocks reach past the edges.
-bool fits_32_bits(const ir::op::Fusion& fusion) {
+bool fits_32_bits(const Dim& value) {
   constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 24);
+  return value.min() > -kLimit && value.max() < kLimit;
+}
+
+bool fits_32_bits(const ir::op::Fusion& fusion) {
   return std::ranges::all_of(fusion.region->nodes(), [](const auto& node) {
-    return node->result().type().count().max() < kLimit;
+    const auto fits = [](const Dim& value) { return fits_32_bits(value); };
+    const auto* sizes = std::get_if<ir::op::Sizes>(&node->op);
+    return fits(node->result().type().count().max()) &&
+           (sizes == nullptr || std::ranges::all_of(sizes->values, fits));
   });
+}
+
+/// Symbols are, and so are sizes that are long or whose operands may overflow in a kernel.
+bool is_argument(const Atom* atom) {
+  return stored(atom).indices == 0 &&
+         (atom->is_variable() || is_long(atom) || atom->kind == Atom::Kind::group ||
+          !fits_32_bits(atom->a) || !fits_32_bits(atom->b));
 }
 
 }  // namespace
@@ -35,9 +51,9 @@ void Source::name(Dim variable, std::string text) {
   names_.emplace_back(variable, std::move(text));
 }
 
-std::string Source::atom_text(const Atom* atom) {
-  if (atom->kind == Atom::Kind::symbol)
-    return format("Index(size{})", find_or_add(symbols_, to_dim(atom)));
+std::string Source::atom_text(const Atom* atom, const Parts& parts) {
+  if (parts.contains(atom)) return parts.at(atom);
+  if (is_argument(atom)) return format("Index(size{})", find_or_add(sizes_, to_dim(atom)));
   if (atom->kind == Atom::Kind::index) {
     const auto found = std::ranges::find(names_, to_dim(atom), &std::pair<Dim, std::string>::first);
     invariant(found != names_.end(), "a kernel names its loop variables");
@@ -49,19 +65,39 @@ std::string Source::atom_text(const Atom* atom) {
                                : atom->kind == Atom::Kind::min       ? "fn::min"
                                : atom->kind == Atom::Kind::max       ? "fn::max"
                                                                      : "broadcast";
-  const std::string a = expression(atom->a);
-  return format("{}({}, {})", function, a, expression(atom->b));
+  const std::string a = sum_text(atom->a, parts);
+  return format("{}({}, {})", function, a, sum_text(atom->b, parts));
 }
 
-std::string Source::expression(Dim value) {
+std::string Source::sum_text(const Dim& value, const Parts& parts) {
   std::vector<std::string> terms;
   for (const Term& term : value.terms()) {
-    auto factors = transformed(term.factors, [&](const Atom* factor) { return atom_text(factor); });
+    auto factors =
+        transformed(term.factors, [&](const Atom* factor) { return atom_text(factor, parts); });
     if (term.coefficient != 1) factors.push_back(std::to_string(term.coefficient));
     terms.push_back(join(factors, " * "));
   }
   if (value.offset() != 0 || terms.empty()) terms.push_back(std::to_string(value.offset()));
   return format("Index({})", join(terms, " + "));
+}
+
+std::string Source::expression(Dim value) {
+  // Each view of a long chain may use the position before it twice, so such parts get names.
+  constexpr int kMostIndices = 16;
+  Parts parts;
+  std::string definitions;
+  for_each_long_atom(
+      value,
+      [&](const Atom* atom) {
+        return stored(atom).indices > kMostIndices && !parts.contains(atom);
+      },
+      [&](const Atom* atom) {
+        const std::string name = format("part{}", parts.size());
+        definitions += format("const Index {} = {}; ", name, atom_text(atom, parts));
+        parts[atom] = name;
+      });
+  const std::string sum = sum_text(value, parts);
+  return parts.empty() ? sum : format("[&] {{ {}return {}; }}()", definitions, sum);
 }
 
 KernelStep Source::compile(KernelStep launch, std::string_view call, int resident_blocks) const {
@@ -72,7 +108,7 @@ KernelStep Source::compile(KernelStep launch, std::string_view call, int residen
   for (int i = 0; i < length(buffers_); ++i)
     text += format("  {}{}* buffer{};\n", buffers_[i].written ? "" : "const ",
                    short_name(buffers_[i].type), i);
-  for (int i = 0; i < length(symbols_); ++i) text += format("  i64 size{};\n", i);
+  for (int i = 0; i < length(sizes_); ++i) text += format("  i64 size{};\n", i);
   const std::string maps = launch.tensor_maps.empty()
                                ? ""
                                : format(", const __grid_constant__ Lanes<TensorMap, {}> maps",
@@ -86,7 +122,7 @@ KernelStep Source::compile(KernelStep launch, std::string_view call, int residen
       launch.name, maps, call);
   launch.cubin = job_.machine.compiler.cubin(text);
   launch.buffers = transformed(buffers_, [](const Buffer& buffer) { return buffer.number; });
-  launch.sizes = symbols_;
+  launch.sizes = sizes_;
   return launch;
 }
 

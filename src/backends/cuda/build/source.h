@@ -1,6 +1,8 @@
 // The source of one kernel: a struct that describes the problem, and one call that takes it.
 #pragma once
 
+#include <unordered_map>
+
 #include "backends/cuda/build/offers.h"
 
 namespace taut::cuda {
@@ -47,12 +49,16 @@ class Source {
   };
 
   std::string add_buffer(int buffer, DataType type, bool written);
-  std::string atom_text(const Atom* atom);
+  /// The parts of an expression that have been given names.
+  using Parts = std::unordered_map<const Atom*, std::string>;
+
+  std::string atom_text(const Atom* atom, const Parts& parts);
+  std::string sum_text(const Dim& value, const Parts& parts);
 
   Job job_;
   std::string header_;
   std::vector<Buffer> buffers_;
-  Dims symbols_;
+  Dims sizes_;  ///< The kernel's arguments, which the host evaluates.
   std::vector<std::pair<Dim, std::string>> names_;
   std::string macros_, members_;
 };
