@@ -2,6 +2,7 @@
 // to the loads. Views only change the index that is asked for.
 #include "codegen/lower.h"
 
+#include <cmath>
 #include <unordered_map>
 
 #include "base/tensor.h"
@@ -57,7 +58,7 @@ class Lowering {
 
  private:
   int emit(Instruction instruction) {
-    const auto [known, is_new] = emitted_.emplace(to_bytes(instruction), length(program_.code));
+    const auto [known, is_new] = emitted_.emplace(to_key(instruction), length(program_.code));
     if (is_new) program_.code.push_back(std::move(instruction));
     return known->second;
   }
@@ -113,7 +114,8 @@ class Lowering {
     const Instruction& other = program_.code[outside];
     const bool load_gives_it = program_.code[inside].kind == Kind::load &&
                                program_.code[inside].conditions == inner.conditions &&
-                               other.kind == Kind::constant && other.real == 0;
+                               other.kind == Kind::constant && other.real == 0 &&
+                               !std::signbit(other.real);
     if (added.empty() || load_gives_it) return inside;
     const int test = emit({.kind = Kind::test,
                            .type = DataType::boolean,
@@ -124,7 +126,7 @@ class Lowering {
 
   int pull(Value value, const Element& element) {
     auto& known = pulled_[value];
-    const std::string key = to_bytes(element.index) + to_bytes(element.conditions);
+    const std::string key = to_key(element.index) + to_key(element.conditions);
     if (const auto found = known.find(key); found != known.end()) return found->second;
     const int result =
         is_view(value) ? pull(value.operand(), element.at(operand_index(value, element.index)))
