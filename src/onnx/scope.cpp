@@ -14,6 +14,13 @@ void name_tensor(const Item& item, const std::string& name) {
   if (!item.value.node().operands.empty()) item.value.node().names.push_back(name);
 }
 
+/// Or the sizes of a deep network would gain terms with every layer that crops or pads.
+Value with_grouped_sizes(Value x) {
+  const Dims shape = transformed(x.shape(), grouped);
+  if (shape == x.shape()) return x;
+  return x.graph().add(ir::op::Slice{Dims(x.rank(), 0), Shape(x.rank(), 1), shape}, {x});
+}
+
 /// An operator may take an axis for granted that only a malformed operand lacks.
 Items import_checked(const Operator& known, Import& op) try {
   return known.import(op);
@@ -90,6 +97,7 @@ Items Scope::import(const Node& node, Items inputs) {
   op.expect_all_attributes_read();
   for (Item& result : results) {
     if (narrow) result.narrow = narrow;
+    if (result.value && !result.is_sequence) result.value = with_grouped_sizes(result.value);
   }
   return results;
 }

@@ -110,7 +110,7 @@ std::optional<Dims> map_sizes(Value value, const Numbered& numbered, const Shape
                                        transformed(columns, [&](const Dims& c) { return c[i]; }),
                                        value.element() == DataType::boolean);
     if (!result) return std::nullopt;
-    results.push_back(*result);
+    results.push_back(grouped(*result));
   }
   return results;
 }
@@ -126,7 +126,7 @@ std::optional<Dims> result_sizes(Value value, const Numbered& numbered, const Sh
   if (const auto* reduce = value.as<op::Reduce>()) {
     if (reduce->reduction != ir::Reduction::product || element_count(shape) != 1)
       return std::nullopt;
-    return Dims{product(numbered.pool)};
+    return Dims{grouped(product(numbered.pool))};
   }
   if (!is_view(value) && !ir::is_any<op::Concat, op::Gather, op::Pad>(value)) return std::nullopt;
   return numbered.sizes_at(evaluate(value.node().op, numbered.operands)[0]);
