@@ -9,6 +9,14 @@
 namespace taut::passes {
 namespace {
 
+/// Each link of a chain is followed to its end, so a very long one would take quadratic time.
+constexpr int kLongestChain = 16;
+
+bool is_near_its_base(Value view) {
+  for (int steps = 0; steps < kLongestChain && is_view(view); ++steps) view = view.operand();
+  return !is_view(view);
+}
+
 /// Whether it is its operand, but for rounding.
 bool repeats_operand(Value value) {
   return value.is(Function::copy) || ir::is_any<op::KeepWide>(value) ||
@@ -27,7 +35,7 @@ class Finder {
     if (stored_.contains(view)) {
       const Dims index = index_variables(view.shape());
       add(named, view, ir::as_strided(view.type().offset(index), index));
-    } else if (stored_.contains(view_base(view))) {
+    } else if (is_near_its_base(view) && stored_.contains(view_base(view))) {
       add(named, view_base(view), ir::strides_of(view));
     }
   }
@@ -37,6 +45,7 @@ class Finder {
     Values chain;
     for (Value value = held;
          repeats_operand(value) || ir::is_any<op::Reshape, op::Transpose>(value);) {
+      if (length(chain) == kLongestChain) return;
       chain.insert(chain.begin(), std::exchange(value, value.operand()));
       if (value.index() != 0 || value.node().names.empty() || found_.contains(value)) continue;
       const Dims index = index_variables(value.shape());
