@@ -1,6 +1,6 @@
 """Measures how a build's time and memory grow with the size of the model.
 
-python bench/scaling.py [--device cpu] [CASE ...]
+python bench/scaling.py [--device cpu] [--target sm_90] [--cpu-time] [CASE ...]
 
 A time is the least of three of the whole process, with no timing cache. It exits with 1 if ten
 times the size takes more than 15 times as long, or memory passes 3 times the weights plus 300 MB.
@@ -8,6 +8,7 @@ times the size takes more than 15 times as long, or memory passes 3 times the we
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import symbolic_sizes
 from onnx.helper import make_node
 
 import onnx
@@ -110,26 +112,45 @@ def save(graph: Graph, folder: Path) -> int:
     return size
 
 
-def measure(folder: Path, *arguments: str) -> tuple[float, int]:
+def cpu_time_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def save_case(case: str, size: int, folder: Path) -> int:
+    """Writes the model, and any inputs that it needs. Gives the bytes of the weights."""
+    if case in CASES:
+        return save(CASES[case][0](size), folder)
+    model, x = symbolic_sizes.make(case, size)
+    onnx.save(model, folder / "m.onnx")
+    np.savez(folder / "in.npz", x=x)
+    return model.ByteSize()
+
+
+def measure(folder: Path, in_cpu_time: bool, *arguments: str) -> tuple[float, int]:
     """The seconds and the peak resident bytes, which include the pages of mapped files."""
-    begun = time.perf_counter()
+    clock = cpu_time_of_children if in_cpu_time else time.perf_counter
+    begun = clock()
     # A child of this process would count its memory too.
     command = ["time", "--format=%M", "--output=peak", str(COMMAND), *arguments]
     subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - begun, int((folder / "peak").read_text()) * 1024
+    return clock() - begun, int((folder / "peak").read_text()) * 1024
 
 
-def measure_build(folder: Path, *arguments: str) -> tuple[float, int]:
+def measure_build(folder: Path, in_cpu_time: bool, *arguments: str) -> tuple[float, int]:
     """With nothing waiting for the disk. A build that replaces a plan would wait for it too."""
     (folder / "plan").unlink(missing_ok=True)
-    os.sync()
-    return measure(folder, *arguments)
+    if not in_cpu_time:
+        os.sync()
+    return measure(folder, in_cpu_time, *arguments)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=[*CASES, *symbolic_sizes.CASES])
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--target", help="builds for this architecture, and runs nothing")
+    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is shared")
     parser.add_argument("--precision", default="fp32")
     parser.add_argument("--sizes", type=int, default=3, help="how many of each case's")
     options = parser.parse_args()
@@ -142,19 +163,25 @@ def main() -> int:
         "--no-timing-cache",
         f"--precision={options.precision}",
     ]
+    build.append(f"--target={options.target}" if options.target else device)
     for case in options.cases:
-        make, sizes = CASES[case]
+        sizes = CASES[case][1] if case in CASES else symbolic_sizes.CASES[case].counts
+        run = ["run", "plan", device, *([] if case in CASES else ["--inputs=in.npz"])]
         before = float("inf")
         for size in sizes[: options.sizes]:
             with tempfile.TemporaryDirectory() as scratch:
-                stored = save(make(size), Path(scratch))
-                seconds, peak = min(measure_build(Path(scratch), *build, device) for _ in range(3))
-                running, _ = measure(Path(scratch), "run", "plan", device)
+                folder = Path(scratch)
+                stored = save_case(case, size, folder)
+                seconds, peak = min(
+                    measure_build(folder, options.cpu_time, *build) for _ in range(3)
+                )
+                running = None if options.target else measure(folder, options.cpu_time, *run)[0]
             allowed = 3 * stored + 300e6
             is_within = is_within and seconds <= 15 * before and peak < allowed
             print(
                 f"{case:12} {size:7}: {seconds:7.2f} s ({seconds / before:4.1f} times), "
-                f"{peak / 1e6:6.0f} of {allowed / 1e6:6.0f} MB; loads and runs in {running:.2f} s",
+                f"{peak / 1e6:6.0f} of {allowed / 1e6:6.0f} MB"
+                + ("" if running is None else f"; loads and runs in {running:.2f} s"),
                 flush=True,
             )
             before = seconds
