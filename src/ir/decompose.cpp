@@ -39,13 +39,6 @@ Value attention(Values operands, const op::Attention& attributes) {
   return graph.add(op::Dot{}, {cast(weights, operands[2].element()), operands[2]});
 }
 
-Value quantized(const Values& x, DataType element) {
-  Value steps = x[0] / x[1];
-  if (scalar_of(x[2]) != 0.0)
-    steps = (element == kFloat8 ? steps : map(Function::round, {steps})) + x[2];
-  return saturate(steps, element);
-}
-
 Value dequantized(const Values& x) {
   Value steps = cast(x[0], DataType::float32);
   if (scalar_of(x[2]) != 0.0) steps = steps - x[2];
@@ -101,7 +94,7 @@ Value decompose(Value composite) {
   }
   const Values& x = composite.node().operands;
   if (is_any<op::Quantize>(composite))
-    return broadcast_to(quantized(x, composite.element()), composite.shape());
+    return broadcast_to(round_to_codes(x[0] / x[1], x[2], composite.element()), composite.shape());
   if (is_any<op::Dequantize>(composite)) return broadcast_to(dequantized(x), composite.shape());
   if (const auto* attributes = composite.as<op::Unpack>()) return unpacked(x, *attributes);
   if (const auto* place = composite.as<op::Place>()) return placed(x[0], x[1], place->starts);

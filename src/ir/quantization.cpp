@@ -47,6 +47,11 @@ Value saturate(Value x, DataType element) {
   return element == kFloat8 ? cast(x, element) : x.graph().add(op::Saturate{element}, {x});
 }
 
+Value round_to_codes(Value steps, Value zero, DataType element) {
+  if (!is_zero(zero)) steps = (element == kFloat8 ? steps : map(Function::round, {steps})) + zero;
+  return saturate(steps, element);
+}
+
 Value quantize(Value x, DataType element, Value scale, Value zero) {
   return x.graph().add(op::Quantize{element}, align({real(x), real(scale), real(zero)}));
 }

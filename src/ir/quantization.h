@@ -7,6 +7,8 @@ namespace taut::ir {
 
 /// To int8, uint8 or kFloat8.
 Value saturate(Value x, DataType element);
+/// Rounds before it adds the zero point: afterwards, an odd one would send ties the other way.
+Value round_to_codes(Value steps, Value zero, DataType element);
 /// These cast `x`, the scale and the zero point to float32.
 Value quantize(Value x, DataType element, Value scale, Value zero);
 Value dequantize(Value codes, Value scale, Value zero);

@@ -76,10 +76,10 @@ class Outliner {
         add(value.operand(1));
         add(value.operand(2));
       } else if (makes_codes(value)) {
-        for (const Function function : {Function::add, Function::multiply}) {
+        for (const Function function : {Function::add, Function::round, Function::multiply}) {
           if (!value.operand().is(function)) continue;
           value = value.operand();
-          add(value.operand(1));
+          if (function != Function::round) add(value.operand(1));
         }
       } else if (value.is(Function::multiply) && is_unscaled_sum(value.operand())) {
         add(value.operand(1));

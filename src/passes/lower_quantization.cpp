@@ -1,19 +1,14 @@
 // From quantize and dequantize nodes around real operations, to operations on the codes.
+#include <limits>
+
 #include "base/tensor.h"
 #include "ir/quantization.h"
 #include "passes/quantized.h"
+#include "passes/ranges.h"
 #include "passes/simplify.h"
 
 namespace taut::passes {
 namespace {
-
-/// How far a quantize node or a scale is moved back.
-constexpr int kFarthest = 8;
-
-bool is_positive(Value scale) {
-  const auto is_ordinary = [](double x) { return x > 1e-30 && x < 1e30; };
-  return is_constant(scale) && std::ranges::all_of(to_reals(*constant_of(scale)), is_ordinary);
-}
 
 /// Signed codes with a zero point become unsigned. After a ReLU that leaves none, which spares a
 /// convolution its padding.
@@ -43,8 +38,27 @@ Value quantized_early(Value x, Value like, int steps) {
 
 Value hoist_quantize(Value value) {
   const bool moves = ir::is_any<op::Quantize>(value) && value.operand(1).rank() == 0 &&
-                     value.operand(2).rank() == 0 && is_positive(value.operand(1));
+                     value.operand(2).rank() == 0 && is_ordinary_scale(value.operand(1));
   return moves ? quantized_early(value.operand(), value, 0) : Value();
+}
+
+/// The largest magnitude of a code, with its zero point taken off or not.
+double largest_step(const QuantizedOperand& x) {
+  return x.codes.element() == DataType::int8 && scalar_of(x.zero) == 0.0 ? 128 : 255;
+}
+
+/// Whether the sums of the codes fit int32 at every size.
+bool sums_fit(Value contraction, const QuantizedOperand& left, const QuantizedOperand& right) {
+  const Dims& shape = right.codes.shape();
+  const Dim terms = ir::is_any<op::Conv>(contraction) ? product(sublist(shape, 1, length(shape)))
+                                                      : right.codes.size(-2);
+  return static_cast<double>(terms.max()) * largest_step(left) * largest_step(right) <=
+         std::numeric_limits<std::int32_t>::max();
+}
+
+/// The product of two scales must not have overflowed, or vanished throughout.
+bool keeps_range(const Tensor& scale) {
+  return is_finite(scale) && largest_magnitude(scale) >= std::numeric_limits<float>::min();
 }
 
 Value multiply_codes(Value value, bool has_float8) {
@@ -56,6 +70,7 @@ Value multiply_codes(Value value, bool has_float8) {
   if (is_float8 != (right->codes.element() == kFloat8) ||
       (is_float8 && !(has_float8 && scalar_of(left->zero) == 0.0 && scalar_of(right->zero) == 0.0)))
     return {};
+  if (!is_float8 && !sums_fit(value, *left, *right)) return {};
 
   const int rank = value.rank();
   const auto* conv = value.as<op::Conv>();
@@ -66,6 +81,7 @@ Value multiply_codes(Value value, bool has_float8) {
   const Value by_column =
       conv != nullptr && right->scale.rank() > 0 ? along_axis(right->scale, 1, rank) : right->scale;
   const Value scale = left->scale * by_column;
+  if (constant_of(scale) != nullptr && !keeps_range(*constant_of(scale))) return {};
   const ir::Centered a{left->codes, left->zero};
   const ir::Centered b{right->codes, right->zero};
   const Value sums = is_float8         ? rebuild(value, {a.codes, b.codes})
@@ -98,41 +114,6 @@ Value dequantize_for_each_user(Value value) {
                : x;
   });
   return operands == value.node().operands ? Value() : rebuild(value, operands);
-}
-
-/// Whether a positive factor would cost nothing, since it can go into constants.
-bool absorbs_factor(Value x, int steps = 0) {
-  if (is_constant(x)) return true;
-  if (x.uses() != 1 || steps == kFarthest) return false;
-  if (x.is(Function::multiply) || ir::is_any<op::Dequantize>(x)) return is_constant(x.operand(1));
-  const bool distributes = x.is(Function::add) || x.is(Function::subtract) ||
-                           x.is(Function::relu) || x.is(Function::min) || x.is(Function::max);
-  return distributes && std::ranges::all_of(x.node().operands, [&](Value operand) {
-           return absorbs_factor(operand, steps + 1);
-         });
-}
-
-Value with_factor(Value x, Value factor) {
-  if (is_constant(x)) return x * factor;
-  Values operands = x.node().operands;
-  if (x.is(Function::multiply) || ir::is_any<op::Dequantize>(x)) {
-    operands[1] = operands[1] * factor;
-  } else {
-    for (Value& operand : operands) operand = with_factor(operand, factor);
-  }
-  return rebuild(x, ir::align(operands));
-}
-
-/// What is computed has been rounded on the way, so it need not be divided exactly. An input is.
-Value fold_quantize(Value value) {
-  if (!ir::is_any<op::Quantize>(value) || !is_positive(value.operand(1)) ||
-      ir::is_any<op::Input>(view_base(skip_float_casts(value.operand()))))
-    return {};
-  const Value x = value.operand();
-  const Value factor = scalar(x, 1) / value.operand(1);
-  Value steps = (absorbs_factor(x) ? with_factor(x, factor) : x * factor) + value.operand(2);
-  if (steps.is(Function::relu) && value.element() == DataType::uint8) steps = steps.operand();
-  return broadcast_to(saturate(steps, value.element()), value.shape());
 }
 
 }  // namespace

@@ -5,6 +5,14 @@
 
 namespace taut::passes {
 
+/// How far a quantize node or a scale is moved back.
+constexpr int kFarthest = 8;
+
+/// Whether it is a positive constant, far from overflowing or vanishing.
+bool is_ordinary_scale(Value scale);
+/// A rule that replaces a quantize node by cheaper ones, where that moves no tie.
+Value fold_quantize(Value value);
+
 /// The dequantize node that `value` shows through views and casts between floats, or null.
 Value find_dequantize(Value value);
 

@@ -1,7 +1,7 @@
-#include <cmath>
 #include <cstring>
 
 #include "base/tensor.h"
+#include "passes/quantized.h"
 #include "passes/simplify.h"
 #include "reference/evaluate.h"
 
@@ -51,7 +51,7 @@ Value cancel_round_trip(Value value) {
   };
   const bool cancels = ir::is_any<op::Dequantize>(source) &&
                        source.operand().element() == value.element() && same(1) && same(2) &&
-                       std::isnormal(*scalar_of(value.operand(1)));
+                       is_ordinary_scale(value.operand(1));
   return cancels ? broadcast_to(source.operand(), value.shape()) : Value();
 }
 

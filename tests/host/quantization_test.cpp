@@ -65,6 +65,14 @@ TEST(LowerQuantization, PutsAConstantZeroPointIntoTheBias) {
             "dot cast multiply add");
 }
 
+TEST(LowerQuantization, RoundsBeforeItAddsAZeroPoint) {
+  EXPECT_EQ(lowered(R"(
+    %x = input "x" i8[30,16]  %w = input "w" i8[16,8]  %odd = constant f32[] [3]  %wide = constant f32[] [0.001953125]
+    %a = dequantize %x %step %none  %b = dequantize %w %step %none  %c = dot %a %b
+    %y = quantize %c %wide %odd i8  return %y)"),
+            "dot cast multiply round add saturate");
+}
+
 TEST(LowerQuantization, MultipliesFloat8OnlyWhereTheTargetDoes) {
   const std::string body = R"(
     %x = input "x" e4m3fn[3,16]  %w = input "w" e4m3fn[16,8]

@@ -21,7 +21,7 @@ class Matcher {
     step_.result = store.buffer;
     step_.type = store.type;
     const bool matches = store.position == dense_ && codes.kind == Kind::saturate &&
-                         add_terms(operand(codes, 0)) && step_.sums >= 0;
+                         add_steps(operand(codes, 0)) && step_.sums >= 0;
     return matches ? std::optional(step_) : std::nullopt;
   }
 
@@ -44,6 +44,12 @@ class Matcher {
     const bool matches = i.kind == Kind::cast && i.type == DataType::float32 &&
                          is_plain_load(operand(i, 0)) && operand(i, 0).position == dense_;
     return matches ? &operand(i, 0) : nullptr;
+  }
+
+  bool add_steps(const Instruction& i) {
+    if (i.function != Function::add || operand(i, 0).function != Function::round)
+      return add_terms(i);
+    return read(operand(i, 1), step_.result_zero) && add_terms(operand(operand(i, 0), 0));
   }
 
   bool add_terms(const Instruction& i) {

@@ -15,6 +15,7 @@ class RequantizeLaunch : public Launch {
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const std::vector<float> scales = spread(call, step_.scale);
     const std::vector<float> factors = spread(call, step_.residual_scale);
+    const std::vector<float> zeros = spread(call, step_.result_zero);
     std::vector<float> shifts = spread(call, step_.zero);
     for (int64_t i = 0; i < run_; ++i) shifts[i] *= -factors[i];
     for (const RequantizeStep::Parameter& shift : step_.shifts)
@@ -29,8 +30,9 @@ class RequantizeLaunch : public Launch {
         if (has_residual)
           simd::convert_to_floats(runtime::offset_by(call.buffers[step_.residual], first),
                                   step_.residual_type, steps.data(), count);
-        simd::scale_sums(sums + first, scales.data(), shifts.data(),
-                         has_residual ? factors.data() : nullptr, steps.data(), count);
+        simd::scale_sums(
+            sums + first, scales.data(), shifts.data(), has_residual ? factors.data() : nullptr,
+            step_.result_zero.buffer >= 0 ? zeros.data() : nullptr, steps.data(), count);
         simd::round_to_codes(steps.data(), runtime::offset_by(call.buffers[step_.result], first),
                              step_.type, count);
       }

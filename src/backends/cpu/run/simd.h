@@ -55,8 +55,9 @@ void round_to_codes(const float* from, void* to, DataType type, std::int64_t cou
 void convert_to_floats(const void* from, DataType type, float* to, std::int64_t count);
 
 /// result = sums * scales + shifts, and then plus result * factors unless those are null.
+/// With `zeros`, that is rounded and they are added.
 void scale_sums(const std::int32_t* sums, const float* scales, const float* shifts,
-                const float* factors, float* result, std::int64_t count);
+                const float* factors, const float* zeros, float* result, std::int64_t count);
 
 /// Gives each half of the bytes a byte of its own, the low one first.
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count);

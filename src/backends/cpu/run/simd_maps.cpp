@@ -95,6 +95,7 @@ HWY_INLINE Vector apply(Vector a, Vector b) {
   switch (kFunction) {
     case Function::negate: return hn::Neg(a);
     case Function::abs: return hn::Abs(a);
+    case Function::round: return hn::Round(a);
     case Function::sqrt: return hn::Sqrt(a);
     case Function::rsqrt: return hn::Div(all(1), hn::Sqrt(a));
     case Function::exp: return exponential(a);
@@ -150,9 +151,9 @@ Map find_among(Function function) {
 
 Map find_map_here(Function function) {
   using F = Function;
-  return find_among<F::negate, F::abs, F::sqrt, F::rsqrt, F::exp, F::tanh, F::erf, F::relu,
-                    F::sigmoid, F::silu, F::gelu, F::gelu_tanh, F::add, F::subtract, F::multiply,
-                    F::divide, F::min, F::max>(function);
+  return find_among<F::negate, F::abs, F::round, F::sqrt, F::rsqrt, F::exp, F::tanh, F::erf,
+                    F::relu, F::sigmoid, F::silu, F::gelu, F::gelu_tanh, F::add, F::subtract,
+                    F::multiply, F::divide, F::min, F::max>(function);
 }
 
 float exponentiate_row_here(float* row, std::int64_t count) {

@@ -106,15 +106,21 @@ void convert_to_floats_here(const void* from, DataType type, float* to, std::int
 }
 
 void scale_sums_here(const std::int32_t* sums, const float* scales, const float* shifts,
-                     const float* factors, float* HWY_RESTRICT result, std::int64_t count) {
+                     const float* factors, const float* zeros, float* HWY_RESTRICT result,
+                     std::int64_t count) {
+  constexpr float kMagic = 0x1.8p23F;  // adding it rounds whatever will not saturate
+  const auto fill = [&](const auto& steps) {
+    if (zeros == nullptr) {
+      for (std::int64_t i = 0; i < count; ++i) result[i] = steps(i);
+    } else {
+      for (std::int64_t i = 0; i < count; ++i) result[i] = steps(i) + kMagic - kMagic + zeros[i];
+    }
+  };
   const auto scaled = [&](std::int64_t i) {
     return static_cast<float>(sums[i]) * scales[i] + shifts[i];
   };
-  if (factors == nullptr) {
-    for (std::int64_t i = 0; i < count; ++i) result[i] = scaled(i);
-  } else {
-    for (std::int64_t i = 0; i < count; ++i) result[i] = result[i] * factors[i] + scaled(i);
-  }
+  if (factors == nullptr) return fill(scaled);
+  fill([&](std::int64_t i) { return result[i] * factors[i] + scaled(i); });
 }
 
 void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
@@ -194,8 +200,8 @@ void convert_to_floats(const void* from, DataType type, float* to, std::int64_t 
   HWY_DYNAMIC_DISPATCH(convert_to_floats_here)(from, type, to, count);
 }
 void scale_sums(const std::int32_t* sums, const float* scales, const float* shifts,
-                const float* factors, float* result, std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(scale_sums_here)(sums, scales, shifts, factors, result, count);
+                const float* factors, const float* zeros, float* result, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(scale_sums_here)(sums, scales, shifts, factors, zeros, result, count);
 }
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);

@@ -49,7 +49,8 @@ struct ConvolutionStep {
 };
 
 /// The usual tail of an integer contraction, in one pass over its dense rows:
-/// codes = saturate(sums * scale + shifts + (residual - zero) * residual_scale).
+/// codes = saturate(round(sums * scale + shifts + (residual - zero) * residual_scale) +
+/// result_zero).
 struct RequantizeStep {
   static constexpr std::string_view kKind = "cpu.requantize";
   /// Of float32.
@@ -63,11 +64,11 @@ struct RequantizeStep {
   Dim rows, columns;
   int sums = 0, result = 0, residual = -1;
   DataType type = DataType::uint8, residual_type = DataType::uint8;
-  Parameter scale = {}, zero = {}, residual_scale = {};
+  Parameter scale = {}, zero = {}, residual_scale = {}, result_zero = {};
   std::vector<Parameter> shifts = {};
 
   TAUT_FIELDS(rows, columns, sums, result, residual, type, residual_type, scale, zero,
-              residual_scale, shifts)
+              residual_scale, result_zero, shifts)
 };
 
 /// It takes no epilogue.
