@@ -12,6 +12,12 @@ std::vector<Case> contraction_cases() {
         %h = tanh %x  %d = dot %h %w  %s = add %d %b  %r = add %s %h  %y = relu %r
         return "y" %y)",
        all},
+      {"relu_keeps_nan", R"(
+        %x = input "x" f32[2,32,12,12]  %near = constant f32[] [0.998]  %a = add %x %near  %h = sqrt %a
+        %w = constant f32[32,32,3,3] ?  %b = constant f32[1,32,1,1] ?  %v = constant f32[144,32] ?
+        %c = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = add %c %b  %r = relu %s  %y = tanh %r
+        %m = reshape %h [64,144]  %d = dot %m %v  %e = relu %d  %z = tanh %e
+        return "y" %y "z" %z)"},
       {"two_layers_with_gelu", R"(
         %x = input "x" f32[3,43,72]  %w = constant f32[72,1032] ?  %b = constant f32[1,1,1032] ?  %v = constant f32[1032,40] ?
         %d = dot %x %w  %s = add %d %b  %g = gelu %s  %y = dot %g %v

@@ -93,12 +93,6 @@ Description describe(const OnednnStep& step, const Layout& weights, bool adds = 
 
   dnnl::post_ops epilogue;
   if (adds || step.epilogue.residual >= 0) epilogue.append_sum();
-  const bool relu = step.epilogue.activation == ir::Function::relu;
-#if DNNL_VERSION_MAJOR >= 3
-  if (relu) epilogue.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
-#else
-  if (relu) epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
-#endif
   dnnl::primitive_attr attributes;
   attributes.set_post_ops(epilogue);
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);  // so that any thread may run it
@@ -138,6 +132,13 @@ void reorder(dnnl::memory from, dnnl::memory to) {
   stream.wait();
 }
 
+/// oneDNN's own ReLU turns NaN into 0.
+void rectify(float* values, int64_t count) {
+  constexpr int64_t kWorthThreads = 1 << 15;
+#pragma omp parallel for simd schedule(static) if (parallel : count > kWorthThreads)
+  for (int64_t i = 0; i < count; ++i) values[i] = values[i] < 0 ? 0 : values[i];
+}
+
 /// A primitive, which is made for the number of threads.
 class Pass {
  public:
@@ -169,6 +170,9 @@ class Pass {
     if (epilogue.bias >= 0) arguments_[DNNL_ARG_BIAS].set_data_handle(call.buffers[epilogue.bias]);
     primitive_.execute(stream_, arguments_);
     stream_.wait();
+    if (epilogue.activation == ir::Function::relu)
+      rectify(static_cast<float*>(call.buffers[epilogue.result]),
+              product(step_.convolution.result_shape).offset());
   }
 
  private:
