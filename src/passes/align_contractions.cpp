@@ -1,4 +1,6 @@
-// Tensor cores take sums whose terms come in aligned runs of 8, or of 16 bytes.
+// Tensor cores take sums whose terms come in aligned runs of 8, or of 16 bytes. A weight of 0 must
+// not meet an element that the convolution does not read: that might be infinite or NaN.
+#include "base/tensor.h"
 #include "ir/views.h"
 #include "passes/simplify.h"
 
@@ -49,13 +51,17 @@ Value widen_channels(Value value) {
   const Dims none(old.rank(), 0);
   ir::Window window{{}, old.dilations, old.dilations, none, none};
   Dims blocks;
+  Shape block = old.strides;
   for (int axis = 0; axis < old.rank(); ++axis) {
-    window.size.push_back(ceil_div(old.size[axis], old.strides[axis]));
-    blocks.push_back(value.size(axis + 2) + window.size[axis] - 1);
+    // The window would grow to whole blocks.
+    if (is_float(value.element()) && !always_divisible(old.size[axis], block[axis]))
+      std::swap(block[axis], window.strides[axis]);
+    window.size.push_back(ceil_div(old.size[axis], block[axis]));
+    blocks.push_back(max((value.size(axis + 2) - 1) * window.strides[axis] + window.size[axis], 0));
   }
-  return value.graph().add(
-      op::Conv{window}, {blocks_to_channels(value.operand(0), old.pad_before, blocks, old.strides),
-                         blocks_to_channels(value.operand(1), none, window.size, old.strides)});
+  return value.graph().add(op::Conv{window},
+                           {blocks_to_channels(value.operand(0), old.pad_before, blocks, block),
+                            blocks_to_channels(value.operand(1), none, window.size, block)});
 }
 
 Value padded(Value x, int axis, Dim amount) {
@@ -79,12 +85,30 @@ Value pad_sum(Value value) {
                          padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
 }
 
+/// Whether it is a dense convolution's result, after a bias and an activation. There a NaN that
+/// reaches one channel of a pixel reaches them all.
+bool has_mixed_channels(Value x, int steps = 0) {
+  constexpr int kFarthest = 8;
+  if (const auto* conv = x.as<op::Conv>()) return conv->groups == 1;
+  const auto keeps_numbers = {Function::add,  Function::subtract, Function::multiply,
+                              Function::min,  Function::max,      Function::relu,
+                              Function::silu, Function::sigmoid,  Function::gelu};
+  const bool passes =
+      ir::is_any<op::Cast, op::KeepWide>(x) ||
+      (ir::is_any<op::Map>(x) && contains(keeps_numbers, x.as<op::Map>()->function));
+  return passes && steps < kFarthest && std::ranges::all_of(x.node().operands, [&](Value operand) {
+           return is_constant(operand) ? is_finite(*present_contents(operand))
+                                       : has_mixed_channels(operand, steps + 1);
+         });
+}
+
 /// Joins narrow groups into wider ones, whose weights are zeros off the diagonal.
 Value merge_groups(Value value) {
   constexpr int64_t kWidestGroup = 64;
   const auto* conv = value.as<op::Conv>();
   if (conv == nullptr || is_depthwise(value) || !is_short(value.operand()) ||
-      !is_constant(value.operand(1)))
+      !is_constant(value.operand(1)) ||
+      (is_float(value.element()) && !has_mixed_channels(value.operand())))
     return {};
   const Value weights = value.operand(1);
   const int64_t channels = weights.size(1).offset();
