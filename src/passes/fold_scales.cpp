@@ -1,7 +1,6 @@
-#include <cmath>
-
 #include "base/tensor.h"
 #include "ir/views.h"
+#include "passes/ranges.h"
 #include "passes/simplify.h"
 #include "shape/indexing.h"
 
@@ -21,9 +20,7 @@ struct Layer {
 /// The constant as a scalar or a vector, if that is how it lies along the channels of the layer
 /// that `view` shows.
 Value as_channel_vector(Value constant, Value view, const Layer& layer) {
-  if (!std::ranges::all_of(to_reals(*present_contents(constant)),
-                           [](double x) { return std::isfinite(x); }))
-    return {};
+  if (!is_finite(*present_contents(constant))) return {};
   if (constant.rank() == 0) return constant;
   const Dims index = index_variables(view.shape());
   const Dim position = flatten(ir::repeated_index(index, constant.shape()), constant.shape());
@@ -49,6 +46,20 @@ Value along(Value vector, int axis, int rank) {
   return vector.rank() == 0 ? vector : along_axis(vector, axis, rank);
 }
 
+double magnitude(Value constant) {
+  return constant ? largest_magnitude(*present_contents(constant)) : 0;
+}
+
+/// Whether the constants can be joined first, with no overflow and no loss of the layer's result.
+bool stays_in_range(const Layer& layer, Value constant, bool scales) {
+  // Adding a huge number and taking it off again is a way to round.
+  constexpr double kLargestShift = 1 << 20;
+  if (!scales) return std::max(magnitude(constant), magnitude(layer.bias)) < kLargestShift;
+  const double weight = magnitude(layer.contraction.operand(1)) * magnitude(constant);
+  return (weight == 0 || weight > 1e-20) && weight < 1e20 &&
+         magnitude(layer.bias) * magnitude(constant) < 1e20;
+}
+
 Value fold(Value value) {
   const bool scales = value.is(Function::multiply);
   if ((!scales && !value.is(Function::add)) || !is_constant(value.operand(1))) return {};
@@ -56,7 +67,7 @@ Value fold(Value value) {
   const auto layer = view.shape() == value.shape() ? match_layer(view) : std::nullopt;
   if (!layer || (!scales && view == layer->contraction)) return {};
   const Value vector = as_channel_vector(value.operand(1), view, *layer);
-  if (!vector) return {};
+  if (!vector || !stays_in_range(*layer, value.operand(1), scales)) return {};
 
   const Value lined_up = along(vector, layer->channel_axis(), layer->contraction.rank());
   Value result = layer->contraction;

@@ -4,14 +4,19 @@
 namespace taut::passes {
 namespace {
 
-/// A sigmoid, or a clamp that stands for one. Anything else might push the weights out of range.
+/// A sigmoid, or a clamp that stands for one, whose top is near 1. Anything else might push the
+/// weights out of range.
 bool is_gate(Value x) {
   x = skip_float_casts(view_base(x));
-  const bool is_scaled =
-      (x.is(Function::multiply) || x.is(Function::divide)) && is_scalar(x.operand(1));
-  if (is_scaled) x = x.operand();
-  return x.is(Function::sigmoid) ||
-         (x.is(Function::min) && is_scalar(x.operand(1)) && x.operand().is(Function::relu));
+  double top = 1;
+  if ((x.is(Function::multiply) || x.is(Function::divide)) && is_scalar(x.operand(1))) {
+    top = x.is(Function::multiply) ? *scalar_of(x.operand(1)) : 1 / *scalar_of(x.operand(1));
+    x = x.operand();
+  }
+  const bool is_clamp =
+      x.is(Function::min) && is_scalar(x.operand(1)) && x.operand().is(Function::relu);
+  if (is_clamp) top *= *scalar_of(x.operand(1));
+  return (is_clamp || x.is(Function::sigmoid)) && top >= 0.5 && top <= 2;
 }
 
 Value move_gate(Value value) {

@@ -3,6 +3,7 @@
 // its factors were multiplied.
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "passes/passes.h"
 
@@ -11,6 +12,9 @@ namespace {
 
 constexpr std::array kProbes{-40.0, -7.3, -3.1, -1.9, -1.1, -0.4, 0.05,
                              0.6,   1.3,  2.2,  3.7,  9.0,  300.0};
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// Here an activation is exactly 0, infinite or NaN. A small leak or offset shows only here.
+constexpr std::array kExactProbes{-kInfinity, -1e4, 0.0, kInfinity};
 
 /// A value as a function of `argument` alone.
 class Formula {
@@ -25,7 +29,14 @@ class Formula {
     const auto agrees = [&](double x) {
       return std::abs(at(result_, x) - row(*candidate_).real(x, 0)) <= tolerance * std::abs(x);
     };
-    return std::ranges::all_of(kProbes, agrees) ? candidate_ : std::nullopt;
+    const auto is_same = [&](double x) {
+      const double own = at(result_, x);
+      const double wanted = row(*candidate_).real(x, 0);
+      return own == wanted || (std::isnan(own) && std::isnan(wanted));
+    };
+    const bool is_it =
+        std::ranges::all_of(kProbes, agrees) && std::ranges::all_of(kExactProbes, is_same);
+    return is_it ? candidate_ : std::nullopt;
   }
 
  private:

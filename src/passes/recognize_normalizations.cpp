@@ -76,8 +76,10 @@ Value recognize_softmax(Value value) {
   const Value exponentials = skip_float_casts(value.operand(0));
   const auto total = match_reduction(value.operand(1), Reduction::sum);
   if (!exponentials.is(Function::exp) || !total || total->of != exponentials) return {};
-  const Value unshifted = match_shifted(exponentials.operand(), Reduction::max, total->axes);
-  const Value x = unshifted ? unshifted : exponentials.operand();
+  // Without the shift, a row that overflows or vanishes gives NaN and zeros, which softmax does
+  // not.
+  const Value x = match_shifted(exponentials.operand(), Reduction::max, total->axes);
+  if (!x) return {};
   return cast(value.graph().add(op::Softmax{total->axes}, {x}), value.element());
 }
 

@@ -39,7 +39,7 @@ TEST(Simplify, RespellsArithmetic) {
                  "constant f32[] [6]  %m = divide %s %six  return %m",
                  "%p = multiply %x %x  %m = reduce %p mean [2]  return %m");
   expect_rewrite(simplify, kInput,
-                 "%zero = constant f32[] [0]  %a = add %zero %x  %m = max %a %zero  return %m",
+                 "%zero = constant f32[] [0]  %a = subtract %x %zero  %m = max %zero %a  return %m",
                  "%m = relu %x  return %m");
 }
 
@@ -88,8 +88,8 @@ TEST(MergeSiblings, JoinsMatmulsWithAndWithoutABias) {
 TEST(AlignContractions, TurnsStridesIntoChannels) {
   const auto graph =
       rewritten(align_contractions,
-                R"(size h 7 13 20  %x = input "x" f32[2,3,h,10]  %w = constant f32[4,3,7,5] ?
-    %y = conv %x %w [7,5] [2,3] [1,1] [3,0] [3,1] 1  return %y)");
+                R"(size h 7 13 20  %x = input "x" f32[2,3,h,10]  %w = constant f32[4,3,8,6] ?
+    %y = conv %x %w [8,6] [2,3] [1,1] [3,0] [3,1] 1  return %y)");
   EXPECT_THAT(print(*graph),
               testing::AllOf(testing::HasSubstr("constant f32[4,24,4,2]"),
                              testing::HasSubstr(" [4,2] [1,1] [1,1] [0,0] [0,0] 1")));
@@ -97,10 +97,35 @@ TEST(AlignContractions, TurnsStridesIntoChannels) {
 
 TEST(AlignContractions, JoinsNarrowGroupsAndPadsOddSums) {
   const auto graph = rewritten(align_contractions, R"(
-    %x = input "x" f16[1,48,5,4]  %w = constant f16[96,4,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 12
+    %i = input "i" f16[1,8,5,4]  %v = constant f16[48,8,1,1] ?
+    %c = conv %i %v [1,1] [1,1] [1,1] [0,0] [0,0] 1  %r = relu %c  %x = cast %r f16
+    %w = constant f16[96,4,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 12
     %a = input "a" f16[210,101]  %b = constant f16[101,200] ?  %z = dot %a %b  return %y %z)");
   EXPECT_THAT(print(*graph), testing::AllOf(testing::HasSubstr("constant f16[96,24,3,3]"),
                                             testing::HasSubstr("constant f16[104,200]")));
+}
+
+TEST(AlignContractions, SpreadsNoNanBeyondItsWindowOrGroup) {
+  for (const std::string text : {R"(%x = input "x" f32[1,3,12,12]  %w = constant f32[4,3,7,4] ?
+           %y = conv %x %w [7,4] [2,2] [1,1] [3,0] [3,0] 1  return %y)",
+                                 R"(%x = input "x" f16[1,16,12,12]  %w = constant f16[16,4,1,1] ?
+           %y = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 4  return %y)"}) {
+    const auto graph = rewritten(align_contractions, text);
+    const Value input = graph->inputs()[0];
+    Tensor x = random_tensor(DataType::float32, evaluate(input.shape(), {}), 1);
+    x.values<float>()[6 * 12 + 6] = std::numeric_limits<float>::quiet_NaN();
+    x = x.cast(input.element());
+    EXPECT_TRUE(is_close(reference::evaluate(*graph, {x})[0],
+                         reference::evaluate(*parse_graph(text), {x})[0], 1e-5));
+  }
+}
+
+TEST(MoveGatesToWeights, LeavesAScaleThatWouldOverflowThem) {
+  EXPECT_EQ(operations(*rewritten(move_gates_to_weights, R"(
+    %x = input "x" f32[2,8,6,6]  %s = input "s" f32[2,8,1,1]  %w = constant f32[4,8,1,1] ?
+    %k = constant f32[] [1e6]  %u = sigmoid %s  %g = multiply %u %k  %t = multiply %g %x
+    %y = conv %t %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  return %y)")),
+            "sigmoid multiply multiply conv");
 }
 
 TEST(MoveGatesToWeights, ScalesTheSmallerOperandButOnlyByAGate) {
