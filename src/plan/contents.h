@@ -38,11 +38,21 @@ struct Refitting {
   std::string layers = {};  ///< A digest of the rest of the network.
 };
 
+/// By an output's name: the axes that it lacks in runs where their size is 1.
+using SqueezedAxes = std::map<std::string, Axes>;
+
+/// The shape that the caller sees, of an output that the graph computes in `shape`.
+Shape squeezed_shape(const SqueezedAxes& squeezed, const std::string& output, const Shape& shape);
+
 struct Contents {
   std::string producer;
   Precision precision = Precision::fp32;
   std::vector<Profile> profiles;
   std::vector<TensorInfo> inputs, outputs;
+  std::map<std::string, Tensor> defaults = {};  ///< Of the inputs that a run may leave out.
+  /// The network's optional inputs whose defaults became constants, so that no run can set them.
+  std::vector<TensorInfo> folded_inputs = {};
+  SqueezedAxes squeezed_axes = {};
   /// The portable form: a graph as text, with constants folded but nothing fused, and its weights.
   std::string graph;
   std::vector<Tensor> weights;

@@ -100,6 +100,7 @@ class Reader {
     if (header.notes() != nullptr)
       contents.notes = read_list(header.notes(), [](const auto* note) { return note->str(); });
     if (header.states() != nullptr) contents.states = read_list(header.states(), read_state);
+    read_port_details(header, contents);
     contents.ranks = header.ranks();
     if (header.workspace_limit() >= 0) contents.workspace_limit = header.workspace_limit();
     if (header.refitting() != nullptr)
@@ -128,6 +129,21 @@ class Reader {
                                    /*max_tables=*/preamble.header_size);
     expect_whole(schema::VerifyHeaderBuffer(verifier), "its header is malformed");
     return *schema::GetHeader(header.data());
+  }
+
+  void read_port_details(const schema::Header& header, Contents& contents) {
+    if (header.defaults() != nullptr) {
+      for (const schema::Default* stored : *header.defaults()) {
+        expect_whole(!stored->value()->is_stripped(), "a default has no value");
+        contents.defaults[stored->input()->str()] = read_weight(*stored->value());
+      }
+    }
+    if (header.folded_inputs() != nullptr)
+      contents.folded_inputs = read_list(header.folded_inputs(), read_port);
+    if (header.squeezed() == nullptr) return;
+    for (const schema::Squeezed* stored : *header.squeezed())
+      contents.squeezed_axes[stored->output()->str()] =
+          read_list(stored->axes(), [](int axis) { return axis; });
   }
 
   std::string_view section(const schema::Section& place) {

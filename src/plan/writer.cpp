@@ -34,10 +34,19 @@ class Writer {
       return schema::CreateStateDirect(header_, state.input.c_str(), state.output.c_str());
     });
     const auto refitting = contents.refitting ? add_refitting(*contents.refitting) : 0;
+    const auto defaults = transformed(contents.defaults, [&](const auto& entry) {
+      return schema::CreateDefaultDirect(header_, entry.first.c_str(),
+                                         add_weights({entry.second})[0]);
+    });
+    const auto folded_inputs = add_ports(contents.folded_inputs);
+    const auto squeezed = transformed(contents.squeezed_axes, [&](const auto& entry) {
+      return schema::CreateSqueezedDirect(header_, entry.first.c_str(), &entry.second);
+    });
     header_.Finish(schema::CreateHeaderDirect(
         header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
         &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes, &states,
-        contents.workspace_limit.value_or(-1), refitting, contents.ranks));
+        contents.workspace_limit.value_or(-1), refitting, contents.ranks, &defaults, &folded_inputs,
+        &squeezed));
   }
 
   std::vector<std::string_view> pieces() {
