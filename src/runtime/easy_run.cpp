@@ -7,12 +7,10 @@
 namespace taut::runtime {
 
 void Execution::bind_staged(const std::map<std::string, TensorView>& inputs) {
-  SettingKey key{std::vector<Shape>(ports_.input_count()), {}, profile_};
   for (const auto& [name, view] : inputs) {
     const int number = ports_.number_of(name);
     if (number >= ports_.input_count())
       fail(ErrorCode::invalid_argument, "{} is an output, not an input", quote(name));
-    key.input_shapes[number] = view.shape;
     // A run changes a state, so that is always copied: once more below, if it needs room to grow.
     ports_.bind(number, ports_.state_of(number) < 0 || view.data == nullptr
                             ? staging_.stage(number, view)
@@ -22,6 +20,8 @@ void Execution::bind_staged(const std::map<std::string, TensorView>& inputs) {
   if (std::ranges::none_of(states, [](const plan::State& state) { return state.axis >= 0; }) ||
       !ports_.has_all_inputs())
     return;
+  SettingKey key = ports_.key(profile_);
+  key.capacities.clear();
   const std::vector<Shape> storages = setting_for(std::move(key)).storage_shapes;
   for (int i = 0; i < length(states); ++i) {
     if (states[i].axis < 0) continue;

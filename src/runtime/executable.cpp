@@ -46,6 +46,8 @@ Executable::Executable(const plan::Contents& contents, Device device, Allocator 
          backend_.info().name, backend_.info().architecture, device);
   }
   ranks_ = contents.ranks;
+  defaults_ = Defaults(contents, device, allocator_);
+  squeezed_axes_ = contents.squeezed_axes;
   program_ = from_bytes<plan::Program>(target->program);
   load_kernels();
   load_weights(concatenated(contents.weights, target->weights));

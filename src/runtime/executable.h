@@ -4,6 +4,7 @@
 
 #include "plan/contents.h"
 #include "runtime/backend.h"
+#include "runtime/defaults.h"
 
 namespace taut::runtime {
 
@@ -34,6 +35,8 @@ class Executable {
   /// As the caller gave it, so it may be empty.
   const Allocator& allocator() const { return allocator_; }
   const std::vector<Profile>& profiles() const { return profiles_; }
+  const Defaults& defaults() const { return defaults_; }
+  const plan::SqueezedAxes& squeezed_axes() const { return squeezed_axes_; }
 
  private:
   void load_kernels();
@@ -43,6 +46,8 @@ class Executable {
   const Backend& backend_;
   Allocator allocator_;
   std::vector<Profile> profiles_;
+  Defaults defaults_;
+  plan::SqueezedAxes squeezed_axes_;
   int ranks_ = 0;
   plan::Program program_;
   std::vector<std::string> labels_;

@@ -170,7 +170,9 @@ void Execution::run_script(const Setting& bound, Stream stream, const RunOptions
   });
   held_ = runner_->run(inputs, bound.profile, stream, options);
   for (int number = ports_.input_count(); number < ports_.count(); ++number) {
-    const Held& made = held_[number - ports_.input_count()];
+    Held& made = held_[number - ports_.input_count()];
+    made.shape =
+        plan::squeezed_shape(executable_->squeezed_axes(), ports_.port(number).name, made.shape);
     TensorView result{made.memory.get(), ports_.port(number).type.element, made.shape,
                       executable_->device()};
     if (ports_.shape(number)) {
