@@ -19,6 +19,7 @@ class Import {
  public:
   Import(Scope& scope, const Node& node, Items inputs);
 
+  Scope& scope() const { return scope_; }
   ir::Graph& graph() const { return graph_; }
   int64_t opset() const { return opset_; }
   /// As `Model::ranks`.

@@ -41,6 +41,8 @@ struct Input {
   std::vector<Size> shape = {};  ///< For a sequence, that of each element.
   bool has_rank = true;
   bool is_sequence = false, is_optional = false;
+  /// Whether its sizes equal all others of the same name. Exporters reuse names freely.
+  bool has_exact_names = true;
 };
 
 struct Output {
@@ -63,6 +65,8 @@ struct Definition : Subgraph {
 
 struct Model : Subgraph {
   std::int64_t opset = 23;
+  /// The inputs that have a default, which is the constant of the same name. `inputs` lacks them.
+  std::vector<Input> optional_inputs;
   std::map<std::string, Definition> functions;  ///< By the full type of their callers.
   /// Inputs and weights that Taut cannot represent. They are reported with the nodes that it
   /// cannot.

@@ -70,7 +70,7 @@ std::optional<Piece> Cutter::cut(const Axes& nodes) const {
   Piece piece;
   for (const std::string& name : read) {
     if (computed.contains(name)) continue;
-    const bool is_weight = model_.constants.contains(name);
+    const bool is_weight = model_.constants.contains(name) && !values_.contains(name);
     if (!is_weight && !values_.contains(name)) return std::nullopt;
     const Tensor& value = is_weight ? model_.constants.at(name) : values_.at(name);
     if (is_fixed_.at(name)) {

@@ -125,9 +125,13 @@ Input read_type(const std::string& name, Message type) {
     if (!label.empty() && label != "?") return label;
     return std::max<int64_t>(find_integer(axis, 1).value_or(-1), -1);
   });
-  return {name,        element_type(find_integer(*tensor, 1).value_or(0)),
-          sizes,       shape.has_value(),
-          is_sequence, is_optional};
+  return {name,
+          element_type(find_integer(*tensor, 1).value_or(0)),
+          sizes,
+          shape.has_value(),
+          is_sequence,
+          is_optional,
+          /*has_exact_names=*/false};
 }
 
 std::optional<int64_t> find_opset(Message message, std::uint32_t field) {
@@ -167,8 +171,10 @@ class GraphReader {
     }
     for (const Message input : find_all(message, kInput)) {
       const std::string name = find_string(input, 1);
-      if (graph.constants.contains(name))
-        continue;  // older exporters list the weights as inputs too
+      if (graph.constants.contains(name)) {
+        if (depth == 0) model_.optional_inputs.push_back(read_optional_input(name, input));
+        continue;
+      }
       note_unsupported(
           name, [&] { graph.inputs.push_back(depth > 0 ? Input{name} : read_input(name, input)); });
     }
@@ -218,14 +224,20 @@ class GraphReader {
   }
 
   static Input read_input(const std::string& name, Message value_info) {
-    return with_place([&] { return "input " + quote(name); },
-                      [&] {
-                        Input input =
-                            read_type(name, find_message(value_info, 2).value_or(Message()));
-                        if (!input.has_rank && !input.is_sequence)
-                          fail(ErrorCode::unsupported, "its rank must be declared");
-                        return input;
-                      });
+    return with_place(
+        [&] { return "input " + quote(name); },
+        [&] { return read_type(name, find_message(value_info, 2).value_or(Message())); });
+  }
+
+  /// The default has the last word, since old exporters list their weights with little care.
+  Input read_optional_input(const std::string& name, Message value_info) const {
+    Input declared{.name = name, .has_rank = false};
+    unsupported_part([&] { declared = read_input(name, value_info); });
+    return {.name = name,
+            .type = model_.constants.at(name).type(),
+            .shape = declared.shape,
+            .has_rank = declared.has_rank,
+            .has_exact_names = false};
   }
 
   static Node name_operator(Message message, std::uint32_t type, std::uint32_t domain,
