@@ -1,18 +1,11 @@
 #include "ir/control.h"
 
 #include "base/limits.h"
+#include "ir/constants.h"
 #include "ir/match.h"
 
 namespace taut::ir {
 namespace {
-
-/// Whether it follows from constants and sizes, in no more nodes than `budget` has left.
-bool is_made_of_constants(Value value, int& budget) {
-  return --budget >= 0 && !is_any<op::Input, op::Custom, op::Collective>(value) &&
-         !is_for_host(value.node().op) && std::ranges::all_of(value.node().operands, [&](Value x) {
-           return is_made_of_constants(x, budget);
-         });
-}
 
 /// The symbols that only exist inside.
 Dims symbols_found_in(const Graph& region, const Dims& outer) {
@@ -85,16 +78,18 @@ Value Body::add_input(Value outer, const Dims& shape) {
 }
 
 Value Body::capture(Value outer) {
-  constexpr int kMostCopied = 64;
   if (around_ != nullptr && &outer.graph() != &around_->graph()) outer = around_->capture(outer);
   if (const auto found = captured_.find(outer); found != captured_.end()) return found->second;
-  int budget = kMostCopied;
   const Value inner =
-      is_made_of_constants(outer, budget)
+      is_made_of_constants(outer)
           ? graph_->add(outer.node().op,
                         transformed(outer.node().operands, [&](Value x) { return capture(x); }))
           : add_input(outer, outer.shape());
   return captured_[outer] = inner;
+}
+
+Value Body::outer_of(Value input) const {
+  return operands_.at(std::ranges::find(graph_->inputs(), input) - graph_->inputs().begin());
 }
 
 Region Body::finish(const Values& outputs) {

@@ -23,6 +23,8 @@ class Body {
   /// A value of the graph around it, for use inside. Weights are made again there, so that passes
   /// see them; anything else becomes an input.
   Value capture(Value outer);
+  /// What one of its inputs was captured from.
+  Value outer_of(Value input) const;
   /// Lets it capture from further out, through the body that is around it.
   void nest_in(Body& around) { around_ = &around; }
 

@@ -5,6 +5,7 @@
 #include "base/limits.h"
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
+#include "onnx/shared_names.h"
 #include "reference/fold.h"
 #include "runtime/plugins.h"
 
@@ -71,24 +72,58 @@ void expect_supported(const Model& model) {
 }
 
 Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
-                   const std::map<std::string, Tensor>& weights)
-    : model_(model), input_shapes_(as_tensors(model.inputs), profiles) {
-  expect_supported(model);
+                   const std::map<std::string, Tensor>& weights, bool may_branch)
+    : Importer(model, inputs_with_exact_names(model, profiles), profiles, weights, {may_branch}) {
+  add_nodes();
+}
+
+Importer::Importer(const Model& model, const std::vector<Input>& inputs,
+                   const std::vector<Profile>& profiles,
+                   const std::map<std::string, Tensor>& weights, ImportRules rules)
+    : model_(model), input_shapes_(as_tensors(inputs), profiles), scope_(model, *graph_, rules) {
   graph_->set_eager_rule(fold_small);
-  for (const Input& input : model.inputs) add(input);
+  for (const Input& input : inputs) add(input);
   for (const auto& [name, tensor] : weights)
     scope_.define(name, graph_->add(ir::op::Weight{tensor}));
+}
 
-  Refusals refusals(model);
+std::vector<Input> Importer::inputs_with_exact_names(const Model& model,
+                                                     const std::vector<Profile>& profiles) {
+  expect_supported(model);
+  std::vector<Input> inputs = inputs_taken(model, profiles);
+  const InputShapes declared(as_tensors(inputs), profiles);
+  const auto is_fixed = [&](const Input& input) { return declared.is_fixed(input); };
+  if (model.nodes.empty() || std::ranges::all_of(inputs, is_fixed)) return inputs;
+
+  SharedNames names(inputs);
+  try {
+    // A loop hides the sizes that it seems to change, so a tie may bring others to light.
+    for (int untied = -1; names.untied_count() > 0 && names.untied_count() != untied;) {
+      untied = names.untied_count();
+      Importer trial(model, names.inputs(), {}, {}, {.may_branch = false, .trial = &names});
+      names.begin(*trial.graph_);
+      for (int next = 0; next < length(model.nodes) && names.untied_count() > 0;)
+        next = trial.scope_.add_from(next);
+    }
+  } catch (const Error&) {
+    return inputs;  // the model needs its names or its profiles, or the import will say what is
+                    // wrong
+  }
+  return names.inputs();
+}
+
+void Importer::add_nodes() {
+  Refusals refusals(model_);
   std::unordered_set<std::string_view> missing;
   const auto is_missing = [&](const std::string& name) {
     return !name.empty() && missing.contains(name);
   };
-  for (const Node& node : model.nodes) {
+  for (int position = 0; position < length(model_.nodes);) {
+    const Node& node = model_.nodes[position];
     try {
       if (std::ranges::none_of(node.inputs, is_missing) &&
           (node.graphs.empty() || missing.empty())) {
-        add(node);
+        position = scope_.add_from(position);
         continue;
       }
     } catch (const Error& error) {
@@ -96,6 +131,7 @@ Importer::Importer(const Model& model, const std::vector<Profile>& profiles,
       refusals.add(node, reason_in(error, node));
     }
     missing.insert(node.outputs.begin(), node.outputs.end());
+    ++position;
   }
   refusals.throw_if_any();
 }
@@ -121,6 +157,15 @@ std::vector<ir::Output> Importer::as_outputs(const Output& output) {
   if (item.shapes) tensors.push_back({output.name + std::string(kShapesSuffix), item.shapes});
   if (item.present) tensors.push_back({output.name + std::string(kPresentSuffix), item.present});
   return tensors;
+}
+
+plan::SqueezedAxes Importer::squeezed_axes() {
+  plan::SqueezedAxes squeezed;
+  for (const Output& output : model_.outputs) {
+    const Axes axes = scope_.find(output.value).squeezed;
+    if (!axes.empty()) squeezed[output.name] = axes;
+  }
+  return squeezed;
 }
 
 std::unique_ptr<ir::Graph> Importer::finish() {

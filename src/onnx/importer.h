@@ -4,6 +4,7 @@
 
 #include "onnx/input_shapes.h"
 #include "onnx/scope.h"
+#include "plan/contents.h"
 
 namespace taut::onnx {
 
@@ -12,23 +13,34 @@ class Importer {
  public:
   /// Imports all that the model holds so far, and keeps a reference to it. Its nodes must be
   /// sorted. One error lists everything that is not supported. `weights` stand in for the
-  /// constants of their names, and can be refitted.
+  /// constants of their names, and can be refitted. `may_branch` is as in `ImportRules`.
   Importer(const Model& model, const std::vector<Profile>& profiles,
-           const std::map<std::string, Tensor>& weights = {});
+           const std::map<std::string, Tensor>& weights = {}, bool may_branch = true);
 
   void add(const Input& input);
   void add(const Node& node) { scope_.add(node); }
   /// The tensors that the value is passed as, if it is an output of that name.
   std::vector<ir::Output> as_outputs(const Output& output);
 
+  plan::SqueezedAxes squeezed_axes();
+
   /// The graph, with the model's outputs. The importer is then spent.
   std::unique_ptr<ir::Graph> finish();
 
  private:
+  Importer(const Model& model, const std::vector<Input>& inputs,
+           const std::vector<Profile>& profiles, const std::map<std::string, Tensor>& weights,
+           ImportRules rules);
+
+  /// As `inputs_taken`, with names of their own for the sizes that nothing in the model relates.
+  static std::vector<Input> inputs_with_exact_names(const Model& model,
+                                                    const std::vector<Profile>& profiles);
+  void add_nodes();
+
   const Model& model_;
   InputShapes input_shapes_;
   std::unique_ptr<ir::Graph> graph_ = std::make_unique<ir::Graph>();
-  Scope scope_{model_, *graph_};
+  Scope scope_;
 };
 
 /// What `Importer::add` threw for the node, without the node's name before it.

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "ir/graph.h"
+#include "plan/program.h"
 
 namespace taut::onnx {
 namespace {
@@ -50,7 +51,50 @@ std::string identifier(std::string label) {
              : label;
 }
 
+const ShapeRange* find_range(const std::vector<Profile>& profiles, const std::string& input) {
+  for (const Profile& profile : profiles) {
+    if (profile.contains(input)) return &profile.at(input);
+  }
+  return nullptr;
+}
+
 }  // namespace
+
+std::vector<Input> inputs_taken(const Model& model, const std::vector<Profile>& profiles) {
+  std::vector<Input> inputs = model.inputs;
+  for (const Input& input : model.optional_inputs) {
+    if (find_range(profiles, input.name) != nullptr &&
+        std::ranges::count(inputs, input.name, &Input::name) == 0)
+      inputs.push_back(input);
+  }
+  for (Input& input : inputs) {
+    if (input.has_rank || input.is_sequence) continue;
+    const ShapeRange* range = find_range(profiles, input.name);
+    if (range == nullptr) {
+      fail(
+          ErrorCode::invalid_argument,
+          "input {} has no declared rank, and a plan needs one; give its shape or a range of them, "
+          "as in --shape {}",
+          quote(input.name), quote(input.name + "=1x3x224x224"));
+    }
+    input.shape.assign(range->opt.size(), int64_t{-1});
+    input.has_rank = true;
+  }
+  return inputs;
+}
+
+std::vector<TensorInfo> describe_inputs(const std::vector<Input>& inputs) {
+  InputShapes shapes;
+  std::vector<TensorInfo> infos;
+  for (const Input& input : inputs) {
+    const int first = length(infos);
+    for (const Input& tensor : as_tensors({input}))
+      infos.push_back(plan::describe(tensor.name, {tensor.type, shapes.shape_of(tensor)}));
+    if (!input.has_rank && !input.is_sequence)
+      infos[first] = {input.name, input.type, {-1}, {"..."}};
+  }
+  return infos;
+}
 
 InputShapes::InputShapes(const std::vector<Input>& inputs, std::vector<Profile> profiles)
     : profiles_(std::move(profiles)) {
@@ -85,6 +129,15 @@ std::optional<SizeRange> InputShapes::profile_range(const std::string& input, in
     hull->max = std::max(hull->max, range.max[axis]);
   }
   return hull;
+}
+
+bool InputShapes::is_fixed(const Input& input) const {
+  return input.is_sequence ||
+         std::ranges::all_of(axis_range(0, length(input.shape)), [&](int axis) {
+           const auto range = profile_range(input.name, axis);
+           return std::holds_alternative<int64_t>(input.shape[axis]) ||
+                  (range && range->min == range->max);
+         });
 }
 
 /// Axes with one name are one size, unless the profiles give them different ranges.

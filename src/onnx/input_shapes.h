@@ -10,6 +10,13 @@
 
 namespace taut::onnx {
 
+/// The model's inputs, and then those of its optional ones that a profile names. One with no
+/// declared rank gets the profile's. Throws if there is none.
+std::vector<Input> inputs_taken(const Model& model, const std::vector<Profile>& profiles);
+
+/// The tensors that the inputs are passed as, in the shapes that they are declared with.
+std::vector<TensorInfo> describe_inputs(const std::vector<Input>& inputs);
+
 /// Turns the inputs' declared sizes into numbers and symbols, as the profiles bound them.
 class InputShapes {
  public:
@@ -18,6 +25,8 @@ class InputShapes {
   InputShapes(const std::vector<Input>& inputs, std::vector<Profile> profiles);
 
   Dims shape_of(const Input& input);
+  /// Whether the profiles leave each of its named sizes just one value.
+  bool is_fixed(const Input& input) const;
 
  private:
   /// Over all profiles, if each of them bounds the axis.

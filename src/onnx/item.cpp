@@ -3,10 +3,19 @@
 namespace taut::onnx {
 namespace {
 
-/// Of a sequence's elements, or 0 if it has none to tell.
-int element_rank(const Item& item) {
-  if (item.shapes) return static_cast<int>(item.shapes.size(1).offset());
-  return item.list.empty() ? 0 : item.list[0].rank();
+/// Thrown when a loop's trip appends an element that lacks the sizes which were taken as common.
+struct SizesVary {};
+
+/// Keeps those that the other has too, and that hold outside any region. False if that is fewer.
+bool keep_common_sizes(Item& item, const Item& other) {
+  const auto before = item.common_sizes;
+  for (int axis = 0; axis < length(item.common_sizes); ++axis) {
+    std::optional<Dim>& size = item.common_sizes[axis];
+    if (axis >= length(other.common_sizes) || size != other.common_sizes[axis] ||
+        (size && !follows_from_inputs(*size)))
+      size.reset();
+  }
+  return item.common_sizes == before;
 }
 
 /// Gives `item` values that correspond one by one to those that `other` has once it is treated
@@ -37,6 +46,18 @@ Items items_of(const Values& values, const Items& forms) {
 }
 
 }  // namespace
+
+int element_rank(const Item& item) {
+  if (item.shapes) return static_cast<int>(item.shapes.size(1).offset());
+  return item.list.empty() ? 0 : item.list[0].rank();
+}
+
+bool follows_from_inputs(Dim size) {
+  Dims symbols;
+  collect_variables(size, symbols);
+  return std::ranges::none_of(
+      symbols, [](Dim symbol) { return symbol.atom()->name.starts_with(ir::Graph::kFreshPrefix); });
+}
 
 Item Item::sequence(DataType element, Values list) {
   for (const Value x : list)
@@ -80,6 +101,12 @@ Item pack(ir::Graph& graph, const Item& sequence, int rank) {
   }
   Item result = Item::packed(concat(parts, 0), sizes(graph, shapes, {length(sequence.list), rank}));
   result.present = sequence.present;
+  for (int axis = 0; axis < rank && !sequence.list.empty(); ++axis) {
+    const Dim size = sequence.list[0].size(axis);
+    const bool is_common =
+        std::ranges::all_of(sequence.list, [&](Value x) { return x.size(axis) == size; });
+    result.common_sizes.push_back(is_common ? std::optional(size) : std::nullopt);
+  }
   return result;
 }
 
@@ -90,6 +117,7 @@ Items add_item_if(ir::Graph& graph, Dim condition, ir::Body& then, Items then_re
   for (int i = 0; i < length(then_results); ++i) {
     then_results[i] = conform(then.graph(), then_results[i], other_results[i]);
     other_results[i] = conform(otherwise.graph(), other_results[i], then_results[i]);
+    keep_common_sizes(then_results[i], other_results[i]);
   }
   return items_of(
       add_if(graph, condition, then, values_of(then_results), otherwise, values_of(other_results)),
@@ -111,15 +139,33 @@ Items add_item_loop(ir::Graph& graph, Dim trips, Items initial,
     next = checked_trip(trial, number(trial.graph(), 0),
                         transformed(initial, [&](const Item& x) { return capture(trial, x); }))
                .carried;
-    for (int i = 0; i < length(initial); ++i) initial[i] = conform(graph, initial[i], next[i]);
+    for (int i = 0; i < length(initial); ++i) {
+      const bool is_empty = initial[i].is_list() && initial[i].list.empty();
+      initial[i] = conform(graph, initial[i], next[i]);
+      const Item packed = pack(trial.graph(), next[i]);
+      if (is_empty) initial[i].common_sizes = packed.common_sizes;
+      keep_common_sizes(initial[i], packed);
+    }
   }
-  const Values results = add_loop(
-      graph, trips, values_of(initial), [&](ir::Body& body, Value number, const Values& carried) {
-        ItemTrip trip = checked_trip(body, number, items_of(carried, initial));
-        for (int i = 0; i < length(initial); ++i)
-          trip.carried[i] = conform(body.graph(), trip.carried[i], initial[i]);
-        return ir::Trip{values_of(trip.carried), trip.stacked, trip.goes_on};
-      });
+  const auto plain_trip = [&](ir::Body& body, Value number, const Values& carried) {
+    ItemTrip trip = checked_trip(body, number, items_of(carried, initial));
+    bool sizes_hold = true;
+    for (int i = 0; i < length(initial); ++i) {
+      trip.carried[i] = conform(body.graph(), trip.carried[i], initial[i]);
+      sizes_hold = keep_common_sizes(initial[i], trip.carried[i]) && sizes_hold;
+    }
+    if (!sizes_hold) throw SizesVary();
+    return ir::Trip{values_of(trip.carried), trip.stacked, trip.goes_on};
+  };
+  Values results;
+  for (bool is_added = false; !is_added;) {
+    try {
+      results = add_loop(graph, trips, values_of(initial), plain_trip);
+      is_added = true;
+    } catch (const SizesVary&) {
+      continue;  // with fewer common sizes
+    }
+  }
   Items items = items_of(results, initial);
   for (int i = 0; i < length(initial); ++i) {
     if (!next[i].present) items[i].present = {};

@@ -21,6 +21,12 @@ struct Item {
   DataType list_element = DataType::float32;
   Values list = {};
   Value shapes = {};  ///< Of a packed sequence: a row for each element.
+  /// Empty, or for each axis of a packed sequence's elements: the size, if all are known to have
+  /// it.
+  std::vector<std::optional<Dim>> common_sizes = {};
+
+  /// Of a model's output that no node reads: the axes that it lacks in runs where their size is 1.
+  Axes squeezed = {};
 
   Value present =
       {};  ///< Of an optional: a bool scalar. Where it is false, the rest means nothing.
@@ -40,8 +46,14 @@ struct Item {
 
 using Items = std::vector<Item>;
 
+/// Of a sequence's elements, or 0 if it has none to tell.
+int element_rank(const Item& item);
+
 /// `rank` is for an empty list. One whose elements differ in rank is not supported.
 Item pack(ir::Graph& graph, const Item& sequence, int rank = 0);
+
+/// Whether it follows from the shapes of the model's inputs alone, and so holds in every region.
+bool follows_from_inputs(Dim size);
 
 /// `ir::add_if` on items.
 Items add_item_if(ir::Graph& graph, Dim condition, ir::Body& then, Items then_results,

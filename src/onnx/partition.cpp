@@ -79,6 +79,8 @@ class Partitioner {
     whole_ = std::make_unique<Importer>(bare_, std::vector<Profile>{});
     std::map<std::string, std::string> unusable = model_.unsupported_tensors;
     for (const Input& input : model_.inputs) {
+      if (!input.has_rank && !input.is_sequence)
+        unusable.emplace(input.name, format("input {} has no declared rank", quote(input.name)));
       if (!unusable.contains(input.name)) whole_->add(given_[input.name] = input);
     }
     for (int node = 0; node < length(model_.nodes); ++node) {
@@ -109,7 +111,10 @@ class Partitioner {
     const auto size_of = [](Dim size) {
       return size.is_constant() ? Size(size.offset()) : Size(to_string(size));
     };
-    return Input{name, tensors[0].value.element(), transformed(tensors[0].value.shape(), size_of)};
+    return Input{.name = name,
+                 .type = tensors[0].value.element(),
+                 .shape = transformed(tensors[0].value.shape(), size_of),
+                 .has_exact_names = false};
   }
 
   /// A node's stage is the most times that any path to it has left Taut. Literals are in none.
@@ -173,6 +178,8 @@ class Partitioner {
           return refuse(node, "apart from the rest of the model, " + reason);
       }
     }
+    std::ranges::copy_if(model_.optional_inputs, std::back_inserter(piece.optional_inputs),
+                         [&](const Input& input) { return piece.constants.contains(input.name); });
     piece.nodes = transformed(members, [&](int node) { return model_.nodes[node]; });
     parts.subgraphs.push_back(
         {transformed(piece.nodes, [](const Node& node) { return node.position; }),

@@ -4,6 +4,7 @@
 #include "onnx/narrow_types.h"
 #include "onnx/operator_table.h"
 #include "onnx/plugins.h"
+#include "onnx/shared_names.h"
 #include "runtime/plugins.h"
 
 namespace taut::onnx {
@@ -28,13 +29,25 @@ Scope::Scope(const Scope& outer, const Subgraph& source, ir::Graph& graph)
       source_(source),
       graph_(graph),
       opset_(outer.opset_),
+      rules_(outer.rules_),
       callers_attributes_(outer.callers_attributes_),
       prefix_(outer.prefix_),
-      depth_(outer.depth_ + 1) {}
+      depth_(outer.depth_ + 1),
+      forks_(outer.forks_),
+      assumptions_(outer.assumptions_) {}
+
+Scope::Scope(Scope& outer, ir::Body& body, const OpenRank& open, bool holds)
+    : Scope(outer, outer.source_, body.graph()) {
+  outer_ = &outer;
+  body_ = &body;
+  ++forks_;
+  assume(open, holds);
+}
 
 Item Scope::find(const std::string& name) {
   if (const auto found = items_.find(name); found != items_.end()) return found->second;
-  if (const auto weight = source_.constants.find(name); weight != source_.constants.end())
+  if (const auto weight = source_.constants.find(name);
+      weight != source_.constants.end() && !is_way_of_fork())
     return items_[name] = constant_item(graph_, weight->second);
   if (outer_ == nullptr)
     fail(ErrorCode::invalid_argument, "the network has no tensor {}", quote(name));
@@ -46,16 +59,84 @@ Dims Scope::read(Value sizes) {
   return read_[sizes];
 }
 
+std::optional<bool> Scope::way_of(Dim condition) const {
+  if (condition.is_constant()) return condition != 0;
+  const auto found = std::ranges::find(assumptions_, condition, &Assumption::condition);
+  return found != assumptions_.end() ? std::optional(found->holds) : std::nullopt;
+}
+
+std::optional<bool> Scope::way_of(const std::string& flag) const {
+  for (const Assumption& assumption : assumptions_) {
+    if (assumption.graph == &source_ && assumption.flag == flag) return assumption.holds;
+  }
+  return std::nullopt;
+}
+
+bool Scope::decide(const OpenRank& open) const {
+  if (const auto way = way_of(open.condition)) return *way;
+  throw OpenRank(open);
+}
+
+void Scope::assume(const OpenRank& open, bool holds) {
+  assumptions_.push_back({open.condition, &source_, open.flag, holds});
+}
+
+void Scope::hold_to(const OpenRank& open, bool way, const std::string& reason) {
+  graph_.require(open.condition - (way ? 1 : 0), format("{}, and {}", open.cause, reason));
+  assume(open, way);
+}
+
+Scope::Readers Scope::readers_of(const std::string& name) {
+  if (is_way_of_fork()) return outer_->readers_of(name);
+  if (readers_.empty()) {
+    for (int position = 0; position < length(source_.nodes); ++position) {
+      for (const std::string& read : names_read(source_.nodes[position]))
+        readers_[read].last_node = position;
+    }
+    for (const Output& output : source_.outputs) readers_[output.value].has_output = true;
+  }
+  return readers_[name];
+}
+
 void Scope::add(const Node& node) {
+  try {
+    add_node(node);
+  } catch (const OpenRank& open) {
+    if (!open.flag.empty()) fail(ErrorCode::unsupported, "{}: {}", node, open.cause);
+    hold_to(open, open.usual, "it goes only one way");
+    add(node);
+  }
+}
+
+int Scope::add_from(int position) {
+  const Node& node = source_.nodes[position];
+  try {
+    add_node(node);
+    return position + 1;
+  } catch (const OpenRank& open) {
+    graph_.set_origins({origin_of(node)});
+    return with_place([&] { return node; },
+                      [&] { return import_both_ways(*this, position, open); });
+  }
+}
+
+void Scope::add_node(const Node& node) {
+  node_ = &node;
   with_place([&] { return node; },
              [&] {
                graph_.set_origins({origin_of(node)});
                Items inputs = transformed(node.inputs, [&](const std::string& name) {
-                 return name.empty() ? Item() : find(name);
+                 if (name.empty()) return Item();
+                 return is_trial() ? rules_.trial->with_ties(find(name)) : find(name);
                });
+               const int first_guard = length(graph_.guards());
                const Items results = node.references.empty()
                                          ? import(node, std::move(inputs))
                                          : import(with_callers_attributes(node), std::move(inputs));
+               if (is_trial()) {
+                 rules_.trial->learn_from(
+                     node, results, sublist(graph_.guards(), first_guard, length(graph_.guards())));
+               }
                for (int i = 0; i < length(node.outputs); ++i) {
                  if (node.outputs[i].empty()) continue;
                  if (i >= length(results) || !results[i])
@@ -129,7 +210,7 @@ Items Scope::run(const Items& arguments) {
                "its graph takes {} inputs, but is given {}", source_.inputs.size(),
                arguments.size());
   for (int i = 0; i < length(arguments); ++i) define(source_.inputs[i].name, arguments[i]);
-  for (const Node& node : source_.nodes) add(node);
+  for (int position = 0; position < length(source_.nodes);) position = add_from(position);
   return transformed(source_.outputs, [&](const Output& output) { return find(output.value); });
 }
 

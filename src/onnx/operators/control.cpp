@@ -1,31 +1,48 @@
 // Branches and loops.
 #include "onnx/import.h"
+#include "onnx/scope.h"
 
 namespace taut::onnx {
 namespace {
 
+Items import_branch(Import& op, bool first, ir::Body* body = nullptr) {
+  return op.run(first ? "then_branch" : "else_branch", body, {});
+}
+
+/// Nothing if it does not fit the shapes. Only a run that takes it is then an error.
+std::optional<Items> try_branch(Import& op, Dim condition, bool first, ir::Body& body) {
+  try {
+    return import_branch(op, first, &body);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::invalid_model) throw;
+    op.graph().require(condition - (first ? 0 : 1),
+                       format("the branch that it takes fails at {}", error.what()));
+    return std::nullopt;
+  }
+}
+
 Items if_operator(Import& op) {
   const Value flag = reshape(op.input(0), {});
+  Scope& scope = op.scope();
+  const std::string flag_name = contents_of(flag) ? "" : scope.input_name(0);
+  if (const auto way = flag_name.empty() ? std::nullopt : scope.way_of(flag_name))
+    return import_branch(op, *way);
   const Dim condition = read_size(flag, {0, 1, 1});
-  const auto only = [&](bool first) {
-    return op.run(first ? "then_branch" : "else_branch", nullptr, {});
-  };
-  if (condition.is_constant()) return only(condition != 0);
+  if (const auto way = scope.way_of(condition)) return import_branch(op, *way);
 
   ir::Body then(op.graph());
   ir::Body otherwise(op.graph());
-  const Items first = op.run("then_branch", &then, {});
-  const Items second = op.run("else_branch", &otherwise, {});
+  const auto first = try_branch(op, condition, true, then);
+  if (!first) return import_branch(op, false);
+  const auto second = try_branch(op, condition, false, otherwise);
+  if (!second) return import_branch(op, true);
   const auto same_rank = [](const Item& a, const Item& b) {
     return a.is_sequence || b.is_sequence || a.value.rank() == b.value.rank();
   };
-  if (!contents_of(flag) || std::ranges::equal(first, second, same_rank))
-    return add_item_if(op.graph(), condition, then, first, otherwise, second);
-  // Exporters guard a squeeze this way. Ranks are static, so the plan takes one side's shapes only.
-  op.graph().require(
-      condition - optimum(condition),
-      "its branches differ in rank, so it must go the way that it does at the optimum shape");
-  return only(optimum(condition) != 0);
+  if (first->size() != second->size() || std::ranges::equal(*first, *second, same_rank))
+    return add_item_if(op.graph(), condition, then, *first, otherwise, *second);
+  return import_branch(op, scope.decide({condition, optimum(condition) != 0,
+                                         "its branches differ in rank", flag_name}));
 }
 
 Values tensors_of(const Items& items) {

@@ -41,11 +41,24 @@ struct Place {
   }
 };
 
+/// It is read when the plan runs, but for the sizes that all elements are known to have.
+Dims shape_at(const Item& packed, Value position) {
+  const Value row = gather(packed.shapes, 0, {position});
+  if (packed.common_sizes.empty()) return read_sizes(row);
+  return read_sizes(concat(transformed(axis_range(0, length(packed.common_sizes)),
+                                       [&](int axis) {
+                                         const std::optional<Dim>& size = packed.common_sizes[axis];
+                                         return size ? size_list(row.graph(), {*size})
+                                                     : slice(row, 0, axis, 1);
+                                       }),
+                           0));
+}
+
 Value element_at(ir::Graph& graph, const Item& sequence, Value position) {
   if (const auto known = known_position(sequence, position)) return sequence.list[*known];
   const Item packed = pack(graph, sequence);
   const Place place(packed, position);
-  const Dims shape = read_sizes(gather(packed.shapes, 0, {place.position}));
+  const Dims shape = shape_at(packed, place.position);
   return reshape(gather(packed.value, 0, {iota(graph, product(shape)) + place.first_element}),
                  shape);
 }
@@ -56,8 +69,14 @@ Item appended(const Item& sequence, Value x) {
   if (sequence.shapes.size(1) != x.rank())
     fail(ErrorCode::unsupported, "a sequence of run-time length cannot hold both {} and {} axes",
          sequence.shapes.size(1), x.rank());
-  return Item::packed(concat({sequence.value, flattened(x)}, 0),
-                      concat({sequence.shapes, sizes(x.graph(), x.shape(), {1, x.rank()})}, 0));
+  Item longer =
+      Item::packed(concat({sequence.value, flattened(x)}, 0),
+                   concat({sequence.shapes, sizes(x.graph(), x.shape(), {1, x.rank()})}, 0));
+  longer.common_sizes = sequence.common_sizes;
+  for (int axis = 0; axis < length(longer.common_sizes); ++axis) {
+    if (longer.common_sizes[axis] != x.size(axis)) longer.common_sizes[axis].reset();
+  }
+  return longer;
 }
 
 /// Moves the last `count` rows to `start`.
@@ -86,9 +105,10 @@ Item insert(Import& op) {
   }
   sequence = pack(op.graph(), sequence, x.rank());
   const Place place(sequence, op.input(2), 1);
-  const Item longer = appended(sequence, x);
-  return Item::packed(move_last(longer.value, x.type().count(), place.first_element),
-                      move_last(longer.shapes, 1, place.position));
+  Item longer = appended(sequence, x);
+  longer.value = move_last(longer.value, x.type().count(), place.first_element);
+  longer.shapes = move_last(longer.shapes, 1, place.position);
+  return longer;
 }
 
 Item erase(Import& op) {
@@ -100,9 +120,10 @@ Item erase(Import& op) {
   }
   sequence = pack(op.graph(), sequence);
   const Place place(sequence, position);
-  const Dim count = product(read_sizes(gather(sequence.shapes, 0, {place.position})));
-  return Item::packed(remove_rows(sequence.value, count, place.first_element),
-                      remove_rows(sequence.shapes, 1, place.position));
+  const Dim count = product(shape_at(sequence, place.position));
+  sequence.value = remove_rows(sequence.value, count, place.first_element);
+  sequence.shapes = remove_rows(sequence.shapes, 1, place.position);
+  return sequence;
 }
 
 /// The sequences that `make` gives one element of on each trip.
@@ -142,18 +163,35 @@ Items sequence_map(Import& op) {
   return results;
 }
 
+/// `count` parts of one shape, along an axis that they fill.
+Item split_evenly(Value x, int axis, Dim count, Dim size, bool squeezes) {
+  Dims shape = x.shape();
+  shape[axis] = size;
+  Dims parted = shape;
+  parted.insert(parted.begin() + axis, count);
+  if (squeezes) shape.erase(shape.begin() + axis);
+  Item parts = Item::packed(flattened(move_axis(reshape(x, parted), axis, 0)),
+                            broadcast_to(size_list(x.graph(), shape), {count, length(shape)}));
+  parts.common_sizes.assign(shape.begin(), shape.end());
+  return parts;
+}
+
 Item split_to_sequence(Import& op) {
   constexpr int64_t kLongestList = 256;
   const Value x = op.input(0);
   const int axis = op.axis("axis", 0);
   const bool squeezes = !op.flag("keepdims", true) && !op.has_input(1);
   const bool is_listed = op.has_input(1) && op.input(1).rank() > 0;
-  const Dim step = op.has_input(1) && !is_listed ? op.size(1) : 1;
+  // PyTorch's repeat_interleave lists a 1 for each element.
+  const double repeated = is_listed ? scalar_of(op.input(1)).value_or(0) : 0;
+  const bool repeats = repeated > 0 && repeated < 0x1p53;
+  const Dim listed_step = repeats ? static_cast<int64_t>(repeated) : 1;
+  const Dim step = op.has_input(1) && !is_listed ? op.size(1) : listed_step;
   expect_valid(step.max() > 0, "it cannot split into parts of size {}", step);
   const Dim count = is_listed ? op.input(1, 1).size(0) : ceil_div(x.size(axis), step);
   const auto shaped = [&](Value part) { return squeezes ? without_axis(part, axis) : part; };
   if (count.is_constant() && count.max() <= kLongestList) {
-    Dims parts = is_listed ? op.sizes(1) : Dims(count.offset(), step);
+    Dims parts = is_listed && !repeats ? op.sizes(1) : Dims(count.offset(), step);
     if (!is_listed && !parts.empty()) parts.back() = x.size(axis) - step * (count - 1);
     op.graph().require(std::accumulate(parts.begin(), parts.end(), Dim(0)) - x.size(axis),
                        format("split {} does not add up to size {}", parts, x.size(axis)));
@@ -162,14 +200,20 @@ Item split_to_sequence(Import& op) {
                             return shaped(slice(x, axis, std::exchange(start, start + part), part));
                           }));
   }
+  if (repeats || (!is_listed && count * step == x.size(axis))) {
+    op.graph().require(
+        count * step - x.size(axis),
+        format("{} parts of {} do not add up to size {}", count, step, x.size(axis)));
+    return split_evenly(x, axis, count, step, squeezes);
+  }
   const Value ends = is_listed ? running(Reduction::sum, cast(op.input(1), DataType::int64), 0)
                                : minimum((iota(op.graph(), count) + 1) * number(op.graph(), step),
                                          number(op.graph(), x.size(axis)));
   const Value bounds = pad_axis(ends, 0, 1, 0);
   return collect(op.graph(), count, [&](ir::Body& body, Value i) {
     const Value start = gather(body.capture(bounds), 0, {i});
-    const Dim size = squeezes ? 1 : read_size(gather(body.capture(bounds), 0, {i + 1}) - start);
-    return Values{shaped(gather(body.capture(x), axis, {iota(body.graph(), size) + start}))};
+    const Dim size = read_size(gather(body.capture(bounds), 0, {i + 1}) - start);
+    return Values{gather(body.capture(x), axis, {iota(body.graph(), size) + start})};
   })[0];
 }
 

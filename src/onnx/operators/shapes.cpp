@@ -1,57 +1,11 @@
 // Operators that rearrange or repeat elements.
-#include "base/limits.h"
 #include "onnx/import.h"
+#include "onnx/reshape.h"
 #include "onnx/run_time_axes.h"
+#include "onnx/scope.h"
 
 namespace taut::onnx {
 namespace {
-
-/// The shape, with its 0s and its -1 worked out when the plan runs.
-Dims shape_from_data(Value x, Value given, bool zero_is_literal) {
-  ir::Graph& graph = x.graph();
-  Dims old = x.shape();
-  limits::expect_axes(given.size(0).constant().value_or(0));
-  old.resize(given.size(0).constant().value_or(0), 0);
-  const Value sizes = zero_is_literal || old.empty()
-                          ? given
-                          : select(equal(given, 0), size_list(graph, old), given);
-  const Value inferred = number(graph, x.type().count()) /
-                         reduce(Reduction::product, map(Function::abs, {sizes}), {0});
-  Dims shape = read_sizes(select(equal(sizes, -1), inferred, sizes));
-  // Those that are known stay so.
-  int64_t position = 0;
-  for (const Value part : ir::is_any<ir::op::Concat>(given) ? given.node().operands : Values{}) {
-    const Dims known = contents_of(part).value_or(Dims{});
-    for (int i = 0; i < length(known); ++i) {
-      if (known[i] != 0 && known[i].min() >= 0) shape[position + i] = known[i];
-    }
-    position += part.size(0).offset();
-  }
-  return shape;
-}
-
-Value reshape_operator(Import& op) {
-  const Value x = op.input(0);
-  const bool zero_is_literal = op.flag("allowzero");
-  if (op.is_from_data(1)) return reshape(x, shape_from_data(x, op.input(1, 1), zero_is_literal));
-  const Dims given = op.sizes(1);
-  Dims shape = given;
-  for (int axis = 0; axis < length(shape); ++axis) {
-    if (shape[axis] != 0 || zero_is_literal) continue;
-    expect_valid(axis < x.rank(), "shape {} copies an axis that {} lacks", given, x.shape());
-    shape[axis] = x.size(axis);
-  }
-  const auto inferred = std::ranges::find(shape, Dim(-1));
-  if (inferred != shape.end()) {
-    *inferred = 1;
-    expect_valid(std::ranges::all_of(shape, [](Dim size) { return size.max() > 0; }) &&
-                     (!x.type().count().is_constant() || !product(shape).is_constant() ||
-                      always_divisible(x.type().count(), product(shape))),
-                 "cannot reshape {} to {}", x.shape(), given);
-    *inferred = x.type().count() / product(shape);
-  }
-  return reshape(x, shape);
-}
 
 Value flatten(Import& op) {
   const Value x = op.input(0);
@@ -69,18 +23,17 @@ Value squeeze(Import& op) {
   Dims shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim size = x.size(axis);
-    if (contains(axes, axis)) {
+    const bool goes =
+        given ? contains(axes, axis)
+              : op.scope().decide(
+                    {is_one(size), false, format("its rank depends on whether {} is 1", size)});
+    if (goes) {
       op.graph().require(size - 1, format("axis {} of {} must have size 1", axis, x.shape()));
-    } else if (given || size != 1) {
+    } else {
       shape.push_back(size);
     }
-    if (!given && !size.is_constant()) {
-      op.graph().require(
-          1 - min(max(size - 1, 1 - size), 1),
-          format("without axes, size {} must not be 1, or the rank would change", size));
-    }
   }
-  return reshape(x, shape);
+  return length(shape) == x.rank() ? x : op.graph().add(ir::op::Reshape{shape}, {x});
 }
 
 Value unsqueeze(Import& op) {
@@ -160,7 +113,7 @@ Operators shape_operators() {
       {"Expand", expand},
       {"Flatten", flatten},
       {"Identity", [](Import& op) { return op.item(0); }},
-      {"Reshape", reshape_operator},
+      {"Reshape", [](Import& op) { return reshape(op.input(0), reshaped_shape(op)); }},
       {"SpaceToDepth", space_to_depth},
       {"Squeeze", squeeze},
       {"Tile", tile},
