@@ -142,6 +142,9 @@ typedef struct {
   const TautTensorInfo* const* watchables; /* Of an engine. */
   size_t watchable_count;
   int32_t ranks; /* Of a plan. */
+  /* Those with a default. A plan takes the ones that a range names, and has them among `inputs`. */
+  const TautTensorInfo* const* optional_inputs;
+  size_t optional_input_count;
 } TautDescription;
 
 typedef struct {

@@ -31,6 +31,8 @@ class Engine {
 
   Device device() const;
   std::vector<TensorInfo> inputs() const;
+  /// Those of `inputs` that have a default, which a run takes unless it is given a value.
+  std::vector<TensorInfo> optional_inputs() const;
   std::vector<TensorInfo> outputs() const;
   /// The network's tensors that pass between kernels, which `Context::set_watcher` can show.
   std::vector<TensorInfo> watchable_tensors() const;

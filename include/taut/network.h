@@ -95,7 +95,10 @@ class Network {
   /// Finds a tensor by its name in the ONNX file, or an input by its name.
   std::optional<Value> find(const std::string& name) const;
   TensorInfo info(const Value& value) const;
+  /// Those with no default. One whose rank the model leaves open has the single size "...".
   std::vector<TensorInfo> inputs() const;
+  /// Those with a default. A plan takes the ones that a profile names, and folds the others in.
+  std::vector<TensorInfo> optional_inputs() const;
   std::vector<TensorInfo> outputs() const;
 
   struct State;

@@ -28,6 +28,8 @@ class Plan {
   std::vector<std::byte> serialize() const;
 
   std::vector<TensorInfo> inputs() const;
+  /// Those of `inputs` that have a default, which a run takes unless it is given a value.
+  std::vector<TensorInfo> optional_inputs() const;
   std::vector<TensorInfo> outputs() const;
   std::vector<Profile> profiles() const;
   Precision precision() const;

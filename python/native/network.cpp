@@ -122,6 +122,7 @@ void add_networks(nb::module_& module) {
       .def("find", &Network::find)
       .def("info", &Network::info)
       .def("inputs", &Network::inputs)
+      .def("optional_inputs", &Network::optional_inputs)
       .def("outputs", &Network::outputs);
 }
 

@@ -102,6 +102,7 @@ void add_plan(nb::module_& module) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def("inputs", &Plan::inputs)
+      .def("optional_inputs", &Plan::optional_inputs)
       .def("outputs", &Plan::outputs)
       .def("profiles", &Plan::profiles)
       .def("precision", &Plan::precision)

@@ -28,7 +28,11 @@ Session::Session(const Engine& engine, ContextOptions options)
     : device_(engine.device()),
       inputs_(ports_of(engine.inputs())),
       outputs_(ports_of(engine.outputs())),
-      context_(open(engine, std::move(options))) {}
+      context_(open(engine, std::move(options))) {
+  const std::vector<TensorInfo> optional = engine.optional_inputs();
+  for (Port& port : inputs_)
+    port.is_optional = std::ranges::count(optional, port.info.name, &TensorInfo::name) > 0;
+}
 
 std::vector<Session::Port> Session::ports_of(const std::vector<TensorInfo>& infos) {
   return transformed(infos, [](const TensorInfo& info) {
@@ -111,11 +115,19 @@ std::optional<Objects> Session::relaunch(const Objects& inputs) {
 }
 
 std::optional<Objects> Session::launch_in_turn(const Objects& inputs) {
-  if (inputs.size() != inputs_.size()) return std::nullopt;
-  if (!has_launched_) forget();
+  std::size_t expected = inputs_.size();
+  bool drops_a_value = false;
+  for (const Port& port : inputs_) {
+    if (!is_left_out(port, inputs)) continue;
+    --expected;
+    drops_a_value = drops_a_value || port.launched.has_value();
+  }
+  if (inputs.size() != expected) return std::nullopt;
+  if (!has_launched_ || drops_a_value) forget();
   has_launched_ = true;
   std::vector<Array> held;
   for (Port& port : inputs_) {
+    if (is_left_out(port, inputs)) continue;
     const nb::object value = inputs.get(port.name, nb::none());
     if (!library_->read(value, view_, held) || !can_be_bound(view_, port.info.type, device_))
       return std::nullopt;

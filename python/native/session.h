@@ -25,7 +25,7 @@ class Session {
 
   std::map<std::string, Array> run(const std::map<std::string, Array>& inputs);
   /// A whole call on memory that is on the engine's device. It does nothing unless just the plan's
-  /// inputs are there, of the library's kind and fit to bind.
+  /// inputs are there, of the library's kind and fit to bind. Optional ones may be left out.
   std::optional<Objects> launch(const Objects& inputs, const Library& library);
   /// The same, for the library of the last one.
   std::optional<Objects> relaunch(const Objects& inputs);
@@ -58,6 +58,7 @@ class Session {
   struct Port {
     TensorInfo info;
     nb::str name, type;
+    bool is_optional = false;
     /// What launches have bound. Nothing keeps that memory alive, so each checks every port.
     std::optional<TensorView> launched = {};
     /// For an output: its shape for the inputs that are launched, or null if only a run tells.
@@ -70,6 +71,9 @@ class Session {
   void* make_output(const Port& port, nb::handle sizes);
   void rebind(Port& port, const TensorView& view);
   void find_output_shapes();
+  static bool is_left_out(const Port& port, const Objects& inputs) {
+    return port.is_optional && !inputs.contains(port.name);
+  }
   std::optional<Objects> launch_in_turn(const Objects& inputs);
   template <class Body>
   Objects making_outputs(const MakeOutput& make, const Body& body);

@@ -21,6 +21,7 @@ class Signature:
     def __init__(self, plan: Plan, device: str) -> None:
         self.device = device
         self.dtypes = {info.name: info.dtype for info in plan.inputs}
+        self.required = self.dtypes.keys() - {info.name for info in plan.optional_inputs}
         self.outputs = [info.name for info in plan.outputs]
         self.states = plan.states
         self._makers: dict[Kind, MakeOutput] = {}
@@ -87,7 +88,8 @@ def _run_in_place(
 ) -> Arrays:
     """The results are made on the engine's device, and only what cannot be bound is copied."""
     device, fitted = signature.device, {}
-    for name, dtype in signature.dtypes.items():
+    for name in inputs:
+        dtype = signature.dtypes[name]
         with naming(f'input "{name}"'):
             if isinstance(kind, Streamed):
                 fitted[name] = _fit_on_stream(kind, inputs[name], dtype, device)
@@ -119,7 +121,7 @@ def call(native: _native.Context, signature: Signature, inputs: Arrays) -> Array
         kind is not NUMPY
         and device == signature.device
         and not signature.states
-        and inputs.keys() == signature.dtypes.keys()
+        and signature.required <= inputs.keys() <= signature.dtypes.keys()
     ):
         return _run_in_place(native, signature, kind, inputs)
     made = native.run(as_arrays(inputs, signature.dtypes, "input"))

@@ -61,7 +61,7 @@ class Context:
         self._thread = ThreadPoolExecutor(1, "taut context")  # it starts on its first use
 
     def run(self, /, *arrays: Any, **named: Any) -> Arrays:
-        """Takes every input, as `Engine.__call__` does. It forgets what `bind` was given."""
+        """Takes the inputs as `Engine.__call__` does. It forgets what `bind` was given."""
         if self._bound or self._made:
             self.unbind()
         inputs = self._signature.by_name(arrays, named) if arrays else named

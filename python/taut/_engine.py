@@ -135,6 +135,10 @@ class Engine:
         return self._plan.inputs
 
     @property
+    def optional_inputs(self) -> tuple[TensorInfo, ...]:
+        return self._plan.optional_inputs
+
+    @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         return self._plan.outputs
 

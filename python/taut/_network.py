@@ -228,7 +228,13 @@ class Network:
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
+        """Those with no default. One whose rank the model leaves open has the one size "..."."""
         return describe(self._native.inputs())
+
+    @property
+    def optional_inputs(self) -> tuple[TensorInfo, ...]:
+        """Those with a default. A plan takes those that `shapes` names, and folds the others in."""
+        return describe(self._native.optional_inputs())
 
     @property
     def outputs(self) -> tuple[TensorInfo, ...]:

@@ -59,6 +59,11 @@ class Plan:
         return describe(self._native.inputs())
 
     @property
+    def optional_inputs(self) -> tuple[TensorInfo, ...]:
+        """Those of `inputs` that have a default, which a run takes unless it is given a value."""
+        return describe(self._native.optional_inputs())
+
+    @property
     def outputs(self) -> tuple[TensorInfo, ...]:
         return describe(self._native.outputs())
 

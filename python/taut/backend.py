@@ -1,6 +1,5 @@
 """Taut as an `onnx.backend`. This module alone needs the onnx package."""
 
-import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,12 +8,12 @@ from onnx.backend import base
 
 import onnx
 
-from ._engine import Engine, build
 from ._errors import Error
 from ._network import Network, parse_onnx
+from ._on_demand import Engines
 from ._process import query_device
 from ._sequences import pack_sequence, unpack_sequence
-from ._types import Shape, TensorInfo
+from ._types import TensorInfo
 
 __all__ = [
     "Backend",
@@ -35,28 +34,13 @@ def _ports(infos: tuple[TensorInfo, ...]) -> list[str]:
 
 
 class BackendRep(base.BackendRep):
-    """A sequence is a list, and an empty optional is None."""
+    """A sequence is a list, and an empty optional is None. Inputs with defaults come last."""
 
-    def __init__(self, network: Network, device: str, options: dict[str, Any]) -> None:
+    def __init__(self, network: Network, device: str, options: Any) -> None:
         self._infos = {info.name: info for info in network.inputs}
         self._inputs = _ports(network.inputs)
-        # A plan needs every rank, and that of a sequence's elements may show only in a run.
-        self._unranked = [
-            name
-            for name in (f"{name}.shapes" for name in self._inputs)
-            if name in self._infos and self._infos[name].shape[1] < 0
-        ]
-
-        @functools.lru_cache(16)
-        def engine_for(*shapes: Shape) -> Engine:
-            known = dict(
-                options.get("shapes") or {}, **dict(zip(self._unranked, shapes, strict=True))
-            )
-            return build(network, device=device, **options | {"shapes": known})
-
-        self._engine_for = engine_for
-        if not self._unranked:
-            engine_for()
+        self._optional = [info.name for info in network.optional_inputs]
+        self._engines = Engines(network, device, options)
 
     def _tensors(self, name: str, value: Any) -> dict[str, Any]:
         tensors = {name: value}
@@ -73,15 +57,16 @@ class BackendRep(base.BackendRep):
     def run(self, inputs: Any, **_: Any) -> tuple[Any, ...]:
         if not isinstance(inputs, Mapping):
             values = inputs if isinstance(inputs, list | tuple) else [inputs]
-            if len(values) != len(self._inputs):
+            names = self._inputs + self._optional
+            if not len(self._inputs) <= len(values) <= len(names):
                 raise Error(f"{len(values)} values are given, but the inputs are {self._inputs}")
-            inputs = dict(zip(self._inputs, values, strict=True))
+            inputs = dict(zip(names, values, strict=False))
         for name in set(self._inputs) - inputs.keys():
             raise Error(f'input "{name}" is missing')
         tensors: dict[str, Any] = {}
         for name, value in inputs.items():
             tensors |= self._tensors(name, value)
-        engine = self._engine_for(*(tensors[name].shape for name in self._unranked))
+        engine = self._engines.fitting(tensors)
         made, names = engine(tensors), _ports(engine.outputs)
 
         def result(name: str) -> Any:

@@ -14,12 +14,13 @@ from polygraphy.tools.args import util as args_util
 from polygraphy.tools.args.base import BaseRunnerArgs
 from polygraphy.tools.script import make_invocable
 
-from ._engine import Engine, build
+from ._engine import Engine
 from ._errors import Error
 from ._network import Model, as_network
+from ._on_demand import Engines
 from ._options import BuildOptions, Precision
 from ._plan import Plan
-from ._types import numpy_type
+from ._types import TensorInfo, numpy_type
 
 __all__ = ["TautRunner", "argument_groups"]
 
@@ -40,13 +41,18 @@ class TautRunner(BaseRunner):
         super().__init__(name=name, prefix="taut-runner")
         self._model, self._device, self._options = model, device, options
         self._outputs, self._excluded = outputs, exclude_outputs
+        self._engines: Engines | None = None
+        self.engine: Engine | None = None
+        self._given: Mapping[str, Any] = {}
 
-    def _load(self) -> Engine:
+    def _load(self) -> None:
         model = self._model() if callable(self._model) else self._model
         if isinstance(model, Plan):
             if self._outputs or self._excluded or self._options:
                 raise Error("a plan is already built, so it takes no outputs or options")
-            return Engine(model, self._device)
+            self.engine = Engine(model, self._device)
+            self._describe(model.inputs, model.optional_inputs)
+            return
         network = as_network(model)
         if self._outputs == constants.MARK_ALL:
             network.mark_all_outputs()
@@ -54,29 +60,50 @@ class TautRunner(BaseRunner):
             network.set_outputs(self._outputs)
         for name in self._excluded:
             network.unmark_output(name)
-        return build(network, device=self._device, **self._options)
+        self._engines = Engines(network, self._device, self._options)
+        self.engine = self._engines.first
+        self._describe((self.engine or network).inputs, network.optional_inputs)
+
+    def _describe(self, inputs: Sequence[TensorInfo], optional: Sequence[TensorInfo]) -> None:
+        self._optional = {info.name for info in optional}
+        self._required = [info for info in inputs if info.name not in self._optional]
 
     def activate_impl(self) -> None:
         try:
-            self.engine = self._load()
+            self._load()
         except Error as error:
             G_LOGGER.critical(f"Taut: {error}")
 
     def get_input_metadata_impl(self) -> TensorMetadata:
         metadata = TensorMetadata()
-        for info in self.engine.inputs:
-            metadata.add(info.name, numpy_type(info.dtype), info.shape)
+        for info in self._required:
+            shape = info.shape
+            if info.sizes == ("...",):  # Polygraphy cannot say "any rank"
+                given = self._given.get(info.name)
+                shape = () if given is None else (-1,) * len(util.array.shape(given))
+            metadata.add(info.name, numpy_type(info.dtype), shape)
         return metadata
 
+    def infer(self, feed_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
+        """Polygraphy's check takes only the inputs that every run needs."""
+        optional = self._optional if self.is_active else set()
+        self._given = feed_dict
+        required = {name: value for name, value in feed_dict.items() if name not in optional}
+        return super().infer(required, *args, **kwargs)
+
     def infer_impl(self, feed_dict: Mapping[str, Any]) -> "OrderedDict[str, Any]":
-        inputs = {name: util.array.to_numpy(array) for name, array in feed_dict.items()}
+        given = {**self._given, **feed_dict}
+        inputs = {name: util.array.to_numpy(array) for name, array in given.items()}
+        if self._engines is not None:
+            self.engine = self._engines.fitting(inputs)
+        assert self.engine is not None
         start = time.perf_counter()
         outputs = self.engine(inputs)
         self.inference_time = time.perf_counter() - start
         return OrderedDict(outputs)
 
     def deactivate_impl(self) -> None:
-        del self.engine
+        self.engine = self._engines = None
 
 
 class _RunnerArgs(BaseRunnerArgs):

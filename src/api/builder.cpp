@@ -1,6 +1,7 @@
 #include <taut/builder.h>
 
 #include "api/network_state.h"
+#include "api/optional_inputs.h"
 #include "builder/pipeline.h"
 #include "builder/refit.h"
 #include "builder/timing_cache.h"
@@ -55,6 +56,30 @@ void note_what_is_fixed(plan::Refitting& refitting, const onnx::Model& model,
   refitting.layers = onnx::layers_digest(model);
 }
 
+std::unique_ptr<ir::Graph> import_graph(const onnx::Model& model, const BuilderConfig& config,
+                                        const std::map<std::string, Tensor>& weights,
+                                        plan::SqueezedAxes& squeezed) {
+  onnx::Importer importer(model, config.profiles, weights, /*may_branch=*/config.states.empty());
+  squeezed = importer.squeezed_axes();
+  for (const State& state : config.states) {
+    if (!squeezed.contains(state.output)) continue;
+    fail(ErrorCode::invalid_argument,
+         "output {} cannot be a state, since its rank depends on which sizes are 1; give shapes "
+         "that settle that",
+         quote(state.output));
+  }
+  return importer.finish();
+}
+
+BuilderConfig with_defaults(BuilderConfig config, const OptionalInputs& optional) {
+  if (!config.calibration.next_batch) return config;
+  config.calibration.next_batch = [&optional, next = config.calibration.next_batch] {
+    const std::optional<Calibration::Batch> batch = next();
+    return batch ? std::optional(optional.completed(*batch)) : std::nullopt;
+  };
+  return config;
+}
+
 }  // namespace
 
 Plan Builder::build(const Network& network, const BuilderConfig& config) const {
@@ -69,21 +94,25 @@ Plan Builder::build(const Network& network, const BuilderConfig& config) const {
          "a network for several ranks cannot be calibrated; quantize its layers yourself, or pack "
          "its weights");
   }
-  const auto weights =
-      config.refittable ? refittable_weights(model) : std::map<std::string, Tensor>();
-  auto graph = onnx::Importer(model, config.profiles, weights).finish();
+  const OptionalInputs optional(model, config);
+  auto weights = config.refittable ? refittable_weights(model) : std::map<std::string, Tensor>();
+  std::erase_if(weights, [&](const auto& entry) { return optional.is_kept(entry.first); });
+  plan::SqueezedAxes squeezed;
+  auto graph = import_graph(model, config, weights, squeezed);
   if (config.refittable) expect_unquantized(*graph, config);
   progress.advance();
 
   std::vector<std::string> notes;
   builder::optimize(*graph, config, progress, [&](ir::Graph& optimized) {
     if (builder::is_8_bit(config.precision))
-      notes = calibration::calibrate(optimized, device_, config, progress);
+      notes = calibration::calibrate(optimized, device_, with_defaults(config, optional), progress);
   });
   plan::Contents contents = builder::make_portable(*graph, config, weights);
   if (config.refittable) note_what_is_fixed(*contents.refitting, model, weights);
   contents.notes = std::move(notes);
   contents.ranks = model.ranks;
+  contents.squeezed_axes = std::move(squeezed);
+  optional.record_in(contents);
   graph.reset();
   builder::add_targets(contents, device_, config, progress);
   return PlanAccess::make(std::move(contents));

@@ -220,11 +220,10 @@ TensorInfo Network::info(const Value& value) const {
                         state_->preview().as_outputs({value.name, value.name})[0].value.type());
 }
 
-std::vector<TensorInfo> Network::inputs() const {
-  onnx::InputShapes shapes;
-  return transformed(as_tensors(state_->model.inputs), [&](const onnx::Input& input) {
-    return plan::describe(input.name, {input.type, shapes.shape_of(input)});
-  });
+std::vector<TensorInfo> Network::inputs() const { return describe_inputs(state_->model.inputs); }
+
+std::vector<TensorInfo> Network::optional_inputs() const {
+  return describe_inputs(state_->model.optional_inputs);
 }
 
 std::vector<TensorInfo> Network::outputs() const {

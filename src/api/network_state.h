@@ -12,8 +12,12 @@ struct Network::State {
   onnx::Model model;
 
   /// An import with unbounded sizes, which checks new layers and answers questions about types.
+  /// It adds no branches of its own, which would hide the tensors inside them.
   onnx::Importer& preview() {
-    if (!preview_) preview_ = std::make_unique<onnx::Importer>(model, std::vector<Profile>{});
+    if (!preview_) {
+      preview_ = std::make_unique<onnx::Importer>(
+          model, std::vector<Profile>{}, std::map<std::string, Tensor>{}, /*may_branch=*/false);
+    }
     return *preview_;
   }
 

@@ -29,6 +29,13 @@ std::vector<std::byte> Plan::serialize() const {
 }
 
 std::vector<TensorInfo> Plan::inputs() const { return contents_->inputs; }
+
+std::vector<TensorInfo> Plan::optional_inputs() const {
+  std::vector<TensorInfo> all = inputs();
+  std::erase_if(all, [&](const TensorInfo& x) { return !contents_->defaults.contains(x.name); });
+  return all;
+}
+
 std::vector<TensorInfo> Plan::outputs() const { return contents_->outputs; }
 std::vector<Profile> Plan::profiles() const { return contents_->profiles; }
 Precision Plan::precision() const { return contents_->precision; }

@@ -28,6 +28,7 @@ bool is_dense(const TensorView& view) {
 
 Ports::Ports(const Executable& executable)
     : program_(executable.program()),
+      defaults_(executable.defaults()),
       device_(executable.device()),
       shapes_(program_.inputs.size() + program_.outputs.size()),
       addresses_(shapes_.size()),
@@ -35,6 +36,7 @@ Ports::Ports(const Executable& executable)
       capacities_(program_.states.size()) {
   for (int i = 0; i < length(program_.states); ++i)
     states_[program_.states[i].input] = states_[input_count() + program_.states[i].output] = i;
+  unbind_all();
 }
 
 const plan::Port& Ports::port(int number) const {
@@ -50,6 +52,7 @@ int Ports::number_of(const std::string& name) const {
   for (int number = 0; number < count(); ++number) {
     if (port(number).name == name) return number;
   }
+  expect_not_folded(defaults_.folded(), name);
   fail(ErrorCode::invalid_argument,
        "the plan has no tensor {}; its inputs are {} and its outputs {}", quote(name),
        names_of(program_.inputs), names_of(program_.outputs));
@@ -119,6 +122,9 @@ void Ports::unbind_all() {
   std::ranges::fill(shapes_, std::nullopt);
   std::ranges::fill(addresses_, nullptr);
   ++revision_;
+  for (int number = 0; number < input_count(); ++number) {
+    if (const TensorView* value = defaults_.find(port(number).name)) bind(number, *value);
+  }
 }
 
 bool Ports::has_all_inputs() const {

@@ -22,6 +22,7 @@ class Ports {
 
   void bind(int number, const TensorView& view);
   void bind_state(int number, const TensorView& storage, int64_t length);
+  /// Optional inputs go back to their defaults.
   void unbind_all();
 
   /// None while it is unbound.
@@ -38,6 +39,7 @@ class Ports {
   void check(int number, const TensorView& view) const;
 
   const plan::Program& program_;
+  const Defaults& defaults_;
   Device device_;
   std::vector<std::optional<Shape>> shapes_;
   std::vector<void*> addresses_;

@@ -67,7 +67,10 @@ void bind_input(Bindings& sizes, const plan::Port& input, const Shape& shape) {
     if (bound == sizes.end()) {
       sizes.emplace_back(declared, shape[axis]);
     } else if (bound->second != shape[axis]) {
-      refuse(input, shape, format(", and an earlier axis has made {} {}", declared, bound->second));
+      refuse(input, shape,
+             format(", and an earlier axis has made {} {}; if the model lets them differ, rebuild "
+                    "with a different --shape range for each",
+                    declared, bound->second));
     }
   }
 }
@@ -112,9 +115,10 @@ Setting::Setting(const Executable& executable, SettingKey asked) : key(std::move
     bind_input(sizes, program.inputs[i], key.input_shapes[i]);
   check_guards(program.guards, sizes);
   for (const plan::Port& output : program.outputs) {
-    output_shapes.push_back(transformed(output.type.shape, [&](Dim size) {
+    const Shape shape = transformed(output.type.shape, [&](Dim size) {
       return substitute(size, sizes).constant().value_or(-1);
-    }));
+    });
+    output_shapes.push_back(plan::squeezed_shape(executable.squeezed_axes(), output.name, shape));
   }
   bind_states(*this, program);
   if (program.script.empty()) schedule.emplace(executable, 0, sizes, profile);

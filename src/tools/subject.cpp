@@ -49,9 +49,12 @@ void apply(const Marks& marks, Network& network) {
 }
 
 /// They have the optimum shape, which --shape can choose within a plan's range too.
-NamedTensors random_inputs(const plan::Program& program, const Options& options) {
+NamedTensors random_inputs(const Workload& workload, const Options& options) {
+  const plan::Program program = program_of(workload);
+  const plan::Contents& contents = PlanAccess::contents(workload.plan);
   const Profile asked = make_config(options.build).profiles[0];
   for (const auto& entry : asked) {
+    runtime::expect_not_folded(contents.folded_inputs, entry.first);
     if (std::ranges::count(program.inputs, entry.first, &plan::Port::name) == 0)
       fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
   }
@@ -59,6 +62,8 @@ NamedTensors random_inputs(const plan::Program& program, const Options& options)
   for (const plan::Port& port : program.inputs) {
     const Shape shape =
         asked.contains(port.name) ? asked.at(port.name).opt : transformed(port.type.shape, optimum);
+    const auto preset = contents.defaults.find(port.name);
+    if (preset != contents.defaults.end() && preset->second.shape() == shape) continue;
     const auto seed = options.inputs.seed + static_cast<unsigned>(inputs.size());
     inputs[port.name] = random_tensor(port.type.element, shape, seed);
   }
@@ -113,6 +118,27 @@ Subject::Subject(const Options& options)
       device_title(device_));
 }
 
+std::vector<TensorInfo> Subject::inputs() const {
+  if (network_) return network_->inputs();
+  const plan::Contents& contents = PlanAccess::contents(*plan_);
+  std::vector<TensorInfo> required = contents.inputs;
+  std::erase_if(required, [&](const TensorInfo& x) { return contents.defaults.contains(x.name); });
+  return required;
+}
+
+std::vector<TensorInfo> Subject::optional_inputs() const {
+  if (network_) return network_->optional_inputs();
+  return concatenated(plan_->optional_inputs(), PlanAccess::contents(*plan_).folded_inputs);
+}
+
+NamedTensors Subject::read_inputs(const InputOptions& options) const {
+  return tools::read_inputs(options, inputs(), optional_inputs());
+}
+
+NamedTensors Subject::inputs_among(const NamedTensors& given) const {
+  return inputs_for(inputs(), optional_inputs(), given);
+}
+
 void Subject::set_shapes(const std::vector<std::string>& shapes) {
   options_.shapes = shapes;
   config_ = make_config(options_);
@@ -133,7 +159,7 @@ Plan Subject::plan(const NamedTensors& examples) const {
   if (network_) {
     std::vector<NamedTensors> batches;
     if (!options_.calibration.data.empty()) {
-      batches = read_batches(options_.calibration.data, network_->inputs());
+      batches = read_batches(options_.calibration.data, inputs(), optional_inputs());
       config.calibration.next_batch = [&batches, next = 0]() mutable {
         return next < length(batches) ? std::optional(std::move(batches[next++])) : std::nullopt;
       };
@@ -161,8 +187,7 @@ Workload prepare_workload(const Options& options) {
   const Stopwatch stopwatch;
   const Subject subject(options);
   const double opening_seconds = stopwatch.seconds();
-  Workload workload =
-      prepare_workload(subject, read_inputs(options.inputs, subject.inputs()), options);
+  Workload workload = prepare_workload(subject, subject.read_inputs(options.inputs), options);
   workload.build_seconds += opening_seconds;
   return workload;
 }
@@ -171,7 +196,11 @@ Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Opt
   const Stopwatch building;
   const Plan plan = subject.plan(inputs);
   Workload workload{subject.device(), plan, std::move(inputs), building.seconds()};
-  if (workload.inputs.empty()) workload.inputs = random_inputs(program_of(workload), options);
+  if (workload.inputs.empty()) workload.inputs = random_inputs(workload, options);
+  const plan::Contents& contents = PlanAccess::contents(plan);
+  for (const auto& entry : workload.inputs)
+    runtime::expect_not_folded(contents.folded_inputs, entry.first);
+  workload.inputs.insert(contents.defaults.begin(), contents.defaults.end());
   convert_inputs(workload.inputs, plan.inputs());
   return workload;
 }

@@ -28,7 +28,14 @@ class Subject {
   void refit(const Network& weights);
   /// With its marks. Null for a plan.
   const Network* network() const { return network_ ? &*network_ : nullptr; }
-  std::vector<TensorInfo> inputs() const { return plan_ ? plan_->inputs() : network_->inputs(); }
+  /// Those that a run must be given.
+  std::vector<TensorInfo> inputs() const;
+  /// Those that have a default, even if a plan has it as a constant.
+  std::vector<TensorInfo> optional_inputs() const;
+  /// The inputs that the options name, as they are in their files. Empty if they name none.
+  NamedTensors read_inputs(const InputOptions& options) const;
+  /// Those of `given` that are its inputs, converted without a note.
+  NamedTensors inputs_among(const NamedTensors& given) const;
 
   /// A plan with code for the device or the target: built, retargeted, or as it was loaded. Inputs
   /// with no `--shape` are built for the shapes in `examples`.

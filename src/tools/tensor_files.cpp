@@ -29,12 +29,13 @@ bool fits(const Tensor& given, const Tensor& converted) {
 }
 
 /// Other arrays, such as expected outputs, are passed over. A lone array needs no name.
-NamedTensors read_archive(const std::string& path, const std::vector<TensorInfo>& wanted) {
+NamedTensors read_archive(const std::string& path, const std::vector<TensorInfo>& wanted,
+                          int required) {
   NamedTensors inputs;
   const auto members = read_npz(path);
   for (const auto& member : members) {
-    const std::string& name =
-        members.size() == 1 && wanted.size() == 1 ? wanted[0].name : member.first;
+    const bool is_lone = members.size() == 1 && required == 1 && !has_input(wanted, member.first);
+    const std::string& name = is_lone ? wanted[0].name : member.first;
     if (!has_input(wanted, name)) continue;
     inputs[name] =
         with_place([&] { return format("array {} of {}", quote(member.first), quote(path)); },
@@ -62,17 +63,21 @@ void read_single(const std::string& argument, const std::vector<TensorInfo>& wan
 }  // namespace
 
 NamedTensors read_bundle(const std::string& path, std::string_view kind,
-                         const std::vector<TensorInfo>& wanted) {
+                         const std::vector<TensorInfo>& wanted,
+                         const std::vector<TensorInfo>& optional) {
   std::error_code ignored;
-  return fs::is_directory(path, ignored) ? onnx::read_folder(path, kind, wanted)
-                                         : read_archive(path, wanted);
+  const std::vector<TensorInfo> all = concatenated(wanted, optional);
+  return fs::is_directory(path, ignored) ? onnx::read_folder(path, kind, all)
+                                         : read_archive(path, all, length(wanted));
 }
 
-NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted) {
+NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorInfo>& wanted,
+                         const std::vector<TensorInfo>& optional) {
   NamedTensors inputs;
   if (options.bundle.empty() && options.single.empty()) return inputs;
-  if (!options.bundle.empty()) inputs = read_bundle(options.bundle, "input", wanted);
-  for (const std::string& argument : options.single) read_single(argument, wanted, inputs);
+  if (!options.bundle.empty()) inputs = read_bundle(options.bundle, "input", wanted, optional);
+  for (const std::string& argument : options.single)
+    read_single(argument, concatenated(wanted, optional), inputs);
   for (const TensorInfo& input : wanted) {
     if (inputs.contains(input.name)) continue;
     fail(ErrorCode::invalid_argument, "input {} is missing{}", quote(input.name),
@@ -83,6 +88,7 @@ NamedTensors read_inputs(const InputOptions& options, const std::vector<TensorIn
 
 void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted, Severity note) {
   for (const TensorInfo& input : wanted) {
+    if (!inputs.contains(input.name)) continue;
     Tensor& tensor = inputs.at(input.name);
     if (is_narrow(input.type)) tensor = tensor.cast(input.type);  // NumPy has no such types
     if (tensor.type() == input.type || is_float(tensor.type()) != is_float(input.type)) continue;
@@ -97,14 +103,18 @@ void convert_inputs(NamedTensors& inputs, const std::vector<TensorInfo>& wanted,
   }
 }
 
-NamedTensors inputs_for(const std::vector<TensorInfo>& wanted, const NamedTensors& given) {
+NamedTensors inputs_for(const std::vector<TensorInfo>& wanted,
+                        const std::vector<TensorInfo>& optional, const NamedTensors& given) {
   NamedTensors inputs;
   for (const TensorInfo& input : wanted) {
     if (!given.contains(input.name))
       fail(ErrorCode::invalid_argument, "there is no tensor for input {}", quote(input.name));
     inputs[input.name] = given.at(input.name);
   }
-  convert_inputs(inputs, wanted, Severity::verbose);
+  for (const TensorInfo& input : optional) {
+    if (given.contains(input.name)) inputs[input.name] = given.at(input.name);
+  }
+  convert_inputs(inputs, concatenated(wanted, optional), Severity::verbose);
   return inputs;
 }
 

@@ -38,6 +38,13 @@ def test_a_whole_model_is_one_node(device):
     assert check(LAYERS, {"x": X}, device=device) == {"taut": 1}
 
 
+def test_an_input_with_a_default_may_be_given(device):
+    text = "g (float[n, 4] x, float gain) => (float[n, 4] y) { y = Mul(x, gain) }"
+    scaled = model(text, gain=np.array(2, np.float32))
+    for given in ({}, {"gain": np.array(3, np.float32)}):
+        assert check(scaled, {"x": X} | given, device=device) == {"taut": 1}
+
+
 def test_string_operators_are_left_to_onnx_runtime(device):
     text = """g (string[n] words, float[n, 4] x) => (float[n] y, string[n] shown) {
         suffix = Constant<value = string {".5"}>()

@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest 051fa3324622c53b.
+// Written by scripts/rust-bindings, from the declarations with digest b2a9ef8d65bd74d3.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -195,6 +195,8 @@ pub struct TautDescription {
     pub watchables: *const *const TautTensorInfo,
     pub watchable_count: usize,
     pub ranks: i32,
+    pub optional_inputs: *const *const TautTensorInfo,
+    pub optional_input_count: usize,
 }
 impl Default for TautDescription {
     fn default() -> Self {

@@ -99,6 +99,11 @@ impl Engine {
         &self.0.description.inputs
     }
 
+    /// Those of the inputs that have a default, which a run takes unless it is given a value.
+    pub fn optional_inputs(&self) -> &[TensorInfo] {
+        &self.0.description.optional_inputs
+    }
+
     /// In the network's order.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.0.description.outputs

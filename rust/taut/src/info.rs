@@ -86,6 +86,7 @@ pub struct State {
 #[derive(Debug)]
 pub(crate) struct Description {
     pub inputs: Vec<TensorInfo>,
+    pub optional_inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub weights: Vec<TensorInfo>,
     pub watchables: Vec<TensorInfo>,
@@ -115,6 +116,7 @@ impl Description {
             }
             Ok(Self {
                 inputs: infos(raw.inputs, raw.input_count)?,
+                optional_inputs: infos(raw.optional_inputs, raw.optional_input_count)?,
                 outputs: infos(raw.outputs, raw.output_count)?,
                 weights: infos(raw.weights, raw.weight_count)?,
                 watchables: infos(raw.watchables, raw.watchable_count)?,

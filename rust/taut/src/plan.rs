@@ -73,6 +73,11 @@ impl Plan {
         &self.description.inputs
     }
 
+    /// Those of the inputs that have a default, which a run takes unless it is given a value.
+    pub fn optional_inputs(&self) -> &[TensorInfo] {
+        &self.description.optional_inputs
+    }
+
     /// In the network's order.
     pub fn outputs(&self) -> &[TensorInfo] {
         &self.description.outputs

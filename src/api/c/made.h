@@ -38,6 +38,7 @@ class Made {
     TautDescription made{};
     made.struct_size = sizeof made;
     made.inputs = infos(subject.inputs(), made.input_count);
+    made.optional_inputs = infos(subject.optional_inputs(), made.optional_input_count);
     made.outputs = infos(subject.outputs(), made.output_count);
     return made;
   }

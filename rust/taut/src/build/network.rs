@@ -186,6 +186,11 @@ impl Network {
         Ok(self.describe()?.inputs)
     }
 
+    /// Those with a default. A plan takes the ones that a profile names, and folds the others in.
+    pub fn optional_inputs(&self) -> Result<Vec<TensorInfo>> {
+        Ok(self.describe()?.optional_inputs)
+    }
+
     /// In the order in which they were marked.
     pub fn outputs(&self) -> Result<Vec<TensorInfo>> {
         Ok(self.describe()?.outputs)

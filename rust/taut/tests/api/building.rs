@@ -87,14 +87,43 @@ async fn a_plan_with_collectives_knows_its_ranks() -> Result<()> {
     Ok(())
 }
 
+fn field(number: u8, body: &[u8]) -> Vec<u8> {
+    [&[number << 3 | 2, body.len() as u8], body].concat()
+}
+
 /// ONNX's encoding of "y = Neg(x)", where x is float[2].
 fn negation() -> Vec<u8> {
-    let field = |number: u8, body: &[u8]| [&[number << 3 | 2, body.len() as u8], body].concat();
+    negation_with(&[])
+}
+
+/// The same, with more fields of the graph.
+fn negation_with(more: &[u8]) -> Vec<u8> {
     let pair = field(1, &[&[8, 1][..], &field(2, &field(1, &[8, 2]))].concat());
     let port = |name: &[u8]| [field(1, name), field(2, &pair)].concat();
     let node = [field(1, b"x"), field(2, b"y"), field(4, b"Neg")].concat();
     let graph = [field(1, &node), field(11, &port(b"x")), field(12, &port(b"y"))].concat();
-    [vec![8, 9], field(7, &graph), field(8, &[16, 18])].concat()
+    [vec![8, 9], field(7, &[&graph, more].concat()), field(8, &[16, 18])].concat()
+}
+
+#[tokio::test]
+async fn an_input_with_a_default_is_optional() -> Result<()> {
+    let elements = [1_f32.to_le_bytes(), 2_f32.to_le_bytes()].concat();
+    let default = [vec![8, 2, 16, 1], field(8, b"x"), field(9, &elements)].concat();
+    let model = negation_with(&field(5, &default));
+    let given = || [("x", floats([2], &[3.0, 4.0]))];
+
+    let network = Network::parse_onnx(model.clone()).await?;
+    assert_eq!((network.inputs()?.len(), network.optional_inputs()?[0].name.as_str()), (0, "x"));
+    let profile = OptimizationProfile::new().with("x", &[2], &[2], &[2]);
+    let plan = builder().build(network, quick().with_profile(profile)).await?;
+    let kept = load(&plan);
+    assert_eq!((plan.optional_inputs(), kept.optional_inputs()), (plan.inputs(), plan.inputs()));
+    assert_eq!(values(&run(&kept, given())["y"]), [-3.0, -4.0]);
+    assert_eq!(values(&run(&kept, [])["y"]), [-1.0, -2.0]);
+
+    let folded = engine(Network::parse_onnx(model).await?).create_context()?;
+    assert_refused(folded.run(given()).await, "give its shape when you build");
+    Ok(())
 }
 
 #[tokio::test]
