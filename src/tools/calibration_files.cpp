@@ -54,11 +54,12 @@ Calibration make_calibration(const CalibrationOptions& options) {
 }
 
 std::vector<NamedTensors> read_batches(const std::string& path,
-                                       const std::vector<TensorInfo>& inputs) {
+                                       const std::vector<TensorInfo>& inputs,
+                                       const std::vector<TensorInfo>& optional) {
   return transformed(list_archives(path), [&](const std::string& file) {
-    NamedTensors batch = read_inputs({file, {}}, inputs);
+    NamedTensors batch = read_inputs({file, {}}, inputs, optional);
     with_place([&] { return quote(file); },
-               [&] { convert_inputs(batch, inputs, Severity::verbose); });
+               [&] { convert_inputs(batch, concatenated(inputs, optional), Severity::verbose); });
     return batch;
   });
 }
@@ -67,6 +68,7 @@ ShapeRange range_with(const Shape& example, const std::vector<NamedTensors>& bat
                       const std::string& input) {
   ShapeRange range = ShapeRange::fixed(example);
   for (const NamedTensors& batch : batches) {
+    if (!batch.contains(input)) continue;
     const Shape& shape = batch.at(input).shape();
     for (int axis = 1; shape.size() == example.size() && axis < length(shape); ++axis) {
       range.min[axis] = std::min(range.min[axis], shape[axis]);

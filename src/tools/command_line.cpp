@@ -175,8 +175,9 @@ void add_inspect_command(CLI::App& app, Options& options) {
           ->excludes("--graph", "--operators", "--partition");
   const int own = length(command->get_options());
   add_run_options(command, options);
-  for (CLI::Option* option : sublist(command->get_options(), own, length(command->get_options())))
-    option->group("With --html")->needs(html);
+  for (CLI::Option* option : sublist(command->get_options(), own, length(command->get_options()))) {
+    if (option->get_name() != "--shape") option->group("With --html")->needs(html);
+  }
 }
 
 void add_baseline_options(CLI::App* command, Options& options) {

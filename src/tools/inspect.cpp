@@ -15,6 +15,22 @@ void say_ports(std::string_view kind, const std::vector<TensorInfo>& ports) {
     say("{:<9}{} {} {}", kind, quote(port.name), port.type, port.sizes);
 }
 
+/// An old export has hundreds of them.
+void say_folded(const std::vector<TensorInfo>& inputs) {
+  constexpr int kMostShown = 8;
+  const int shown = std::min(length(inputs), kMostShown);
+  if (shown == 0) return;
+  const auto name = [](const TensorInfo& input) { return quote(input.name); };
+  say("defaults {}{}: constants, unless a build's --shape names them",
+      join(transformed(sublist(inputs, 0, shown), name), ", "),
+      shown < length(inputs) ? format(" and {} more", length(inputs) - shown) : "");
+}
+
+void say_squeezed(const plan::SqueezedAxes& squeezed) {
+  for (const auto& [output, axes] : squeezed)
+    say("squeezed {} lacks axes {} where their size is 1", quote(output), axes);
+}
+
 /// Such as "Conv 53, Relu 49".
 std::string tally(const std::vector<std::string>& names) {
   std::map<std::string, int> counts;
@@ -45,7 +61,12 @@ void inspect_model(const Options& options) {
   }
   expect_supported(model);
   sort_nodes(model);
-  const auto graph = onnx::Importer(model, {}).finish();
+  const auto has_rank = [](const onnx::Input& x) { return x.has_rank || x.is_sequence; };
+  if (!options.graph && !std::ranges::all_of(model.inputs, has_rank))
+    say_ports("input", describe_inputs(model.inputs));
+  onnx::Importer importer(model, make_config(options.build).profiles);
+  const plan::SqueezedAxes squeezed = importer.squeezed_axes();
+  const auto graph = importer.finish();
   if (options.graph) return fmt::print("{}", print(*graph, {.origins = true}));
   say_ports("input", transformed(graph->inputs(), [](ir::Value input) {
               return plan::describe(input.as<ir::op::Input>()->name, input.type());
@@ -53,6 +74,14 @@ void inspect_model(const Options& options) {
   say_ports("output", transformed(graph->outputs(), [](const ir::Output& output) {
               return plan::describe(output.name, output.value.type());
             }));
+  say_squeezed(squeezed);
+  const auto is_kept = [&](const onnx::Input& input) {
+    return std::ranges::any_of(graph->inputs(), [&](ir::Value kept) {
+      return kept.as<ir::op::Input>()->name == input.name;
+    });
+  };
+  std::erase_if(model.optional_inputs, is_kept);
+  say_folded(describe_inputs(model.optional_inputs));
 }
 
 void say_tasks(const plan::Program& program, const plan::Segment& segment,
@@ -148,6 +177,9 @@ void inspect_plan(const Options& options) {
       bytes_text(total_bytes(contents.weights)));
   say_ports("input", contents.inputs);
   say_ports("output", contents.outputs);
+  say_squeezed(contents.squeezed_axes);
+  for (const auto& entry : contents.defaults) say("optional {} has a default", quote(entry.first));
+  say_folded(contents.folded_inputs);
   for (int number = 0; number < length(contents.profiles); ++number) {
     for (const auto& [name, range] : contents.profiles[number]) {
       say("profile {}: {} {}..{}..{}", number, quote(name), shape_text(range.min),

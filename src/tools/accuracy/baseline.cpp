@@ -24,28 +24,35 @@ Names names_within(const Network& network, Names names) {
                      [](const onnx::Output& output) { return output.name; });
 }
 
-NamedTensors evaluate_graph(const ir::Graph& graph, const NamedTensors& inputs) {
+NamedTensors evaluate_graph(const ir::Graph& graph, const plan::SqueezedAxes& squeezed,
+                            const NamedTensors& inputs) {
   const reference::Tensors results =
       reference::evaluate(graph, transformed(graph.inputs(), [&](ir::Value input) {
                             return inputs.at(input.as<ir::op::Input>()->name);
                           }));
   NamedTensors named;
-  for (int i = 0; i < length(results); ++i) named[graph.outputs()[i].name] = results[i];
+  for (int i = 0; i < length(results); ++i) {
+    const std::string& name = graph.outputs()[i].name;
+    named[name] = results[i].reshaped(plan::squeezed_shape(squeezed, name, results[i].shape()));
+  }
   return named;
 }
 
 /// A model as it is written, or a plan's portable form.
 NamedTensors run_reference(const Subject& subject, const Workload& workload, const Names& names) {
-  const NamedTensors inputs = inputs_for(subject.inputs(), workload.inputs);
+  const NamedTensors inputs = subject.inputs_among(workload.inputs);
   if (subject.network() == nullptr) {
     const plan::Contents& contents = PlanAccess::contents(workload.plan);
-    return evaluate_graph(*ir::parse(contents.graph, contents.weights), inputs);
+    return evaluate_graph(*ir::parse(contents.graph, contents.weights), contents.squeezed_axes,
+                          inputs);
   }
   onnx::Model model = NetworkAccess::model(*subject.network());
   model.outputs = outputs_named(model, names_within(*subject.network(), names));
   Profile profile;
   for (const auto& [name, tensor] : inputs) profile[name] = ShapeRange::fixed(tensor.shape());
-  return evaluate_graph(*onnx::Importer(model, {profile}).finish(), inputs);
+  onnx::Importer importer(model, {profile});
+  const plan::SqueezedAxes squeezed = importer.squeezed_axes();
+  return evaluate_graph(*importer.finish(), squeezed, inputs);
 }
 
 /// A model makes the tensors its outputs, and a plan has them watched.
@@ -53,7 +60,7 @@ NamedTensors run_taut(const Options& options, const NamedTensors& given, const N
                       Baseline& baseline) {
   Subject subject(options);
   if (subject.network() != nullptr) subject.set_outputs(names_within(*subject.network(), names));
-  const Workload workload = prepare_workload(subject, inputs_for(subject.inputs(), given), options);
+  const Workload workload = prepare_workload(subject, subject.inputs_among(given), options);
   baseline.usual_error = usual_error(program_of(workload), workload.plan.precision());
   NamedTensors watched;
   const auto keep = [&](const std::string& name, const Tensor& tensor) {
@@ -114,8 +121,7 @@ std::unique_ptr<Baseline> open_baseline(const Options& options, const Subject& s
     if (subject.network() == nullptr)
       fail(ErrorCode::invalid_argument, "ONNX Runtime cannot run a plan; give the model");
     *baseline = {"ONNX Runtime", [&](const Names& names) {
-                   return run_onnx_runtime(options.file,
-                                           inputs_for(subject.inputs(), workload.inputs),
+                   return run_onnx_runtime(options.file, subject.inputs_among(workload.inputs),
                                            names_within(*subject.network(), names));
                  }};
   } else if (!is_device && !std::filesystem::exists(against, ignored)) {

@@ -2,7 +2,6 @@
 
 #include "api/network_state.h"
 #include "base/log.h"
-#include "tools/tensor_files.h"
 
 namespace taut::tools {
 namespace {
@@ -48,8 +47,7 @@ bool is_finite(const Findings& findings) {
 Comparison::Comparison(const Options& options)
     : options_(checked(options)),
       subject_(options),
-      workload_(
-          prepare_workload(subject_, read_inputs(options.inputs, subject_.inputs()), options)),
+      workload_(prepare_workload(subject_, subject_.read_inputs(options.inputs), options)),
       baseline_(open_baseline(options_, subject_, workload_)) {
   options_.build.device = to_string(workload_.device);
   const std::vector<std::string> outputs = output_names(workload_);

@@ -19,7 +19,7 @@ NamedTensors all_values(Comparison& comparison, const onnx::Model& model) {
   for (const onnx::Node& node : model.nodes) names = concatenated(std::move(names), node.outputs);
   std::erase(names, "");
   NamedTensors values = comparison.expected(names);
-  values.merge(inputs_for(comparison.subject().inputs(), comparison.workload().inputs));
+  values.merge(comparison.subject().inputs_among(comparison.workload().inputs));
   return values;
 }
 
@@ -86,7 +86,7 @@ class Reducer {
     }
     const Subject subject(options);
     const Workload workload =
-        prepare_workload(subject, inputs_for(subject.inputs(), piece.inputs), options);
+        prepare_workload(subject, subject.inputs_among(piece.inputs), options);
     const NamedTensors outputs = run_once(workload, options);
     return transformed(piece.outputs, [&](const auto& entry) {
       return Finding{entry.first, measure(outputs.at(entry.first), entry.second,

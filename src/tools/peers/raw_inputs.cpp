@@ -63,6 +63,8 @@ void complete(Profile& profile, const std::vector<TensorInfo>& inputs) {
   }
   for (const TensorInfo& input : inputs) {
     if (profile.contains(input.name) || !contains(input.shape, -1)) continue;
+    if (contains(input.sizes, "..."))
+      continue;  // no rank can be guessed, so the build asks for one
     ShapeRange& range = profile[input.name] = ShapeRange::fixed(input.shape);
     for (int axis = 0; axis < length(input.shape); ++axis) {
       if (input.shape[axis] >= 0) continue;
