@@ -70,7 +70,7 @@ class Context:
         self._threads: dict[int, Executor] = {}  # by process, since a fork leaves threads behind
 
     def run(self, /, *arrays: Any, **named: Any) -> Arrays:
-        """Takes every input, as `Engine.__call__` does. It forgets what `bind` was given."""
+        """Takes the inputs as `Engine.__call__` does. It forgets what `bind` was given."""
         if self._bound or self._made:
             self.unbind()
         inputs = self._signature.by_name(arrays, named) if arrays else named
