@@ -115,18 +115,18 @@ void Session::find_output_shapes() {
   knows_output_shapes_ = true;
 }
 
-std::optional<Objects> Session::launch(const Objects& inputs, const Library& library) {
+std::optional<Objects> Session::launch(const Objects& inputs, const Library& library, bool waits) {
   const Turn turn(*this, true);
   library_ = library;
-  return launch_in_turn(inputs);
+  return launch_in_turn(inputs, waits);
 }
 
 std::optional<Objects> Session::relaunch(const Objects& inputs) {
   const Turn turn(*this, true);
-  return library_ ? launch_in_turn(inputs) : std::nullopt;
+  return library_ ? launch_in_turn(inputs, false) : std::nullopt;
 }
 
-std::optional<Objects> Session::launch_in_turn(const Objects& inputs) {
+std::optional<Objects> Session::launch_in_turn(const Objects& inputs, bool waits) {
   std::size_t expected = inputs_.size();
   bool drops_a_value = false;
   for (const Port& port : inputs_) {
@@ -164,7 +164,7 @@ std::optional<Objects> Session::launch_in_turn(const Objects& inputs) {
     }
     const Stream stream{reinterpret_cast<void*>(nb::cast<std::uintptr_t>(library_->stream()))};
     const nb::gil_scoped_release released;
-    library_->waits ? context_.execute(stream) : context_.enqueue(stream);
+    waits || library_->waits ? context_.execute(stream) : context_.enqueue(stream);
   });
 }
 
@@ -188,11 +188,12 @@ Objects Session::prepare(const MakeOutput& make) {
   });
 }
 
-Objects Session::enqueue(const MakeOutput& make, std::uintptr_t stream) {
+Objects Session::enqueue(const MakeOutput& make, std::uintptr_t stream, bool waits) {
   const Turn turn(*this);
   return making_outputs(make, [&] {
     const nb::gil_scoped_release released;
-    context_.enqueue({reinterpret_cast<void*>(stream)});
+    const Stream on{reinterpret_cast<void*>(stream)};
+    waits ? context_.execute(on) : context_.enqueue(on);
   });
 }
 

@@ -28,7 +28,8 @@ class Session {
   std::map<std::string, Array> run(const std::map<std::string, Array>& inputs);
   /// A whole call on memory that is on the engine's device. It does nothing unless just the plan's
   /// inputs are there, of the library's kind and fit to bind. Optional ones may be left out.
-  std::optional<Objects> launch(const Objects& inputs, const Library& library);
+  /// With `waits`, this call waits even if the library's others do not.
+  std::optional<Objects> launch(const Objects& inputs, const Library& library, bool waits);
   /// The same, for the library of the last one.
   std::optional<Objects> relaunch(const Objects& inputs);
 
@@ -37,7 +38,7 @@ class Session {
   void unbind();
   /// Both return the outputs that `make` made.
   Objects prepare(const MakeOutput& make);
-  Objects enqueue(const MakeOutput& make, std::uintptr_t stream);
+  Objects enqueue(const MakeOutput& make, std::uintptr_t stream, bool waits);
   /// An output that lives in the memory of that input.
   Array state(const std::string& output, const std::string& input);
   void synchronize();
@@ -79,7 +80,7 @@ class Session {
   static bool is_left_out(const Port& port, const Objects& inputs) {
     return port.is_optional && !inputs.contains(port.name);
   }
-  std::optional<Objects> launch_in_turn(const Objects& inputs);
+  std::optional<Objects> launch_in_turn(const Objects& inputs, bool waits);
   template <class Body>
   Objects making_outputs(const MakeOutput& make, const Body& body);
   void forget();

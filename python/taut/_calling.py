@@ -60,12 +60,12 @@ def leader(inputs: Arrays) -> tuple[Kind, str]:
 
 
 def _launch(
-    native: _native.Context, signature: Signature, kind: Streamed, inputs: Arrays
+    native: _native.Context, signature: Signature, kind: Streamed, inputs: Arrays, waits: bool
 ) -> Arrays | None:
     device = signature.device
     make, stream = signature.output_maker(kind), kind.stream_finder(device)
     library = _native.Library(kind.array_type, kind.expose, make, stream, device == "cpu")
-    return native.launch(inputs, library)
+    return native.launch(inputs, library, waits)
 
 
 def _fit_on_stream(kind: Streamed, value: Any, dtype: str, device: str) -> Any:
@@ -84,7 +84,7 @@ def _fit(value: Any, dtype: str, device: str) -> _native.Array:
 
 
 def _run_in_place(
-    native: _native.Context, signature: Signature, kind: Kind, inputs: Arrays
+    native: _native.Context, signature: Signature, kind: Kind, inputs: Arrays, waits: bool
 ) -> Arrays:
     """The results are made on the engine's device, and only what cannot be bound is copied."""
     device, fitted = signature.device, {}
@@ -96,22 +96,28 @@ def _run_in_place(
             else:
                 fitted[name] = _fit(inputs[name], dtype, device)
     if isinstance(kind, Streamed):
-        outputs = _launch(native, signature, kind, fitted)
+        outputs = _launch(native, signature, kind, fitted, waits)
     else:
         make, own = signature.output_maker(kind), native.stream()
-        made = native.launch(fitted, _native.Library(_native.Array, None, make, lambda: own, True))
+        library = _native.Library(_native.Array, None, make, lambda: own, True)
+        made = native.launch(fitted, library, True)
         outputs = made and {name: kind.adopt(array, device) for name, array in made.items()}
     if outputs is None:
         raise Error("internal error: a fitted input cannot be bound", "internal")
     return outputs
 
 
-def call(native: _native.Context, signature: Signature, inputs: Arrays) -> Arrays:
-    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, for less."""
+def call(
+    native: _native.Context, signature: Signature, inputs: Arrays, waits: bool = False
+) -> Arrays:
+    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, for less. With
+    `waits`, a call on a GPU's stream waits too, and so recovers from an overflow."""
+    if waits:
+        native.synchronize()  # it could not tell an earlier run's overflow from its own
     first = next(iter(inputs.values()), None)
     kind = kind_of(first)
     if isinstance(kind, Streamed) and not signature.states and kind.is_on(first, signature.device):
-        outputs = _launch(native, signature, kind, inputs)
+        outputs = _launch(native, signature, kind, inputs, waits)
         if outputs is not None:
             return outputs
 
@@ -123,7 +129,7 @@ def call(native: _native.Context, signature: Signature, inputs: Arrays) -> Array
         and not signature.states
         and signature.required <= inputs.keys() <= signature.dtypes.keys()
     ):
-        return _run_in_place(native, signature, kind, inputs)
+        return _run_in_place(native, signature, kind, inputs, waits)
     made = native.run(as_arrays(inputs, signature.dtypes, "input"))
     return {name: kind.adopt(made[name], device) for name in signature.outputs}
 

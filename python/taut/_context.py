@@ -85,9 +85,9 @@ class Context:
         inputs = self._signature.by_name(arrays, named)
 
         def run_and_wait() -> Arrays:
-            outputs = self.run(inputs)
-            self.synchronize()
-            return outputs
+            if self._bound or self._made:
+                self.unbind()
+            return call(self._native, self._signature, inputs, waits=True)
 
         thread = self._threads.setdefault(os.getpid(), ThreadPoolExecutor(1, "taut context"))
         return in_thread(thread, for_another_thread(inputs, run_and_wait))
@@ -153,18 +153,28 @@ class Context:
         """Starts a run of what is bound, and makes the outputs that are not. The stream is by
         default the current one of the bound tensors' library, or else the context's own. On any
         other, the run waits for the current one's work so far, and keeps its arrays alive."""
+        self._start(stream, waits=False)
+
+    def execute(self, stream: Any = None) -> None:
+        """As `enqueue`, but it waits for the run, and so can widen a tensor that outgrows float16."""
+        self._start(stream, waits=True)
+
+    def _start(self, stream: Any, waits: bool) -> None:
+        def start(make: MakeOutput, handle: int) -> Arrays:
+            return self._native.enqueue(make, handle, waits)
+
         current = self._kind().stream(self._signature.device)
         stream = current if stream is None else stream
         handle = self.stream if stream is None else _handle(stream)
         make, side_runs = self._output_maker(), self._side_runs
         if self._output_allocator or side_runs.is_beside(handle, self._streamed):
             bound = list(self._bound.values())
-            self._made = side_runs.enqueue(self._native.enqueue, make, handle, bound)
+            self._made = side_runs.enqueue(start, make, handle, bound)
         else:
-            self._made = self._native.enqueue(make, handle)
+            self._made = start(make, handle)
 
     def synchronize(self) -> None:
-        """Waits for the last run. Raises if a run since the last call met an index out of range."""
+        """Waits for the last run. Raises if a run since the last call met a bad index or an overflow."""
         self._native.synchronize()
         self._side_runs.release()
 

@@ -82,20 +82,17 @@ class Engine:
         """A call for asyncio, which is over when the device is. Calls run side by side, on the
         loop's default executor."""
         inputs = self._signature.by_name(arrays, named)
+        return in_thread(None, for_another_thread(inputs, lambda: self._call_and_wait(inputs)))
 
-        def run_and_wait() -> Arrays:
-            context = self._take_context()
-            try:
-                outputs = call(context, self._signature, inputs)
-                context.synchronize()
-                return outputs
-            finally:
-                self._idle.append(context)
-
-        return in_thread(None, for_another_thread(inputs, run_and_wait))
+    def _call_and_wait(self, /, *arrays: Any) -> Arrays:
+        context = self._take_context()
+        try:
+            return call(context, self._signature, self._signature.by_name(arrays, {}), waits=True)
+        finally:
+            self._idle.append(context)
 
     def synchronize(self) -> None:
-        """Waits for the calls so far, and raises if one met an index out of range."""
+        """Waits for the calls so far, and raises if one met a bad index or an overflow."""
         for context in self._contexts:
             context.synchronize()
 

@@ -7,6 +7,7 @@
 #include "base/tensor.h"
 #include "ir/match.h"
 #include "ir/text.h"
+#include "passes/ranges.h"
 #include "reference/evaluate.h"
 
 namespace taut::builder {
@@ -40,6 +41,15 @@ Tensor& made_by(const ir::Output& output, Weights& weights) {
   return weights[number];
 }
 
+/// A bias so small is lost beside its sums anyway, but a matrix is not.
+bool would_vanish(const Tensor& weight) {
+  const auto is_long = [](int64_t size) { return size > 1; };
+  if (weight.type() != DataType::float32 || std::ranges::count_if(weight.shape(), is_long) < 2)
+    return false;
+  const float largest = passes::largest_magnitude(weight);
+  return largest > 0 && largest < passes::kSmallestUsefulHalf;
+}
+
 class Cook {
  public:
   explicit Cook(const Names& names) : names_(names) {}
@@ -54,6 +64,12 @@ class Cook {
         is_finite(operands[0])) {
       fail(ErrorCode::invalid_argument,
            "weight {} is now too large for {}, in which the plan holds it; build the plan again",
+           quote(name_), result.type());
+    }
+    if (ir::is_any<ir::op::Cast>(value) && result.type() == DataType::float16 &&
+        would_vanish(operands[0])) {
+      fail(ErrorCode::invalid_argument,
+           "weight {} is now too small for {}, in which the plan holds it; build the plan again",
            quote(name_), result.type());
     }
     return made_[value] = result;

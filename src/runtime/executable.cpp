@@ -63,6 +63,7 @@ Executable::Executable(const Executable& original, const std::vector<Tensor>& po
       profiles_(original.profiles_),
       ranks_(original.ranks_),
       program_(from_bytes<plan::Program>(target.program)) {
+  squeezed_axes_ = original.squeezed_axes_;
   std::multimap<int, std::pair<const ir::Type*, Memory>> loaded;
   for (const auto& [key, memory] : original.weights_) {
     const plan::Buffer& buffer = original.program_.buffers[key.first];

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/fork.h"
 #include "base/log.h"
 
 namespace taut::runtime {
@@ -31,7 +32,8 @@ Widener::Widener(plan::Contents contents, const Executable& original)
 }
 
 Widener::Code Widener::latest() const {
-  const std::scoped_lock lock(mutex_);
+  const ForkGuard guard;
+  const std::scoped_lock lock(reading_);
   return latest_;
 }
 
@@ -44,7 +46,7 @@ Widener::Code Widener::build(const plan::Widening& widening) const {
 
 Widener::Code Widener::widen(const Executable& failed, const plan::Task& task, int attempts) {
   constexpr int kMostAttempts = 8;
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(building_);
   if (latest_ && latest_.get() != &failed) return latest_;
   plan::Widening wider = widening_;
   const plan::Overflow overflow{task.origins, task.multiplications != 0,
@@ -54,7 +56,12 @@ Widener::Code Widener::widen(const Executable& failed, const plan::Task& task, i
   };
   wider.is_total = attempts >= kMostAttempts || std::ranges::any_of(wider.overflows, is_repeated);
   wider.overflows.push_back(overflow);
-  latest_ = build(wider);
+  Code code = build(wider);
+  {
+    const ForkGuard guard;
+    const std::scoped_lock publishing(reading_);
+    latest_.swap(code);
+  }
   widening_ = wider;
   log(Severity::warning,
       "{} outgrew fp16, so this engine keeps {} in fp32 from here on; to build that into the plan, "
@@ -64,7 +71,7 @@ Widener::Code Widener::widen(const Executable& failed, const plan::Task& task, i
 }
 
 Widener::Code Widener::widest() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(building_);
   if (!widest_) widest_ = build({.is_total = true});
   return widest_;
 }

@@ -36,7 +36,8 @@ class Widener {
 
   plan::Contents contents_;
   const Executable& original_;
-  mutable std::mutex mutex_;
+  std::mutex building_;
+  mutable std::mutex reading_;  ///< For `latest_`, so that a new context waits for no build.
   plan::Widening widening_;
   Code latest_, widest_;
 };

@@ -36,7 +36,7 @@ void add_quantization_options(CLI::App* command, BuildOptions& build) {
   CalibrationOptions& calibration = build.calibration;
   command
       ->add_option("--calibrate", calibration.data,
-                   "For int8 and fp8: typical inputs, as .npz files")
+                   "For fp16, int8 and fp8: typical inputs, as .npz files")
       ->type_name("DIR|FILE.npz");
   command->add_option("--calibration-method", calibration.method,
                       "max (the default), percentile or entropy");

@@ -89,6 +89,9 @@ struct Options {
   bool no_cuda_graphs = false;
   std::vector<std::string> watched;
   bool watches_all = false;
+  /// Whether a model in fp16 takes its ranges from the inputs. A plan that is built for other
+  /// inputs too is measured and compared without them.
+  bool calibrates_on_inputs = false;
   std::string outputs;
   std::string json, trace, html;
   bool profile = false;

@@ -20,7 +20,9 @@ std::string first_values(const Tensor& output) {
 }  // namespace
 
 void run(const Options& options) {
-  const Workload workload = prepare_workload(options);
+  Options for_these_inputs = options;
+  for_these_inputs.calibrates_on_inputs = true;
+  const Workload workload = prepare_workload(for_these_inputs);
   NamedTensors tensors;
   std::vector<TensorInfo> order = workload.plan.outputs();
   const auto keep = [&](const std::string& name, const Tensor& tensor) {

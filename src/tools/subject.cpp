@@ -124,7 +124,7 @@ void Subject::refit(const Network& weights) {
   plan_ = taut::refit(*plan_, weights);
 }
 
-Plan Subject::plan(const NamedTensors& examples) const {
+Plan Subject::plan(const NamedTensors& examples, bool uses_values) const {
   ProgressBar bar;
   BuilderConfig config = config_;
   config.progress = [&](const Progress& progress) {
@@ -135,6 +135,11 @@ Plan Subject::plan(const NamedTensors& examples) const {
     std::vector<NamedTensors> batches;
     if (!options_.calibration.data.empty()) {
       batches = read_batches(options_.calibration.data, inputs(), optional_inputs());
+    } else if (uses_values && !examples.empty() && config.precision == Precision::fp16 &&
+               NetworkAccess::model(*network_).ranks <= 1) {
+      batches = {inputs_among(examples)};
+    }
+    if (!batches.empty()) {
       config.calibration.next_batch = [&batches, next = 0]() mutable {
         return next < length(batches) ? std::optional(std::move(batches[next++])) : std::nullopt;
       };
@@ -168,7 +173,7 @@ Workload prepare_workload(const Options& options) {
 
 Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Options& options) {
   const Stopwatch building;
-  const Plan plan = subject.plan(inputs);
+  const Plan plan = subject.plan(inputs, options.calibrates_on_inputs);
   Workload workload{subject.device(), plan, std::move(inputs), building.seconds()};
   if (workload.inputs.empty()) workload.inputs = random_inputs(workload, options);
   const plan::Contents& contents = PlanAccess::contents(plan);

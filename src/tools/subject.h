@@ -34,8 +34,9 @@ class Subject {
   NamedTensors inputs_among(const NamedTensors& given) const;
 
   /// A plan with code for the device or the target: built, retargeted, or as it was loaded. Inputs
-  /// with no `--shape` are built for the shapes in `examples`.
-  Plan plan(const NamedTensors& examples = {}) const;
+  /// with no `--shape` are built for the shapes in `examples`. With `uses_values`, a model in fp16
+  /// that has no calibration data is calibrated on them.
+  Plan plan(const NamedTensors& examples = {}, bool uses_values = false) const;
 
  private:
   BuildOptions options_;

@@ -26,6 +26,8 @@ def fixed_inputs(plan: Plan) -> frozenset[str]:
 
 def _obstacle(plan: Plan, max_batch: int) -> str | None:
     """What in the graph keeps requests from being joined."""
+    for name in {info.name for info in plan.optional_inputs} - fixed_inputs(plan):
+        return f'input "{name}" has rows, and a default that is for one request'
     try:
         plan._native.check_row_independence(min(max_batch, 2**31))
     except Error as error:

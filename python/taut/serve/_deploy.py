@@ -81,7 +81,8 @@ def _application(plan: Plan, settings: Settings) -> Any:
         logging_config=_QUIET,
     )
     tensors = list(plan.inputs), list(plan.outputs)
-    return frontend.bind(replicas.bind(stored, settings), *tensors, settings)
+    optional = frozenset(info.name for info in plan.optional_inputs)
+    return frontend.bind(replicas.bind(stored, settings), *tensors, settings, optional)
 
 
 def _check_free(host: str, port: int) -> None:

@@ -54,9 +54,11 @@ class Frontend:
         inputs: list[TensorInfo],
         outputs: list[TensorInfo],
         settings: Settings,
+        optional: frozenset[str] = frozenset(),
     ) -> None:
         self._guard = LoopbackGuard()
         self._replicas, self._settings = replicas, settings
+        self._optional = optional
         self._dtypes = {info.name: info.dtype for info in inputs}
         self._outputs = [info.name for info in outputs]
         self._about = {
@@ -163,7 +165,7 @@ class Frontend:
 
     async def _answer(self, request: Request, begun: float) -> Response:
         body, json_length = await self._read_body(request), request.headers.get(JSON_LENGTH)
-        asked = read_request(body, json_length, self._dtypes, self._outputs)
+        asked = read_request(body, json_length, self._dtypes, self._outputs, self._optional)
         answer: Answer = await self._ask(
             lambda: self._replicas.infer.remote(asked.inputs, list(asked.outputs)),
             self._settings.timeout,

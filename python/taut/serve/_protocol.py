@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,7 +92,11 @@ def _split(body: bytes, json_length: str | None) -> tuple[Any, memoryview]:
 
 
 def read_request(
-    body: bytes, json_length: str | None, dtypes: Mapping[str, str], outputs: Sequence[str]
+    body: bytes,
+    json_length: str | None,
+    dtypes: Mapping[str, str],
+    outputs: Sequence[str],
+    optional: Set[str] = frozenset(),
 ) -> Request:
     """`dtypes` are the inputs', to which they are converted if their values fit."""
     message, binary = _split(body, json_length)
@@ -103,7 +107,7 @@ def read_request(
             if name not in dtypes or name in inputs:
                 raise Error(f"the inputs are {list(dtypes)}, each given once")
             inputs[name], binary = _read_input(entry, dtypes[name], binary)
-    for name in dtypes.keys() - inputs.keys():
+    for name in dtypes.keys() - inputs.keys() - optional:
         raise Error(f'input "{name}" is missing')
     if len(binary) > 0:
         raise Error(f"{len(binary)} bytes of the body belong to no input")

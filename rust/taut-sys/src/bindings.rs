@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest b2a9ef8d65bd74d3.
+// Written by scripts/rust-bindings, from the declarations with digest c7cc86a7df35a46f.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -773,6 +773,12 @@ extern "C" {
 }
 extern "C" {
     pub fn taut_context_enqueue(
+        context: *mut TautContext,
+        stream: *mut ::std::os::raw::c_void,
+    ) -> TautStatus;
+}
+extern "C" {
+    pub fn taut_context_execute(
         context: *mut TautContext,
         stream: *mut ::std::os::raw::c_void,
     ) -> TautStatus;

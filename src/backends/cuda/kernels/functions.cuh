@@ -173,13 +173,13 @@ TAUT_DEVICE T silu(T x) {
 template <class T>
 TAUT_DEVICE T gelu(T x) {
   if constexpr (kFast<T>) {
-    // max(x, 0) - |x| * Phi(-|x|), with a minimax fit of log2 Phi(-|x|): 8 instructions, where erff
-    // takes too many to hide behind a matmul.
+    // max(x, 0) - |x| * Phi(-|x|), with a minimax fit of log2 Phi(-|x|): 9 instructions, where erff
+    // takes too many to hide behind a matmul. The clamp is free, and makes 0 of infinity times 0.
     const float a = fabsf(x);
     const float p =
         (((-4.91612723e-4F * a + 7.22388876e-3F) * a - 5.22094605e-2F) * a - 0.459531798F) * a -
         1.15102274F;
-    return fmaxf(x, 0) - a * fast_exp2(p * a - 1);
+    return relu(x) - __saturatef(a * fast_exp2(p * a - 1));
   } else {
     return static_cast<T>(0.5) * x * (1 + erf(x * static_cast<T>(0.7071067811865476)));
   }
