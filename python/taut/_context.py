@@ -156,7 +156,7 @@ class Context:
         self._start(stream, waits=False)
 
     def execute(self, stream: Any = None) -> None:
-        """As `enqueue`, but it waits for the run, and so can widen a tensor that outgrows float16."""
+        """As `enqueue`, but it waits, and so can widen a tensor that outgrows float16."""
         self._start(stream, waits=True)
 
     def _start(self, stream: Any, waits: bool) -> None:
@@ -174,7 +174,7 @@ class Context:
             self._made = start(make, handle)
 
     def synchronize(self) -> None:
-        """Waits for the last run. Raises if a run since the last call met a bad index or an overflow."""
+        """Waits for the last run. Raises if one since the last call met a bad index or overflow."""
         self._native.synchronize()
         self._side_runs.release()
 

@@ -1,5 +1,7 @@
 // Tensor cores take sums whose terms come in aligned runs of 8, or of 16 bytes. A weight of 0 must
 // not meet an element that the convolution does not read: that might be infinite or NaN.
+#include <utility>
+
 #include "base/tensor.h"
 #include "ir/views.h"
 #include "passes/simplify.h"
@@ -39,6 +41,38 @@ Value blocks_to_channels(Value x, const Dims& pad_before, const Dims& blocks,
              zero);
 }
 
+/// Moves the window's last axis into the channels: each column of the result holds all that one
+/// position of the window reads of a row.
+Value unfold_last_axis(Value value, ir::Window window) {
+  const Value x = value.operand(0);
+  const Value weights = value.operand(1);
+  const int last = x.rank() - 1;
+  const Dim taps = window.size.back();
+  const Dim columns = value.size(last);
+  Dims before(x.rank(), 0);
+  Dims after = before;
+  before[last] = std::exchange(window.pad_before.back(), 0);
+  after[last] = std::exchange(window.pad_after.back(), 0);
+  const Value index = iota(x.graph(), columns, 0, 2) *
+                          static_cast<double>(std::exchange(window.strides.back(), 1)) +
+                      iota(x.graph(), taps, 1, 2);
+  window.size.back() = 1;
+  const auto to_channels = [&](Value split) {
+    Dims shape = sublist(split.shape(), 0, x.rank());
+    shape[1] = shape[1] * taps;
+    const Value moved =
+        reshape(transpose(split, concatenated({0, 1, x.rank()}, axis_range(2, x.rank()))), shape);
+    Dims extra(x.rank(), 0);
+    extra[1] = -shape[1] % channel_multiple(x);
+    return pad(moved, Dims(x.rank(), 0), extra, scalar(x, 0));
+  };
+  const Value filters =
+      reshape(weights, concatenated(sublist(weights.shape(), 0, last), {1, taps}));
+  return value.graph().add(op::Conv{window},
+                           {to_channels(gather(pad(x, before, after, scalar(x, 0)), last, {index})),
+                            to_channels(filters)});
+}
+
 Value widen_channels(Value value) {
   const auto* conv = value.as<op::Conv>();
   if (conv == nullptr || conv->groups != 1 ||
@@ -48,6 +82,9 @@ Value widen_channels(Value value) {
     return {};
   }
   const ir::Window& old = conv->window;
+  if (std::getenv("UNFOLD") && is_float(value.element()) &&
+      !always_divisible(old.size.back(), old.strides.back()))
+    return unfold_last_axis(value, old);
   const Dims none(old.rank(), 0);
   ir::Window window{{}, old.dilations, old.dilations, none, none};
   Dims blocks;

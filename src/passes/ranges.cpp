@@ -162,6 +162,13 @@ void Ranges::spread_forward(Value value) {
   if (ir::is_any<op::KeepWide>(value)) {
     for (const Value kept : {value, value.operand()}) add(kept, kKept);
   }
+  const auto is_small = [&](Value x) {
+    return as_small_as_inputs_.contains(x) || is_constant(view_base(x)) || !is_real(x.element());
+  };
+  if (ir::is_any<op::Input>(value) ||
+      (std::ranges::all_of(value.node().operands, is_small) && !ir::is_any<op::Gather>(value) &&
+       !value.is(Function::relu) && passed_near_zero(value) != 0))
+    as_small_as_inputs_.insert(value);
   if (is_fourier_transform(value)) add(value, kSignal);
   if (scales_sums(value)) return;
   if (is_statistic(value) || is_unscaled_sum(value)) add(value, kStatistic);
@@ -177,7 +184,9 @@ void Ranges::spread_backward(Value value) {
   const bool read_wide = is_contraction(value) || is_standalone(value) || overwrites_state(value) ||
                          (is_view(value) && (hazards(value) & kReadWide) != 0);
   const int near_zero = hazards(value) & (kSignal | kDivisor);
-  const int passed = near_zero != 0 ? near_zero & passed_near_zero(value) : 0;
+  const int passed = near_zero == 0 || as_small_as_inputs_.contains(value)
+                         ? near_zero
+                         : near_zero & passed_near_zero(value);
   for (int position = 0; const Value operand : value.node().operands) {
     add(operand, passed | asked_near_zero(value, position++));
     const bool is_kept_weight = (hazards(value) & kKept) != 0 && is_constant(view_base(operand));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "passes/passes.h"
 
@@ -51,6 +52,8 @@ class Ranges {
 
   DataType half_;
   std::unordered_map<Value, int> hazards_;
+  /// What is small throughout if the inputs are, since no offset or norm lies between.
+  std::unordered_set<Value> as_small_as_inputs_;
 };
 
 }  // namespace taut::passes

@@ -27,6 +27,13 @@ def read(datatype, numbers, dtype):
     return read_request(body(datatype, numbers), None, {"x": dtype}, ["y"])
 
 
+def test_only_an_input_with_a_default_may_be_left_out():
+    request, dtypes = body("FP32", "[1, 2]"), {"x": "float32", "gain": "float32"}
+    assert list(read_request(request, None, dtypes, ["y"], {"gain"}).inputs) == ["x"]
+    with pytest.raises(taut.Error, match='input "gain" is missing'):
+        read_request(request, None, dtypes, ["y"])
+
+
 def read_binary(datatype, data, dtype):
     entry = {"name": "x", "datatype": datatype, "shape": [2]}
     text = json.dumps({"inputs": [entry | {"parameters": {"binary_data_size": len(data)}}]})

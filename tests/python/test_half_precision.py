@@ -4,6 +4,7 @@ import networks
 import numpy as np
 import onnxruntime
 import pytest
+from programs import call
 
 RANDOM = np.random.default_rng(3)
 
@@ -32,9 +33,10 @@ CONVOLUTIONS = """
     p = MaxPool<kernel_shape=[2,2]>(d)  e = Conv<pads=[1,1,1,1]>(p, w2)  j = Concat<axis=1>(p, e)
     f = Conv(j, w3)  y = Tanh(f)"""
 LOOP = """
-    y = Loop(trips, yes, x)<body = step (int64 i, bool go, float[4,32] h) => (bool on, float[4,32] g) {
-        on = Identity(go)  a = MatMul(h, up)  r = Relu(a)  g = MatMul(r, down)
-    }>"""
+    y = Loop(trips, yes, x)<
+        body = step (int64 i, bool go, float[4,32] h) => (bool on, float[4,32] g) {
+            on = Identity(go)  a = MatMul(h, up)  r = Relu(a)  g = MatMul(r, down)
+        }>"""
 
 # The body, its weights and its input.
 CASES = {
@@ -76,6 +78,11 @@ CASES = {
         "a = MatMul(x, v)  b = MatMul(x, w)  y = Div(a, b)",
         {"v": normal(32, 8), "w": np.abs(normal(32, 8))},
         np.abs(normal(4, 32, scale=1e-8)),
+    ),
+    "direction of a quiet signal": (
+        "a = MatMul(x, w)  length = ReduceL2(a, last)  y = Div(a, length)",
+        {"w": normal(32, 8), "last": np.int64([-1])},
+        normal(4, 32, scale=1e-8),
     ),
     "head with one output": (
         "n = LayerNormalization(x, gain)  y = Gemm<transB=1>(n, w, b)",
@@ -122,6 +129,48 @@ def test_widening_is_noted_and_calibration_builds_it_in(taut, device):
     kept = [line for line in taut("inspect", "plan.taut").stdout.splitlines() if "wide" in line]
     assert any('"/c": the given inputs make its largest value' in line for line in kept)
     assert not any('"/a"' in line for line in kept)
+
+
+RUNTIME_ONLY = r"""
+#include <stdio.h>
+#include <taut/c_runtime.h>
+
+int main(void) {
+  TautDevice device;
+  TautPlan* plan = NULL;
+  TautEngine* engine = NULL;
+  TautContext* context = NULL;
+  const TautTensorList* outputs = NULL;
+  float x[4 * 32] = {1e6F};
+  int64_t shape[] = {4, 32};
+  const TautTensor input = {.struct_size = sizeof input, .name = "x", .type = TAUT_FLOAT32,
+                            .rank = 2, .shape = shape, .data = x};
+  if (taut_device_parse("cpu", &device) || taut_plan_load("plan.taut", &plan) ||
+      taut_engine_create(plan, device, NULL, &engine) ||
+      taut_context_create(engine, NULL, &context))
+    return 1;
+  if (taut_context_run(context, &input, 1, &outputs) == TAUT_OVERFLOW) puts(taut_last_error());
+  return 0;
+}
+"""
+
+
+def test_without_the_builder_a_run_fails_and_names_the_tensor(taut, root):
+    model = save(taut, *CASES["large input"])
+    taut("build", model, "-o", "plan.taut", "--precision=fp16", "--device=cpu")
+    (taut.folder / "main.c").write_text(RUNTIME_ONLY)
+    libraries = root / "build/lib"
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-ltaut_runtime"]
+    call("cc", "main.c", f"-I{root}/include", *linking, cwd=taut.folder)
+    assert call("./a.out", cwd=taut.folder).startswith('input "x" outgrew fp16')
+
+
+def test_a_refit_refuses_weights_that_would_vanish(taut):
+    model = save(taut, "y = MatMul(x, w)", {"w": normal(32, 8)}, normal(4, 32))
+    taut("build", model, "-o", "plan.taut", "--precision=fp16", "--refittable", "--device=cpu")
+    np.savez(taut.folder / "w.npz", w=normal(32, 8, scale=1e-9))
+    refusal = taut.refusal("refit", "plan.taut", "w.npz", "-o", "new.taut")
+    assert 'weight "w" is now too small for float16' in refusal
 
 
 def test_given_inputs_show_what_is_too_small(taut, device):
