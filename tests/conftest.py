@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -49,12 +50,14 @@ def taut(tmp_path):
     return Taut(tmp_path)
 
 
+@functools.cache
+def devices():
+    return ["cpu", *(["cuda"] if "\ncuda:0" in call(Taut.program, "devices") else [])]
+
+
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        listing = subprocess.run(
-            [Taut.program, "devices"], capture_output=True, text=True, check=True
-        ).stdout
-        metafunc.parametrize("device", ["cpu", *(["cuda"] if "\ncuda:0" in listing else [])])
+        metafunc.parametrize("device", devices())
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from ._errors import Error
 from ._host import always_converts
 from ._kinds import Kind, MakeOutput
 from ._plan import Plan
+from ._process import pass_on_notes
 from ._streamed import Streamed
 
 Arrays = dict[str, Any]
@@ -110,10 +111,18 @@ def _run_in_place(
 def call(
     native: _native.Context, signature: Signature, inputs: Arrays, waits: bool = False
 ) -> Arrays:
-    """`native.relaunch` is worth trying first: it serves the usual case on a GPU, for less. With
-    `waits`, a call on a GPU's stream waits too, and so recovers from an overflow."""
-    if waits:
+    """With `waits`, a call on a GPU's stream waits too, and so recovers from an overflow."""
+    try:
+        if not waits:
+            # That serves the usual case on a GPU, for less.
+            return native.relaunch(inputs) or _call(native, signature, inputs, waits)
         native.synchronize()  # it could not tell an earlier run's overflow from its own
+        return _call(native, signature, inputs, waits)
+    finally:
+        pass_on_notes()
+
+
+def _call(native: _native.Context, signature: Signature, inputs: Arrays, waits: bool) -> Arrays:
     first = next(iter(inputs.values()), None)
     kind = kind_of(first)
     if isinstance(kind, Streamed) and not signature.states and kind.is_on(first, signature.device):

@@ -13,6 +13,7 @@ from ._communicator import Communicator
 from ._errors import Error
 from ._host import to_numpy
 from ._kinds import Kind, MakeOutput
+from ._process import noting
 from ._side_streams import SideRuns, streamed_kinds
 from ._streamed import Streamed
 from ._types import Shape, as_names
@@ -74,7 +75,7 @@ class Context:
         if self._bound or self._made:
             self.unbind()
         inputs = self._signature.by_name(arrays, named) if arrays else named
-        return self._native.relaunch(inputs) or call(self._native, self._signature, inputs)
+        return call(self._native, self._signature, inputs)
 
     __call__ = run
 
@@ -157,7 +158,8 @@ class Context:
 
     def execute(self, stream: Any = None) -> None:
         """As `enqueue`, but it waits, and so can widen a tensor that outgrows float16."""
-        self._start(stream, waits=True)
+        with noting():
+            self._start(stream, waits=True)
 
     def _start(self, stream: Any, waits: bool) -> None:
         def start(make: MakeOutput, handle: int) -> Arrays:

@@ -66,7 +66,7 @@ class Engine:
         inputs = self._signature.by_name(arrays, named) if arrays else named
         context = self._take_context()
         try:
-            return context.relaunch(inputs) or call(context, self._signature, inputs)
+            return call(context, self._signature, inputs)
         finally:
             self._idle.append(context)
 

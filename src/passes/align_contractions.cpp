@@ -1,7 +1,5 @@
 // Tensor cores take sums whose terms come in aligned runs of 8, or of 16 bytes. A weight of 0 must
 // not meet an element that the convolution does not read: that might be infinite or NaN.
-#include <utility>
-
 #include "base/tensor.h"
 #include "ir/views.h"
 #include "passes/simplify.h"
@@ -16,63 +14,82 @@ bool is_short(Value operand) {
   return is_half(operand.element()) || is_quantized(operand.element());
 }
 
-/// Pads each spatial axis to `blocks` blocks of `strides` elements, moves the position within a
-/// block into the channels, and rounds those up with zeros.
-Value blocks_to_channels(Value x, const Dims& pad_before, const Dims& blocks,
-                         const Shape& strides) {
-  const int rank = length(blocks);
+/// How one spatial axis is cut. Blocks that are longer than the stride overlap.
+struct Blocks {
+  Dim count;
+  int64_t length, stride;
+
+  /// Of an axis that `split_into_blocks` takes.
+  Dim extent() const { return count * stride + (length != stride ? length : 0); }
+};
+
+Dims with_axis_as(Dims shape, int axis, const Dims& sizes) {
+  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
+  return shape;
+}
+
+/// With the axis as two: the block, and the position in it.
+Value split_into_blocks(Value x, int axis, const Blocks& blocks) {
+  const auto as = [&](const Dims& sizes) { return with_axis_as(x.shape(), axis, sizes); };
+  if (blocks.length == blocks.stride) return reshape(x, as({blocks.count, blocks.length}));
+  if (is_constant(x)) {  // a broadcast would not be folded
+    const Value starts = iota(x.graph(), blocks.count, 0, 2) * static_cast<double>(blocks.stride);
+    return gather(x, axis, {starts + iota(x.graph(), blocks.length, 1, 2)});
+  }
+  // Copies of the axis, end to end, are read as rows that are one longer. So each row starts one
+  // element later than the one before.
+  const Dim extent = blocks.extent();
+  const Value copies = broadcast_to(reshape(x, as({1, extent})), as({blocks.length + 1, extent}));
+  const Value line = slice(reshape(copies, as({(blocks.length + 1) * extent})), axis, 0,
+                           blocks.length * (extent + 1));
+  const Value rows = reshape(line, as({blocks.length, extent + 1}));
+  Shape steps(rows.rank(), 1);
+  steps[axis + 1] = blocks.stride;
+  Axes order = axis_range(0, rows.rank());
+  std::swap(order[axis], order[axis + 1]);
+  return transpose(
+      x.graph().add(op::Slice{Dims(rows.rank(), 0), steps, as({blocks.length, blocks.count})},
+                    {rows}),
+      order);
+}
+
+/// Pads each spatial axis to its blocks, moves the position within a block into the channels, and
+/// rounds those up with zeros.
+Value blocks_to_channels(Value x, const Dims& pad_before, const std::vector<Blocks>& cuts) {
   Dims before{0, 0};
   Dims after{0, 0};
-  Dims split{x.size(0), x.size(1)};
+  Dims shape{x.size(0), x.size(1)};
   Axes order{0, 1};
-  for (int axis = 0; axis < rank; ++axis) {
+  for (int axis = 0; axis < length(cuts); ++axis) {
     before.push_back(pad_before[axis]);
-    after.push_back(blocks[axis] * strides[axis] - pad_before[axis] - x.size(axis + 2));
-    split.insert(split.end(), {blocks[axis], strides[axis]});
+    after.push_back(cuts[axis].extent() - pad_before[axis] - x.size(axis + 2));
+    shape[1] = shape[1] * cuts[axis].length;
+    shape.push_back(cuts[axis].count);
     order.insert(order.begin() + 2 + axis, 3 + 2 * axis);
     order.push_back(2 + 2 * axis);
   }
   const Value zero = scalar(x, 0);
-  const Dim channels = x.size(1) * product(to_dims(strides));
-  const Value moved = transpose(reshape(pad(x, before, after, zero), split), order);
+  Value split = pad(x, before, after, zero);
+  for (int axis = 0; axis < length(cuts); ++axis)
+    split = split_into_blocks(split, 2 + 2 * axis, cuts[axis]);
   Dims extra(x.rank(), 0);
-  extra[1] = -channels % channel_multiple(x);
-  return pad(reshape(moved, concatenated({x.size(0), channels}, blocks)), Dims(x.rank(), 0), extra,
-             zero);
+  extra[1] = -shape[1] % channel_multiple(x);
+  return pad(reshape(transpose(split, order), shape), Dims(x.rank(), 0), extra, zero);
 }
 
-/// Moves the window's last axis into the channels: each column of the result holds all that one
-/// position of the window reads of a row.
-Value unfold_last_axis(Value value, ir::Window window) {
-  const Value x = value.operand(0);
-  const Value weights = value.operand(1);
-  const int last = x.rank() - 1;
-  const Dim taps = window.size.back();
-  const Dim columns = value.size(last);
-  Dims before(x.rank(), 0);
-  Dims after = before;
-  before[last] = std::exchange(window.pad_before.back(), 0);
-  after[last] = std::exchange(window.pad_after.back(), 0);
-  const Value index = iota(x.graph(), columns, 0, 2) *
-                          static_cast<double>(std::exchange(window.strides.back(), 1)) +
-                      iota(x.graph(), taps, 1, 2);
-  window.size.back() = 1;
-  const auto to_channels = [&](Value split) {
-    Dims shape = sublist(split.shape(), 0, x.rank());
-    shape[1] = shape[1] * taps;
-    const Value moved =
-        reshape(transpose(split, concatenated({0, 1, x.rank()}, axis_range(2, x.rank()))), shape);
-    Dims extra(x.rank(), 0);
-    extra[1] = -shape[1] % channel_multiple(x);
-    return pad(moved, Dims(x.rank(), 0), extra, scalar(x, 0));
-  };
-  const Value filters =
-      reshape(weights, concatenated(sublist(weights.shape(), 0, last), {1, taps}));
-  return value.graph().add(op::Conv{window},
-                           {to_channels(gather(pad(x, before, after, scalar(x, 0)), last, {index})),
-                            to_channels(filters)});
+/// Halves the weights that two overlapping blocks both hold.
+Value share_overlaps(Value weights, int axis, const Blocks& blocks) {
+  if (blocks.count == 1 || blocks.length <= blocks.stride) return weights;
+  std::vector<float> shares(weights.size(axis).offset(), 1);
+  for (int64_t block = 1; block < blocks.count.offset(); ++block)
+    std::fill_n(shares.begin() + block * blocks.stride, blocks.length - blocks.stride, 0.5F);
+  const Value along =
+      along_axis(constant(weights.graph(), Tensor({length(shares)}, shares)), axis, weights.rank());
+  const Value wide = widen(weights);
+  return cast(wide * cast(along, wide.element()), weights.element());
 }
 
+/// Space-to-depth, for a convolution over very few channels.
 Value widen_channels(Value value) {
   const auto* conv = value.as<op::Conv>();
   if (conv == nullptr || conv->groups != 1 ||
@@ -82,23 +99,28 @@ Value widen_channels(Value value) {
     return {};
   }
   const ir::Window& old = conv->window;
-  if (std::getenv("UNFOLD") && is_float(value.element()) &&
-      !always_divisible(old.size.back(), old.strides.back()))
-    return unfold_last_axis(value, old);
+  const auto sizes = to_constants(old.size);
+  if (!sizes || contains(*sizes, 0)) return {};
   const Dims none(old.rank(), 0);
   ir::Window window{{}, old.dilations, old.dilations, none, none};
-  Dims blocks;
-  Shape block = old.strides;
+  Value weights = value.operand(1);
+  std::vector<Blocks> of_input;
+  std::vector<Blocks> of_weights;
   for (int axis = 0; axis < old.rank(); ++axis) {
-    // The window would grow to whole blocks.
-    if (is_float(value.element()) && !always_divisible(old.size[axis], block[axis]))
-      std::swap(block[axis], window.strides[axis]);
-    window.size.push_back(ceil_div(old.size[axis], block[axis]));
-    blocks.push_back(max((value.size(axis + 2) - 1) * window.strides[axis] + window.size[axis], 0));
+    // A window of integers may grow to whole strides. One of floats is covered exactly.
+    const int64_t size = (*sizes)[axis];
+    const int64_t stride = old.strides[axis];
+    const bool is_exact = is_float(value.element());
+    const int64_t taps = is_exact ? std::max<int64_t>(size / stride, 1) : ceil_div(size, stride);
+    const int64_t block = is_exact ? size - (taps - 1) * stride : stride;
+    window.size.emplace_back(taps);
+    of_input.push_back({value.size(axis + 2) + taps - 1, block, stride});
+    of_weights.push_back({taps, block, stride});
+    weights = share_overlaps(weights, axis + 2, of_weights.back());
   }
   return value.graph().add(op::Conv{window},
-                           {blocks_to_channels(value.operand(0), old.pad_before, blocks, block),
-                            blocks_to_channels(value.operand(1), none, window.size, block)});
+                           {blocks_to_channels(value.operand(0), old.pad_before, of_input),
+                            blocks_to_channels(weights, none, of_weights)});
 }
 
 Value padded(Value x, int axis, Dim amount) {

@@ -72,6 +72,15 @@ bool below(Dim value, Dim limit) {
   return always_nonnegative(value) && always_at_most(value, limit - 1);
 }
 
+/// The same modulo a constant, with no coefficient above it.
+Dim with_small_coefficients(Dim value, int64_t modulus) {
+  std::vector<Term> terms = value.terms();
+  for (Term& term : terms) {
+    if (term.coefficient > modulus) term.coefficient %= modulus;
+  }
+  return Dim::sum(value.offset(), std::move(terms));
+}
+
 /// The greatest monomial that divides `term` and every term of `value`.
 Term common_factor(Term term, Dim value) {
   term.coefficient = std::gcd(term.coefficient, value.offset());
@@ -173,6 +182,9 @@ Dim operator%(Dim a, Dim b) {
   }
   if (const Atom* inner = atom_of_kind(rest, Kind::remainder)) {
     if (split(inner->b, b).rest == 0) return inner->a % b;
+  }
+  if (b.is_constant() && b.offset() > 0 && has_index(rest)) {
+    if (Dim small = with_small_coefficients(rest, b.offset()); below(small, b)) return small;
   }
   // The padding up to a multiple, (n - x % n) % n, in the form that cancels when x is added.
   if (const Atom* inner = atom_of_kind(-rest, Kind::remainder)) {

@@ -102,6 +102,11 @@ std::vector<Case> contraction_cases() {
         %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %s = add %c %b  %y = silu %s
         %z = conv %x %p [4,4] [4,4] [1,1] [0,0] [0,0] 1
         return "y" %y "z" %z)"},
+      {"stems_with_overlapping_blocks", R"(
+        size h 1 21 40
+        %x = input "x" f32[2,3,h,19]  %v = constant f32[32,3,3,3] ?  %w = constant f32[16,3,11,2] ?
+        %y = conv %x %v [3,3] [2,2] [1,1] [1,1] [1,1] 1  %z = conv %x %w [11,2] [4,3] [1,1] [5,0] [5,0] 1
+        return "y" %y "z" %z)"},
       {"odd_convolutions", R"(
         %x = input "x" f32[2,18,11,10]  %w = constant f32[15,6,3,2] ?  %v = input "v" f32[5,18,2,3]  %u = constant f32[36,1,3,3] ?
         %a = conv %x %w [3,2] [2,1] [1,3] [0,2] [1,1] 3  %b = conv %x %v [2,3] [1,1] [2,1] [1,0] [0,2] 1

@@ -234,7 +234,7 @@ def test_requests_must_agree_on_inputs_without_rows():
 
 
 def test_a_second_axis_that_counts_rows_is_not_joined(caplog):
-    assert safe_batch(build("y = Relu(x)", "float[n, n] x"), 8) == 1
+    assert safe_batch(build("t = Transpose(x)  y = Add(x, t)", "float[n, n] x"), 8) == 1
     assert 'input "x"' in caplog.text
 
 

@@ -22,7 +22,8 @@ class Server:
         found = []
         for child in self.process.children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                found += [child] if re.search("ServeReplica.*:replica", child.cmdline()[0]) else []
+                title = "".join(child.cmdline()[:1])  # one that is dying has none
+                found += [child] if re.search("ServeReplica.*:replica", title) else []
         return found
 
     def metric(self, name):

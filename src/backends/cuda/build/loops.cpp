@@ -71,11 +71,27 @@ std::vector<LoopShape> column_shapes(const Job& job, const loop::Program& progra
   return shapes;
 }
 
+/// Whether the innermost axis is short, and a load takes it apart by divisions. Those are constants
+/// in a thread that has the whole axis.
+bool divides_short_rows(const loop::Program& program) {
+  if (program.axes.empty() ||
+      (program.axes.back().extent != 16 && program.axes.back().extent != 32))
+    return false;
+  const Dim column = program.variable(length(program.axes) - 1);
+  return std::ranges::any_of(program.code, [&](const loop::Instruction& instruction) {
+    return instruction.kind == Kind::load && !linear_coefficient(instruction.position, column);
+  });
+}
+
 std::vector<LoopShape> shapes_for(const Job& job, const loop::Program& program) {
   const int lanes = choose_lanes(program);
-  if (!program.has(Kind::reduce))
-    return {
+  if (!program.has(Kind::reduce)) {
+    std::vector<LoopShape> shapes{
         {lanes, 1, program.count(false).max() / lanes > 256 * job.machine.processors ? 256 : 128}};
+    if (divides_short_rows(program))
+      find_or_add(shapes, LoopShape{static_cast<int>(program.axes.back().extent.offset()), 1, 128});
+    return shapes;
+  }
   return reduces_innermost(program) ? row_shapes(job, program, lanes)
                                     : column_shapes(job, program, lanes);
 }
