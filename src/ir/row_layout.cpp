@@ -206,7 +206,7 @@ class RowRules {
   }
 
   RowLayout operator()(const op::Attention& attention) const {
-    const RowLayout layout = common_values(operands_);
+    RowLayout layout = common_values(operands_);
     const Dim key_heads = sizes_.resolve(result_.operand(1).size(1));
     const bool is_in_heads =
         layout.axis == 1 && (key_heads == 1 || key_heads == sizes_.resolve(result_.size(1)));

@@ -190,10 +190,28 @@ Value merge_groups(Value value) {
                            {value.operand(0), reshape(concat(rows, 1), shape)});
 }
 
+/// Gives each of the groups that could not be joined channels of zeros.
+Value pad_groups(Value value) {
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || conv->groups == 1 || conv->window.rank() > 2 ||
+      value.operand(1).size(1) == 1 || !is_half(value.operand().element()))
+    return {};
+  const Value x = value.operand(0);
+  const Dim channels = value.operand(1).size(1);
+  const Dim extra = -channels % channel_multiple(x);
+  if (extra == 0) return {};
+  const Value groups =
+      padded(reshape(x, with_axis_as(x.shape(), 1, {conv->groups, channels})), 2, extra);
+  return rebuild(value,
+                 {reshape(groups, with_axis_as(x.shape(), 1, {conv->groups * (channels + extra)})),
+                  padded(value.operand(1), 1, extra)});
+}
+
 }  // namespace
 
 void align_contractions(Graph& graph) {
-  for (const auto rule : {widen_channels, pad_sum, merge_groups}) rewrite_and_simplify(graph, rule);
+  for (const auto rule : {widen_channels, pad_sum, merge_groups, pad_groups})
+    rewrite_and_simplify(graph, rule);
 }
 
 }  // namespace taut::passes

@@ -142,11 +142,12 @@ Value build_term(const BiasTerm& term, const Dims& heads) {
 }
 
 std::vector<MaskTerm> build_terms(const std::vector<BiasTerm>& terms, const Dims& heads) {
-  std::vector<MaskTerm> built;
-  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    built.push_back({build_term(*term, heads)});
-    if (term->condition) built.back().hidden_score = *scalar_of(term->value) * term->scale;
-  }
+  std::vector<MaskTerm> built = transformed(terms, [&](const BiasTerm& term) {
+    return MaskTerm{
+        build_term(term, heads),
+        term.condition ? std::optional(*scalar_of(term.value) * term.scale) : std::nullopt};
+  });
+  std::ranges::reverse(built);
   return built;
 }
 

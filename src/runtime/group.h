@@ -43,7 +43,7 @@ std::string disagreement_message(int rank);
 template <class BackendLaunch>
 class CollectiveKernel : public Kernel {
  public:
-  explicit CollectiveKernel(plan::CollectiveStep step) : step_(step) {}
+  explicit CollectiveKernel(plan::CollectiveStep step) : step_(std::move(step)) {}
 
   std::unique_ptr<Launch> prepare(const Bindings& sizes) const override {
     return std::make_unique<BackendLaunch>(

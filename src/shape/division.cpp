@@ -55,7 +55,7 @@ Split split(Dim value, Dim divisor) {
 
 /// For a size such as x - x % n + 1, whose remainder by n is plain once x % n is x - x / n * n.
 Split split_rounded(Dim value, Dim divisor) {
-  const Split parts = split(value, divisor);
+  Split parts = split(value, divisor);
   if (!divisor.is_constant() || has_index(value)) return parts;
   for (const Term& term : parts.rest.terms()) {
     const Atom* atom = term.factors.front();
@@ -156,7 +156,7 @@ std::optional<Dim> join_any_remainder(Dim value) {
   for (const Term& term : value.terms()) {
     for (const Atom* factor : term.factors) {
       if (factor->kind != Kind::remainder) continue;
-      if (const auto joined = join_remainder(value, term, factor)) return joined;
+      if (auto joined = join_remainder(value, term, factor)) return joined;
     }
   }
   return std::nullopt;

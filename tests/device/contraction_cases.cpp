@@ -107,6 +107,10 @@ std::vector<Case> contraction_cases() {
         %x = input "x" f32[2,3,h,19]  %v = constant f32[32,3,3,3] ?  %w = constant f32[16,3,11,2] ?
         %y = conv %x %v [3,3] [2,2] [1,1] [1,1] [1,1] 1  %z = conv %x %w [11,2] [4,3] [1,1] [5,0] [5,0] 1
         return "y" %y "z" %z)"},
+      {"narrow_groups_of_an_input", R"(
+        %x = input "x" f32[2,12,9,7]  %w = constant f32[8,3,3,3] ?
+        %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 4
+        return "y" %y)"},
       {"odd_convolutions", R"(
         %x = input "x" f32[2,18,11,10]  %w = constant f32[15,6,3,2] ?  %v = input "v" f32[5,18,2,3]  %u = constant f32[36,1,3,3] ?
         %a = conv %x %w [3,2] [2,1] [1,3] [0,2] [1,1] 3  %b = conv %x %v [2,3] [1,1] [2,1] [1,0] [0,2] 1

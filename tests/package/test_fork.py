@@ -12,7 +12,7 @@ from programs import call
 
 @pytest.fixture
 def run(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(taut.__file__).parent.parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(taut.__file__).parent.parent), prepend=":")
     program = Path(__file__).with_name("forks.py")
     return lambda *arguments: call(sys.executable, program, *arguments, timeout=300)
 

@@ -32,7 +32,8 @@ def allocated_bytes():
     return counts[4] + counts[7]  # in mappings of their own, and in the heaps
 
 
-def kept_by_each(step, count=40, warm_up=10):
+def kept_by_each(step, count=40, warm_up=30):
+    """NVRTC's own tables take some builds to settle."""
     for number in range(warm_up):
         step(number)
     before = allocated_bytes()

@@ -94,7 +94,7 @@ def attention_keeps_its_layout(x, _):
     return [mixed, mixed.transpose(1, 2).reshape(x.shape)]
 
 
-def a_shuffle_that_moves_nothing_still_copies(x, _):
+def a_shuffle_that_moves_nothing(x, _):
     return [torch.channel_shuffle(x[None], 1), torch.channel_shuffle(x[None], 2)]
 
 
@@ -124,7 +124,7 @@ FUNCTIONS = [
     views_of_what_pytorch_made,
     views_of_one_of_several_results,
     attention_keeps_its_layout,
-    a_shuffle_that_moves_nothing_still_copies,
+    a_shuffle_that_moves_nothing,
     give_an_input_other_memory,
     read_an_input_late_and_then_change_it,
 ]
@@ -184,7 +184,7 @@ def test_a_view_of_a_parameter_that_the_graph_changes_stays_one(device):
     with Record(), torch.no_grad():
         view = compiled(lambda: weight.add_(1).t())()
         weight += 1
-    assert view.tolist() == [[2, 2]] * 3
+        assert view.tolist() == [[2, 2]] * 3
 
 
 def test_a_returned_view_does_not_divide_the_plan(device):

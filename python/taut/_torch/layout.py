@@ -67,7 +67,9 @@ def split(c: Converter, x: Operand, sizes: Any, dim: int = 0) -> list[Value]:
 
 @converts("channel_shuffle")
 def shuffle_channels(c: Converter, x: Operand, groups: Any) -> Value:
-    """PyTorch's decomposition of it may return a view of `x`."""
+    """PyTorch's decomposition of it may return a view of `x`, where only CUDA's kernel does."""
+    moves_nothing = same([groups], [1]) or same([groups], [x.shape[1]])
+    expect(not (moves_nothing and x.like.is_cuda), "its result is a view of its operand")
     grouped = c.reshape(x, [x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
     return c.as_result(c.transpose(grouped, [0, 2, 1, *range(3, x.rank + 1)]))
 

@@ -23,7 +23,7 @@ class CollectiveLaunch : public Launch {
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> load_step(plan::CollectiveStep step) {
-  return std::make_unique<runtime::CollectiveKernel<CollectiveLaunch>>(step);
+  return std::make_unique<runtime::CollectiveKernel<CollectiveLaunch>>(std::move(step));
 }
 
 }  // namespace taut::cpu

@@ -112,14 +112,14 @@ class StandaloneLaunch : public Launch {
 };
 
 template <class Step>
-auto load(const Step& step) {
-  return std::make_unique<SimpleKernel<Step, StandaloneLaunch<Step>>>(step);
+auto load(Step step) {
+  return std::make_unique<SimpleKernel<Step, StandaloneLaunch<Step>>>(std::move(step));
 }
 
 }  // namespace
 
-std::unique_ptr<runtime::Kernel> load_step(SortStep step) { return load(step); }
-std::unique_ptr<runtime::Kernel> load_step(PrefixStep step) { return load(step); }
-std::unique_ptr<runtime::Kernel> load_step(ScatterStep step) { return load(step); }
+std::unique_ptr<runtime::Kernel> load_step(SortStep step) { return load(std::move(step)); }
+std::unique_ptr<runtime::Kernel> load_step(PrefixStep step) { return load(std::move(step)); }
+std::unique_ptr<runtime::Kernel> load_step(ScatterStep step) { return load(std::move(step)); }
 
 }  // namespace taut::cpu

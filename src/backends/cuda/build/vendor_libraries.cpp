@@ -64,6 +64,11 @@ Candidates offer_convolution(const Job& job, const loop::Convolution& conv) {
   if (!is_library_type(conv.type) || is_depthwise(job.contraction()) || conv.window.rank() > 3 ||
       may_be_empty)
     return {};
+  // It joins narrow groups by weights of zero, through which a NaN reaches other groups.
+  constexpr int64_t kNarrowestGroup = 32;
+  if (const auto own = as_gemm(job.contraction());
+      own && is_half(conv.type) && conv.groups > 1 && own->channels < kNarrowestGroup)
+    return {};
   // Only these need no compilation, which a new shape cannot wait for.
   codegen::EpilogueAbility fused{true, true, {Function::relu}};
   if (job.is_static())

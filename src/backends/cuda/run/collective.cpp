@@ -92,7 +92,7 @@ void enqueue_collective(const Transfer& transfer, const void* from, void* to, in
 }
 
 std::unique_ptr<runtime::Kernel> load_step(const Gpu& /*gpu*/, plan::CollectiveStep step) {
-  return std::make_unique<runtime::CollectiveKernel<CollectiveLaunch>>(step);
+  return std::make_unique<runtime::CollectiveKernel<CollectiveLaunch>>(std::move(step));
 }
 
 }  // namespace taut::cuda
