@@ -24,7 +24,7 @@ void mark_wide(Graph& graph, const std::unordered_map<Value, std::string>& reaso
     if (!marker) marker = graph.add(op::KeepWide{reasons.at(x)}, {x});
     return marker;
   };
-  // The rule sees the nodes that it adds no more, so a marker's own operand stays as it is.
+  // `rewrite` does not visit the nodes that the rule adds, so a marker keeps its own operand.
   graph.rewrite([&](Value value) {
     const Values operands = transformed(value.node().operands, marked_if_input);
     const bool is_marked = reasons.contains(value) && !operands.empty() && !is_view(value) &&

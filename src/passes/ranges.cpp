@@ -24,8 +24,7 @@ bool is_statistic(Value value) {
     return !is_half(source) && element_bytes(source) > 1;
   }
   return maps_any(value, {Function::exp, Function::power, Function::rsqrt}) ||
-         (value.is(Function::divide) && !is_constant(value.operand(1))) ||
-         (value.is(Function::multiply) && value.operand(0) == value.operand(1));
+         (value.is(Function::divide) && !is_constant(value.operand(1))) || is_square(value);
 }
 
 bool needs_exact_operands(Value value) {

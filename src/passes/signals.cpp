@@ -44,11 +44,11 @@ bool is_fourier_basis(const Rows& rows) {
          are_sinusoids({rows.tensor, rows.count / 2, 2 * rows.stride, rows.length, rows.step});
 }
 
+}  // namespace
+
 bool is_square(Value value) {
   return value.is(Function::multiply) && value.operand(0) == value.operand(1);
 }
-
-}  // namespace
 
 bool is_fourier_transform(Value value) {
   if (!ir::is_any<op::Dot, op::Conv>(value)) return false;

@@ -78,11 +78,12 @@ Widener::Code Widener::widest() {
 
 std::string describe_result(const plan::Program& program, const plan::Task& task) {
   const std::string nodes = join(transformed(task.origins, quote), ", ");
-  for (const int read : task.reads) {
-    const plan::Buffer& buffer = program.buffers[read];
-    if (task.multiplications == 0 && task.operations == "copy" && program.script.empty() &&
-        buffer.role == plan::Buffer::Role::input)
-      return "input " + quote(program.inputs[buffer.index].name);
+  if (task.multiplications == 0 && task.operations == "copy" && program.script.empty()) {
+    for (const int read : task.reads) {
+      const plan::Buffer& buffer = program.buffers[read];
+      if (buffer.role == plan::Buffer::Role::input)
+        return "input " + quote(program.inputs[buffer.index].name);
+    }
   }
   if (task.watchables.empty()) return nodes.empty() ? "an input" : "the result of " + nodes;
   return format("tensor {} (from {})", quote(task.watchables.front().name), nodes);
