@@ -221,17 +221,22 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
                                       const std::vector<plan::State>& states,
                                       const std::vector<PrecisionOverride>& forced) {
   using namespace passes;
+  const LayoutOptions layout = target.layout_options();
   const std::vector<Pass> pipeline{
       {"lower_quantization", with(lower_quantization, target.multiplies_float8())},
       {"decompose_composites",
        with(decompose_composites, [&](Value v) { return target.keeps(v); })},
       {"move_excitation_to_weights", move_excitation_to_weights, target.has_tensor_cores()},
+      {"move_batch_to_rows", move_batch_to_rows},
+      {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
       {"align_contractions", align_contractions, target.has_tensor_cores()},
       {"place_states", with(place_states, states)},
-      {"assign_layouts", with(assign_layouts, target.layout_options())},
+      {"assign_layouts", with(assign_layouts, layout)},
   };
   for (const Pass& pass : pipeline) run_pass(pass, graph);
-  const FusionGroups groups = partition(graph);
+  const FusionGroups groups = layout.computes_attention_bias
+                                  ? partition(graph, find_score_regions(graph))
+                                  : partition(graph);
   StorageTypes storage = choose_storage_types(graph, groups, half_type(precision), forced);
   if (target.takes_infinity_for_overflow()) move_checks_to_norms(groups, storage);
   auto fused = outline(graph, groups, storage);

@@ -217,14 +217,27 @@ std::optional<loop::Attention> as_attention(Value contraction) {
   const auto* attention = contraction.as<op::Attention>();
   if (attention == nullptr) return std::nullopt;
   const ir::Values& x = contraction.node().operands;
-  const auto operand = [&](int i) {
-    return i < length(x) ? strided_operand(x[i], x[i].shape()) : loop::Operand{};
-  };
-  return loop::Attention{
-      x[0].element(),   x[0].size(0),      x[0].size(1),      x[1].size(1),
-      x[0].size(2),     x[1].size(2),      x[0].size(3),      x[2].size(3),
-      operand(0),       operand(1),        operand(2),        operand(3),
-      attention->scale, attention->causal, attention->hiding, attention->unguarded};
+  const auto operand = [&](int i) { return strided_operand(x[i], x[i].shape()); };
+  const bool has_stored_bias = length(x) > op::Attention::kBias &&
+                               ir::is_any<op::Input>(view_base(x[op::Attention::kBias])) &&
+                               strides_of(x[op::Attention::kBias]);
+  return loop::Attention{.type = x[0].element(),
+                         .batch = x[0].size(0),
+                         .heads = x[0].size(1),
+                         .key_heads = x[1].size(1),
+                         .queries = x[0].size(2),
+                         .keys = x[1].size(2),
+                         .depth = x[0].size(3),
+                         .value_depth = x[2].size(3),
+                         .query = operand(0),
+                         .key = operand(1),
+                         .value = operand(2),
+                         .bias = has_stored_bias ? operand(op::Attention::kBias) : loop::Operand{},
+                         .scale = attention->scale,
+                         .causal = attention->causal,
+                         .hiding = attention->hiding,
+                         .unguarded = attention->unguarded,
+                         .cap = attention->cap};
 }
 
 std::optional<loop::PackedWeights> as_packed_weights(Value contraction) {

@@ -412,6 +412,12 @@ loop::Nest lower(const op::Fusion& fusion) {
 
 loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, true); }
 
+loop::Nest lower_element(Value operand, const Dims& index) {
+  Lowering lowering(operand.graph(), {}, false);
+  lowering.store(operand, ir::repeated_index(index, operand.shape()), -1, 0);
+  return lowering.take();
+}
+
 loop::Nest lower_unpacking(Value weights) { return lower_copy(weights, buffer_of(weights)); }
 
 loop::Nest lower_copy(Value operand, int buffer) {

@@ -22,6 +22,10 @@ loop::Nest lower(const ir::op::Fusion& fusion);
 /// What follows the contraction. Its axes are those of the contraction's result, in logical order.
 loop::Nest lower_epilogue(const ir::op::Fusion& fusion);
 
+/// Computes the element of an anchor's operand that is repeated to `index`, which is written in
+/// variables of the caller's. The last instruction is a store of it, to no buffer.
+loop::Nest lower_element(ir::Value operand, const Dims& index);
+
 /// Of a dot's packed weights, for the kernels that cannot read them as they are.
 loop::Nest lower_unpacking(ir::Value weights);
 

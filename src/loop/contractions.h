@@ -73,7 +73,8 @@ struct Convolution {
   TAUT_FIELDS(type, input, weights, input_shape, result_shape, window, groups)
 };
 
-/// The strides are those of the operation's four axes. The bias is float32.
+/// The strides are those of the operation's four axes. The bias is float32, and is absent where
+/// the kernel must compute it.
 struct Attention {
   DataType type = DataType::float32;
   Dim batch, heads, key_heads, queries, keys, depth, value_depth;
@@ -82,10 +83,11 @@ struct Attention {
   bool causal = false;
   double hiding = 0;
   bool unguarded = false;
+  double cap = 0;
 
   Dim heads_per_key() const { return heads == key_heads ? 1 : heads / key_heads; }
   TAUT_FIELDS(type, batch, heads, key_heads, queries, keys, depth, value_depth, query, key, value,
-              bias, scale, causal, hiding, unguarded)
+              bias, scale, causal, hiding, unguarded, cap)
 };
 
 }  // namespace taut::loop

@@ -66,6 +66,12 @@ bool decompose_composites(Graph& graph, const std::function<bool(Value)>& keeps)
 /// Where a pointwise convolution follows a scale for each image and channel, as in
 /// squeeze-and-excite, scales the weights rather than the far larger image.
 void move_excitation_to_weights(Graph& graph);
+/// Where a matmul's right operand repeats along a batch axis, makes that axis part of the rows, so
+/// that the operand is not copied.
+void move_batch_to_rows(Graph& graph);
+/// Gives attention with a mask the range of keys that each query sees, so that kernels can skip the
+/// rest. Attentions with the same mask share the ranges.
+void find_visible_keys(Graph& graph);
 /// Pads K to a multiple of 8 elements, or of 16 for 8-bit types, as tensor cores need. It also
 /// merges small convolution groups, and applies space-to-depth to an input with very few channels.
 void align_contractions(Graph& graph);
@@ -77,6 +83,8 @@ void place_states(Graph& graph, const std::vector<plan::State>& states);
 struct LayoutOptions {
   /// Whether the weights of a matmul are stored K-major, with the reduction axis innermost.
   bool transposes_weights = false;
+  /// Whether attention kernels compute their bias from its parts, rather than read it from memory.
+  bool computes_attention_bias = false;
 };
 
 /// Chooses how each value lies in memory: convolutions run channels-last, and their neighbours

@@ -10,7 +10,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 8;
+constexpr std::uint32_t kInterfaceVersion = 9;
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {

@@ -14,7 +14,8 @@ const CompositeRegistration<Attention> kAttention;
 }  // namespace
 
 Types Attention::infer(const Types& operands) const {
-  expect_count(operands, 3, 4);
+  expect_count(operands, kBias, kKeyEnd + 1);
+  expect_valid(length(operands) != kKeyEnd, "a range of keys needs both of its ends");
   const Dims& q = operands[0].shape;
   const Dims& k = operands[1].shape;
   const Dims& v = operands[2].shape;
@@ -25,10 +26,17 @@ Types Attention::infer(const Types& operands) const {
                    (v[1] == q[1] || always_divisible(q[1], v[1])),
                "query {}, key {} and value {} do not fit together", operands[0], k, v);
   const Type scores{compute_type(operands[0].element), {q[0], q[1], q[2], k[2]}};
-  if (operands.size() == 4) {
+  if (length(operands) > kBias) {
     expect_same_element(scores, operands[3]);
     expect_valid(operands[3].rank() == 4 && common_shape({scores, operands[3]}) == scores.shape,
                  "a bias of shape {} does not fit scores of shape {}", operands[3].shape,
+                 scores.shape);
+  }
+  for (int i = kFirstKey; i < length(operands); ++i) {
+    const Type rows{DataType::int32, {q[0], 1, q[2], 1}};
+    expect_same_element(rows, operands[i]);
+    expect_valid(common_shape({rows, operands[i]}) == rows.shape,
+                 "a range of keys of shape {} does not fit scores of shape {}", operands[i].shape,
                  scores.shape);
   }
   return {{scores.element, {q[0], q[1], q[2], v[3]}}};
@@ -40,8 +48,9 @@ Values Attention::decompose(const Values& operands) const {
   const Value value = repeat_heads(operands[2], query.size(1));
   Graph& graph = query.graph();
   Value scores = graph.add(Dot{}, {query, transpose_matrices(key)}) * scale;
-  if (operands.size() == 4) {
-    const Value bias = operands[3];
+  if (cap > 0) scores = map(Function::tanh, {scores / cap}) * cap;
+  if (length(operands) > kBias) {
+    const Value bias = operands[kBias];
     scores = scores + bias;
     if (hiding < 0) scores = select(less_equal(bias, scalar(bias, hiding)), bias, scores);
   }

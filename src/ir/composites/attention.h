@@ -8,6 +8,10 @@ namespace taut::ir::op {
 /// optional bias of the result's type that broadcasts to [B, H, S, T]. Each of the G heads serves
 /// H / G adjacent heads of Q. Under `causal`, query i sees the keys up to i + T - S. A row whose
 /// scores are all minus infinity gives zeros, or NaN if it is `unguarded`.
+///
+/// In a target, two int32 operands that broadcast to [B, 1, S, 1] may follow the bias: each query's
+/// first visible key, and the end of its visible keys. They only tell a kernel what it may skip,
+/// and an empty range tells it nothing.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   double scale = 1;
@@ -15,8 +19,15 @@ struct Attention {
   /// If negative: a bias of this or less replaces its score, as a select does.
   double hiding = 0;
   bool unguarded = false;
+  /// If positive, a soft cap: each scaled score x becomes cap * tanh(x / cap) before the bias.
+  double cap = 0;
   TAUT_FIELDS(scale, causal)
-  std::vector<Attribute> keywords() { return {{&hiding, "hiding"}, {&unguarded, "unguarded"}}; }
+  std::vector<Attribute> keywords() {
+    return {{&hiding, "hiding"}, {&unguarded, "unguarded"}, {&cap, "cap"}};
+  }
+
+  /// The positions of the optional operands.
+  static constexpr int kBias = 3, kFirstKey = 4, kKeyEnd = 5;
 
   Types infer(const Types& operands) const;
   Values decompose(const Values& operands) const;

@@ -39,8 +39,13 @@ struct FusionGroups {
   std::unordered_set<Value> wholes;  ///< The members that are stored as parts, and not computed.
 };
 
-/// Decides which nodes run together. The graph's layouts must have been assigned.
-FusionGroups partition(const Graph& graph);
+/// The nodes of attention biases that the attention kernels compute score by score, so that no
+/// tensor of queries by keys is stored only to be added.
+std::unordered_set<Value> find_score_regions(const Graph& graph);
+
+/// Decides which nodes run together. The graph's layouts must have been assigned. The values in
+/// `recomputed` join no group.
+FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed = {});
 
 /// What lies in memory, and how it gets there.
 struct StorageTypes {

@@ -55,7 +55,8 @@ struct Capacity {
 
 class Partitioner {
  public:
-  explicit Partitioner(const Graph& graph) : sole_users_(find_sole_users(graph)) {
+  Partitioner(const Graph& graph, const std::unordered_set<Value>& recomputed)
+      : recomputed_(recomputed), sole_users_(find_sole_users(graph)) {
     // States are overwritten last, when nothing needs their old contents.
     for (const bool overwrites : {false, true}) {
       for (const auto& node : graph.nodes()) {
@@ -78,7 +79,8 @@ class Partitioner {
     }
     const bool can_inline = may_inline(value, needs);
     const bool must_inline = is_view(value) || value.node().operands.empty() ||
-                             is_never_stored(value) || (can_inline && waits_for_user(value, needs));
+                             is_never_stored(value) || recomputed_.contains(value) ||
+                             (can_inline && waits_for_user(value, needs));
     if (!must_inline && join(value, needs)) return;
     if (must_inline || can_inline) {
       needs_[value] = needs;
@@ -233,13 +235,15 @@ class Partitioner {
         needs.size > kLargestInlined)
       return false;
     const Value user = sole_user(value);
-    if (!user || is_never_stored(user) || overwrites_state(user)) return false;
+    if (!user || is_never_stored(user) || recomputed_.contains(user) || overwrites_state(user))
+      return false;
     const Value pulled = reduced_axes(user) ? user.operand() : user;
     const bool repeated = optimum(pulled.type().count()) > 2 * optimum(value.type().count());
     const bool expands_for_pool = expands_operand(value) && ir::is_any<op::WindowReduce>(user);
     return (expands_for_pool || !is_anchor(user)) && !(repeated && needs.costly);
   }
 
+  const std::unordered_set<Value>& recomputed_;
   std::unordered_map<Value, Value> sole_users_;
   std::unordered_map<Value, Needs> needs_;
   std::vector<Capacity> capacities_;  ///< Of each group.
@@ -248,6 +252,8 @@ class Partitioner {
 
 }  // namespace
 
-FusionGroups partition(const Graph& graph) { return Partitioner(graph).take(); }
+FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed) {
+  return Partitioner(graph, recomputed).take();
+}
 
 }  // namespace taut::passes

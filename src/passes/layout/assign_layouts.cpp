@@ -134,7 +134,8 @@ class Layouts {
 
   Values attention_operands(Value attention) {
     Values operands = attention.node().operands;
-    for (int i = 0; i < length(operands); ++i) {
+    const int count = options_.computes_attention_bias ? op::Attention::kBias : length(operands);
+    for (int i = 0; i < count; ++i) {
       const bool fits =
           i < 3 ? has_contiguous_heads(operands[i]) : strides_of(operands[i]).has_value();
       operands[i] = readable(operands[i], fits, row_major(operands[i]));

@@ -51,21 +51,27 @@ struct Scores {
   Value dot;
   double scale = 1;
   std::vector<BiasTerm> terms = {};  ///< The last to be applied comes first.
+  double cap = 0;
 };
 
 std::optional<Scores> match_scores(Value value, Scores found, int depth) {
   value = skip_plumbing(value);
-  if (value.as<op::Dot>() != nullptr) return Scores{value, found.scale, found.terms};
+  if (value.as<op::Dot>() != nullptr) return Scores{value, found.scale, found.terms, found.cap};
   if (depth == 0 || value.as<op::Map>() == nullptr) return std::nullopt;
   const Values& x = value.node().operands;
   const auto through = [&](int position, double factor, const std::optional<BiasTerm>& term) {
     Scores next = found;
     next.scale *= factor;
     if (term) next.terms.push_back(*term);
-    return x[position].shape() == value.shape() ? match_scores(x[position], next, depth - 1)
-                                                : std::nullopt;
+    // Under a soft cap, only scales can be taken.
+    const bool fits = x[position].shape() == value.shape() && !(term && found.cap > 0);
+    return fits ? match_scores(x[position], next, depth - 1) : std::nullopt;
   };
 
+  if (value.is(Function::tanh) && found.cap == 0) {
+    found.cap = found.scale;
+    return through(0, 1, {});
+  }
   const double number = scalar_of(x.back()).value_or(0);
   if (value.is(Function::multiply) && number > 0) return through(0, number, {});
   if (value.is(Function::divide) && number > 0) return through(0, 1 / number, {});
@@ -184,7 +190,8 @@ Value recognize(Value value) {
     return near_miss(softmax, "it is not over the last axis");
   auto scores = match_scores(softmax.operand(), {}, kLongestScoreChain);
   if (!scores)
-    return near_miss(softmax, "its scores are not a matmul with constant scales, biases and masks");
+    return near_miss(softmax,
+                     "its scores are not a matmul with scales, a soft cap, biases and masks");
   if (!is_batched_alike(scores->dot) ||
       scores->dot.operand().element() != value.operand(1).element()) {
     return near_miss(softmax, "its two matmuls differ in batch or in type");
@@ -204,7 +211,7 @@ Value recognize(Value value) {
   const AttentionMask mask =
       combine_masks(build_terms(scores->terms, heads), query.size(-2), key.size(-2));
   if (mask.bias) operands.push_back(cast(mask.bias, value.element()));
-  const op::Attention attention{scores->scale, mask.causal, mask.hiding, !guarded};
+  const op::Attention attention{scores->scale, mask.causal, mask.hiding, !guarded, scores->cap};
   return reshape(value.graph().add(attention, operands), value.shape());
 }
 

@@ -1,4 +1,5 @@
 // Attention a few queries at a time, so that their scores stay in the cache.
+#include <cmath>
 #include <limits>
 
 #include "backends/cpu/run/product.h"
@@ -109,6 +110,9 @@ class AttentionLaunch : public Launch {
         attention_.causal ? std::clamp<int64_t>(query + 1 + keys_ - queries_, 0, keys_) : keys_;
     const auto scale = static_cast<float>(attention_.scale);
     for (int64_t key = 0; key < seen; ++key) scores[key] *= scale;
+    if (const auto cap = static_cast<float>(attention_.cap); cap > 0) {
+      for (int64_t key = 0; key < seen; ++key) scores[key] = cap * std::tanh(scores[key] / cap);
+    }
     if (attention_.bias.present()) {
       const auto* bias =
           static_cast<const float*>(bias_.row(call, DataType::float32, batch, head, query));

@@ -93,12 +93,14 @@ std::optional<int> Statements::contiguous_piece(const Instruction& instruction) 
 std::string Statements::load(const Instruction& instruction, bool is_vector) {
   const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt;
   const std::string buffer = source_.input(instruction.buffer, instruction.type);
-  const std::string address =
-      buffer + " + " + source_.expression(instruction.position - (piece ? lane_ : 0));
+  const bool is_weight = options_.movable_weights && source_.is_weight(instruction.buffer);
+  const bool is_delayed = !is_weight && !options_.movable_after.empty();
+  const std::string address = (is_delayed ? buffer + " + " + options_.movable_after : buffer) +
+                              " + " +
+                              source_.expression(instruction.position - (piece ? lane_ : 0));
   std::string call =
       format("load<{}, {}, {}>({}, {})", piece ? options_.lanes : 1, piece.value_or(1),
-             options_.movable_weights && source_.is_weight(instruction.buffer), address,
-             conditions_of(instruction));
+             is_weight || is_delayed, address, conditions_of(instruction));
   if (piece) return call;
   return is_vector ? per_lane(call + "[0]") : call + "[0]";
 }
@@ -128,7 +130,8 @@ std::string Statements::check(const Instruction& instruction, bool is_vector) co
                 value);
 }
 
-std::string Statements::value_of(const Instruction& instruction) {
+std::string Statements::value_of(int number) {
+  const Instruction& instruction = nest_.code[number];
   const auto operands = [&] {
     return join(transformed(instruction.operands, [&](int operand) { return lane_of(operand); }),
                 ", ");
@@ -146,7 +149,7 @@ std::string Statements::value_of(const Instruction& instruction) {
       return conditions_of(instruction);
     case Kind::lookup: {
       const std::string size = source_.expression(instruction.position.atom()->b);
-      return format("fault.check({}, {}, {})", lane_of(instruction.operands[0]), size,
+      return format("{}_check({}, {}, {})", names_[number], lane_of(instruction.operands[0]), size,
                     conditions_of(instruction));
     }
     case Kind::map:
@@ -179,8 +182,11 @@ void Statements::print(int instruction, const std::string& guard) {
   } else if (code.kind == Kind::load) {
     source_.line("  const auto {} = {};", names_[instruction], load(code, is_vector(instruction)));
   } else {
+    if (code.kind == Kind::lookup)
+      source_.line("  IndexCheck {}_check{{fault}};", names_[instruction]);
+    const std::string value = value_of(instruction);
     source_.line("  const auto {} = {};", names_[instruction],
-                 is_vector(instruction) ? per_lane(value_of(code)) : value_of(code));
+                 is_vector(instruction) ? per_lane(value) : value);
   }
 }
 

@@ -19,6 +19,8 @@ class Statements {
     bool reduces_lanes = false;
     /// Whether the compiler may share and move the loads of weights.
     bool movable_weights = false;
+    /// If given, it may do so with every load, but not before this variable, which is 0, is known.
+    std::string movable_after = {};
   };
 
   Statements(KernelSource& source, const loop::Nest& nest, const Options& options);
@@ -39,7 +41,7 @@ class Statements {
   std::string lane_of(int instruction) const;
 
  private:
-  std::string value_of(const loop::Instruction& instruction);
+  std::string value_of(int number);
   std::string conditions_of(const loop::Instruction& instruction);
   std::string load(const loop::Instruction& instruction, bool is_vector);
   std::string store(const loop::Instruction& instruction, bool is_vector);

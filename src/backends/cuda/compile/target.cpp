@@ -53,7 +53,9 @@ class CudaTarget : public builder::Target {
                   builder::module_digest("cuda_build"));
   }
 
-  passes::LayoutOptions layout_options() const override { return {.transposes_weights = true}; }
+  passes::LayoutOptions layout_options() const override {
+    return {.transposes_weights = true, .computes_attention_bias = true};
+  }
   bool has_tensor_cores() const override { return true; }
   bool takes_infinity_for_overflow() const override { return true; }
   bool multiplies_float8() const override { return target_.architecture.has.fp8; }

@@ -44,24 +44,39 @@ TAUT_DEVICE Lanes<u32, 4> load_matrices(u32 address) {
   return r;
 }
 
-/// d[16 x 8] += a[16 x 16] * b[16 x 8]. d[2h + e] is row lane / 4 + 8h, column 2 * (lane % 4) + e.
-template <class Half>
+TAUT_DEVICE u32 load_word(u32 address) {
+  u32 word;
+  asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
+  return word;
+}
+
+/// Takes and gives a float's bits. Tensor cores would cut the digits off instead.
+TAUT_DEVICE u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
+  return bits;
+}
+
+/// d[16 x 8] += a[16 x K] * b[K x 8], where K is 32 bytes and f32 stands for tf32. d[2h + e] is row
+/// lane / 4 + 8h, column 2 * (lane % 4) + e.
+template <class Float>
 TAUT_DEVICE void mma(float* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
-#define TAUT_MMA(TYPE)                                       \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE \
-      ".f32 {%0, %1, %2, %3},"                               \
-      " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"       \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])       \
+#define TAUT_MMA(K, TYPE)                                        \
+  asm("mma.sync.aligned.m16n8k" #K ".row.col.f32." TYPE "." TYPE \
+      ".f32 {%0, %1, %2, %3},"                                   \
+      " {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])           \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-  if constexpr (kSame<Half, f16>) {
-    TAUT_MMA("f16");
+  if constexpr (kSame<Float, f16>) {
+    TAUT_MMA(16, "f16");
+  } else if constexpr (kSame<Float, bf16>) {
+    TAUT_MMA(16, "bf16");
   } else {
-    TAUT_MMA("bf16");
+    TAUT_MMA(8, "tf32");
   }
 #undef TAUT_MMA
 }
 
-/// The same over 32 bytes of K, for `a` of any type. With integers, `b` is signed. 8-bit floats
+/// The same for `a` of any type. With integers, `b` is signed. 8-bit floats
 /// need a GPU with fp8.
 template <class A, class Accumulator>
 TAUT_DEVICE void mma_of(Accumulator* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {

@@ -153,13 +153,24 @@ struct DependentLaunch {
 struct FaultReporter {
   int* word;
   i64 tag;
+};
+
+/// Reports an index that is out of range only when it ends, since no load can move above a store.
+struct IndexCheck {
+  const FaultReporter& fault;
+  bool has_failed = false;
 
   /// An index that counts from the end if it is negative. One out of range gives 0, which is safe.
   template <class Index>
-  TAUT_DEVICE Index check(i64 index, Index size, bool matters) const {
-    if (index >= -size && index < size) return static_cast<Index>(index < 0 ? index + size : index);
-    if (matters) *word = static_cast<int>(tag);
-    return 0;
+  TAUT_DEVICE Index operator()(i64 index, Index size, bool matters) {
+    const u64 position = index < 0 ? index + size : index;
+    const bool is_inside = position < static_cast<u64>(size);
+    has_failed |= matters && !is_inside;
+    return is_inside ? static_cast<Index>(position) : 0;
+  }
+
+  TAUT_DEVICE ~IndexCheck() {
+    if (has_failed) *fault.word = static_cast<int>(fault.tag);
   }
 };
 

@@ -20,7 +20,7 @@ class GeneratedKernel : public runtime::Kernel {
     TAUT_CU(cuModuleGetFunction, &function_, module, step_.name.c_str());
     TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             step_.shared_bytes);
-    if (!step_.tensor_maps.empty()) {  // TMA bypasses L1
+    if (!step_.tensor_maps.empty() && !step_.needs_l1) {  // TMA bypasses L1
       TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
               CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
     }

@@ -46,7 +46,7 @@ Value Attending::result() const {
   const Value k = with_size(with_size(key, 0, query.size(0), rule), 3, query.size(3), rule);
   const Value v = with_size(with_size(with_size(value, 0, query.size(0), rule), 1, k.size(1), rule),
                             2, k.size(2), rule);
-  if (cap != 0 || v.element() != query.element() || scale < 0)
+  if (cap < 0 || v.element() != query.element() || scale < 0)
     return cast(matmul(cast(stages().back(), v.element()), repeat_heads(v, query.size(1))),
                 query.element());
 
@@ -62,8 +62,8 @@ Value Attending::result() const {
     }
     operands.push_back(fitted);
   }
-  return cast(query.graph().add(ir::op::Attention{scale_of(*this), causal}, operands),
-              query.element());
+  const ir::op::Attention attention{.scale = scale_of(*this), .causal = causal, .cap = cap};
+  return cast(query.graph().add(attention, operands), query.element());
 }
 
 Values Attending::stages() const {

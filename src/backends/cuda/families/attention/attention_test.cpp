@@ -17,25 +17,25 @@ const bool kRegistered = register_cases({
         %v5 = slice %t [2,0,0,0,0] [1,1,1,1,1] [1,b,2,s,64]  %v = reshape %v5 [b,2,s,64]
         %y = attention %q %k %v %bias 0.5 false
         return "y" %y)",
-     .precisions = {fp32, fp16, bf16},
-     .families = {takes("attention/wgmma", kHopper, {fp16, bf16}),
-                  takes("attention/mma", kGpus, {fp16, bf16}),
-                  takes("attention/scalar", kGpus, {fp32}), takes("attention", kCpu),
-                  declines("attention/mma", "it takes 16-bit floats, not float32", kGpus, {fp32})}},
+     .precisions = {fp32, tf32, fp16, bf16},
+     .families = {takes("attention/wgmma", kHopper, {fp16, bf16}), takes("attention/mma", kGpus),
+                  takes("attention", kCpu),
+                  declines("attention/wgmma", "it takes 16-bit floats, not float32", kHopper,
+                           {fp32})}},
     {.name = "causal_attention",
      .graph = R"(
         %q = input "q" f32[2,3,150,32]  %k = input "k" f32[2,3,150,32]  %v = input "v" f32[2,3,150,32]
         %y = attention %q %k %v 0.7 true
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus, {fp16}),
-                  takes("attention/scalar", kGpus, {fp32}), takes("vendor/cudnn", kGpus, {fp16})}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus),
+                  takes("vendor/cudnn", kGpus, {fp16})}},
     {.name = "attention_over_a_cache",
      .graph = R"(
         size s 1 3 70  size t 0 131 140
         %q = input "q" f32[1,2,s,128]  %k = input "k" f32[1,2,t,128]  %v = input "v" f32[1,2,t,128]
         %y = attention %q %k %v 0.3 true
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus, {fp16}), takes("attention/scalar", kGpus, {fp32}),
+     .families = {takes("attention/mma", kGpus),
                   declines("attention/wgmma",
                            "the number of keys, t, may be 0, which TMA does not take", kHopper,
                            {fp16})}},
@@ -44,16 +44,15 @@ const bool kRegistered = register_cases({
         %q = input "q" f32[2,2,19,40]  %k = input "k" f32[2,2,70,40]  %v = input "v" f32[2,2,70,24]  %bias = input "bias" f32[1,2,19,70]
         %a = attention %q %k %v %bias 0.5 false  %y = tanh %a
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus, {fp16}), takes("attention/scalar", kGpus, {fp32}),
-                  declines("attention/wgmma", "the values' head size 24 is not a multiple of 32",
-                           kHopper, {fp16})}},
+     .families = {takes("attention/mma", kGpus, {fp16}),
+                  takes("attention/wgmma", kHopper, {fp16})}},
     {.name = "attention_with_hidden_rows",
      .graph = R"(
         %q = input "q" f32[2,1,20,16]  %k = input "k" f32[2,1,9,16]  %m = input "m" bool[2,1,20,1]
         %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %bias = select %m %zero %none
         %y = attention %q %k %k %bias 1 false
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus, {fp16}), takes("attention/scalar", kGpus, {fp32})}},
+     .families = {takes("attention/mma", kGpus)}},
     {.name = "attention_with_selects",
      .graph = R"(
         %q = input "q" f32[3,2,70,32]  %k = input "k" f32[3,2,90,32]  %v = input "v" f32[3,2,90,32]
@@ -64,8 +63,7 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %v %by_key 0.5 true hiding -5e6
         %z = attention %q %k %v %by_row 0.5 false hiding -1e30 unguarded
         return "x" %x "y" %y "z" %z)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus, {fp16}),
-                  takes("attention/scalar", kGpus, {fp32})}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
     {.name = "heads_of_96",
      .graph = R"(
         %q = input "q" f32[1,2,70,80]  %k = input "k" f32[1,2,150,80]  %v = input "v" f32[1,2,150,96]
@@ -80,8 +78,7 @@ const bool kRegistered = register_cases({
         %q = input "q" f32[2,6,s,128]  %k = input "k" f32[2,2,s,128]  %v = input "v" f32[2,2,s,128]
         %y = attention %q %k %v 0.3 true
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus, {fp16}),
-                  takes("attention/scalar", kGpus, {fp32})}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
     {.name = "many_tiles_with_a_mask",
      .graph = R"(
         %q = input "q" f32[30,5,200,32]  %k = input "k" f32[30,1,270,32]  %m = input "m" bool[30,1,1,70]
@@ -105,10 +102,38 @@ const bool kRegistered = register_cases({
         %x = attention %q %k %v 0.5 false  %y = attention %a %a %a 0.1 false  %z = attention %b %b %b 0.1 true
         return "x" %x "y" %y "z" %z)",
      .families = {takes("attention/mma", kGpus, {fp16}), takes("attention/scalar", kGpus),
-                  declines("attention/mma", "the head sizes 13 and 7 must be multiples of 8", kGpus,
-                           {fp16}),
-                  declines("attention/wgmma", "the head size 256 is more than 128",
-                           kHopper, {fp16})}},
+                  takes("attention/wgmma", kHopper, {fp16}),
+                  declines("attention/mma", "the head sizes 13 and 7 must be multiples of 8",
+                           kGpus)}},
+    {.name = "decomposed_position_bias",
+     .graph = R"(
+        %q = input "q" f32[2,3,192,32]  %k = input "k" f32[2,3,192,32]
+        %rows = input "rows" f32[2,3,192,12,1]  %columns = input "columns" f32[2,3,192,1,16]
+        %sum = add %rows %columns  %bias = reshape %sum [2,3,192,192]
+        %y = attention %q %k %k %bias 0.5 false
+        return "y" %y)",
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+    {.name = "relative_positions_under_a_soft_cap",
+     .graph = R"(
+        size s 1 37 75
+        %q = input "q" f32[1,2,s,16]  %k = input "k" f32[1,2,s,16]  %table = input "table" f32[2,9]
+        %i = iota s  %row = reshape %i [s,1]  %key = reshape %i [1,s]  %distance = subtract %row %key
+        %far = constant i64[] [8]  %size = abs %distance  %bucket = min %size %far
+        %picked = gather %table %bucket 1  %bias = reshape %picked [1,2,s,s]
+        %y = attention %q %k %k %bias 1 false cap 1.5
+        return "y" %y)",
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+    {.name = "sliding_window",
+     .graph = R"(
+        %q = input "q" f32[1,9,700,8]  %k = input "k" f32[1,1,700,8]  %m = input "m" bool[1,1,700,1]
+        %i = iota 700  %row = reshape %i [1,1,700,1]  %key = reshape %i [1,1,1,700]
+        %distance = subtract %row %key  %width = constant i64[] [90]  %size = abs %distance  %near = less %size %width
+        %late = constant i64[] [200]  %is_late = less %late %row  %sees = bit_or %m %is_late  %visible = bit_and %near %sees
+        %zero = constant f32[] [0]  %low = constant f32[] [-3.4028235e38]  %bias = select %visible %zero %low
+        %y = attention %q %k %k %bias 0.5 false
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("attention/wgmma", kHopper), takes("attention/mma", kGpus)}},
 });
 
 }  // namespace

@@ -6,10 +6,14 @@
 namespace taut::cuda {
 namespace {
 
-/// As the kernel lays it out: the queries, and two stages of keys, values and biases.
+/// As the kernel lays it out: the queries, two stages of keys, values and biases, and the range of
+/// keys.
 int mma_shared_bytes(const AttentionOperands& operands, const AttentionTiling& tiling) {
-  const auto pitch = [&](int width) { return static_cast<int>(2 * round_up(width, 16) + 16); };
-  return tiling.block_rows() * pitch(operands.depth()) +
+  const auto pitch = [&](int width) {
+    return static_cast<int>(round_up(int64_t{width} * element_bytes(operands.attention.type), 32) +
+                            16);
+  };
+  return 8 + tiling.block_rows() * pitch(operands.depth()) +
          2 * tiling.block_keys * (pitch(operands.depth()) + pitch(operands.value_depth()) + 4);
 }
 
@@ -18,6 +22,9 @@ plan::Variant make_mma_attention(const KernelRequest& request, const AttentionOp
   KernelSource source =
       operands.source(request, "backends/cuda/families/attention/mma_attention.cuh");
   tiling.write(source);
+  const bool is_true_float32 =
+      !is_half(operands.attention.type) && request.target.precision != Precision::tf32;
+  source.constant("kIsTrueFloat32", is_true_float32);
   const KernelStep launch{.name = "taut_attention",
                           .blocks = operands.tiles(tiling.block_rows()),
                           .threads = 32 * tiling.warps,
@@ -25,18 +32,20 @@ plan::Variant make_mma_attention(const KernelRequest& request, const AttentionOp
   const KernelStep step = source.compile(launch, "mma_attention(problem)");
   const std::string name = format("mma attention, {} warps of {} queries by {} keys ", tiling.warps,
                                   tiling.warp_rows, tiling.block_keys);
-  return with_tail(request, name, estimated_step(request, step, tensor_core_cost(request, 0.4)),
-                   operands.split);
+  return with_tail(
+      request, name,
+      estimated_step(request, step, tensor_core_cost(request, is_true_float32 ? 0.15 : 0.4)),
+      operands.split);
 }
 
-/// The first always fits. The others take more queries where the device is full anyway, and more
-/// keys where it is not.
-std::vector<AttentionTiling> shortlist_tilings(const KernelRequest& request,
-                                               const AttentionOperands& operands) {
-  const int depth = std::max(operands.depth(), operands.value_depth());
-  if (depth > 128) return {{.warps = 4, .warp_rows = 16, .block_keys = 32}};
+/// The first is the likeliest. The others take more queries where the device is full anyway, and
+/// more keys where it is not.
+std::vector<AttentionTiling> half_tilings(int depth, bool fills_device) {
+  if (depth > 128)
+    return {{.warps = 4, .warp_rows = 16, .block_keys = 32},
+            {.warps = 2, .warp_rows = 16, .block_keys = 32}};
   std::vector<AttentionTiling> tilings{{.warps = 4, .warp_rows = 16, .block_keys = 64}};
-  if (request.sampled(operands.tiles(64)) >= 2 * request.target.sm_count) {
+  if (fills_device) {
     tilings.push_back({.warps = 4, .warp_rows = 32, .block_keys = 64});
     tilings.push_back({.warps = 4, .warp_rows = 32, .block_keys = 32});
   } else {
@@ -44,11 +53,16 @@ std::vector<AttentionTiling> shortlist_tilings(const KernelRequest& request,
     tilings.push_back({.warps = 2, .warp_rows = 16, .block_keys = 128});
   }
   std::erase_if(tilings, [&](const AttentionTiling& tiling) {
-    const int registers = tiling.warp_rows / 16 * (tiling.block_keys / 2 + depth * 3 / 4);
-    return registers > 176 ||
-           mma_shared_bytes(operands, tiling) > request.target.shared_bytes_per_block();
+    return tiling.warp_rows / 16 * (tiling.block_keys / 2 + depth * 3 / 4) > 176;  // registers
   });
   return tilings;
+}
+
+std::vector<AttentionTiling> float_tilings(int depth, bool fills_device) {
+  const AttentionTiling usual{.warps = 4, .warp_rows = 16, .block_keys = 32};
+  if (depth > 80) return {usual, {.warps = 4, .warp_rows = 16, .block_keys = 16}};
+  if (fills_device) return {{.warps = 4, .warp_rows = 32, .block_keys = 32}, usual};
+  return {usual, {.warps = 2, .warp_rows = 16, .block_keys = 64}};
 }
 
 OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
@@ -56,7 +70,19 @@ OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
   if (!architecture.has.cp_async) return decline("{} has no cp.async", architecture.name());
   const AttentionOperands operands(request);
   if (const auto declined = operands.why_no_tensor_cores()) return *declined;
-  return transformed(shortlist_tilings(request, operands), [&](const AttentionTiling& tiling) {
+  const int depth = std::max(operands.depth(), operands.value_depth());
+  const bool fills_device = request.sampled(operands.tiles(64)) >= 2 * request.target.sm_count;
+  std::vector<AttentionTiling> tilings = is_half(operands.attention.type)
+                                             ? half_tilings(depth, fills_device)
+                                             : float_tilings(depth, fills_device);
+  std::erase_if(tilings, [&](const AttentionTiling& tiling) {
+    return mma_shared_bytes(operands, tiling) > request.target.shared_bytes_per_block();
+  });
+  if (tilings.empty()) {
+    return decline("no tile for heads of {} and {} fits in an SM", operands.depth(),
+                   operands.value_depth());
+  }
+  return transformed(tilings, [&](const AttentionTiling& tiling) {
     return Candidate{[=] { return make_mma_attention(request, operands, tiling); }};
   });
 }

@@ -25,21 +25,19 @@ struct OnlineSoftmax {
                           const float* key_bias, Scores& scores, bool biased = P::kHasBias) {
     const int row = first_row + threadIdx.x % 32 / 4;
     const int pair = threadIdx.x % 4 * 2;
-    const float scale = p.scale() * fn::kLog2E;
+    const float scale = score_scale(p);
     // Without a bias the scale waits, and shares one instruction with the shift.
     const float late_scale = biased ? 1 : scale;
-    if (P::kHasBias && biased) {
 #pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        const int column = i / 4 * 8 + pair + i % 2;
-        const float bias = P::kBiasIsPerKey
-                               ? key_bias[column]
-                               : bias_in_base_2(p.bias(
-                                     block.batch, block.head,
-                                     ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
-                                     ::min(first_key + column, static_cast<int>(p.keys()) - 1)));
-        scores[i] = biased_score<P>(scores[i], scale, bias);
+    for (float& score : scores) score = capped_score(p, score);
+    if constexpr (P::kBiasIsPerKey) {
+      if (biased) {
+#pragma unroll
+        for (int i = 0; i < kKeys / 2; ++i)
+          scores[i] = biased_score<P>(scores[i], scale, key_bias[i / 4 * 8 + pair + i % 2]);
       }
+    } else if constexpr (P::kHasBias) {
+      add_biases(p, block, row, first_key + pair, scores);
     }
     const bool may_be_cut = P::kCausal || p.keys() % kKeys != 0 || p.keys() == 0;
     if (may_be_cut && first_key + kKeys > block.visible_keys(p, first_row)) {
@@ -71,6 +69,27 @@ struct OnlineSoftmax {
         sum[i % 2] += score;
       }
       total[h] = sum[0] + sum[1];
+    }
+  }
+
+  /// Runs the score region for this thread's scores, which start at (row, key). Past an edge, it is
+  /// given the last query or key, so that its loads are safe.
+  template <class Block>
+  TAUT_DEVICE static void add_biases(const P& p, const Block& block, int row, u32 key,
+                                     Scores& scores) {
+    constexpr int kLanes = P::kBiasLanes;
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; i += kLanes) {
+      u32 vector = key / kLanes + (i / 4 * 8 + i % 2) / kLanes;
+      if (!P::kHasFixedKeys || p.keys() % kKeys != 0)
+        vector = ::min(vector, static_cast<u32>(p.keys()) / kLanes - 1);
+      const auto biases = p.biases(block.batch, block.head,
+                                   ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
+                                   vector, block.zero);
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane)
+        scores[i + lane] =
+            biased_score<P>(scores[i + lane], score_scale(p), bias_in_base_2(biases[lane]));
     }
   }
 

@@ -9,17 +9,20 @@ namespace taut::cuda {
 struct AttentionOperands {
   loop::Attention attention;
   codegen::SplitEpilogue split;
+  ir::Values optional;  ///< The operands after the values.
 
   explicit AttentionOperands(const KernelRequest& request);
 
   int depth() const { return static_cast<int>(attention.depth.offset()); }
   int value_depth() const { return static_cast<int>(attention.value_depth.offset()); }
+  /// Whether it has a bias that differs between queries, and so is computed score by score.
+  bool has_score_region() const;
   /// The tiles of `rows` queries.
   Dim tiles(int rows) const {
     return attention.batch * attention.heads * ceil_div(attention.queries, rows);
   }
 
-  /// Nothing if the type and the head sizes suit the tensor cores.
+  /// Nothing if the head sizes suit the tensor cores.
   std::optional<Declined> why_no_tensor_cores() const;
   /// With the members of the concept AttentionProblem.
   KernelSource source(const KernelRequest& request, const std::string& header) const;

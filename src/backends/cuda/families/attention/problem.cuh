@@ -13,17 +13,24 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   typename P::Result;
   P::kDepth, P::kValueDepth;  // the head sizes of the queries and keys, and of the values
   p.batch(), p.heads(), p.queries(), p.keys();
-  p.key_head(i);  // differs from the head in grouped-query attention
+  P::kHasFixedKeys;  // whether their number is a constant
+  p.key_head(i);     // differs from the head in grouped-query attention
   // The address of a row, by (batch, head, position).
   p.query(i, i, i), p.key(i, i, i), p.value(i, i, i), p.result(i, i, i);
   p.scale();
+  P::kCap;            // the soft cap, or 0
   p.result_factor();  // quantizes the result, or is 1
 
   P::kCausal;
   P::kHasBias, P::kBiasIsPerKey;
   p.bias(i, i, i, i);  // by (batch, head, query, key)
-  P::kHiding;          // if negative, a bias at or below it masks its score
-  P::kUnguarded;       // whether a wholly masked row gives NaN rather than zeros
+  // The same for kBiasLanes adjacent keys, by (batch, head, query, key / kBiasLanes, zero). The
+  // compiler may share and move its loads, but not before it knows the zero.
+  requires !P::kHasBias || P::kBiasIsPerKey || requires { p.biases(i, i, i, i, i), P::kBiasLanes; };
+  // The keys that the bias leaves visible, by (batch, query). An empty range stands for all.
+  requires !P::kHasKeyRange || requires { p.first_key(i, i), p.key_end(i, i); };
+  P::kHiding;     // if negative, a bias at or below it masks its score
+  P::kUnguarded;  // whether a wholly masked row gives NaN rather than zeros
 };
 
 /// For the kernels in which each warp takes kWarpRows queries, and kBlockKeys keys at a time.
@@ -41,6 +48,25 @@ TAUT_DEVICE float bias_in_base_2(float bias) {
 /// What to subtract from a row's scores. A row that has seen only minus infinity stays at zero.
 TAUT_DEVICE float row_shift(float largest) { return largest == -infinity() ? 0 : largest; }
 
+/// A raw score under the soft cap, if there is one. `score_scale` then takes it to base 2.
+template <class Problem>
+TAUT_DEVICE float capped_score(const Problem& p, float score) {
+  if constexpr (Problem::kCap > 0) {
+    score *= p.scale() / Problem::kCap;
+    if constexpr (kIsHalf<typename Problem::Element>) {
+      asm("tanh.approx.f32 %0, %0;" : "+f"(score));  // about as exact as the operands
+    } else {
+      score = fn::tanh(score);
+    }
+  }
+  return score;
+}
+
+template <class Problem>
+TAUT_DEVICE float score_scale(const Problem& p) {
+  return (Problem::kCap > 0 ? Problem::kCap : p.scale()) * fn::kLog2E;
+}
+
 /// `bias` is in base 2. One that masks takes the place of the score, even of a NaN.
 template <class Problem>
 TAUT_DEVICE float biased_score(float score, float scale, float bias) {
@@ -55,11 +81,23 @@ TAUT_DEVICE float row_scale(const Problem& p, float total) {
   return total == 0 && (!Problem::kUnguarded || p.keys() == 0) ? 0 : 1 / total;
 }
 
+/// The keys that one block goes through.
+struct KeyRange {
+  int first_block, end;
+};
+
 /// The queries of one block, and the keys that they see.
 template <class Problem, int kBlockRows>
 struct QueryBlock {
+  /// Whether one warp passes the range of keys to the others, through shared memory.
+  static constexpr bool kSharesRange =
+      Problem::kHasKeyRange || (Problem::kHasBias && !Problem::kBiasIsPerKey);
+
   typename Problem::Index batch;
-  int head, first_row, key_end;
+  int head, first_row;
+  int first_key = 0, key_end;
+  /// Once it comes from shared memory, it keeps the bias's loads behind the wait for their data.
+  int zero = 0;
 
   TAUT_DEVICE explicit QueryBlock(const Problem& p, u32 index = blockIdx.x) {
     const u32 blocks = (p.queries() + kBlockRows - 1) / kBlockRows;
@@ -70,6 +108,35 @@ struct QueryBlock {
     batch = matrix / static_cast<u32>(p.heads());
     head = matrix % static_cast<u32>(p.heads());
     key_end = ::max(0, visible_keys(p, first_row + kBlockRows - 1));
+  }
+
+  /// Leaves out the blocks of keys that the bias hides from all the queries. A whole warp runs it.
+  TAUT_DEVICE KeyRange find_range(const Problem& p, int block_keys) const {
+    if constexpr (Problem::kHasKeyRange) {
+      int first = key_end;
+      int end = 0;
+#pragma unroll
+      for (int i = 0; i < kBlockRows; i += 32) {
+        const int row =
+            ::min(first_row + ::min(i + static_cast<int>(threadIdx.x % 32), kBlockRows - 1),
+                  static_cast<int>(p.queries()) - 1);
+        const int own_first = p.first_key(batch, row);
+        const int own_end = p.key_end(batch, row);
+        first = ::min(first, own_first < own_end ? own_first : 0);
+        end = ::max(end, own_first < own_end ? own_end : key_end);
+      }
+      end = ::min(__reduce_max_sync(~0U, end), key_end);
+      return {::max(::min(__reduce_min_sync(~0U, first), end - 1), 0) / block_keys, end};
+    }
+    return {0, key_end};
+  }
+
+  TAUT_DEVICE void take_range(KeyRange range, int block_keys) {
+    zero = range.first_block >> 31;
+    if constexpr (Problem::kHasKeyRange) {
+      first_key = range.first_block * block_keys;
+      key_end = range.end;
+    }
   }
 
   TAUT_DEVICE static u32 count(const Problem& p) {

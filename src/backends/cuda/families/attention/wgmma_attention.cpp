@@ -38,8 +38,9 @@ std::optional<std::vector<TensorMapSpec>> tensor_maps(const loop::Attention& a, 
 std::string config_literal(const Config& c) {
   return format(
       "attention::Config{{.consumers = {}, .block_keys = {}, .depth = {}, .value_depth = {}, "
-      ".query_stages = {}, .stages = {}}}",
-      c.consumers, c.block_keys, c.depth, c.value_depth, c.query_stages, c.stages);
+      ".query_stages = {}, .stages = {}, .reallocates_registers = {}}}",
+      c.consumers, c.block_keys, c.depth, c.value_depth, c.query_stages, c.stages,
+      c.reallocates_registers);
 }
 
 plan::Variant make_wgmma_attention(const KernelRequest& request, const AttentionOperands& operands,
@@ -48,14 +49,15 @@ plan::Variant make_wgmma_attention(const KernelRequest& request, const Attention
       operands.source(request, "backends/cuda/families/attention/wgmma_attention.cuh");
   source.define("TAUT_WGMMA_N", c.block_keys);
   source.constant("kConfig", config_literal(c));
-  const int registers = Config::kProducerRegisters + c.consumers * Config::kConsumerRegisters;
+  const int registers = c.producer_registers() + c.consumers * c.consumer_registers();
   const KernelStep launch{
       .name = "taut_attention",
       .blocks = operands.tiles(c.rows()),
       .threads = c.threads(),
       .shared_bytes = c.shared_bytes(),
       .persistent = true,
-      .least_registers = c.reallocates_registers() ? registers / (c.consumers + 1) : 0,
+      .needs_l1 = operands.has_score_region(),
+      .least_registers = c.reallocates_registers ? registers / (c.consumers + 1) : 0,
       .tensor_maps = *tensor_maps(operands.attention, c)};
   const KernelStep step = source.compile(
       launch, "attention::run(problem, reinterpret_cast<const attention::TensorMaps&>(maps))",
@@ -69,39 +71,80 @@ struct Occupancy {
   int consumers;  ///< The consumer warpgroups of a block.
   int blocks_per_sm;
   int registers;  ///< That a thread can spare for its scores, probabilities and accumulators.
+  bool reallocates_registers = false;
 };
 
-constexpr std::array<Occupancy, 4> kOccupancies{{
-    {.consumers = 3, .blocks_per_sm = 1, .registers = 128},
-    {.consumers = 2, .blocks_per_sm = 1, .registers = 136},
-    {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
-    {.consumers = 1, .blocks_per_sm = 3, .registers = 80},
-}};
+/// Large heads and score regions need more registers than an even share.
+std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) {
+  const Occupancy three{
+      .consumers = 3, .blocks_per_sm = 1, .registers = 128, .reallocates_registers = true};
+  const Occupancy two{.consumers = 2, .blocks_per_sm = 1, .registers = 136};
+  const Occupancy two_large{
+      .consumers = 2, .blocks_per_sm = 1, .registers = 200, .reallocates_registers = true};
+  if (operands.value_depth() > 128)
+    return {two_large, {.consumers = 1, .blocks_per_sm = 1, .registers = 200}};
+  return {three,
+          operands.has_score_region() ? two_large : two,
+          {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
+          {.consumers = 1, .blocks_per_sm = 3, .registers = 80}};
+}
 
-/// The block of keys that pads least among those that fit, or 0.
-int choose_block_keys(const loop::Attention& a, const Occupancy& occupancy, int64_t keys) {
+/// The block of keys that pads least among those that fit, or 0. `c` has the fewest stages.
+int choose_block_keys(const KernelRequest& request, const AttentionOperands& operands,
+                      const Occupancy& occupancy, Config c) {
   constexpr int kCostOfABlock = 24;  // in keys
-  const bool has_full_bias = a.bias.present() && a.bias.view.strides[2] != 0;
-  const int registers = occupancy.registers - (has_full_bias ? 24 : 0);
-  const auto cost = [&](int size) { return ceil_div(keys, size) * (size + kCostOfABlock); };
+  const int64_t keys = request.sampled(operands.attention.keys);
+  const bool has_region = operands.has_score_region();
+  const int registers = occupancy.registers - (has_region ? 24 : 0);
+  const auto cost = [&](int size) {
+    // With whole blocks, a region's indices need no clamp, and many of its loads fold.
+    const int ragged = has_region && keys % size != 0 ? size / 2 : 0;
+    return ceil_div(keys, size) * (size + ragged + kCostOfABlock);
+  };
   int best = 0;
   for (const int size : {64, 80, 96, 112, 128}) {
-    if (size * 3 / 4 + a.value_depth.offset() / 2 <= registers &&
+    c.block_keys = size;
+    if (size * 3 / 4 + c.value_depth / 2 <= registers &&
+        c.shared_bytes() <= request.target.shared_bytes_per_block() &&
         (best == 0 || cost(size) < cost(best)))
       best = size;
   }
   return best;
 }
 
+std::optional<Config> choose_config(const KernelRequest& request, const AttentionOperands& operands,
+                                    const Occupancy& occupancy) {
+  const loop::Attention& a = operands.attention;
+  Config c{.consumers = occupancy.consumers,
+           .depth = operands.depth(),
+           .value_depth = static_cast<int>(round_up(operands.value_depth(), 32)),
+           .query_stages = 1,
+           .stages = 2,
+           .reallocates_registers = occupancy.reallocates_registers};
+  c.block_keys = choose_block_keys(request, operands, occupancy, c);
+  const int64_t tiles = request.sampled(operands.tiles(c.rows()));
+  const bool is_too_large =
+      request.sampled(a.queries) <= c.rows() - 64 || 3 * tiles < request.target.sm_count;
+  if (c.block_keys == 0 || (c.consumers > 1 && is_too_large)) return std::nullopt;
+  // A block with one tile takes no more memory than it needs, and so can start beside another
+  // kernel. What shared memory leaves is the L1 cache, which a score region needs.
+  const bool has_one_tile = tiles <= request.target.sm_count;
+  const int64_t blocks = ceil_div(request.sampled(a.keys), c.block_keys);
+  c.query_stages = has_one_tile ? 1 : 2;
+  c.stages = has_one_tile ? static_cast<int>(std::clamp<int64_t>(blocks, 2, 3))
+                          : (operands.has_score_region() ? 3 : 5);
+  const int memory = request.target.shared_bytes_per_block() / occupancy.blocks_per_sm - 1024;
+  while (c.stages > 2 && c.shared_bytes() > memory) --c.stages;
+  if (c.shared_bytes() > request.target.shared_bytes_per_block()) c.query_stages = 1;
+  return c;
+}
+
 std::optional<Declined> why_no_wgmma_attention(const KernelRequest& request,
                                                const AttentionOperands& operands) {
   const loop::Attention& a = operands.attention;
   if (auto declined = request.target.why_no_wgmma()) return declined;
+  if (!is_half(a.type)) return decline("it takes 16-bit floats, not {}", a.type);
   if (auto declined = operands.why_no_tensor_cores()) return declined;
-  if (const int largest = std::max(operands.depth(), operands.value_depth()); largest > 128)
-    return decline("the head size {} is more than 128", largest);
-  if (operands.value_depth() % 32 != 0)
-    return decline("the values' head size {} is not a multiple of 32", operands.value_depth());
   if (a.keys.min() == 0 && a.keys != a.queries)
     return decline("the number of keys, {}, may be 0, which TMA does not take", a.keys);
   if (!tensor_maps(a, {})) return decline("an operand is broadcast, which TMA does not take");
@@ -111,33 +154,16 @@ std::optional<Declined> why_no_wgmma_attention(const KernelRequest& request,
 OrDeclined<Candidates> wgmma_attention_candidates(const KernelRequest& request) {
   const AttentionOperands operands(request);
   if (const auto declined = why_no_wgmma_attention(request, operands)) return *declined;
-  const loop::Attention& a = operands.attention;
   Candidates candidates;
-  const int64_t keys = request.sampled(a.keys);
-  for (const Occupancy& occupancy : kOccupancies) {
-    Config c{.consumers = occupancy.consumers,
-             .block_keys = choose_block_keys(a, occupancy, keys),
-             .depth = operands.depth(),
-             .value_depth = operands.value_depth()};
-    const int64_t tiles = request.sampled(operands.tiles(c.rows()));
-    const bool is_too_large =
-        request.sampled(a.queries) <= c.rows() - 64 || 3 * tiles < request.target.sm_count;
-    if (c.block_keys == 0 || (c.consumers > 1 && is_too_large)) continue;
-    // A block with one tile takes no more memory than it needs, and so can start beside another
-    // kernel.
-    const bool has_one_tile = tiles <= request.target.sm_count;
-    c.query_stages = has_one_tile ? 1 : 2;
-    c.stages = has_one_tile
-                   ? static_cast<int>(std::clamp<int64_t>(ceil_div(keys, c.block_keys), 2, 3))
-                   : 5;
-    const int memory = request.target.shared_bytes_per_block() / occupancy.blocks_per_sm - 1024;
-    while (c.stages > 2 && c.shared_bytes() > memory) --c.stages;
-    if (c.shared_bytes() <= request.target.shared_bytes_per_block())
+  for (const Occupancy& occupancy : shortlist_occupancies(operands)) {
+    if (const std::optional<Config> c = choose_config(request, operands, occupancy))
       candidates.push_back(
-          {[=] { return make_wgmma_attention(request, operands, c, occupancy.blocks_per_sm); }});
+          {[=] { return make_wgmma_attention(request, operands, *c, occupancy.blocks_per_sm); }});
   }
-  if (candidates.empty())
-    return decline("no tile for heads of {} and {} fits in an SM", a.depth, a.value_depth);
+  if (candidates.empty()) {
+    return decline("no tile for heads of {} and {} fits in an SM", operands.depth(),
+                   operands.value_depth());
+  }
   return candidates;
 }
 

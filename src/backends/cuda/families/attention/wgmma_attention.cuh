@@ -1,5 +1,5 @@
 // FlashAttention-3 for Hopper (Shah et al., 2024, arXiv:2407.08608), forward only, on 16-bit heads
-// of up to 128.
+// of up to 256.
 //
 // Blocks are persistent and warp-specialized. One producer warp fills a ring of 2 to 5 stages by
 // TMA, each with 64 to 128 keys and values, and runs ahead into the next tile of queries. Each of
@@ -29,6 +29,9 @@ struct SharedMemory {
   /// One for each key, then one that is 0 if they all are.
   TAUT_DEVICE float* biases(int stage) const {
     return reinterpret_cast<float*>(memory + c.bias_offset() + stage * c.bias_bytes());
+  }
+  TAUT_DEVICE KeyRange& range(int query_stage) const {
+    return reinterpret_cast<KeyRange*>(memory + c.range_offset())[query_stage];
   }
 
   TAUT_DEVICE u32 full(int stage) const { return at(c.barrier_offset() + 16 * stage); }
@@ -84,15 +87,18 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
   Ring<c.stages> ring;
   p.dependent_launch.wait();
   for (u32 index = blockIdx.x; index < Block::count(p); index += gridDim.x, tiles.advance()) {
-    const Block block(p, index);
+    Block block(p, index);
+    const KeyRange range = block.find_range(p, c.block_keys);
+    block.take_range(range, c.block_keys);
     barrier_wait(shared.queries_empty(tiles.index), tiles.parity ^ 1);
     if (elect_one()) {
+      if constexpr (Block::kSharesRange) shared.range(tiles.index) = range;
       barrier_expect(shared.queries_full(tiles.index), c.query_bytes());
       load_tile<c.rows(), c.depth>(shared.queries(tiles.index), shared.queries_full(tiles.index),
                                    maps.query, block.first_row, block.head, block.batch);
     }
 #pragma unroll 1
-    for (int first = 0; first == 0 || first < block.key_end;
+    for (int first = block.first_key; first == block.first_key || first < block.key_end;
          first += c.block_keys, ring.advance()) {
       const u32 full = shared.full(ring.index);
       barrier_wait(shared.empty(ring.index), ring.parity ^ 1);
@@ -164,7 +170,7 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
   Ring<c.stages> ring;
   p.dependent_launch.wait();
   for (u32 index = blockIdx.x; index < Block::count(p); index += gridDim.x, tiles.advance()) {
-    const Block block(p, index);
+    Block block(p, index);
     const int row = block.first_row + 16 * warp;
     const u32 queries = shared.queries(tiles.index) + warp / 4 * 64 * 128;
     Softmax softmax;
@@ -177,17 +183,23 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
     };
 
     barrier_wait(shared.queries_full(tiles.index), tiles.parity);
+    if constexpr (Block::kSharesRange) {
+      // One lane reads it, the one that later releases the tile.
+      const KeyRange own = leads ? shared.range(tiles.index) : KeyRange{};
+      block.take_range({__shfl_sync(~0U, own.first_block, 0), __shfl_sync(~0U, own.end, 0)},
+                       c.block_keys);
+    }
     barrier_wait(shared.full(ring.index), ring.parity);
     start_scores<P>(queries, shared.keys(ring.index), scores);
     wgmma_wait<0>();
-    update_softmax(0);
+    update_softmax(block.first_key);
     auto probabilities = Softmax::pack_probabilities(scores);
     float accumulators[c.value_depth / 2] = {};
     // The shuffle hides a constant: without its loop, this code needs too many registers.
     const int key_end = p.keys() <= c.block_keys ? 0 : __shfl_sync(~0U, block.key_end, 0);
     // The values of one block of keys are accumulated during the softmax of the next.
 #pragma unroll 1
-    for (int first = c.block_keys; first < key_end; first += c.block_keys) {
+    for (int first = block.first_key + c.block_keys; first < key_end; first += c.block_keys) {
       const int previous = ring.index;
       ring.advance();
       barrier_wait(shared.full(ring.index), ring.parity);
@@ -236,10 +248,10 @@ TAUT_DEVICE void run(const P& p, const TensorMaps& maps) {
   __syncthreads();
 
   if (warp >= 4 * c.consumers) {
-    if constexpr (c.reallocates_registers()) shrink_registers<Config::kProducerRegisters>();
+    if constexpr (c.reallocates_registers) shrink_registers<c.producer_registers()>();
     if (warp == 4 * c.consumers) produce(p, maps, shared);
   } else {
-    if constexpr (c.reallocates_registers()) grow_registers<Config::kConsumerRegisters>();
+    if constexpr (c.reallocates_registers) grow_registers<c.consumer_registers()>();
     consume(p, shared, warp);
   }
 }
