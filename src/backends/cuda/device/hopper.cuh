@@ -170,6 +170,15 @@ TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int 
       : "memory");
 }
 
+TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int y, int z, int w,
+                          int v) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
+      "%4, %5, %6, %7}], [%1];" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
 /// Loads one tap for a run of result pixels. (x, y, image) is the corner of the first pixel's
 /// window, so it is negative inside the padding, and (dx, dy) is the tap's distance from it.
 TAUT_DEVICE void tma_load_im2col(u32 to, u32 barrier, const TensorMap& map, int channel, int x,

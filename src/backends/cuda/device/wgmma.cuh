@@ -5,12 +5,12 @@
 
 namespace taut {
 
-/// Describes K-major rows of 128 or 64 bytes in the swizzle of that width. The tile must be aligned
-/// to eight rows; adding 32 bytes to the address then steps along K.
-template <int kRowBytes = 128>
+/// Describes K-major rows of 128 or 64 bytes in the swizzle of that width. Each run of eight rows
+/// starts kRunBytes after the one before. Adding 32 bytes to the address steps along K.
+template <int kRowBytes = 128, int kRunBytes = 8 * kRowBytes>
 TAUT_DEVICE u64 matrix_descriptor(u32 address) {
   constexpr u64 kSwizzle = u64{128 / kRowBytes} << 62;
-  constexpr u64 kEightRowStride = u64{8 * kRowBytes >> 4} << 32;
+  constexpr u64 kEightRowStride = u64{kRunBytes >> 4} << 32;
   return kSwizzle | kEightRowStride | ((address & 0x3ffff) >> 4);
 }
 

@@ -7,9 +7,9 @@
 
 namespace taut::cuda {
 
-extern const Family kCublasLt, kCudnn, kDepthwise, kElementwise, kGeneric, kMmaAttention, kMmaGemm,
-    kPersistentRnn, kReduce, kScalarAttention, kScan, kScatter, kSelect, kSimtGemm, kWeightOnly,
-    kWgmmaAttention, kWgmmaGemm;
+extern const Family kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kGeneric,
+    kMmaAttention, kMmaGemm, kPersistentRnn, kReduce, kScalarAttention, kScan, kScatter, kSelect,
+    kSimtGemm, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
@@ -20,6 +20,7 @@ inline constexpr std::array kFamilies{
     &kWgmmaAttention,   // FlashAttention-3
     &kMmaAttention,     // FlashAttention-2
     &kScalarAttention,  // attention without tensor cores
+    &kDirectConv,       // convolutions with stride 1 on Hopper
     &kWgmmaGemm,        // matmuls and convolutions on Hopper
     &kDepthwise,        // depthwise convolutions
     &kCublasLt,         // matmuls

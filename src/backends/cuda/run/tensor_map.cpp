@@ -42,8 +42,9 @@ CUtensorMap BoundTensorMap::encode(const std::vector<void*>& buffers) const {
       spec_->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
   CUresult result = CUDA_SUCCESS;
   if (spec_->steps.empty()) {
-    const std::array<cuuint32_t, 4> box{columns, rows, 1, 1};
-    const std::array<cuuint32_t, 4> steps{1, 1, 1, 1};
+    std::array<cuuint32_t, 5> box{columns, rows, 1, 1, 1};
+    std::ranges::copy(spec_->outer_box, box.begin() + 2);
+    const std::array<cuuint32_t, 5> steps{1, 1, 1, 1, 1};
     result =
         TAUT_CU_TRY(cuTensorMapEncodeTiled, &map, type, length(sizes_), address, sizes_.data(),
                     strides_.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,

@@ -105,6 +105,14 @@ const bool kRegistered = register_cases({
                   takes("attention/wgmma", kHopper, {fp16}),
                   declines("attention/mma", "the head sizes 13 and 7 must be multiples of 8",
                            kGpus)}},
+    {.name = "heads_of_512",
+     .graph = R"(
+        %q = input "q" f32[1,2,70,512]  %k = input "k" f32[1,1,110,512]  %v = input "v" f32[1,1,110,496]  %bias = input "bias" f32[1,2,1,110]
+        %y = attention %q %k %v %bias 0.1 false
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("attention/wgmma", kHopper),
+                  declines("attention/mma", "the head size 512 is more than 256", kHopper)}},
     {.name = "decomposed_position_bias",
      .graph = R"(
         %q = input "q" f32[2,3,192,32]  %k = input "k" f32[2,3,192,32]

@@ -71,6 +71,8 @@ OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
   const AttentionOperands operands(request);
   if (const auto declined = operands.why_no_tensor_cores()) return *declined;
   const int depth = std::max(operands.depth(), operands.value_depth());
+  if (depth > kLargestWholeHead)
+    return decline("the head size {} is more than {}", depth, kLargestWholeHead);
   const bool fills_device = request.sampled(operands.tiles(64)) >= 2 * request.target.sm_count;
   std::vector<AttentionTiling> tilings = is_half(operands.attention.type)
                                              ? half_tilings(depth, fills_device)

@@ -15,11 +15,11 @@ Dims score_variables(const loop::Attention& a, int lanes) {
 
 /// Writes a function that computes an operand for `lanes` adjacent keys. `parameters` may leave out
 /// the variables that the operand does not depend on.
-void write_operand(KernelSource& source, const loop::Attention& a, ir::Value operand,
+void write_operand(KernelSource& source, const AttentionOperands& operands, ir::Value operand,
                    std::string_view name, std::string_view parameters,
                    const Statements::Options& options) {
-  Dims index = score_variables(a, options.lanes);
-  for (int axis = 0; const char* text : {"batch", "head", "row", "vector"})
+  Dims index = score_variables(operands.attention, options.lanes);
+  for (int axis = 0; const char* text : {"batch", "query_head(head)", "row", "vector"})
     source.name(index[axis++], text);
   index[3] = index[3] * options.lanes + lane_variable(options.lanes);
   const loop::Nest nest = codegen::lower_element(operand, index);
@@ -43,18 +43,18 @@ void write_bias(KernelSource& source, const AttentionOperands& operands) {
   if (x.empty()) {
     source.line("TAUT_DEVICE float bias({}) const {{ return 0; }}", position);
   } else {
-    write_operand(source, a, x[0], "bias", position, {});
+    write_operand(source, operands, x[0], "bias", position, {});
   }
   if (operands.has_score_region()) {
     const int lanes = lanes_dividing(a.keys, 2);
     source.constant("kBiasLanes", lanes);
-    write_operand(source, a, x[0], "biases", position + ", Index zero",
+    write_operand(source, operands, x[0], "biases", position + ", Index zero",
                   {.lanes = lanes, .movable_weights = true, .movable_after = "zero"});
   }
   source.constant("kHasKeyRange", x.size() > 1);
   if (x.size() <= 1) return;
-  write_operand(source, a, x[1], "first_key", "Index batch, Index row", {});
-  write_operand(source, a, x[2], "key_end", "Index batch, Index row", {});
+  write_operand(source, operands, x[1], "first_key", "Index batch, Index row", {});
+  write_operand(source, operands, x[2], "key_end", "Index batch, Index row", {});
 }
 
 std::string address(KernelSource& source, const std::string& buffer, const ir::Strided& view,
@@ -102,15 +102,21 @@ KernelSource AttentionOperands::source(const KernelRequest& request,
   source.line("using Element = {};", short_name(a.type));
   source.line("using Result = {};", short_name(split.head.type));
   source.constant("kDepth", a.depth);
-  source.constant("kValueDepth", a.value_depth);
+  source.constant("kValueDepth", value_depth());
   source.constant("kCausal", a.causal);
   source.constant("kCap", float_literal(static_cast<float>(a.cap)));
   source.constant("kHiding", float_literal(static_cast<float>(a.hiding)));
   source.constant("kUnguarded", a.unguarded);
   source.size_function("batch", a.batch);
-  source.size_function("heads", a.heads);
-  source.line("TAUT_DEVICE Index key_head(Index head) const {{ return quotient(head, {}); }}",
-              source.expression(a.heads_per_key()));
+  source.size_function("heads", a.heads * value_parts());
+  source.line("TAUT_DEVICE Index query_head(u32 head) const {{ return head / {}; }}",
+              value_parts());
+  source.line(
+      "TAUT_DEVICE Index value_column(u32 head) const {{ return head % {} * kValueDepth; }}",
+      value_parts());
+  source.line(
+      "TAUT_DEVICE Index key_head(Index head) const {{ return quotient(query_head(head), {}); }}",
+      source.expression(a.heads_per_key()));
   source.size_function("queries", a.queries);
   source.size_function("keys", a.keys);
   source.constant("kHasFixedKeys", a.keys.is_constant());
@@ -122,16 +128,17 @@ KernelSource AttentionOperands::source(const KernelRequest& request,
       split.head.factor >= 0 ? "*" + source.input(split.head.factor, DataType::float32) : "1");
 
   const auto rows = [&](std::string_view name, const std::string& buffer, const ir::Strided& view,
-                        const std::string& head = "head") {
+                        const std::string& head) {
     source.line("TAUT_DEVICE auto {}(Index batch, Index head, Index row) const {{ return {}; }}",
                 name, address(source, buffer, view, {"batch", head, "row"}));
   };
-  rows("query", source.input(a.query.buffer, a.type), a.query.view);
+  rows("query", source.input(a.query.buffer, a.type), a.query.view, "query_head(head)");
   rows("key", source.input(a.key.buffer, a.type), a.key.view, "key_head(head)");
-  rows("value", source.input(a.value.buffer, a.type), a.value.view, "key_head(head)");
+  rows("value", source.input(a.value.buffer, a.type) + " + value_column(head)", a.value.view,
+       "key_head(head)");
   const Dim width = a.heads * a.value_depth;
   rows("result", source.output(split.head.result, split.head.type),
-       {0, {a.queries * width, a.value_depth, width}});
+       {0, {a.queries * width, value_depth(), width}}, "head");
   write_bias(source, *this);
   return source;
 }

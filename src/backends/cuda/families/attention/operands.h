@@ -5,6 +5,8 @@
 
 namespace taut::cuda {
 
+constexpr int kLargestWholeHead = 256;
+
 /// The head sizes are constants. The other sizes are arguments, so a new shape compiles nothing.
 struct AttentionOperands {
   loop::Attention attention;
@@ -14,12 +16,18 @@ struct AttentionOperands {
   explicit AttentionOperands(const KernelRequest& request);
 
   int depth() const { return static_cast<int>(attention.depth.offset()); }
-  int value_depth() const { return static_cast<int>(attention.value_depth.offset()); }
+  /// The accumulators of a larger head would not fit in registers. So it is taken as two heads,
+  /// which compute the same scores and each take half of the values' columns.
+  int value_parts() const { return attention.value_depth.offset() > kLargestWholeHead ? 2 : 1; }
+  /// Of one part.
+  int value_depth() const {
+    return static_cast<int>(attention.value_depth.offset()) / value_parts();
+  }
   /// Whether it has a bias that differs between queries, and so is computed score by score.
   bool has_score_region() const;
   /// The tiles of `rows` queries.
   Dim tiles(int rows) const {
-    return attention.batch * attention.heads * ceil_div(attention.queries, rows);
+    return attention.batch * attention.heads * value_parts() * ceil_div(attention.queries, rows);
   }
 
   /// Nothing if the head sizes suit the tensor cores.

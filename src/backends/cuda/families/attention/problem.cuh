@@ -6,7 +6,8 @@
 
 namespace taut {
 
-/// `AttentionOperands::source` generates these members. A head is always a query's head.
+/// `AttentionOperands::source` generates these members. A head is a query's head, or a part of
+/// one that has kValueDepth of its values' columns.
 template <class P>
 concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   typename P::Element;
@@ -14,6 +15,7 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   P::kDepth, P::kValueDepth;  // the head sizes of the queries and keys, and of the values
   p.batch(), p.heads(), p.queries(), p.keys();
   P::kHasFixedKeys;  // whether their number is a constant
+  p.query_head(i), p.value_column(i);
   p.key_head(i);     // differs from the head in grouped-query attention
   // The address of a row, by (batch, head, position).
   p.query(i, i, i), p.key(i, i, i), p.value(i, i, i), p.result(i, i, i);

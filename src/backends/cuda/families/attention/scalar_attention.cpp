@@ -8,9 +8,8 @@ namespace {
 
 /// Any other attention is decomposed into matmuls and a softmax.
 bool has_scalar_kernel(const TargetGpu& /*target*/, ir::Value composite) {
-  constexpr int64_t kLargestHead = 256;
   const auto fits = [](Dim size) {
-    return size.is_constant() && size.max() > 0 && size.max() <= kLargestHead;
+    return size.is_constant() && size.max() > 0 && size.max() <= kLargestWholeHead;
   };
   return ir::is_any<ir::op::Attention>(composite) && composite.element() == DataType::float32 &&
          fits(composite.operand().size(3)) && fits(composite.size(3));

@@ -81,7 +81,7 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
   const Occupancy two{.consumers = 2, .blocks_per_sm = 1, .registers = 136};
   const Occupancy two_large{
       .consumers = 2, .blocks_per_sm = 1, .registers = 200, .reallocates_registers = true};
-  if (operands.value_depth() > 128)
+  if (std::max(operands.depth(), operands.value_depth()) > 128)
     return {two_large, {.consumers = 1, .blocks_per_sm = 1, .registers = 200}};
   return {three,
           operands.has_score_region() ? two_large : two,
@@ -102,7 +102,8 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
     return ceil_div(keys, size) * (size + ragged + kCostOfABlock);
   };
   int best = 0;
-  for (const int size : {64, 80, 96, 112, 128}) {
+  for (const int size : {32, 48, 64, 80, 96, 112, 128}) {
+    if (size < 64 && operands.depth() <= kLargestWholeHead) continue;
     c.block_keys = size;
     if (size * 3 / 4 + c.value_depth / 2 <= registers &&
         c.shared_bytes() <= request.target.shared_bytes_per_block() &&
@@ -167,9 +168,23 @@ OrDeclined<Candidates> wgmma_attention_candidates(const KernelRequest& request) 
   return candidates;
 }
 
+/// The other families keep the smaller heads.
+bool takes_large_heads(const TargetGpu& target, ir::Value composite) {
+  if (!ir::is_any<ir::op::Attention>(composite) || target.why_no_wgmma()) return false;
+  const auto fits = [](Dim size) {
+    return size.is_constant() && size.max() > 0 && size.max() <= 2 * kLargestWholeHead &&
+           size.max() % 16 == 0;
+  };
+  const ir::Value key = composite.operand(1);
+  return is_half(key.element()) && fits(key.size(3)) && fits(composite.size(3)) &&
+         (key.size(2).min() > 0 || key.size(2) == composite.size(2));
+}
+
 }  // namespace
 
-const Family kWgmmaAttention{
-    .name = "attention/wgmma", .applies = is_attention, .candidates = wgmma_attention_candidates};
+const Family kWgmmaAttention{.name = "attention/wgmma",
+                             .applies = is_attention,
+                             .candidates = wgmma_attention_candidates,
+                             .keeps = takes_large_heads};
 
 }  // namespace taut::cuda

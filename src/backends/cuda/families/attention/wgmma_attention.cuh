@@ -1,8 +1,8 @@
 // FlashAttention-3 for Hopper (Shah et al., 2024, arXiv:2407.08608), forward only, on 16-bit heads
-// of up to 256.
+// of up to 512.
 //
 // Blocks are persistent and warp-specialized. One producer warp fills a ring of 2 to 5 stages by
-// TMA, each with 64 to 128 keys and values, and runs ahead into the next tile of queries. Each of
+// TMA, each with 32 to 128 keys and values, and runs ahead into the next tile of queries. Each of
 // one to three consumer warpgroups has 64 queries, and overlaps the softmax of one block of keys
 // with the second wgmma of the block before. The warpgroups do not wait for each other.
 #pragma once
@@ -52,11 +52,11 @@ struct SharedMemory {
 };
 
 template <int kRows, int kWidth>
-TAUT_DEVICE void load_tile(u32 to, u32 barrier, const TensorMap& map, int row, int head,
-                           int batch) {
+TAUT_DEVICE void load_tile(u32 to, u32 barrier, const TensorMap& map, int row, int head, int batch,
+                           int first_column = 0) {
 #pragma unroll
   for (int column = 0; column < kWidth; column += 64)
-    tma_load(to + column * 2 * kRows, barrier, map, column, row, head, batch);
+    tma_load(to + column * 2 * kRows, barrier, map, first_column + column, row, head, batch);
 }
 
 /// Run by a whole warp. A block of keys whose biases are all zero is marked, so that the part of a
@@ -95,7 +95,8 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
       if constexpr (Block::kSharesRange) shared.range(tiles.index) = range;
       barrier_expect(shared.queries_full(tiles.index), c.query_bytes());
       load_tile<c.rows(), c.depth>(shared.queries(tiles.index), shared.queries_full(tiles.index),
-                                   maps.query, block.first_row, block.head, block.batch);
+                                   maps.query, block.first_row, p.query_head(block.head),
+                                   block.batch);
     }
 #pragma unroll 1
     for (int first = block.first_key; first == block.first_key || first < block.key_end;
@@ -107,7 +108,8 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
         load_tile<c.block_keys, c.depth>(shared.keys(ring.index), full, maps.key, first,
                                          p.key_head(block.head), block.batch);
         load_tile<c.block_keys, c.value_depth>(shared.values(ring.index), full, maps.value, first,
-                                               p.key_head(block.head), block.batch);
+                                               p.key_head(block.head), block.batch,
+                                               p.value_column(block.head));
       }
       if constexpr (P::kBiasIsPerKey) {
         stage_biases(p, block, first, shared.biases(ring.index));

@@ -14,6 +14,12 @@ bool is_aligned(const Dims& counts, DataType type) {
 
 bool is_positive_constant(Dim size) { return size.is_constant() && size.max() > 0; }
 
+std::optional<Declined> why_no_gemm_type(ir::Value contraction) {
+  const DataType right = contraction.operand(1).element();
+  if (contraction.element() == DataType::float32 || right == DataType::int8) return std::nullopt;
+  return decline("it has no kernel for {} times {}", contraction.operand(0).element(), right);
+}
+
 /// `row_axis` is that of M or N, among the operand's three.
 OrDeclined<Matrices> find_matrices(std::string_view side, const loop::Operand& operand,
                                    DataType type, Dim rows, Dim k, int row_axis) {
@@ -166,10 +172,16 @@ bool is_gemm(const KernelRequest& request) {
          (ir::is_any<ir::op::Conv>(contraction) && !is_depthwise(contraction));
 }
 
+std::optional<Declined> why_no_tensor_cores(const KernelRequest& request) {
+  const Precision precision = request.target.precision;
+  if (request.contraction().operand().element() == DataType::float32 &&
+      precision != Precision::tf32)
+    return decline("tensor cores take float32 only as tf32, and the precision is {}", precision);
+  return why_no_gemm_type(request.contraction());
+}
+
 OrDeclined<GemmOperands> as_gemm(ir::Value contraction) {
-  const DataType right = contraction.operand(1).element();
-  if (contraction.element() != DataType::float32 && right != DataType::int8)
-    return decline("it has no kernel for {} times {}", contraction.operand(0).element(), right);
+  if (const auto declined = why_no_gemm_type(contraction)) return *declined;
   if (const auto matmul = codegen::as_matmul(contraction)) return from_matmul(contraction, *matmul);
   const loop::Convolution conv = *codegen::as_convolution(contraction);
   if (conv.window.rank() > 2)

@@ -59,6 +59,9 @@ struct GemmOperands {
 /// Whether it is a matmul, or a convolution that is not depthwise.
 bool is_gemm(const KernelRequest& request);
 
+/// Nothing if the tensor cores take the operands' types at the build's precision.
+std::optional<Declined> why_no_tensor_cores(const KernelRequest& request);
+
 /// N and K must be constant, and rows aligned to 16 bytes. The operands must be floats of at most
 /// 32 bits, or 8-bit integers with a signed W.
 OrDeclined<GemmOperands> as_gemm(ir::Value contraction);

@@ -71,9 +71,7 @@ OrDeclined<Candidates> wgmma_gemm_candidates(const KernelRequest& request) {
   auto operands = as_gemm(request.contraction());
   if (operands) operands = for_tma(*operands);
   if (!operands) return operands.declined();
-  if (operands->type == DataType::float32 && target.precision != Precision::tf32)
-    return decline("tensor cores take float32 only as tf32, and the precision is {}",
-                   target.precision);
+  if (const auto declined = why_no_tensor_cores(request)) return *declined;
 
   const GemmEpilogue epilogue(request, *operands);
   const GemmShape shape{.matrices = request.sampled(operands->batch) * operands->groups,
