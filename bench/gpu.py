@@ -1,6 +1,7 @@
 """Taut beside torch.compile on the zoo, in float16, in one run on one GPU.
 
-With --deployed, on the models of deployed.py instead.
+With --deployed or --held-out, on the models of deployed.py or held_out.py instead. With --precision
+fp32 or tf32, the peer is eager PyTorch in that precision.
 
 The models are exported and the peer is compiled first, side by side. Then each is timed on an idle
 GPU. The exit status is 1 if any of Taut's outputs is wrong.
@@ -20,12 +21,17 @@ from common import DEFAULT_BIN, HALF, HERE, Taut, finish, print_heading, print_r
 
 LARGEST_ERROR = 5e-3
 COLUMNS = ["Case", "Peer, ms", "Taut, ms", "Peer / Taut", "Error"]
-GROUPS = {"the yardstick": zoo.YARDSTICK, "the others": zoo.OTHERS, "the deployed": zoo.DEPLOYED}
+GROUPS = {
+    "the yardstick": zoo.YARDSTICK,
+    "the others": zoo.OTHERS,
+    "the deployed": zoo.DEPLOYED,
+    "the held-out": zoo.HELD_OUT,
+}
 BERT_PROFILE = "1x1..32x384..32x512"
 
 
 def time_peer(
-    scratch: Path, cases: list[str], exports: list[subprocess.Popen[bytes]]
+    scratch: Path, mode: str, cases: list[str], exports: list[subprocess.Popen[bytes]]
 ) -> dict[str, dict[str, float]]:
     """The peer compiles while the exports run, but is told to time only when they have ended."""
     figures = scratch / "peer.jsonl"
@@ -33,7 +39,7 @@ def time_peer(
         sys.executable,
         HERE / "peers.py",
         figures,
-        "compile",
+        mode,
         "400",
         *cases,
     ]
@@ -78,11 +84,11 @@ class Comparison:
         )
         return plan, cold, warm
 
-    def static_plans(self, cases: list[str]) -> None:
+    def static_plans(self, cases: list[str], options: list[str]) -> None:
         print_heading([*COLUMNS, "Cold build, s", "Warm build, s", "Load and run, s"])
         ratios = {}
         for case in cases:
-            plan, cold, warm = self.build(case, *HALF)
+            plan, cold, warm = self.build(case, *options)
             ratios[case], cells = self.measure(case, plan)
             print_row(
                 [*cells, f"{cold:.1f}", f"{warm:.1f}", f"{self.taut.seconds('run', plan):.1f}"]
@@ -124,6 +130,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--deployed", action="store_true", help="needs ultralytics and diffusers")
+    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("--precision", default="fp16", choices=["fp16", "tf32", "fp32"])
     parser.add_argument("--bin", type=Path, default=DEFAULT_BIN, help="the folder that holds taut")
     parser.add_argument("--models", type=Path, help="a folder that keeps the models and the plans")
     parser.add_argument(
@@ -134,8 +142,11 @@ def main() -> int:
         help="also measure the yardstick with plans that are built without these",
     )
     options = parser.parse_args()
+    is_half = options.precision == "fp16"
+    options.cases += [*zoo.DEPLOYED] if options.deployed else []
+    options.cases += [*zoo.HELD_OUT] if options.held_out else []
     if not options.cases:
-        options.cases = [*zoo.DEPLOYED] if options.deployed else [*zoo.CASES, zoo.DYNAMIC_BERT]
+        options.cases = [*zoo.CASES, zoo.DYNAMIC_BERT] if is_half else [*zoo.CASES]
     static = [case for case in options.cases if case != zoo.DYNAMIC_BERT]
     shapes = zoo.BERT_SHAPES if zoo.DYNAMIC_BERT in options.cases else {}
     timed = list(dict.fromkeys([*static, *shapes]))
@@ -144,10 +155,11 @@ def main() -> int:
         scratch = Path(name)
         models = options.models or scratch
         exports = start_exports(models, {*options.cases, *timed})
-        comparison = Comparison(
-            Taut(options.bin, scratch), models, time_peer(scratch, timed, exports)
+        peer = time_peer(scratch, "compile" if is_half else options.precision, timed, exports)
+        comparison = Comparison(Taut(options.bin, scratch), models, peer)
+        comparison.static_plans(
+            static, HALF if is_half else ["--device=cuda", f"--precision={options.precision}"]
         )
-        comparison.static_plans(static)
         if shapes:
             comparison.dynamic_bert()
         for part in options.without:

@@ -19,8 +19,8 @@ int mma_shared_bytes(const AttentionOperands& operands, const AttentionTiling& t
 
 plan::Variant make_mma_attention(const KernelRequest& request, const AttentionOperands& operands,
                                  const AttentionTiling& tiling) {
-  KernelSource source =
-      operands.source(request, "backends/cuda/families/attention/mma_attention.cuh");
+  KernelSource source = operands.source(
+      request, "backends/cuda/families/attention/mma_attention.cuh", tiling.block_keys);
   tiling.write(source);
   const bool is_true_float32 =
       !is_half(operands.attention.type) && request.target.precision != Precision::tf32;

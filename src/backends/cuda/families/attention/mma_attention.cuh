@@ -104,8 +104,9 @@ TAUT_DEVICE void mma_attention(const P& p) {
     const auto next_bias = load_bias(first + kKeys);
 #pragma unroll
     for (int tile = 0; tile < kWarpTiles; ++tile) {
-      softmax[tile].update(p, block, block.first_row + warp_row + 16 * tile, first, key_bias(stage),
-                           scores[tile]);
+      const int row = block.first_row + warp_row + 16 * tile;
+      softmax[tile].update(p, block, row, first, Softmax::run_region(p, block, row, first),
+                           key_bias(stage), scores[tile]);
       softmax[tile].rescale(accumulators[tile]);
     }
     if constexpr (kIsHalf<Element>) {

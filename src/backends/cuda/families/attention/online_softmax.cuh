@@ -17,27 +17,47 @@ struct OnlineSoftmax {
   float total[2] = {0, 0};  ///< Of this thread's columns only, until they are stored.
   float correction[2];  ///< What the last update asks the earlier accumulators to be multiplied by.
 
+  /// Runs the score region, if there is one, for this thread's scores of keys `first_key` on. A row
+  /// past the last is given the last, so that its loads are safe.
+  template <class Block>
+  TAUT_DEVICE static auto run_region(const P& p, const Block& block, int first_row, u32 first_key) {
+    Lanes<float, kKeys / 2> biases = {};
+    if constexpr (P::kHasScoreRegion) {
+      const int row = first_row + threadIdx.x % 32 / 4;
+#pragma unroll
+      for (int i = 0; i < kKeys / 2; i += P::kBiasLanes) {
+        const auto some = p.biases(block.batch, block.head,
+                                   ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
+                                   first_key / kKeys, i / 4, threadIdx.x % 4, i % 2, block.zero);
+#pragma unroll
+        for (int lane = 0; lane < P::kBiasLanes; ++lane) biases[i + lane] = some[lane];
+      }
+    }
+    return biases;
+  }
+
   /// Turns the raw scores of keys `first_key` on into unnormalized probabilities, in place.
-  /// `key_bias` has those keys' biases in base 2, if the bias is the same for all queries; without
-  /// `biased`, they are zeros.
+  /// `region` is what `run_region` gave. `key_bias` has those keys' biases in base 2, if the bias
+  /// is the same for all queries; without `biased`, they are zeros.
   template <class Block>
   TAUT_DEVICE void update(const P& p, const Block& block, int first_row, int first_key,
-                          const float* key_bias, Scores& scores, bool biased = P::kHasBias) {
+                          const Lanes<float, kKeys / 2>& region, const float* key_bias,
+                          Scores& scores, bool biased = P::kHasBias) {
     const int row = first_row + threadIdx.x % 32 / 4;
     const int pair = threadIdx.x % 4 * 2;
-    const float scale = score_scale(p);
     // Without a bias the scale waits, and shares one instruction with the shift.
-    const float late_scale = biased ? 1 : scale;
+    const float late_scale = biased ? 1 : score_scale(p) * fn::kLog2E;
+    // A region's scores go to base 2 only after the shift, which spares clamping each bias.
+    constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
 #pragma unroll
-    for (float& score : scores) score = capped_score(p, score);
-    if constexpr (P::kBiasIsPerKey) {
-      if (biased) {
+    for (int i = 0; i < kKeys / 2; ++i) {
+      scores[i] = capped_score(p, scores[i]);
+      if (P::kHasScoreRegion) scores[i] = biased_score(p, scores[i], region[i], 1);
+    }
+    if (P::kBiasIsPerKey && biased) {
 #pragma unroll
-        for (int i = 0; i < kKeys / 2; ++i)
-          scores[i] = biased_score<P>(scores[i], scale, key_bias[i / 4 * 8 + pair + i % 2]);
-      }
-    } else if constexpr (P::kHasBias) {
-      add_biases(p, block, row, first_key + pair, scores);
+      for (int i = 0; i < kKeys / 2; ++i)
+        scores[i] = biased_score(p, scores[i], key_bias[i / 4 * 8 + pair + i % 2], fn::kLog2E);
     }
     const bool may_be_cut = P::kCausal || p.keys() % kKeys != 0 || p.keys() == 0;
     if (may_be_cut && first_key + kKeys > block.visible_keys(p, first_row)) {
@@ -59,37 +79,16 @@ struct OnlineSoftmax {
       most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
       most = fmaxf(largest[h], fmaxf(most, __shfl_xor_sync(~0U, most, 2)) * late_scale);
       const float shift = row_shift(most);
-      correction[h] = fn::fast_exp2(largest[h] - shift);
+      correction[h] = fn::fast_exp2((largest[h] - shift) * kToBase2);
       largest[h] = most;
       float sum[2] = {total[h] * correction[h], 0};
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
         float& score = scores[i / 2 * 4 + 2 * h + i % 2];
-        score = fn::fast_exp2(fmaf(score, late_scale, -shift));
+        score = fn::fast_exp2(fmaf(score, late_scale, -shift) * kToBase2);
         sum[i % 2] += score;
       }
       total[h] = sum[0] + sum[1];
-    }
-  }
-
-  /// Runs the score region for this thread's scores, which start at (row, key). Past an edge, it is
-  /// given the last query or key, so that its loads are safe.
-  template <class Block>
-  TAUT_DEVICE static void add_biases(const P& p, const Block& block, int row, u32 key,
-                                     Scores& scores) {
-    constexpr int kLanes = P::kBiasLanes;
-#pragma unroll
-    for (int i = 0; i < kKeys / 2; i += kLanes) {
-      u32 vector = key / kLanes + (i / 4 * 8 + i % 2) / kLanes;
-      if (!P::kHasFixedKeys || p.keys() % kKeys != 0)
-        vector = ::min(vector, static_cast<u32>(p.keys()) / kLanes - 1);
-      const auto biases = p.biases(block.batch, block.head,
-                                   ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
-                                   vector, block.zero);
-#pragma unroll
-      for (int lane = 0; lane < kLanes; ++lane)
-        scores[i + lane] =
-            biased_score<P>(scores[i + lane], score_scale(p), bias_in_base_2(biases[lane]));
     }
   }
 

@@ -1,7 +1,7 @@
 // An attention fusion in the form that all three kernels take.
 #pragma once
 
-#include "backends/cuda/compile/kernel_source.h"
+#include "backends/cuda/families/attention/bias.h"
 
 namespace taut::cuda {
 
@@ -11,7 +11,7 @@ constexpr int kLargestWholeHead = 256;
 struct AttentionOperands {
   loop::Attention attention;
   codegen::SplitEpilogue split;
-  ir::Values optional;  ///< The operands after the values.
+  AttentionBias bias;
 
   explicit AttentionOperands(const KernelRequest& request);
 
@@ -23,8 +23,6 @@ struct AttentionOperands {
   int value_depth() const {
     return static_cast<int>(attention.value_depth.offset()) / value_parts();
   }
-  /// Whether it has a bias that differs between queries, and so is computed score by score.
-  bool has_score_region() const;
   /// The tiles of `rows` queries.
   Dim tiles(int rows) const {
     return attention.batch * attention.heads * value_parts() * ceil_div(attention.queries, rows);
@@ -33,7 +31,8 @@ struct AttentionOperands {
   /// Nothing if the head sizes suit the tensor cores.
   std::optional<Declined> why_no_tensor_cores() const;
   /// With the members of the concept AttentionProblem.
-  KernelSource source(const KernelRequest& request, const std::string& header) const;
+  KernelSource source(const KernelRequest& request, const std::string& header,
+                      int block_keys) const;
 };
 
 /// How the mma and the scalar kernel share queries and keys among a block's warps.

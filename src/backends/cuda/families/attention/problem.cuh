@@ -14,9 +14,8 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   typename P::Result;
   P::kDepth, P::kValueDepth;  // the head sizes of the queries and keys, and of the values
   p.batch(), p.heads(), p.queries(), p.keys();
-  P::kHasFixedKeys;  // whether their number is a constant
   p.query_head(i), p.value_column(i);
-  p.key_head(i);     // differs from the head in grouped-query attention
+  p.key_head(i);  // differs from the head in grouped-query attention
   // The address of a row, by (batch, head, position).
   p.query(i, i, i), p.key(i, i, i), p.value(i, i, i), p.result(i, i, i);
   p.scale();
@@ -24,13 +23,15 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   p.result_factor();  // quantizes the result, or is 1
 
   P::kCausal;
-  P::kHasBias, P::kBiasIsPerKey;
+  // A bias is either the same for all queries, or a score region.
+  P::kHasBias, P::kBiasIsPerKey, P::kHasScoreRegion;
   p.bias(i, i, i, i);  // by (batch, head, query, key)
-  // The same for kBiasLanes adjacent keys, by (batch, head, query, key / kBiasLanes, zero). The
-  // compiler may share and move its loads, but not before it knows the zero.
-  requires !P::kHasBias || P::kBiasIsPerKey || requires { p.biases(i, i, i, i, i), P::kBiasLanes; };
+  // The same for kBiasLanes adjacent keys, by (batch, head, query, block of keys, group of 8 in the
+  // block, pair in the group, key in the pair, zero). The keys may lie past the last. The compiler
+  // may share and move its loads, but not before it knows the zero.
+  requires !P::kHasScoreRegion || requires { p.biases(i, i, i, i, i, i, i, i), P::kBiasLanes; };
   // The keys that the bias leaves visible, by (batch, query). An empty range stands for all.
-  requires !P::kHasKeyRange || requires { p.first_key(i, i), p.key_end(i, i); };
+  P::kHasKeyRange, p.first_key(i, i), p.key_end(i, i);
   P::kHiding;     // if negative, a bias at or below it masks its score
   P::kUnguarded;  // whether a wholly masked row gives NaN rather than zeros
 };
@@ -50,7 +51,7 @@ TAUT_DEVICE float bias_in_base_2(float bias) {
 /// What to subtract from a row's scores. A row that has seen only minus infinity stays at zero.
 TAUT_DEVICE float row_shift(float largest) { return largest == -infinity() ? 0 : largest; }
 
-/// A raw score under the soft cap, if there is one. `score_scale` then takes it to base 2.
+/// A raw score under the soft cap, if there is one. `score_scale` must still multiply it.
 template <class Problem>
 TAUT_DEVICE float capped_score(const Problem& p, float score) {
   if constexpr (Problem::kCap > 0) {
@@ -66,14 +67,16 @@ TAUT_DEVICE float capped_score(const Problem& p, float score) {
 
 template <class Problem>
 TAUT_DEVICE float score_scale(const Problem& p) {
-  return (Problem::kCap > 0 ? Problem::kCap : p.scale()) * fn::kLog2E;
+  return Problem::kCap > 0 ? Problem::kCap : p.scale();
 }
 
-/// `bias` is in base 2. One that masks takes the place of the score, even of a NaN.
+/// A bias that masks takes the place of the score, even of a NaN. `unit` is log2(e) for a bias and
+/// a result in base 2, and otherwise 1.
 template <class Problem>
-TAUT_DEVICE float biased_score(float score, float scale, float bias) {
-  return Problem::kHiding < 0 && bias <= Problem::kHiding * fn::kLog2E ? bias
-                                                                       : fmaf(score, scale, bias);
+TAUT_DEVICE float biased_score(const Problem& p, float score, float bias, float unit) {
+  return Problem::kHiding < 0 && bias <= Problem::kHiding * unit
+             ? bias
+             : fmaf(score, score_scale(p) * unit, bias);
 }
 
 /// What to multiply a row's accumulators by. For a wholly masked row they are zeros, which this
@@ -92,8 +95,7 @@ struct KeyRange {
 template <class Problem, int kBlockRows>
 struct QueryBlock {
   /// Whether one warp passes the range of keys to the others, through shared memory.
-  static constexpr bool kSharesRange =
-      Problem::kHasKeyRange || (Problem::kHasBias && !Problem::kBiasIsPerKey);
+  static constexpr bool kSharesRange = Problem::kHasKeyRange || Problem::kHasScoreRegion;
 
   typename Problem::Index batch;
   int head, first_row;

@@ -19,8 +19,8 @@ plan::Variant make_scalar_attention(const KernelRequest& request,
                                     const AttentionOperands& operands) {
   const AttentionTiling tiling{
       .warps = 4, .warp_rows = operands.depth() <= 128 ? 8 : 4, .block_keys = 32};
-  KernelSource source =
-      operands.source(request, "backends/cuda/families/attention/scalar_attention.cuh");
+  KernelSource source = operands.source(
+      request, "backends/cuda/families/attention/scalar_attention.cuh", tiling.block_keys);
   tiling.write(source);
   const int floats = tiling.block_rows() * operands.depth() +
                      tiling.block_keys * ((operands.depth() | 1) + operands.value_depth());

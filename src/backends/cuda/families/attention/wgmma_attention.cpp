@@ -45,8 +45,8 @@ std::string config_literal(const Config& c) {
 
 plan::Variant make_wgmma_attention(const KernelRequest& request, const AttentionOperands& operands,
                                    const Config& c, int blocks_per_sm) {
-  KernelSource source =
-      operands.source(request, "backends/cuda/families/attention/wgmma_attention.cuh");
+  KernelSource source = operands.source(
+      request, "backends/cuda/families/attention/wgmma_attention.cuh", c.block_keys);
   source.define("TAUT_WGMMA_N", c.block_keys);
   source.constant("kConfig", config_literal(c));
   const int registers = c.producer_registers() + c.consumers * c.consumer_registers();
@@ -56,7 +56,7 @@ plan::Variant make_wgmma_attention(const KernelRequest& request, const Attention
       .threads = c.threads(),
       .shared_bytes = c.shared_bytes(),
       .persistent = true,
-      .needs_l1 = operands.has_score_region(),
+      .needs_l1 = operands.bias.has_score_region(),
       .least_registers = c.reallocates_registers ? registers / (c.consumers + 1) : 0,
       .tensor_maps = *tensor_maps(operands.attention, c)};
   const KernelStep step = source.compile(
@@ -74,6 +74,10 @@ struct Occupancy {
   bool reallocates_registers = false;
 };
 
+bool has_large_heads(const AttentionOperands& operands) {
+  return std::max(operands.depth(), operands.value_depth()) > 128;
+}
+
 /// Large heads and score regions need more registers than an even share.
 std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) {
   const Occupancy three{
@@ -81,10 +85,10 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
   const Occupancy two{.consumers = 2, .blocks_per_sm = 1, .registers = 136};
   const Occupancy two_large{
       .consumers = 2, .blocks_per_sm = 1, .registers = 200, .reallocates_registers = true};
-  if (std::max(operands.depth(), operands.value_depth()) > 128)
+  if (has_large_heads(operands))
     return {two_large, {.consumers = 1, .blocks_per_sm = 1, .registers = 200}};
   return {three,
-          operands.has_score_region() ? two_large : two,
+          operands.bias.has_score_region() ? two_large : two,
           {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
           {.consumers = 1, .blocks_per_sm = 3, .registers = 80}};
 }
@@ -94,16 +98,16 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
                       const Occupancy& occupancy, Config c) {
   constexpr int kCostOfABlock = 24;  // in keys
   const int64_t keys = request.sampled(operands.attention.keys);
-  const bool has_region = operands.has_score_region();
+  const bool has_region = operands.bias.has_score_region();
   const int registers = occupancy.registers - (has_region ? 24 : 0);
   const auto cost = [&](int size) {
-    // With whole blocks, a region's indices need no clamp, and many of its loads fold.
+    // With whole blocks, a region's loads need no guard, and many of them fold.
     const int ragged = has_region && keys % size != 0 ? size / 2 : 0;
     return ceil_div(keys, size) * (size + ragged + kCostOfABlock);
   };
   int best = 0;
   for (const int size : {32, 48, 64, 80, 96, 112, 128}) {
-    if (size < 64 && operands.depth() <= kLargestWholeHead) continue;
+    if (size < 64 && !has_large_heads(operands)) continue;
     c.block_keys = size;
     if (size * 3 / 4 + c.value_depth / 2 <= registers &&
         c.shared_bytes() <= request.target.shared_bytes_per_block() &&
@@ -120,7 +124,8 @@ std::optional<Config> choose_config(const KernelRequest& request, const Attentio
            .depth = operands.depth(),
            .value_depth = static_cast<int>(round_up(operands.value_depth(), 32)),
            .query_stages = 1,
-           .stages = 2,
+           // A consumer holds two stages at once, so only a third loads meanwhile.
+           .stages = has_large_heads(operands) ? 3 : 2,
            .reallocates_registers = occupancy.reallocates_registers};
   c.block_keys = choose_block_keys(request, operands, occupancy, c);
   const int64_t tiles = request.sampled(operands.tiles(c.rows()));
@@ -133,7 +138,7 @@ std::optional<Config> choose_config(const KernelRequest& request, const Attentio
   const int64_t blocks = ceil_div(request.sampled(a.keys), c.block_keys);
   c.query_stages = has_one_tile ? 1 : 2;
   c.stages = has_one_tile ? static_cast<int>(std::clamp<int64_t>(blocks, 2, 3))
-                          : (operands.has_score_region() ? 3 : 5);
+                          : (operands.bias.has_score_region() ? 3 : 5);
   const int memory = request.target.shared_bytes_per_block() / occupancy.blocks_per_sm - 1024;
   while (c.stages > 2 && c.shared_bytes() > memory) --c.stages;
   if (c.shared_bytes() > request.target.shared_bytes_per_block()) c.query_stages = 1;

@@ -177,10 +177,13 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
     const u32 queries = shared.queries(tiles.index) + warp / 4 * 64 * 128;
     Softmax softmax;
     typename Softmax::Scores scores;
-    const auto update_softmax = [&](int first) {
+    // The region's loads overlap the wgmmas that are in flight.
+    const auto update_softmax = [&](int first, auto wait_for_scores) {
+      const auto region = Softmax::run_region(p, block, row, first);
+      wait_for_scores();
       pin_registers(scores);
       const float* biases = shared.biases(ring.index);
-      softmax.update(p, block, row, first, biases, scores,
+      softmax.update(p, block, row, first, region, biases, scores,
                      P::kBiasIsPerKey ? biases[c.block_keys] != 0 : P::kHasBias);
     };
 
@@ -193,8 +196,7 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
     }
     barrier_wait(shared.full(ring.index), ring.parity);
     start_scores<P>(queries, shared.keys(ring.index), scores);
-    wgmma_wait<0>();
-    update_softmax(block.first_key);
+    update_softmax(block.first_key, [] { wgmma_wait<0>(); });
     auto probabilities = Softmax::pack_probabilities(scores);
     float accumulators[c.value_depth / 2] = {};
     // The shuffle hides a constant: without its loop, this code needs too many registers.
@@ -207,8 +209,7 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
       barrier_wait(shared.full(ring.index), ring.parity);
       start_scores<P>(queries, shared.keys(ring.index), scores);
       start_output<P>(probabilities, shared.values(previous), accumulators);
-      wgmma_wait<1>();
-      update_softmax(first);
+      update_softmax(first, [] { wgmma_wait<1>(); });
       pin_registers(scores);
       // This passes at once, but its branch keeps ptxas from moving the next wait above the
       // softmax.

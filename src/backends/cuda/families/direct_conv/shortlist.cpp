@@ -75,7 +75,7 @@ double estimate_cycles(const Config& c, const DirectConvShape& shape, int64_t sm
 
 std::vector<DirectConvChoice> shortlist_direct_conv(const DirectConvShape& shape, int64_t sm_count,
                                                     int shared_bytes, int breadth) {
-  constexpr int kMost = 3, kMostAccumulators = 128;
+  constexpr int kMost = 2, kMostAccumulators = 128;
   constexpr double kFarthestBehind = 1.25;
   std::vector<DirectConvChoice> choices;
   Config c = shape.geometry;
