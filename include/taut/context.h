@@ -112,7 +112,7 @@ class Context {
   void execute(Stream stream);
   void execute() { execute(stream()); }
   /// Waits for the last run. Throws if any run since the previous call had an index out of range or
-  /// a float16 overflow.
+  /// a value that float16 cannot hold.
   void synchronize();
   /// Like `synchronize`, but does not wait, so it reports only the failures so far.
   void check();
@@ -155,6 +155,7 @@ class Context {
 
  private:
   friend class Engine;
+  friend struct ContextAccess;
   explicit Context(std::unique_ptr<runtime::Execution> execution);
 
   /// Once no submitted run is in progress.

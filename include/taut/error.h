@@ -20,7 +20,7 @@ enum class ErrorCode {
   missing_plugin,        ///< A plan needs a plugin that is not registered.
   plugin_failed,         ///< A plugin reported a failure, or broke a rule of its interface.
   communication_failed,  ///< Another rank has stopped, or its collectives do not match.
-  overflow,              ///< A tensor overflowed float16, and the run could not be repeated.
+  overflow,              ///< A tensor does not fit float16, and the run could not be repeated.
 };
 
 /// The only exception type that Taut throws.

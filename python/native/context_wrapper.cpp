@@ -6,7 +6,7 @@
 #include "base/fork.h"
 #include "base/lists.h"
 #include "base/tensor.h"
-#include "runtime/worker.h"
+#include "runtime/execution.h"
 
 namespace taut::python {
 
@@ -165,7 +165,8 @@ std::optional<Objects> ContextWrapper::launch_locked(const Objects& inputs, bool
     }
     const Stream stream{reinterpret_cast<void*>(nb::cast<std::uintptr_t>(access_->stream()))};
     const nb::gil_scoped_release released;
-    waits || access_->waits ? context_.execute(stream) : context_.enqueue(stream);
+    waits || access_->waits ? context_.execute(stream)
+                            : ContextAccess::execution(context_).enqueue_or_execute(stream);
   });
 }
 

@@ -26,9 +26,9 @@ class ContextWrapper {
   }
 
   std::map<std::string, Array> run(const std::map<std::string, Array>& inputs);
-  /// The fast path: binds, makes the outputs and enqueues. It returns nothing unless `inputs` are
+  /// The fast path: binds, makes the outputs and runs. It returns nothing unless `inputs` are
   /// exactly the plan's, less any optional ones, and all are bindable arrays of that library.
-  /// With `waits`, this call waits even if the library's others do not.
+  /// It waits if a kernel could report a fault, and with `waits` in any case.
   std::optional<Objects> launch(const Objects& inputs, const ArrayAccess& access, bool waits);
   /// The same, for the library of the last one.
   std::optional<Objects> relaunch(const Objects& inputs);

@@ -9,7 +9,7 @@ from ._array_library import ArrayLibrary, MakeOutput
 from ._arrays import NUMPY, as_array, as_arrays, error_context, library_of
 from ._errors import Error
 from ._logging import forward_logs
-from ._numpy import always_converts
+from ._numpy import always_converts, does_not_fit, may_overflow
 from ._plan import Plan
 from ._tensor import as_result
 from ._torch_and_cupy import StreamOrderedLibrary
@@ -88,7 +88,10 @@ def _make_bindable_on_stream(
         if array.can_be_bound(dtype, device):
             return value
         if array.device == device and always_converts(array.dtype, dtype):
-            return library.make_dense(value, dtype, device)
+            made = library.make_dense(value, dtype, device)
+            if may_overflow(array.dtype, dtype) and library.has_overflowed(value, made):
+                raise does_not_fit(array.dtype, dtype)
+            return made
     return library.wrap(as_array(value, dtype).copy_to("cpu"), device)
 
 
@@ -128,7 +131,7 @@ def _run_in_place(
 def call(
     native: _native.Context, signature: Signature, inputs: Arrays, waits: bool = False
 ) -> Arrays:
-    """With `waits`, a call on a GPU's stream waits too, and so recovers from an overflow."""
+    """With `waits`, a call on a GPU's stream waits even if no kernel can report a fault."""
     try:
         if not waits:
             # The fast path: GPU arrays of the same library as in the last call.

@@ -60,7 +60,8 @@ class Engine:
         """Takes the inputs by name, in order, or as one mapping, and returns the outputs by name.
 
         The results are the kind of array that went in, on its device. PyTorch's and CuPy's GPU
-        arrays are run on the current stream, with no waiting. No input is changed.
+        arrays are run on the current stream, and the call waits only if a kernel could meet a bad
+        index or an overflow. No input is changed.
         """
         return self._run(self._signature.by_name(arrays, named), waits=False)
 
@@ -84,9 +85,6 @@ class Engine:
         loop's default executor."""
         inputs = self._signature.by_name(arrays, named)
         return in_thread(None, for_another_thread(inputs, lambda: self._run(inputs, waits=True)))
-
-    def _call_and_wait(self, /, *arrays: Any) -> Arrays:
-        return self._run(self._signature.by_name(arrays, {}), waits=True)
 
     def synchronize(self) -> None:
         """Waits for the calls so far, and raises if one met a bad index or an overflow."""

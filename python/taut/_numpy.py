@@ -55,6 +55,17 @@ def always_converts(given: str, wanted: str) -> bool:
     return not is_float(given) and np.can_cast(numpy_type(given), numpy_type(wanted))
 
 
+def may_overflow(given: str, wanted: str) -> bool:
+    """Whether a conversion must be checked for finite values that it has made infinite."""
+    if wanted == "float16":
+        return given != wanted
+    return given == "float64" and wanted in ("float32", "bfloat16")
+
+
+def does_not_fit(given: str, wanted: str) -> Error:
+    return Error(f"it is {given}, and has a value that does not fit {wanted}")
+
+
 def converted(array: Array, dtype: str) -> Array:
     if array.dtype == dtype:
         return array
@@ -62,5 +73,9 @@ def converted(array: Array, dtype: str) -> Array:
     if not always_converts(array.dtype, dtype) and not np.array_equal(
         to_numpy(array), to_numpy(result)
     ):
-        raise Error(f"it is {array.dtype}, and has a value that does not fit {dtype}")
+        raise does_not_fit(array.dtype, dtype)
+    if may_overflow(array.dtype, dtype):
+        infinite = np.isinf(to_numpy(result.cast("float32") if dtype in EXTRA_TYPES else result))
+        if infinite.any() and np.isfinite(to_numpy(array.cast("float64"))[infinite]).any():
+            raise does_not_fit(array.dtype, dtype)
     return result

@@ -36,6 +36,16 @@ class StreamOrderedLibrary(ArrayLibrary):
         """A new array, made on the current stream."""
         raise NotImplementedError
 
+    def has_overflowed(self, value: Any, converted: Any) -> bool:
+        """Whether a finite element has become infinite. It waits, so a capture cannot tell."""
+        device = self.device_of(value)
+        if device != "cpu" and self.is_capturing(device, self.stream(device)):
+            return False
+        return self._gains_infinity(value, converted)
+
+    def _gains_infinity(self, value: Any, converted: Any) -> bool:
+        raise NotImplementedError
+
     def stream_finder(self, device: str) -> Callable[[], int]:
         """Gives the handle of the stream that is current when it is called."""
         raise NotImplementedError
@@ -99,6 +109,9 @@ class Torch(StreamOrderedLibrary):
     def make_dense(self, value: Any, dtype: str, device: str) -> Any:
         made = self.torch.empty(value.shape, dtype=self._type(dtype), device=device)
         return made.copy_(value.detach())
+
+    def _gains_infinity(self, value: Any, converted: Any) -> bool:
+        return bool((converted.isinf() & ~value.isinf()).any())
 
     def output_maker(self, device: str) -> MakeOutput:
         # A tensor's `new_empty` takes half the time of `torch.empty` with a type and a device.
@@ -174,6 +187,10 @@ class CuPy(StreamOrderedLibrary):
     def make_dense(self, value: Any, dtype: str, device: str) -> Any:
         with self._on(device):
             return self.cupy.array(value, EXTRA_TYPES.get(dtype, dtype), order="C")
+
+    def _gains_infinity(self, value: Any, converted: Any) -> bool:
+        with self._on(self.device_of(value)):
+            return bool((self.cupy.isinf(converted) & ~self.cupy.isinf(value)).any())
 
     def output_maker(self, device: str) -> MakeOutput:
         def make(_: str, shape: Shape, dtype: str) -> tuple[Any, int]:

@@ -107,6 +107,8 @@ plan::Contents portable_form(const Network& network, Device device, const Builde
   if (config.refittable) expect_unquantized(*graph, config);
   progress.advance();
 
+  std::vector<std::string> narrowed;
+  if (config.io_type == DataType::float16) narrowed = passes::outputs_wider_than_half(*graph);
   std::vector<std::string> notes;
   builder::optimize(*graph, config, progress, [&](ir::Graph& optimized) {
     if (builder::is_8_bit(config.precision))
@@ -120,6 +122,7 @@ plan::Contents portable_form(const Network& network, Device device, const Builde
   contents.notes = std::move(notes);
   contents.ranks = model.ranks;
   contents.squeezed_axes = std::move(squeezed);
+  contents.narrowed_outputs = std::move(narrowed);
   optional.record_in(contents);
   return contents;
 }

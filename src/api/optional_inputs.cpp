@@ -1,5 +1,6 @@
 #include "api/optional_inputs.h"
 
+#include "base/tensor.h"
 #include "builder/refit.h"
 #include "runtime/defaults.h"
 
@@ -27,8 +28,15 @@ void OptionalInputs::record_in(plan::Contents& contents) const {
   contents.folded_inputs = folded_;
   for (const TensorInfo& input : contents.inputs) {
     // A run writes to a state, so that needs memory of the caller's.
-    if (is_kept(input.name) && std::ranges::count(contents.states, input.name, &State::input) == 0)
-      contents.defaults[input.name] = builder::copy_of(kept_.at(input.name).cast(input.type));
+    if (!is_kept(input.name) || std::ranges::count(contents.states, input.name, &State::input) > 0)
+      continue;
+    const Tensor value = kept_.at(input.name).cast(input.type);
+    if (has_overflowed(kept_.at(input.name), value)) {
+      fail(ErrorCode::invalid_argument,
+           "the default of input {} has a value that does not fit {}; build without --io-precision",
+           quote(input.name), input.type);
+    }
+    contents.defaults[input.name] = builder::copy_of(value);
   }
 }
 

@@ -140,6 +140,12 @@ bool is_finite(const Tensor& tensor) {
   return true;
 }
 
+bool has_overflowed(const Tensor& source, const Tensor& converted) {
+  const auto is_infinite = [](double x) { return std::isinf(x); };
+  return !is_finite(converted) &&
+         !std::ranges::equal(to_reals(source), to_reals(converted), {}, is_infinite, is_infinite);
+}
+
 bool identical(const Tensor& a, const Tensor& b) {
   return a.type() == b.type() && a.shape() == b.shape() &&
          (a.count() == 0 || a.data() == b.data() ||

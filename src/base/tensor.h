@@ -25,6 +25,8 @@ std::vector<int64_t> to_integers(const Tensor& tensor);
 
 /// Whether no element is infinite or NaN.
 bool is_finite(const Tensor& tensor);
+/// Whether a cast of `source` has made a finite element infinite.
+bool has_overflowed(const Tensor& source, const Tensor& converted);
 
 /// Whether the types, shapes and bytes are the same.
 bool identical(const Tensor& a, const Tensor& b);

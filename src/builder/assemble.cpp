@@ -3,6 +3,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "builder/faults.h"
 #include "builder/order.h"
 #include "builder/sharing.h"
 #include "builder/tuning/plugins.h"
@@ -28,18 +29,6 @@ std::vector<int> aliases_of(const ir::op::Fusion& fusion) {
   const bool copies =
       ir::is_any<ir::op::Input>(source) && source.type().order.empty() && to.type.order.empty();
   return copies ? std::vector{0} : std::vector<int>();
-}
-
-/// The position of the fusion's input that it checks for an overflow, if any.
-std::optional<int> find_checked_input(const ir::Graph& region) {
-  for (const auto& node : region.nodes()) {
-    const auto* check = std::get_if<ir::op::CheckOverflow>(&node->op);
-    if (check == nullptr || !check->is_of_operand) continue;
-    ir::Value source = node->operands[0];
-    while (!ir::is_any<ir::op::Input>(source)) source = source.operand();  // views and a cast
-    return static_cast<int>(std::ranges::find(region.inputs(), source) - region.inputs().begin());
-  }
-  return std::nullopt;
 }
 
 /// Each goes to the last task that writes its buffer, unless that holds other tensors too.
@@ -97,9 +86,9 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
                              aliases_of(*fusion)});
     plan::Task& task = program.tasks.back();
     task.is_collective = ir::is_any<ir::op::Collective>(codegen::find_anchor(*fusion));
-    if (const auto input = find_checked_input(*fusion->region))
-      task.checked_buffer = task.reads[*input];
+    note_checks(*fusion->region, task);
   }
+  program.fault_cause = std::max(program.fault_cause, find_fault_cause(fused));
   order_tasks(program, segment.first_task);
   share_buffers(program, segment.first_task);
   add_watchables(program, segment.first_task, fused, buffers);
@@ -115,6 +104,9 @@ plan::Program assemble(const Split& fused, Tuning tuning, WeightTable& weights) 
       {},           fused.script,  fused.states};
   const int* next_routine = tuning.routine_of_fusion.data();
   for (const auto& segment : fused.segments) add_segment(program, *segment, next_routine, weights);
+  // There, shapes may follow from data.
+  if (!program.script.empty() && program.fault_cause == plan::FaultCause::shapes)
+    program.fault_cause = plan::FaultCause::data;
   return program;
 }
 

@@ -11,7 +11,7 @@ void CandidateSet::add(std::string_view family, const OrDeclined<Candidates>& an
       if (variant) variant->family = family;
       return variant;
     };
-    candidates.push_back({make_labelled, candidate.is_reference, family});
+    candidates.push_back({make_labelled, candidate.is_reference, family, candidate.needs_fallback});
   }
 }
 

@@ -16,6 +16,8 @@ struct Candidate {
   /// checked against it, and it is the fallback if no other works.
   bool is_reference = false;
   std::string_view family = {};  ///< `CandidateSet::add` sets it.
+  /// Whether it calls a library that could not be asked, and so may refuse when the plan runs.
+  bool needs_fallback = false;
 };
 
 using Candidates = std::vector<Candidate>;

@@ -14,8 +14,6 @@ constexpr double kLeastLostShare = 0.2;
 constexpr double kLeastLostSeconds = 250e-6;
 constexpr int kMostWarnings = 3;
 
-/// The part of each step's estimate that one kernel for a whole loop would save.
-constexpr double kLaunchSeconds = 2e-6;
 /// Of launches. Even a tiny model may have a few loops that are shorter.
 constexpr double kLeastLoopSeconds = 500e-6;
 
@@ -70,9 +68,9 @@ Tally tally_loop(const plan::Program& program, const plan::Command& loop) {
   double launches = 0;
   for (auto& entry : body.runs) launches += entry.second *= static_cast<double>(trips);
   body.loops = {
-      {launches * kLaunchSeconds,
+      {launches * plan::kLaunchSeconds,
        format("the host drives the loop from {}, and its {:.0f} launches take an estimated {}",
-              quote(loop.origin), launches, seconds_text(launches * kLaunchSeconds))}};
+              quote(loop.origin), launches, seconds_text(launches * plan::kLaunchSeconds))}};
   return body;
 }
 

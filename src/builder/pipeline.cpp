@@ -42,7 +42,7 @@ void check_overrides(ir::Graph& graph, const BuilderConfig& config) {
   for (const PrecisionOverride& entry : config.precision_overrides) {
     const bool is_own = entry.precision == config.precision ||
                         (is_8_bit(config.precision) && entry.precision == Precision::fp16);
-    if (!(half_type(config.precision) || config.weight_type) ||
+    if (!(plan::half_type(config.precision) || config.weight_type) ||
         (entry.precision != Precision::fp32 && !is_own)) {
       fail(ErrorCode::invalid_argument,
            "nodes {} cannot be in {} in a plan in {}; a 16-bit plan takes its own type or fp32, "
@@ -113,6 +113,27 @@ void decompose_opaque_composites(ir::Graph& graph, const Target& target) {
   for (const Pass& pass : pipeline) run_pass(pass, graph);
 }
 
+/// For each segment: the names of the plan's narrowed outputs, by their positions among its own.
+std::vector<std::map<int, std::string>> find_narrowed(const Split& split,
+                                                      const std::vector<std::string>& names) {
+  std::vector<std::map<int, std::string>> found(split.segments.size());
+  for (int output = 0; output < length(split.outputs); ++output) {
+    const std::string& name = split.outputs[output].name;
+    if (!contains(names, name)) continue;
+    if (split.script.empty()) {
+      found[0][output] = name;
+      continue;
+    }
+    const plan::Block& whole = split.script.blocks.back();
+    for (const plan::Command& command : whole.commands) {
+      const auto written = std::ranges::find(command.writes, whole.outputs[output]);
+      if (command.kind == plan::Command::Kind::run && written != command.writes.end())
+        found[command.parts[0]][static_cast<int>(written - command.writes.begin())] = name;
+    }
+  }
+  return found;
+}
+
 /// What a target is made again with, after an overflow.
 struct Revision {
   const plan::Widening& widening;
@@ -134,10 +155,13 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   const auto forced =
       stored == Precision::fp16 ? config.precision_overrides : std::vector<PrecisionOverride>();
   const std::vector<plan::State> states = find_states(*graph, contents.states);
+  if (plan::half_type(stored) == DataType::float16)
+    passes::check_small_inputs(*graph, states, forced);
   Split fused = split_into_segments(std::move(graph));
   fused.states = states;
-  for (auto& segment : fused.segments)
-    segment = specialize(*segment, *target, stored, states, forced);
+  const auto narrowed = find_narrowed(fused, contents.narrowed_outputs);
+  for (int i = 0; auto& segment : fused.segments)
+    segment = specialize(*segment, *target, stored, states, forced, narrowed[i++]);
   const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
   Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
                        revision != nullptr ? revision->routines : std::span<const plan::Routine>());
@@ -148,8 +172,10 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   program.may_use_libraries = options.vendor_libraries;
   if (revision == nullptr) warn_of_cliffs(program, options.architecture);
   const std::string recipes = table.print_recipes();
+  std::string encoded = to_bytes(program);
   progress.advance();
-  return {options.architecture, plan::kInterfaceVersion, to_bytes(program),
+  progress.end_phase();
+  return {options.architecture, plan::kInterfaceVersion, std::move(encoded),
           sublist(table.weights(), length(contents.weights), length(table.weights())), recipes};
 }
 
@@ -165,7 +191,7 @@ BuilderConfig config_for(const plan::Contents& contents, BuilderConfig config) {
 
 void narrow(ir::Graph& graph, const BuilderConfig& config) {
   using namespace passes;
-  const auto half = half_type(config.precision);
+  const auto half = plan::half_type(config.precision);
   const std::vector<PrecisionOverride>& overrides = config.precision_overrides;
   const std::vector<Pass> pipeline{
       {"quantize_weights",
@@ -184,7 +210,7 @@ void narrow(ir::Graph& graph, const BuilderConfig& config) {
 void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress,
               const std::function<void(ir::Graph&)>& calibrate) {
   using namespace passes;
-  const auto half = half_type(config.precision);
+  const auto half = plan::half_type(config.precision);
   const bool calibrates = is_8_bit(config.precision) || config.calibration.next_batch;
   // Recognition comes before the rewrites that would disturb the patterns.
   const std::vector<Pass> pipeline{
@@ -219,7 +245,8 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
 
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
                                       const std::vector<plan::State>& states,
-                                      const std::vector<PrecisionOverride>& forced) {
+                                      const std::vector<PrecisionOverride>& forced,
+                                      const std::map<int, std::string>& narrowed) {
   using namespace passes;
   const LayoutOptions layout = target.layout_options();
   const std::vector<Pass> pipeline{
@@ -237,7 +264,8 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
   const FusionGroups groups = layout.computes_attention_bias
                                   ? partition(graph, find_score_regions(graph))
                                   : partition(graph);
-  StorageTypes storage = choose_storage_types(graph, groups, half_type(precision), forced);
+  StorageTypes storage = choose_storage_types(graph, groups, plan::half_type(precision), forced);
+  check_narrowed_outputs(graph, narrowed, forced, storage);
   if (target.takes_infinity_for_overflow()) move_checks_to_norms(groups, storage);
   auto fused = outline(graph, groups, storage);
   verify(*fused);

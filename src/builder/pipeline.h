@@ -14,10 +14,12 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
 void narrow(ir::Graph& graph, const BuilderConfig& config);
 
 /// The passes for one target, which leave only fusions. They use `graph` up. `forced` is as
-/// `passes::choose_storage_types` takes it.
+/// `passes::choose_storage_types` takes it, and `narrowed` as `passes::check_narrowed_outputs`
+/// does.
 std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Precision precision,
                                       const std::vector<plan::State>& states = {},
-                                      const std::vector<PrecisionOverride>& forced = {});
+                                      const std::vector<PrecisionOverride>& forced = {},
+                                      const std::map<int, std::string>& narrowed = {});
 
 /// A plan with the graph as its portable form, and no targets yet. `sources` are the weights that
 /// the graph was imported with, if it is refittable.

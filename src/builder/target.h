@@ -10,12 +10,6 @@
 
 namespace taut::builder {
 
-/// The type of stored values, in the plans that have one of 16 bits.
-inline std::optional<DataType> half_type(Precision precision) {
-  if (precision == Precision::fp32 || precision == Precision::tf32) return std::nullopt;
-  return precision == Precision::bf16 ? DataType::bfloat16 : DataType::float16;
-}
-
 inline bool is_8_bit(Precision precision) {
   return precision == Precision::int8 || precision == Precision::fp8;
 }

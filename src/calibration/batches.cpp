@@ -19,7 +19,12 @@ Tensor checked_input(const Batch& batch, const ir::op::Input& input) {
     fail(ErrorCode::invalid_argument, "input {} is {} {}, but must be {} {}", quote(input.name),
          tensor.type(), tensor.shape(), type, input.type.shape);
   }
-  if (tensor.type() != type) return tensor.cast(type);
+  if (tensor.type() != type) {
+    Tensor converted = tensor.cast(type);
+    if (!has_overflowed(tensor, converted)) return converted;
+    fail(ErrorCode::invalid_argument, "input {} is {}, and has a value that does not fit {}",
+         quote(input.name), tensor.type(), type);
+  }
   Tensor copy = uninitialized_tensor(type, tensor.shape());  // the caller may fill it again
   std::copy_n(static_cast<const char*>(tensor.data()), tensor.bytes(),
               static_cast<char*>(copy.data()));

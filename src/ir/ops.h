@@ -281,6 +281,9 @@ struct CheckOverflow {
   bool allows_infinity = false;
   /// Whether it checks the fusion's operand instead, which an earlier fusion has already rounded.
   bool is_of_operand = false;
+  /// The plan's input or output that it guards, if any. Only messages need it, so it is no field,
+  /// and fusions that differ in nothing else share their kernels.
+  std::string port = {};
   TAUT_FIELDS(allows_infinity, is_of_operand)
 };
 

@@ -35,6 +35,8 @@ void fold_scales(Graph& graph);
 void merge_sibling_matmuls(Graph& graph);
 /// Gives the floating-point inputs and outputs another type.
 void change_io_type(Graph& graph, DataType type);
+/// The names of the outputs that could overflow if `change_io_type` made them float16.
+std::vector<std::string> outputs_wider_than_half(const Graph& graph);
 /// Marks values to stay in float32: those that an override names, and those that the weights could
 /// make too large for `half`.
 void keep_fp32(Graph& graph, DataType half, const std::vector<PrecisionOverride>& overrides);
@@ -58,6 +60,10 @@ void narrow_contractions(Graph& graph, DataType half,
 
 /// Keeps what has overflowed in float32, and gives the contractions that read it float32 operands.
 void widen_overflows(Graph& graph, const plan::Widening& widening);
+/// Where nothing between an input and an output would hide that float16 flushes the input to zero,
+/// makes a run check that the input is large enough. Nodes that `forced` sets to fp16 ask for none.
+void check_small_inputs(Graph& graph, const std::vector<plan::State>& states,
+                        const std::vector<PrecisionOverride>& forced);
 /// Makes contractions of dequantized operands multiply the quantized values. Quantize nodes move
 /// back through pools and concatenations, and their scales are folded into earlier constants.
 void lower_quantization(Graph& graph, bool has_float8);

@@ -53,6 +53,8 @@ struct Contents {
   /// The network's optional inputs whose defaults became constants, so that no run can set them.
   std::vector<TensorInfo> folded_inputs = {};
   SqueezedAxes squeezed_axes = {};
+  /// The outputs that are float16 only because the build asked for that type.
+  std::vector<std::string> narrowed_outputs = {};
   /// The portable form: a graph as text, with constants folded but nothing fused, and its weights.
   std::string graph;
   std::vector<Tensor> weights;

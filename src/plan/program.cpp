@@ -1,7 +1,5 @@
 #include "plan/program.h"
 
-#include <taut/config.h>
-
 namespace taut {
 
 std::string to_string(Precision precision) {
@@ -57,6 +55,12 @@ int plan::Routine::variant_for(const Bindings& sizes, int profile) const {
       ->variant;
 }
 
+std::optional<int> plan::Routine::fallback_after(int variant) const {
+  auto next = std::ranges::find(fallbacks, variant);
+  next = next == fallbacks.end() ? fallbacks.begin() : next + 1;
+  return next != fallbacks.end() ? std::optional(*next) : std::nullopt;
+}
+
 TensorInfo plan::describe(const std::string& name, const ir::Type& type) {
   return {name, type.element,
           transformed(type.shape, [](Dim size) { return size.constant().value_or(-1); }),
@@ -66,7 +70,8 @@ TensorInfo plan::describe(const std::string& name, const ir::Type& type) {
 std::vector<std::string> plan::describe_kernels(const Routine& routine) {
   std::vector<std::string> kernels;
   std::vector<std::string> families;  // each is mentioned once
-  for (const Variant& variant : routine.variants) {
+  for (int number = 0; const Variant& variant : routine.variants) {
+    if (contains(routine.fallbacks, number++)) continue;
     find_or_add(kernels, format("{}: {}", variant.family, variant.name));
     find_or_add(families, variant.family);
   }

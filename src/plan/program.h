@@ -1,6 +1,8 @@
 // A target section: what the runtime executes on one architecture.
 #pragma once
 
+#include <taut/config.h>
+
 #include <string>
 #include <vector>
 
@@ -11,6 +13,12 @@ namespace taut::plan {
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
 constexpr std::uint32_t kInterfaceVersion = 9;
+
+/// The type of stored values, in the plans that have one of 16 bits.
+inline std::optional<DataType> half_type(Precision precision) {
+  if (precision == Precision::fp32 || precision == Precision::tf32) return std::nullopt;
+  return precision == Precision::bf16 ? DataType::bfloat16 : DataType::float16;
+}
 
 /// One launch. The back end knows `kind`, and decodes the payload.
 struct Step {
@@ -53,6 +61,9 @@ struct ShapeBucket {
   TAUT_FIELDS(variant, most_work)
 };
 
+/// What launching a GPU kernel adds to an estimate.
+constexpr double kLaunchSeconds = 2e-6;
+
 /// Of a step at its optimum sizes, from the device's typical rates and with nothing timed. Both are
 /// 0 where the back end makes no estimates.
 struct Estimate {
@@ -69,10 +80,13 @@ struct Routine {
   std::vector<std::vector<ShapeBucket>> buckets = {};  ///< One for each profile, and at least one.
   std::string fusion = {};  ///< A digest of it, by which a widened program finds the routine again.
   Estimate estimate = {};
+  /// The variants to try in turn if a library refuses the one that was chosen.
+  std::vector<int> fallbacks = {};
 
   int variant_for(const Bindings& sizes, int profile) const;
+  std::optional<int> fallback_after(int variant) const;
 
-  TAUT_FIELDS(work, variants, buckets, fusion, estimate)
+  TAUT_FIELDS(work, variants, buckets, fusion, estimate, fallbacks)
 };
 
 struct Buffer {
@@ -97,9 +111,12 @@ struct Task {
   bool is_collective = false;
   /// The buffer that it checks for an overflow on behalf of the task that wrote it, or -1.
   int checked_buffer = -1;
+  /// The plan's outputs that it checks as it narrows them to float16, or else the input that it
+  /// checks for being too small.
+  std::vector<std::string> checked_ports = {};
 
   TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables,
-              is_collective, checked_buffer)
+              is_collective, checked_buffer, checked_ports)
 };
 
 /// Tasks that run without the host.
@@ -128,6 +145,9 @@ struct State {
   TAUT_FIELDS(input, output, axis, spare)
 };
 
+/// What decides whether a kernel reports a bad index or an overflow. Each includes those before it.
+enum class FaultCause : std::uint8_t { none, shapes, data };
+
 struct Program {
   std::vector<Port> inputs, outputs;
   std::vector<Guard> guards;
@@ -138,12 +158,13 @@ struct Program {
   Script script;
   std::vector<State> states = {};
   bool may_use_libraries = true;  ///< As it was built, and so is widened.
+  FaultCause fault_cause = FaultCause::none;
 
   /// The task whose result overflowed, when task number `reporter` reports an overflow.
   int task_that_overflowed(int reporter) const;
 
   TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script, states,
-              may_use_libraries)
+              may_use_libraries, fault_cause)
 };
 
 TensorInfo describe(const std::string& name, const ir::Type& type);

@@ -141,6 +141,10 @@ class Reader {
     }
     if (header.folded_inputs() != nullptr)
       contents.folded_inputs = read_list(header.folded_inputs(), read_port);
+    if (header.narrowed_outputs() != nullptr) {
+      contents.narrowed_outputs =
+          read_list(header.narrowed_outputs(), [](const auto* name) { return name->str(); });
+    }
     if (header.squeezed() == nullptr) return;
     for (const schema::Squeezed* stored : *header.squeezed())
       contents.squeezed_axes[stored->output()->str()] =

@@ -28,8 +28,9 @@ class Writer {
                                       [&](const Profile& profile) { return add_profile(profile); });
     const auto inputs = add_ports(contents.inputs);
     const auto outputs = add_ports(contents.outputs);
-    const auto notes = transformed(
-        contents.notes, [&](const std::string& note) { return header_.CreateString(note); });
+    const auto add_text = [&](const std::string& text) { return header_.CreateString(text); };
+    const auto notes = transformed(contents.notes, add_text);
+    const auto narrowed_outputs = transformed(contents.narrowed_outputs, add_text);
     const auto states = transformed(contents.states, [&](const taut::State& state) {
       return schema::CreateStateDirect(header_, state.input.c_str(), state.output.c_str());
     });
@@ -46,7 +47,7 @@ class Writer {
         header_, contents.producer.c_str(), static_cast<std::uint8_t>(contents.precision),
         &profiles, &inputs, &outputs, &graph, &weights, &targets, &notes, &states,
         contents.workspace_limit.value_or(-1), refitting, contents.ranks, &defaults, &folded_inputs,
-        &squeezed));
+        &squeezed, &narrowed_outputs));
   }
 
   std::vector<std::string_view> pieces() {

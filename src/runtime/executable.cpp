@@ -1,5 +1,6 @@
 #include "runtime/executable.h"
 
+#include "base/log.h"
 #include "base/parallel.h"
 #include "base/tensor.h"
 #include "runtime/widener.h"
@@ -17,6 +18,32 @@ const Kernel* packer(const Kernel& kernel, int slot) {
 Tensor laid_out(const Tensor& weight, const ir::Type& type) {
   if (type.order.empty() && is_aligned(weight.data(), kCallerAlignment)) return weight;
   return transposed(weight.reshaped(evaluate(type.shape, {})), type.memory_order());
+}
+
+bool is_refusal(const Error& error) {
+  return error.code() == ErrorCode::unsupported || error.code() == ErrorCode::device_unavailable;
+}
+
+/// Stands for a step that a library would not load, so that schedules take its fallback.
+class RefusedKernel : public Kernel {
+ public:
+  explicit RefusedKernel(Error error) : error_(std::move(error)) {}
+  std::unique_ptr<Launch> prepare(const Bindings& /*sizes*/) const override { throw Error(error_); }
+
+ private:
+  Error error_;
+};
+
+std::unique_ptr<Kernel> load_kernel(const Backend& backend, const plan::Step& step,
+                                    bool has_fallback) {
+  try {
+    std::unique_ptr<Kernel> kernel = backend.load(step);
+    kernel->warm_up();
+    return kernel;
+  } catch (const Error& error) {
+    if (!has_fallback || !is_refusal(error)) throw;
+    return std::make_unique<RefusedKernel>(error);
+  }
 }
 
 }  // namespace
@@ -90,22 +117,38 @@ Executable::Executable(plan::Program program, const std::vector<Tensor>& weights
 void Executable::load_kernels() {
   for (const plan::Task& task : program_.tasks)
     labels_.push_back(format("step {}: {}", labels_.size(), task.operations));
-  std::vector<std::pair<const plan::Step*, std::unique_ptr<Kernel>*>> jobs;
-  kernels_.resize(program_.routines.size());
-  for (std::size_t routine = 0; routine < kernels_.size(); ++routine) {
-    const std::vector<plan::Variant>& variants = program_.routines[routine].variants;
-    kernels_[routine].resize(variants.size());
-    for (std::size_t variant = 0; variant < variants.size(); ++variant) {
-      auto& slots = kernels_[routine][variant];
-      slots.resize(variants[variant].steps.size());
-      for (std::size_t step = 0; step < slots.size(); ++step)
-        jobs.emplace_back(&variants[variant].steps[step], &slots[step]);
+  struct Job {
+    const plan::Step* step;
+    bool has_fallback;
+    std::unique_ptr<Kernel>* slot;
+  };
+  std::vector<Job> jobs;
+  kernels_.reserve(program_.routines.size());
+  for (const plan::Routine& routine : program_.routines) {
+    auto& variants = kernels_.emplace_back(length(routine.variants));
+    for (int variant = 0; variant < length(routine.variants); ++variant) {
+      const std::vector<plan::Step>& steps = routine.variants[variant].steps;
+      variants[variant].resize(steps.size());
+      for (std::size_t i = 0; i < steps.size(); ++i)
+        jobs.push_back(
+            {&steps[i], routine.fallback_after(variant).has_value(), &variants[variant][i]});
     }
   }
   parallel_each(length(jobs), [&](int64_t i) {
-    *jobs[i].second = backend_.load(*jobs[i].first);
-    (*jobs[i].second)->warm_up();
+    *jobs[i].slot = load_kernel(backend_, *jobs[i].step, jobs[i].has_fallback);
   });
+}
+
+std::optional<int> Executable::fallback_for(const plan::Task& task, int variant,
+                                            const Error& error) const {
+  const plan::Routine& routine = program_.routines[task.routine];
+  const std::optional<int> next = routine.fallback_after(variant);
+  if (!next || !is_refusal(error)) return std::nullopt;
+  log(has_fallen_back_.exchange(true) ? Severity::verbose : Severity::warning,
+      "{}; so {} falls back on {}, and other steps may too. To tune the plan for this machine, run "
+      "`taut build PLAN -o PLAN`",
+      error.what(), describe_result(program_, task), quote(routine.variants[*next].name));
+  return next;
 }
 
 void Executable::load_weights(const std::vector<Tensor>& weights,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 
 #include "plan/contents.h"
@@ -35,6 +36,9 @@ class Executable {
   const std::vector<std::unique_ptr<Kernel>>& kernels(int routine, int variant) const {
     return kernels_[routine][variant];
   }
+  /// If the error is a library's refusal or absence and the routine has a fallback after `variant`,
+  /// logs that and returns its number.
+  std::optional<int> fallback_for(const plan::Task& task, int variant, const Error& error) const;
   /// The address of weight `buffer` for `kernel`, which has it as its buffer number `slot`.
   void* weight(int buffer, const Kernel& kernel, int slot) const;
 
@@ -68,6 +72,7 @@ class Executable {
   /// By buffer, and by the kernel that packed it or null.
   std::map<std::pair<int, const Kernel*>, Memory> weights_;
   std::unique_ptr<Widener> widener_;
+  mutable std::atomic<bool> has_fallen_back_ = false;
 };
 
 }  // namespace taut::runtime

@@ -263,10 +263,7 @@ void Execution::check() {
   const plan::Program& program = executable_->program();
   if (tag < 0) {
     overflowed_task_ = program.task_that_overflowed(-tag - 1);
-    fail(ErrorCode::overflow,
-         "{} outgrew fp16, which ends at 65504; build with such inputs as calibration data "
-         "(--calibrate), or keep its nodes in fp32 (--node-precision)",
-         describe_result(program, program.tasks[overflowed_task_]));
+    fail(ErrorCode::overflow, "{}", describe_overflow(program, program.tasks[overflowed_task_]));
   }
   fail(ErrorCode::invalid_argument, "an index is out of range in the kernel for {}",
        join(transformed(program.tasks.at(tag - 1).origins, quote), ", "));

@@ -31,6 +31,8 @@ class Execution {
   void prepare();
   void enqueue(Stream stream);
   void execute(Stream stream);  ///< This and what it needs are in recovery.cpp.
+  /// `enqueue` if no kernel can report a fault or the stream is capturing, and otherwise `execute`.
+  void enqueue_or_execute(Stream stream);
   void synchronize();
   void check();
   void submit(Stream stream, Completion done);
@@ -109,3 +111,12 @@ class Execution {
 int64_t needed_memory_bytes(const ShapeBinding& binding);
 
 }  // namespace taut::runtime
+
+namespace taut {
+
+/// The inside of the public class, for Taut's own code.
+struct ContextAccess {
+  static runtime::Execution& execution(Context& context) { return context.idle(); }
+};
+
+}  // namespace taut

@@ -21,6 +21,17 @@ void Execution::execute(Stream stream) {
   });
 }
 
+void Execution::enqueue_or_execute(Stream stream) {
+  const plan::FaultCause cause = original_->program().fault_cause;
+  if (cause == plan::FaultCause::none ||
+      (cause == plan::FaultCause::shapes && shape_binding().has_run_without_fault) ||
+      queue_->is_capturing(stream))
+    return enqueue(stream);
+  if (has_unchecked_runs_) synchronize();  // or this run could not be repeated
+  execute(stream);
+  if (cause == plan::FaultCause::shapes) shape_binding().has_run_without_fault = true;
+}
+
 void Execution::widen_until_finite(bool may_repeat, const std::function<void()>& attempt) {
   Widener* const widener = may_repeat ? original_->widener() : nullptr;
   if (widener == nullptr) return attempt();
@@ -32,11 +43,11 @@ void Execution::widen_until_finite(bool may_repeat, const std::function<void()>&
       if (error.code() != ErrorCode::overflow || overflowed_task_ < 0) throw;
     }
     const plan::Task& task = executable_->program().tasks[std::exchange(overflowed_task_, -1)];
-    if (has_infinite_input()) break;
+    if (!task.checked_ports.empty() || has_infinite_input()) break;
     change_code(widener->widen(*executable_, task, attempts));
   }
-  // A GPU takes such an infinity for an overflow in every layer, and one bad request must not slow
-  // all later ones.
+  // One odd request must not slow all later ones. A GPU takes an infinite input for an overflow in
+  // every layer, a tiny input concerns every layer, and an output that does not fit fails again.
   const auto usual = executable_;
   change_code(widener->widest());
   const auto go_back = [&](void*) { usual_ = usual; };

@@ -46,14 +46,29 @@ void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, in
     if (launch == nullptr) launch = launches_.emplace_back(kernel.prepare(sizes)).get();
     return launch;
   };
+  std::map<int, int> usable;  // by routine
+  const auto variant_of = [&](const plan::Task& task) {
+    if (usable.contains(task.routine)) return usable[task.routine];
+    int variant = variants.empty() ? program.routines[task.routine].variant_for(sizes, profile)
+                                   : variants[task.routine];
+    for (;;) {
+      try {
+        for (const auto& kernel : executable_->kernels(task.routine, variant)) launch_of(*kernel);
+        return usable[task.routine] = variant;
+      } catch (const Error& error) {
+        const std::optional<int> next = executable_->fallback_for(task, variant, error);
+        if (!next) throw;
+        variant = *next;
+      }
+    }
+  };
 
   for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program.tasks[number];
     if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
       continue;
     const plan::Routine& routine = program.routines[task.routine];
-    const int variant =
-        variants.empty() ? routine.variant_for(sizes, profile) : variants[task.routine];
+    const int variant = variant_of(task);
     const auto& kernels = executable_->kernels(task.routine, variant);
     const bool is_independent =
         !calls_.empty() && calls_.back().launch->can_overlap() && kernels.size() == 1 &&

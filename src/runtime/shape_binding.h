@@ -24,6 +24,7 @@ struct ShapeBinding {
   std::vector<Shape> output_shapes;   ///< -1 for a size that only a run can tell.
   std::vector<Shape> storage_shapes;  ///< Of each state.
   std::optional<Schedule> schedule;   ///< Unless the plan has a script.
+  bool has_run_without_fault = false;
 };
 
 }  // namespace taut::runtime

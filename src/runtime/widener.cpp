@@ -18,9 +18,7 @@ bool Widener::enable(Build build) noexcept {
 }
 
 std::unique_ptr<Widener> Widener::make(const plan::Contents& contents, const Executable& original) {
-  const bool stores_halves = contents.precision == Precision::fp16 ||
-                             contents.precision == Precision::int8 ||
-                             contents.precision == Precision::fp8;
+  const bool stores_halves = plan::half_type(contents.precision) == DataType::float16;
   // The other ranks would not run again.
   if (builder_entry == nullptr || !stores_halves || contents.ranks > 1) return nullptr;
   return std::make_unique<Widener>(contents, original);
@@ -78,7 +76,8 @@ Widener::Code Widener::widest() {
 
 std::string describe_result(const plan::Program& program, const plan::Task& task) {
   const std::string nodes = join(transformed(task.origins, quote), ", ");
-  if (task.multiplications == 0 && task.operations == "copy" && program.script.empty()) {
+  if (task.multiplications == 0 && (task.operations == "copy" || nodes.empty()) &&
+      program.script.empty()) {
     for (const int read : task.reads) {
       const plan::Buffer& buffer = program.buffers[read];
       if (buffer.role == plan::Buffer::Role::input)
@@ -87,6 +86,25 @@ std::string describe_result(const plan::Program& program, const plan::Task& task
   }
   if (task.watchables.empty()) return nodes.empty() ? "an input" : "the result of " + nodes;
   return format("tensor {} (from {})", quote(task.watchables.front().name), nodes);
+}
+
+std::string describe_overflow(const plan::Program& program, const plan::Task& task) {
+  constexpr std::string_view kCalibrate =
+      "build with such inputs as calibration data (--calibrate)";
+  if (task.checked_ports.empty()) {
+    return format(
+        "{} outgrew fp16, which ends at 65504; {}, or keep its nodes in fp32 (--node-precision)",
+        describe_result(program, task), kCalibrate);
+  }
+  const std::string ports = join(transformed(task.checked_ports, quote), " or ");
+  if (std::ranges::count(program.outputs, task.checked_ports[0], &plan::Port::name) == 0) {
+    return format("input {} is too small for fp16, which would flush it to zero; {}, or in bf16",
+                  ports, kCalibrate);
+  }
+  return format(
+      "output {} or a value on the way to it outgrew fp16, which ends at 65504; build without "
+      "--io-precision fp16, so that the output keeps the model's type",
+      ports);
 }
 
 }  // namespace taut::runtime

@@ -44,5 +44,7 @@ class Widener {
 
 /// Such as `tensor "y" (from "conv", "relu")`.
 std::string describe_result(const plan::Program& program, const plan::Task& task);
+/// The message of the error, when the task has reported an overflow.
+std::string describe_overflow(const plan::Program& program, const plan::Task& task);
 
 }  // namespace taut::runtime

@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/log.h"
 #include "tools/console.h"
 #include "tools/subject.h"
 
@@ -12,7 +13,9 @@ void build(const Options& options) {
   Options implied = options;
   implied.build.refittable = options.build.refittable || options.strips_weights;
   const Plan plan = Subject(implied).plan();
+  const Stopwatch writing;
   (options.strips_weights ? strip_weights(plan) : plan).save(options.destination);
+  log(Severity::verbose, "writing took {:.2f} s", writing.seconds());
   say("{}: {} for {}, built in {:.1f} s", options.destination, plan.precision(),
       join(plan.targets(), " and "), stopwatch.seconds());
 }

@@ -21,11 +21,8 @@ bool has_input(const std::vector<TensorInfo>& wanted, const std::string& name) {
 
 /// A float may be rounded, but not to an infinity.
 bool fits(const Tensor& given, const Tensor& converted) {
-  const std::vector<double> before = to_reals(given);
-  const std::vector<double> after = to_reals(converted);
-  if (!is_float(given.type())) return before == after;
-  const auto is_infinite = [](double x) { return std::isinf(x); };
-  return std::ranges::equal(before, after, {}, is_infinite, is_infinite);
+  return is_float(given.type()) ? !has_overflowed(given, converted)
+                                : to_reals(given) == to_reals(converted);
 }
 
 /// Other arrays, such as expected outputs, are passed over. A lone array needs no name.

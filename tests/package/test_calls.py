@@ -67,6 +67,7 @@ def test_any_shape_runs(device, shape):
     ("changes", "message"),
     [
         ({"ids": [[0.5]]}, 'input "ids": it is float64, and has a value that does not fit int64'),
+        ({"scale": [[[1e300]]]}, "it is float64, and has a value that does not fit float32"),
         ({"ids": [[50]]}, "an index is out of range"),
         ({"ids": "text"}, 'input "ids": it must be an array of real numbers, but has a str'),
         ({"ids": None}, "but has a NoneType"),

@@ -138,7 +138,9 @@ BUSY = 400_000_000  # cycles, about 0.2 s
 
 @pytest.mark.parametrize("on_side", [False, True])
 def test_a_cuda_call_waits_for_nothing_and_keeps_the_streams_order(torch, gpu, on_side):
-    engine, inputs = small.lookup("cuda"), small.lookup_inputs()
+    text = "g (float[n] x, float[n] z) => (float[n] y) { y = Mul(x, z) }"
+    engine = taut.build(small.model(text), device="cuda", effort="quick")
+    inputs = {"x": np.float32([1, 2, 3]), "z": np.float32([4, 5, 6])}
     given = {name: torch.tensor(x, device="cuda") for name, x in inputs.items()}
     late = {name: torch.zeros_like(x) for name, x in given.items()}
     stream = torch.cuda.Stream() if on_side else torch.cuda.default_stream()
@@ -161,7 +163,7 @@ def test_a_cuda_call_waits_for_nothing_and_keeps_the_streams_order(torch, gpu, o
         outputs = sequence(BUSY // 2)
         assert not stream.query()
         assert not other.query()
-        small.check_lookup(outputs, inputs, lambda x: x.cpu().numpy())
+        assert outputs["y"].tolist() == [4, 10, 18]
 
 
 def test_a_cuda_call_copies_nothing(torch, gpu):
@@ -191,16 +193,28 @@ def test_a_call_can_be_captured_in_the_callers_graph(torch, gpu):
     small.check_lookup(outputs, inputs, lambda x: x.cpu().numpy())
 
 
-def test_a_bad_index_in_a_call_that_does_not_wait_is_reported_later(torch, gpu):
+def test_a_bad_index_fails_its_own_call(torch, gpu):
     engine, scale = small.lookup("cuda"), torch.ones(1, 1, 1, device="cuda")
     bad = torch.tensor([[50]], device="cuda")
-    engine(bad, scale)
-    with pytest.raises(taut.Error, match="out of range"):
-        engine.synchronize()
-    engine(bad, scale)
-    torch.cuda.synchronize()
-    with pytest.raises(taut.Error, match="in an earlier call: an index is out of range"):
+    for _ in range(3):
         engine(bad - 1, scale)
+        with pytest.raises(taut.Error, match=r"^an index is out of range"):
+            engine(bad, scale)
+
+
+def test_a_bad_index_in_the_callers_graph_is_reported_later(torch, gpu):
+    context, scale = small.lookup("cuda").create_context(), torch.ones(1, 1, 1, device="cuda")
+    ids = torch.tensor([[49]], device="cuda")
+    context.run(ids, scale)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        outputs = context.run(ids, scale)
+    ids += 1
+    for report in (context.synchronize, lambda: context.run(ids - 1, scale)):
+        graph.replay()
+        torch.cuda.synchronize()
+        with pytest.raises(taut.Error, match="an index is out of range"):
+            report()
+    del outputs
 
 
 def test_cupy_and_asyncio_follow_a_side_stream(torch, gpu):

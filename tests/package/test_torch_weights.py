@@ -208,7 +208,7 @@ def test_weights_that_are_inputs_cannot_be_quantized(device, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_gpu_call_waits_for_nothing_and_a_captured_one_reads_the_weights(device, precision):
+def test_a_gpu_call_waits_only_in_fp16_and_a_captured_one_reads_the_weights(device, precision):
     if device == "cpu":
         pytest.skip("streams are for GPUs")
     model, x = make(device)
@@ -218,7 +218,7 @@ def test_a_gpu_call_waits_for_nothing_and_a_captured_one_reads_the_weights(devic
             ours(x)
         torch.cuda._sleep(400_000_000)
         ours(x)
-        assert not torch.cuda.current_stream().query()
+        assert torch.cuda.current_stream().query() == (precision == "fp16")
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             got = ours(x)
         add_to_data(model, x)

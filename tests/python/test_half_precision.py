@@ -52,6 +52,21 @@ CASES = {
         },
         normal(4, 32, scale=100),
     ),
+    "tiny input": (
+        "a = MatMul(x, v)  r = Relu(a)  y = MatMul(r, w)",
+        {"v": normal(32, 32), "w": normal(32, 8)},
+        normal(4, 32, scale=1e-9),
+    ),
+    "small input, and weights that shrink it": (
+        "a = MatMul(x, v)  r = Gelu(a)  y = MatMul(r, w)",
+        {"v": normal(32, 32, scale=1e-4), "w": normal(32, 8)},
+        normal(4, 32, scale=1e-4),
+    ),
+    "tiny input of a loop": (
+        LOOP,
+        {"trips": np.int64(2), "yes": np.bool_(True), "up": normal(32, 32), "down": normal(32, 32)},
+        normal(4, 32, scale=1e-10),
+    ),
     "tiny weights": (
         "a = MatMul(x, w)  y = Div(a, unit)",
         {"w": normal(32, 8, scale=1e-9), "unit": np.float32(3e-9)},
@@ -215,3 +230,53 @@ def test_masks_and_the_networks_own_casts_keep_their_infinities(taut, device):
     got, (y, half) = np.load(taut.folder / "y.npz"), wanted(model, x)
     assert networks.distance(got["y"], y) < 5e-3
     np.testing.assert_array_equal(got["half"], half)
+
+
+@pytest.mark.parametrize(
+    ("body", "inputs", "is_checked"),
+    [
+        ("a = MatMul(x, w)  r = Tanh(a)  y = MatMul(r, w)", "", True),
+        ("a = MatMul(x, w)  r = Add(a, b)  y = MatMul(r, w)", "", False),
+        ("a = MatMul(x, w)  r = Add(a, given)  y = MatMul(r, w)", ", float[32] given", False),
+        ("a = MatMul(x, w)  r = LayerNormalization(a, b)  y = MatMul(r, w)", "", False),
+        ("y = Mul(x, b)", "", False),
+    ],
+)
+def test_only_an_input_that_nothing_offsets_is_checked(taut, body, inputs, is_checked):
+    signature = f"(float[4,32] x{inputs}) => (float[] y)"
+    weights = {"w": normal(32, 32), "b": normal(32)}
+    model = networks.save(taut.folder / "model.onnx", signature, body, weights)
+    steps = taut("inspect", model, "--precision=fp16", "--target=cpu").stdout
+    assert ("abs reduce" in steps) == is_checked
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+@pytest.mark.parametrize("body", ["y = MatMul(x, up)", LOOP], ids=["matmul", "loop"])
+def test_a_narrowed_output_that_does_not_fit_is_an_error(taut, device, precision, body):
+    weights = CASES["loop"][1] | {"trips": np.int64(1), "down": np.eye(32, dtype=np.float32)}
+    x = normal(4, 32)
+    model = save(taut, body, weights, x)
+    options = [f"--precision={precision}", "--io-precision=fp16", f"--device={device}"]
+    taut("build", model, "-o", "plan.taut", *options)
+    got = taut.run("plan.taut", {"x": x}, f"--device={device}")["y"]
+    assert networks.distance(got, wanted(model, x)[0]) < 2e-2
+    np.savez(taut.folder / "x.npz", x=100 * x)
+    refusal = taut.refusal("run", "plan.taut", "--inputs=x.npz", f"--device={device}")
+    assert 'output "y"' in refusal
+    assert "--io-precision" in refusal
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_narrowed_outputs_keep_the_networks_own_infinities(taut, device, precision):
+    body = "y = Log(x)  large = Mul(x, gain)  half = Cast<to=10>(large)"
+    x = np.float32([0, 1])
+    model = save(taut, body, {"gain": np.float32(1e5)}, x, "float[] y, float16[] half")
+    options = [f"--precision={precision}", "--io-precision=fp16", f"--device={device}"]
+    got = taut.run(model, {"x": x}, *options)
+    assert (got["y"].tolist(), got["half"].tolist()) == ([-np.inf, 0], [0, np.inf])
+
+
+def test_a_constant_output_that_does_not_fit_is_refused(taut):
+    model = save(taut, "y = Identity(large)", {"large": np.float32([1e5])}, normal(2))
+    refusal = taut.refusal("build", model, "-o", "plan.taut", "--io-precision=fp16")
+    assert 'output "y" is a constant that does not fit' in refusal

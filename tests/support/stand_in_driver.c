@@ -1,5 +1,5 @@
 /* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
- * f full and b busy. Each that is opened is named on stderr. */
+ * f full and b busy. Each that is opened is named on stderr. With $TRACE, waits are too. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,6 +46,17 @@ int cuDevicePrimaryCtxRetain(void** context, int gpu) {
 
 int cuGetErrorString(int error, const char** text) {
   *text = error == 46 ? "busy or unavailable" : "some error";
+  return 0;
+}
+
+int cuStreamSynchronize(void* stream) {
+  if (getenv("TRACE") != NULL) fputs("waited\n", stderr);
+  return 0;
+}
+
+/* Stream 3 is being captured. */
+int cuStreamIsCapturing(void* stream, int* status) {
+  *status = stream == (void*)3;
   return 0;
 }
 

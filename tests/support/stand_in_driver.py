@@ -1,4 +1,4 @@
-"""GPUs that compute nothing, for tests of which one is chosen."""
+"""GPUs that compute nothing, for tests of which one is chosen and of what the host does."""
 
 import re
 from pathlib import Path

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from weakref import WeakSet
 
 import torch
 from torch.fx import Node
@@ -46,7 +45,6 @@ class CompiledSubgraph:
         positions = [at for at, node in enumerate(self.operands) if node in weights.constants]
         self._engines = EngineCache[_Built](positions, weights.fingerprinter)
         self._vectors = EpilogueVectors(nodes, self.operands, weights.inputs)
-        self._tried = WeakSet[Engine]()
 
     def __call__(self, *values: Any) -> list[torch.Tensor]:
         built = self._engines.get(values, self._build)
@@ -54,18 +52,8 @@ class CompiledSubgraph:
         inputs += [values[at].permute(order) if order else values[at] for at, order in built.inputs]
         for size in [values[at] for at in built.carried] or [0] * (not inputs):
             inputs.append(torch.empty(size, 0, dtype=torch.uint8, device=self._device))
-        made = zip(self._run(built.engine, inputs).values(), self._undo, strict=True)
+        made = zip(built.engine(*inputs).values(), self._undo, strict=True)
         return [result.permute(undo) if undo else result for result, undo in made]
-
-    def _run(self, engine: Engine, inputs: list[torch.Tensor]) -> dict[str, torch.Tensor]:
-        """An engine's first call waits, so that it can widen what float16 does not hold: weights
-        that are inputs give the build no bounds."""
-        if engine in self._tried:
-            return engine(*inputs)
-        if self._device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-            return engine(*inputs)
-        self._tried.add(engine)
-        return engine._call_and_wait(*inputs)
 
     def _build(self, values: Sequence[Any], constants: list[int]) -> _Built:
         converter, inputs = Converter(), []

@@ -15,6 +15,8 @@ namespace {
 constexpr int kMostRepetitions = 12;
 constexpr double kBurstMilliseconds = 0.25;
 constexpr int kRounds = 3;
+/// One that is so much slower than the leader, in two runs, is not timed again.
+constexpr double kHopelessFactor = 2;
 constexpr int kFinalRounds = 4;           ///< More, for those that are
 constexpr double kRetimingFactor = 1.15;  ///< this close to the lead.
 constexpr double kShortMilliseconds = 0.03;
@@ -31,9 +33,9 @@ class BurstTimer {
       : position_(position), loaded_(std::move(loaded)), queue_(&queue) {
     const auto once = [&] { queue.run(loaded_.calls(1), queue.stream()); };
     queue.time(once);  // loads whatever is loaded lazily
-    const double estimate = std::max(queue.time(once), 1e-4);
-    repetitions_ =
-        std::clamp(static_cast<int>(std::ceil(kBurstMilliseconds / estimate)), 1, kMostRepetitions);
+    estimate_ = std::max(queue.time(once), 1e-4);
+    repetitions_ = std::clamp(static_cast<int>(std::ceil(kBurstMilliseconds / estimate_)), 1,
+                              kMostRepetitions);
     calls_ = loaded_.calls(repetitions_);
     graph_ = queue.capture(calls_);
     if (graph_) graph_->replay(queue.stream());
@@ -51,11 +53,13 @@ class BurstTimer {
   const Trial::LoadedVariant& loaded() const { return loaded_; }
   /// The lower quartile, since noise only ever adds time.
   double milliseconds() const { return times_[times_.size() / 4]; }
+  double least_milliseconds() const { return std::min(estimate_, times_.front()); }
 
  private:
   int position_;
   Trial::LoadedVariant loaded_;
   runtime::Queue* queue_;
+  double estimate_ = 0;
   int repetitions_ = 1;
   std::vector<runtime::Call> calls_;
   std::unique_ptr<runtime::LaunchGraph> graph_;
@@ -93,9 +97,9 @@ double relative_error(const Tensor& got, const Tensor& want) {
   return difference == 0 ? 0 : std::sqrt(difference / norm);
 }
 
-std::vector<int> time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
-                                 const Problem& problem, const std::vector<plan::Variant>& variants,
-                                 const plan::Variant* reference, Effort effort) {
+Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
+                        const Problem& problem, const std::vector<plan::Variant>& variants,
+                        const plan::Variant* reference, Effort effort) {
   const int thoroughness = effort == Effort::thorough ? 3 : 1;
   const bool on_gpu = backend.info().architecture != "cpu";
   Trial trial(backend, problem, on_gpu ? kMostRepetitions : 1);
@@ -114,7 +118,13 @@ std::vector<int> time_candidates(const runtime::Backend& backend, runtime::Queue
   ranking.reserve(timers.size());
   for (BurstTimer& timer : timers) ranking.push_back(&timer);
   const auto rank = [&] { std::ranges::stable_sort(ranking, {}, &BurstTimer::milliseconds); };
-  time_rounds(ranking, thoroughness * kRounds);
+  time_rounds(ranking, 1);
+  rank();
+  std::vector<BurstTimer*> hopeful = ranking;
+  std::erase_if(hopeful, [&](BurstTimer* timer) {
+    return timer->least_milliseconds() > kHopelessFactor * ranking[0]->milliseconds();
+  });
+  time_rounds(hopeful, thoroughness * kRounds - 1);
   rank();
   std::vector<BurstTimer*> finalists = ranking;
   std::erase_if(finalists, [&](BurstTimer* timer) {
@@ -146,7 +156,7 @@ std::vector<int> time_candidates(const runtime::Backend& backend, runtime::Queue
           quote(variants[timer->position()].name));
     }
   }
-  return winners;
+  return {winners, lead};
 }
 
 }  // namespace taut::builder

@@ -4,12 +4,17 @@
 
 namespace taut::builder {
 
+struct Ranking {
+  std::vector<int> positions = {};
+  double milliseconds = 0;  ///< Of the fastest variant.
+};
+
 /// Times the variants on the device, and returns the position of the fastest whose results agree
 /// with those of `reference`, or of the first variant if that is null. If it is a short GPU kernel,
 /// a few that come close and agree too follow it. Nothing, if none agrees.
-std::vector<int> time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
-                                 const Problem& problem, const std::vector<plan::Variant>& variants,
-                                 const plan::Variant* reference, Effort effort = Effort::normal);
+Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
+                        const Problem& problem, const std::vector<plan::Variant>& variants,
+                        const plan::Variant* reference, Effort effort = Effort::normal);
 
 /// Pauses after a burst of that length. Under steady load a GPU slows down in waves, which would
 /// pick false winners.

@@ -2,13 +2,40 @@
 
 #include <cmath>
 #include <limits>
+#include <unordered_map>
 
 #include "base/log.h"
 #include "builder/assemble.h"
 #include "builder/tuning/candidate_timing.h"
 #include "builder/tuning/trial.h"
+#include "runtime/schedule.h"
 
 namespace taut::builder {
+namespace {
+
+constexpr double kLongestRun = 3;  // milliseconds; beyond it, noise hides a short kernel
+
+class EndToEndTiming {
+ public:
+  /// The routines of `tuning` hold every variant that is in question.
+  EndToEndTiming(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue);
+
+  /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
+  /// chooses.
+  std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists);
+
+ private:
+  runtime::Schedule prepare(const std::vector<int>& variants);
+  double time(runtime::Schedule& schedule, int runs);
+  bool is_faster(runtime::Schedule& alternative, runtime::Schedule& best, int runs);
+
+  std::unique_ptr<runtime::Executable> executable_;
+  runtime::Queue& queue_;
+  Bindings sizes_;
+  std::vector<runtime::Memory> ports_;
+  runtime::Memory arena_;
+  int64_t arena_bytes_ = 0;
+};
 
 EndToEndTiming::EndToEndTiming(const Split& fused, Tuning tuning, Device device,
                                runtime::Queue& queue)
@@ -54,7 +81,6 @@ bool EndToEndTiming::is_faster(runtime::Schedule& alternative, runtime::Schedule
 
 std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
                                         const std::vector<std::vector<int>>& finalists) {
-  constexpr double kLongestRun = 3;  // milliseconds; beyond it, noise hides a short kernel
   constexpr double kBurst = 0.6;
   const plan::Program& program = executable_->program();
   const runtime::Backend& backend = executable_->backend();
@@ -91,6 +117,71 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   log(Severity::verbose, "the whole run went from {:.4f} ms to {:.4f} ms", first, time(best, runs));
   queue_.take_fault();  // the inputs were made up, so indices may have strayed
   return chosen;
+}
+
+/// A run at one sample of sizes.
+struct TimedRun {
+  int profile;
+  Bindings sizes;
+  /// Its samples that have several finalists, each with its routine.
+  std::vector<std::pair<int, ShapeSample*>> open = {};
+};
+
+/// Those with a choice to make, less those whose kernels alone show that they take too long. That
+/// saves a large model from having its weights loaded for nothing.
+std::vector<TimedRun> find_timed_runs(const Tuning& tuning, std::vector<TuningTask>& tasks,
+                                      const std::vector<std::vector<Bindings>>& samples) {
+  constexpr double kMostOverlap = 1.25;  // kernels that take turns may be faster than alone
+  std::vector<TimedRun> runs;
+  for (int profile = 0; profile < length(samples); ++profile) {
+    for (const Bindings& sizes : samples[profile]) {
+      if (std::ranges::count(runs, sizes, &TimedRun::sizes) > 0) continue;
+      TimedRun run{profile, sizes};
+      double milliseconds = 0;
+      for (TuningTask& task : tasks) {
+        const auto uses = std::ranges::count(tuning.routine_of_fusion, task.routine);
+        for (ShapeSample& sample : task.samples) {
+          if (sample.problem.sizes != sizes) continue;
+          milliseconds += static_cast<double>(uses) * sample.milliseconds;
+          if (sample.finalists.size() > 1) run.open.emplace_back(task.routine, &sample);
+        }
+      }
+      if (!run.open.empty() && milliseconds < kMostOverlap * kLongestRun)
+        runs.push_back(std::move(run));
+    }
+  }
+  return runs;
+}
+
+}  // namespace
+
+bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<TuningTask>& tasks,
+                      const std::vector<std::vector<Bindings>>& sizes, Device device,
+                      runtime::Queue& queue, ProgressReporter& progress) {
+  const std::vector<TimedRun> runs = find_timed_runs(tuning, tasks, sizes);
+  if (!fused.script.empty() || runs.empty()) return false;
+  progress.begin("refining", length(runs));
+  Tuning with_finalists = tuning;
+  std::unordered_map<const ShapeSample*, std::vector<int>> numbers;
+  for (const TimedRun& run : runs) {
+    for (const auto& [routine, sample] : run.open) {
+      std::vector<plan::Variant>& variants = with_finalists.routines[routine].variants;
+      numbers[sample] = axis_range(length(variants), length(variants) + length(sample->finalists));
+      variants = concatenated(std::move(variants), sample->finalists);
+    }
+  }
+  EndToEndTiming timing(fused, std::move(with_finalists), device, queue);
+  for (const TimedRun& run : runs) {
+    auto finalists = transformed(tuning.routines, [&](const plan::Routine& routine) {
+      return std::vector{routine.variant_for(run.sizes, run.profile)};
+    });
+    for (const auto& [routine, sample] : run.open) finalists[routine] = numbers[sample];
+    const std::vector<int> chosen = timing.choose(run.sizes, finalists);
+    for (const auto& [routine, sample] : run.open)
+      std::swap(sample->finalists[0], sample->finalists[chosen[routine] - finalists[routine][0]]);
+    progress.advance();
+  }
+  return true;
 }
 
 }  // namespace taut::builder

@@ -3,30 +3,14 @@
 #pragma once
 
 #include "builder/tuning/tuner.h"
-#include "runtime/schedule.h"
+#include "builder/tuning/tuning_task.h"
 
 namespace taut::builder {
 
-class EndToEndTiming {
- public:
-  /// The routines of `tuning` hold every variant that is in question.
-  EndToEndTiming(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue);
-
-  /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
-  /// chooses.
-  std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists);
-
- private:
-  runtime::Schedule prepare(const std::vector<int>& variants);
-  double time(runtime::Schedule& schedule, int runs);
-  bool is_faster(runtime::Schedule& alternative, runtime::Schedule& best, int runs);
-
-  std::unique_ptr<runtime::Executable> executable_;
-  runtime::Queue& queue_;
-  Bindings sizes_;
-  std::vector<runtime::Memory> ports_;
-  runtime::Memory arena_;
-  int64_t arena_bytes_ = 0;
-};
+/// Puts first, among each sample's finalists, the one with which the whole run is fastest. `sizes`
+/// has each profile's samples. False if there was nothing to time.
+bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<TuningTask>& tasks,
+                      const std::vector<std::vector<Bindings>>& sizes, Device device,
+                      runtime::Queue& queue, ProgressReporter& progress);
 
 }  // namespace taut::builder

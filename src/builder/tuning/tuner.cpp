@@ -2,57 +2,21 @@
 
 #include <taut/runtime.h>
 
-#include <cmath>
 #include <unordered_map>
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "base/parallel.h"
 #include "builder/tuning/candidate_timing.h"
+#include "builder/tuning/compilation.h"
 #include "builder/tuning/end_to_end_timing.h"
 #include "builder/tuning/plugins.h"
 #include "builder/tuning/shape_samples.h"
 #include "builder/tuning/timing_cache.h"
 #include "ir/fusion.h"
-#include "plan/collective_step.h"
 #include "runtime/plugins.h"
 
 namespace taut::builder {
 namespace {
-
-/// One fusion at one sample of sizes.
-struct ShapeSample {
-  Problem problem;
-  bool is_timed = false;  ///< If not, the first candidate wins.
-  Candidates candidates = {};
-  std::vector<plan::DeclinedFamily> declined = {};
-  std::vector<std::optional<plan::Variant>> made = {};
-  std::vector<plan::Variant> finalists = {};  ///< The best first.
-};
-
-/// A distinct fusion that the cache does not know.
-struct TuningTask {
-  int routine;
-  const ir::Node* node;
-  std::string key;
-  std::vector<ShapeSample> samples = {};
-  /// For each profile: the positions of its samples, by growing work.
-  std::vector<std::vector<int>> samples_of_profile = {};
-};
-
-/// A family whose candidates all failed to build, as a library's may, has declined after all.
-void note_unbuilt_families(ShapeSample& sample) {
-  std::vector<std::string_view> settled;
-  for (std::size_t i = 0; i < sample.made.size(); ++i) {
-    if (sample.made[i]) settled.push_back(sample.candidates[i].family);
-  }
-  for (const Candidate& candidate : sample.candidates) {
-    if (contains(settled, candidate.family)) continue;
-    settled.push_back(candidate.family);
-    sample.declined.push_back(
-        {std::string(candidate.family), "none of its candidates could be built for these sizes"});
-  }
-}
 
 /// Grows with every size that the fusion's time depends on.
 Dim work_of(const ir::Node& fusion, const std::vector<plan::State>& states) {
@@ -103,7 +67,8 @@ class Tuner {
   Tuning run() {
     log(Severity::verbose, "{} fusions: {} distinct, {} of them not in the timing cache",
         result_.routine_of_fusion.size(), result_.routines.size(), tasks_.size());
-    compile();
+    compile_candidates(tasks_, target_, kind_, config_.workspace_limit.value_or(kUnbounded),
+                       progress_);
     progress_.begin("tuning", length(tasks_));
     for (TuningTask& task : tasks_) {
       with_place(
@@ -116,7 +81,9 @@ class Tuner {
       finish_routine(task);
       progress_.advance();
     }
-    time_end_to_end();
+    if (queue_ && refine_finalists(fused_, result_, tasks_, sizes_, *device_, *queue_, progress_)) {
+      for (const TuningTask& task : tasks_) finish_routine(task);
+    }
     log_choices();
     return std::move(result_);
   }
@@ -183,61 +150,9 @@ class Tuner {
     }
   }
 
-  CandidateSet find_candidates(const Problem& problem) const {
-    CandidateSet found;
-    const ir::Value result = problem.fusion.region->outputs()[0].value;
-    if (const auto* collective = result.as<ir::op::Collective>()) {
-      OperandStaging staging = target_.make_staging(problem);
-      const plan::CollectiveStep only{*collective, result.element(), result.size(1),
-                                      staging.stage(result.operand())};
-      const char* name = kind_ == DeviceKind::cuda ? "NCCL" : "MPI";
-      const auto make = [=] { return staging.before({name, {plan::make_step(only)}}); };
-      found.add("collective", Candidates{{make}});
-      return found;
-    }
-    if (!ir::is_any<ir::op::Custom>(result)) return target_.find_candidates(problem);
-    found.add("plugin", plugin_candidates(problem, target_.make_staging(problem), kind_,
-                                          config_.workspace_limit.value_or(kUnbounded)));
-    return found;
-  }
-
-  void compile() {
-    std::vector<ShapeSample*> samples;
-    for (TuningTask& task : tasks_) {
-      for (ShapeSample& sample : task.samples) samples.push_back(&sample);
-    }
-    progress_.begin("compiling", length(samples));
-    parallel_each(length(samples), [&](int64_t i) {
-      CandidateSet found = find_candidates(samples[i]->problem);
-      samples[i]->candidates = std::move(found.candidates);
-      samples[i]->declined = std::move(found.declined);
-      samples[i]->made.resize(samples[i]->candidates.size());
-      for (std::size_t next = 0; !samples[i]->is_timed && next < samples[i]->made.size(); ++next) {
-        if ((samples[i]->made[next] = samples[i]->candidates[next].make())) break;
-      }
-      progress_.advance();
-    });
-    if (!queue_) return;
-
-    std::vector<std::pair<ShapeSample*, int>> jobs;
-    for (ShapeSample* sample : samples) {
-      for (int i = 0; sample->is_timed && i < length(sample->candidates); ++i)
-        jobs.emplace_back(sample, i);
-    }
-    // Neighbours often share a kernel, and would wait for each other's compilation of it.
-    std::ranges::stable_sort(jobs, {}, &std::pair<ShapeSample*, int>::second);
-    progress_.begin("compiling", length(jobs));
-    parallel_each(length(jobs), [&](int64_t i) {
-      const auto [sample, candidate] = jobs[i];
-      sample->made[candidate] = sample->candidates[candidate].make();
-      progress_.advance();
-    });
-  }
-
   void time_sample(ShapeSample& sample) {
     log(Severity::verbose, "{} at {}", operations_of(sample.problem.fusion),
         evaluate(sample.problem.fusion.domain, sample.problem.sizes));
-    if (sample.is_timed) note_unbuilt_families(sample);
     std::vector<plan::Variant> variants;
     std::optional<plan::Variant> reference;
     for (std::size_t i = 0; i < sample.made.size(); ++i) {
@@ -248,97 +163,24 @@ class Tuner {
     sample.made.clear();
     const bool is_empty =
         evaluate(product(sample.problem.fusion.domain), sample.problem.sizes) == 0;
-    if (!variants.empty() && (!sample.is_timed || is_empty || (variants.size() == 1 && !reference)))
+    if (!variants.empty() &&
+        (!sample.is_timed || is_empty || (variants.size() == 1 && !reference))) {
       sample.finalists = {variants[0]};
-    else if (!variants.empty())
-      sample.finalists = permuted(
-          variants, time_candidates(runtime::backend_for(*device_), *queue_, sample.problem,
-                                    variants, reference ? &*reference : nullptr, config_.effort));
+    } else if (!variants.empty()) {
+      const Ranking ranking =
+          time_candidates(runtime::backend_for(*device_), *queue_, sample.problem, variants,
+                          reference ? &*reference : nullptr, config_.effort);
+      sample.finalists = permuted(variants, ranking.positions);
+      sample.milliseconds = ranking.milliseconds;
+    }
     if (!sample.finalists.empty()) return;
     if (!reference) fail(ErrorCode::internal, "internal error: no candidate works");
     sample.finalists = {*reference};
   }
 
-  /// Chooses among the finalists of each sample by their time in the whole run.
-  void time_end_to_end() {
-    const auto is_open = [](const ShapeSample& sample) { return sample.finalists.size() > 1; };
-    if (!fused_.script.empty() || std::ranges::none_of(tasks_, [&](const TuningTask& c) {
-          return std::ranges::any_of(c.samples, is_open);
-        }))
-      return;
-    Tuning with_finalists = result_;
-    std::unordered_map<const ShapeSample*, std::vector<int>> numbers;
-    for (const TuningTask& task : tasks_) {
-      std::vector<plan::Variant>& variants = with_finalists.routines[task.routine].variants;
-      for (const ShapeSample& sample : task.samples) {
-        numbers[&sample] =
-            axis_range(length(variants), length(variants) + length(sample.finalists));
-        variants = concatenated(std::move(variants), sample.finalists);
-      }
-    }
-    EndToEndTiming end_to_end(fused_, std::move(with_finalists), *device_, *queue_);
-    std::vector<std::pair<int, Bindings>> runs;  // each with its profile
-    for (int profile = 0; profile < length(sizes_); ++profile) {
-      for (const Bindings& sizes : sizes_[profile]) {
-        if (std::ranges::count(runs, sizes, &std::pair<int, Bindings>::second) == 0)
-          runs.emplace_back(profile, sizes);
-      }
-    }
-    progress_.begin("refining", length(runs));
-    for (const auto& run : runs) {
-      const Bindings& sizes = run.second;
-      auto finalists = transformed(result_.routines, [&](const plan::Routine& routine) {
-        return std::vector{routine.variant_for(sizes, run.first)};
-      });
-      std::vector<std::pair<int, ShapeSample*>> open;
-      for (TuningTask& task : tasks_) {
-        for (ShapeSample& sample : task.samples) {
-          if (sample.problem.sizes != sizes || !is_open(sample)) continue;
-          finalists[task.routine] = numbers[&sample];
-          open.emplace_back(task.routine, &sample);
-        }
-      }
-      const std::vector<int> chosen =
-          open.empty() ? std::vector<int>() : end_to_end.choose(sizes, finalists);
-      for (const auto& [routine, sample] : open)
-        std::swap(sample->finalists[0], sample->finalists[chosen[routine] - finalists[routine][0]]);
-      progress_.advance();
-    }
-    for (const TuningTask& task : tasks_) finish_routine(task);
-  }
-
-  /// Makes the routine from each sample's fastest variant. A shape bucket ends at the geometric
-  /// mean of the work of two samples with different winners.
   void finish_routine(const TuningTask& task) {
-    plan::Routine& routine = result_.routines[task.routine];
-    routine = {.work = routine.work, .fusion = routine.fusion};
-    std::vector<std::string> encoded;
-    for (const std::vector<int>& samples : task.samples_of_profile) {
-      std::vector<plan::ShapeBucket>& buckets = routine.buckets.emplace_back();
-      double previous_work = 0;
-      for (const int number : samples) {
-        const ShapeSample& sample = task.samples[number];
-        const int variant = find_or_add(encoded, to_bytes(sample.finalists[0]));
-        if (variant == length(routine.variants))
-          routine.variants.emplace_back(sample.finalists[0]).declined = sample.declined;
-        const auto work = static_cast<double>(evaluate(routine.work, sample.problem.sizes));
-        if (buckets.empty() || buckets.back().variant != variant) {
-          if (!buckets.empty())
-            buckets.back().most_work = std::llround(std::sqrt(previous_work * work));
-          buckets.push_back({variant});
-        }
-        previous_work = work;
-      }
-    }
-    routine.estimate = estimate_at_optimum(task, routine.work);
-    cache_.store(task.key, routine);
-  }
-
-  plan::Estimate estimate_at_optimum(const TuningTask& task, Dim work) const {
-    const auto nearest = std::ranges::min_element(task.samples, {}, [&](const ShapeSample& sample) {
-      return std::abs(evaluate(work, sample.problem.sizes) - optimum(work));
-    });
-    return target_.estimate(nearest->problem, nearest->finalists[0]);
+    fill_routine(task, target_, result_.routines[task.routine]);
+    cache_.store(task.key, result_.routines[task.routine]);
   }
 
   /// Also for the routines that came from the timing cache.

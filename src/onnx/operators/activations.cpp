@@ -5,7 +5,8 @@ namespace taut::onnx {
 namespace {
 
 Value is_negative(Value x) { return map(Function::less, {x, scalar(x, 0)}); }
-Value saturating_exp(Value x) { return map(Function::exp, {x}) - 1; }
+/// Near 0 it has fewer digits than `exp_minus_one`, which activations can spare.
+Value fast_exp_minus_one(Value x) { return map(Function::exp, {x}) - 1; }
 
 Value clamp_to_unit(Value x) {
   return map(Function::min, {map(Function::relu, {x}), scalar(x, 1)});
@@ -19,15 +20,15 @@ Value softplus(Value x) {
 
 Value celu(Import& op, Value x) {
   const double alpha = op.real("alpha", 1);
-  return select(is_negative(x), saturating_exp(x / alpha) * alpha, x);
+  return select(is_negative(x), fast_exp_minus_one(x / alpha) * alpha, x);
 }
 
 Value elu(Import& op, Value x) {
-  return select(is_negative(x), saturating_exp(x) * op.real("alpha", 1), x);
+  return select(is_negative(x), fast_exp_minus_one(x) * op.real("alpha", 1), x);
 }
 
 Value selu(Import& op, Value x) {
-  const Value negative = saturating_exp(x) * op.real("alpha", 1.67326319217681884765625);
+  const Value negative = fast_exp_minus_one(x) * op.real("alpha", 1.67326319217681884765625);
   return select(is_negative(x), negative, x) * op.real("gamma", 1.05070102214813232421875);
 }
 

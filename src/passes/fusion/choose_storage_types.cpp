@@ -101,4 +101,19 @@ StorageTypes choose_storage_types(const Graph& graph, const FusionGroups& partit
   return storage;
 }
 
+void check_narrowed_outputs(const Graph& graph, const std::map<int, std::string>& names,
+                            const std::vector<PrecisionOverride>& forced, StorageTypes& storage) {
+  if (names.empty()) return;
+  const OverflowChecks checks(
+      graph, [](Value) { return false; }, forced);
+  for (const auto& [position, name] : names) {
+    for (const Value cast : casts_behind(graph.outputs()[position].value)) {
+      if (!is_real(cast.operand().element()) || !checks.check_of(cast.operand())) continue;
+      storage.narrowing_casts.insert(cast);
+      const op::CheckOverflow exact{.allows_infinity = true};
+      storage.checks.try_emplace(cast.operand(), exact).first->second.port = name;
+    }
+  }
+}
+
 }  // namespace taut::passes

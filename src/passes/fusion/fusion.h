@@ -3,6 +3,7 @@
 // partitions, and the results compared.
 #pragma once
 
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -54,7 +55,7 @@ struct StorageTypes {
   std::unordered_map<Value, DataType> types;
   /// The graph's casts to 16 bits that Taut added. Each may share its rounding with a store.
   std::unordered_set<Value> narrowing_casts;
-  /// For the float32 values that must be checked before they are rounded.
+  /// For the values that must be checked before they are rounded to float16.
   std::unordered_map<Value, op::CheckOverflow> checks;
   /// The norms that look for infinities in their operand, in place of a check where it is stored.
   std::unordered_set<Value> checking_norms;
@@ -68,6 +69,10 @@ struct StorageTypes {
 StorageTypes choose_storage_types(const Graph& graph, const FusionGroups& partition,
                                   std::optional<DataType> half,
                                   const std::vector<PrecisionOverride>& forced = {});
+
+/// Checks the casts to float16 that make an output, if it has a name in `names`.
+void check_narrowed_outputs(const Graph& graph, const std::map<int, std::string>& names,
+                            const std::vector<PrecisionOverride>& forced, StorageTypes& storage);
 
 /// For a target whose checks take any infinity for an overflow. Where a norm reads a matmul's or a
 /// convolution's result, as in a transformer's residual stream, the norm does that result's check.

@@ -135,7 +135,7 @@ class Outliner {
     if (rounded) return rounded;
     const bool is_exact = ir::is_any<op::Cast>(value) && value.operand().element() == type;
     if (!is_exact && storage_.checks.contains(source))
-      value = region_->add(storage_.checks.at(source), {value});
+      value = region_->add(storage_.checks.at(source), {cast(value, DataType::float32)});
     return rounded = cast(value, type);
   }
 

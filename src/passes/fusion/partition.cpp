@@ -231,8 +231,9 @@ class Partitioner {
   }
 
   bool may_inline(Value value, const Needs& needs) const {
-    if (is_view(value) || is_anchor(value) || ir::is_any<op::Place>(value) || reduced_axes(value) ||
-        needs.size > kLargestInlined)
+    // A check gets a step of its own, so that the run can tell what has failed.
+    if (is_view(value) || is_anchor(value) || ir::is_any<op::Place, op::CheckOverflow>(value) ||
+        reduced_axes(value) || needs.size > kLargestInlined)
       return false;
     const Value user = sole_user(value);
     if (!user || is_never_stored(user) || recomputed_.contains(user) || overwrites_state(user))

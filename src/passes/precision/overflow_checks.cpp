@@ -44,17 +44,22 @@ bool makes_infinities(Value value) {
 
 }  // namespace
 
-Values narrowing_casts(Value operand) {
+Values casts_behind(Value half) {
   Values casts;
   std::unordered_set<Value> seen;
-  for (Values pending{operand}; !pending.empty();) {
+  for (Values pending{half}; !pending.empty();) {
     const Value value = pending.back();
     pending.pop_back();
     if (value.element() != DataType::float16 || !seen.insert(value).second) continue;
     if (only_moves(value)) pending = concatenated(std::move(pending), value.node().operands);
-    if (ir::is_any<op::Cast>(value) && value.operand().element() == DataType::float32)
-      casts.push_back(value);
+    if (ir::is_any<op::Cast>(value)) casts.push_back(value);
   }
+  return casts;
+}
+
+Values narrowing_casts(Value operand) {
+  Values casts = casts_behind(operand);
+  std::erase_if(casts, [](Value cast) { return cast.operand().element() != DataType::float32; });
   return casts;
 }
 

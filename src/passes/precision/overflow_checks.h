@@ -7,7 +7,9 @@
 
 namespace taut::passes {
 
-/// The casts from float32 whose results, perhaps moved or padded, make up a 16-bit operand.
+/// The casts whose results, perhaps moved or padded, make up a float16 value.
+Values casts_behind(Value half);
+/// Those of them that are from float32.
 Values narrowing_casts(Value operand);
 
 class OverflowChecks {

@@ -54,7 +54,6 @@ bool is_outer_product(Value value) {
 
 /// Whether it adds or clamps to a constant, beside which what float16 flushes to zero is nothing.
 bool has_offset(Value value) {
-  constexpr float kLeastOffset = 1e-3F;
   if (!maps_any(value, {Function::add, Function::subtract, Function::max})) return false;
   return std::ranges::any_of(value.node().operands, [](Value x) {
     const Tensor* offset = present_contents(view_base(x));

@@ -12,6 +12,8 @@ namespace taut::passes {
 constexpr float kLargestHalf = 65504;
 /// Where a tensor's largest magnitude is below it, most of the tensor is subnormal.
 constexpr float kSmallestUsefulHalf = 1.0F / 8192;
+/// Beside a constant of this size, what float16 flushes to zero is nothing.
+constexpr float kLeastOffset = 1e-3F;
 
 /// Every result of every node, in order.
 Values values_of(const Graph& graph);

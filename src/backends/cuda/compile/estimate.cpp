@@ -7,7 +7,6 @@
 namespace taut::cuda {
 namespace {
 
-constexpr double kLaunchSeconds = 2e-6;
 constexpr double kRoundTripSeconds = 0.4e-6;
 constexpr double kCacheSpeedup = 2;  // of L2 over memory
 constexpr double kLibraryEfficiency = 0.8;
@@ -90,7 +89,7 @@ KernelCost fma_cost(const KernelRequest& request, double efficiency) {
 plan::Step estimated_step(const KernelRequest& request, const KernelStep& kernel,
                           const KernelCost& cost) {
   plan::Step step = plan::make_step(kernel);
-  step.seconds = kLaunchSeconds + busy_seconds(request, cost, request.sampled(kernel.blocks));
+  step.seconds = plan::kLaunchSeconds + busy_seconds(request, cost, request.sampled(kernel.blocks));
   return step;
 }
 
@@ -98,8 +97,8 @@ plan::Estimate estimate_variant(const KernelRequest& request, const plan::Varian
   const double least = busy_seconds(request, ideal_cost(request), request.target.sm_count);
   double seconds = 0;
   for (const plan::Step& step : variant.steps)
-    seconds += step.seconds > 0 ? step.seconds : kLaunchSeconds + least / kLibraryEfficiency;
-  const double floor = std::max(least, kLaunchSeconds);
+    seconds += step.seconds > 0 ? step.seconds : plan::kLaunchSeconds + least / kLibraryEfficiency;
+  const double floor = std::max(least, plan::kLaunchSeconds);
   return {.seconds = std::max(seconds, floor), .floor = floor};
 }
 

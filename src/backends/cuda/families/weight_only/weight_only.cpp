@@ -163,7 +163,7 @@ OrDeclined<Candidates> weight_only_candidates(const KernelRequest& request) {
 }
 
 Candidate with_dequantization(const KernelRequest& request, const Candidate& dense) {
-  return {[request, dense] {
+  const auto make = [request, dense] {
     std::optional<plan::Variant> variant = dense.make();
     if (!variant) return variant;
     const ir::Value weights = find_packed_weights(request.contraction());
@@ -172,7 +172,8 @@ Candidate with_dequantization(const KernelRequest& request, const Candidate& den
                           loop_step(request, codegen::lower_unpacking(weights)));
     variant->scratch_bytes.insert(variant->scratch_bytes.begin(), weights.type().bytes());
     return variant;
-  }};
+  };
+  return {.make = make, .needs_fallback = dense.needs_fallback};
 }
 
 }  // namespace
