@@ -13,7 +13,7 @@
 namespace taut::builder {
 namespace {
 
-/// As `plan::Task` has them. A fusion that only copies its operand over a state counts too.
+/// As `plan::Task` has them. A fusion that only copies its operand counts too.
 std::vector<int> aliases_of(const ir::op::Fusion& fusion) {
   if (const auto step = as_plugin_step(fusion)) {
     return transformed(step->aliases, [&](int input) {
@@ -21,11 +21,15 @@ std::vector<int> aliases_of(const ir::op::Fusion& fusion) {
       return std::ranges::count(step->input_buffers, buffer) == 1 ? buffer : -1;
     });
   }
+  if (const ir::Value anchor = codegen::find_anchor(fusion); ir::is_any<ir::op::Scatter>(anchor)) {
+    const auto buffers = transformed(anchor.node().operands, codegen::buffer_of);
+    return {std::ranges::count(buffers, buffers[0]) == 1 ? buffers[0] : -1};
+  }
   ir::Value source = fusion.region->outputs()[0].value;
   const ir::op::Destination& to = fusion.destinations[0];
-  if (fusion.destinations.size() != 1 || !to.is_in_place() || to.type.shape != source.shape())
-    return {};
-  while (ir::is_any<ir::op::Reshape>(source)) source = source.operand();
+  if (fusion.destinations.size() != 1 || to.type.shape != source.shape()) return {};
+  while (ir::is_any<ir::op::Reshape>(source) || source.is(ir::Function::copy))
+    source = source.operand();
   const bool copies =
       ir::is_any<ir::op::Input>(source) && source.type().order.empty() && to.type.order.empty();
   return copies ? std::vector{0} : std::vector<int>();
@@ -56,7 +60,11 @@ void add_watchables(plan::Program& program, int first_task, const ir::Graph& fus
 void add_segment(plan::Program& program, const ir::Graph& fused, const int*& next_routine,
                  WeightTable& weights) {
   using Role = plan::Buffer::Role;
-  plan::Segment segment{length(program.tasks), 0, length(fused.inputs()), {}};
+  plan::Segment segment{length(program.tasks),
+                        0,
+                        length(fused.inputs()),
+                        {},
+                        std::vector(fused.outputs().size(), -1)};
   std::unordered_map<ir::Value, int> buffers;
   const auto buffer_of = [&](ir::Value value, Role role = Role::activation, int index = 0) {
     const auto [entry, is_new] = buffers.emplace(buffer_owner(value), length(program.buffers));
@@ -90,8 +98,8 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
   }
   program.fault_cause = std::max(program.fault_cause, find_fault_cause(fused));
   order_tasks(program, segment.first_task);
-  share_buffers(program, segment.first_task);
   add_watchables(program, segment.first_task, fused, buffers);
+  share_buffers(program, segment);
   segment.end_task = length(program.tasks);
   program.segments.push_back(std::move(segment));
 }

@@ -5,8 +5,9 @@
 namespace taut::builder {
 
 /// Gives each aliased result its operand's buffer, where no later task needs the old contents. The
-/// others are copied when the task runs. It looks at the tasks from `first` on, which are in their
-/// final order, and drops any that would only copy a state onto itself.
-void share_buffers(plan::Program& program, int first = 0);
+/// others are copied when the task runs. It looks at the last tasks of the program, which are the
+/// segment's and are in their final order. It drops the copies that this makes needless, and notes
+/// the segment's donors.
+void share_buffers(plan::Program& program, plan::Segment& segment);
 
 }  // namespace taut::builder

@@ -19,8 +19,13 @@ bool is_remade(Value value) {
 
 class BlockMaker {
  public:
-  BlockMaker(Split& split, const ir::Graph& graph, Dims known)
-      : split_(split), graph_(graph), known_(std::move(known)), guards_(graph.guards()) {
+  BlockMaker(Split& split, const ir::Graph& graph, Dims known,
+             std::optional<Dims> loop_invariant = {})
+      : split_(split),
+        graph_(graph),
+        known_(std::move(known)),
+        loop_invariant_(std::move(loop_invariant)),
+        guards_(graph.guards()) {
     for (const Value input : graph.inputs()) block_.inputs.push_back(receive(input));
   }
 
@@ -30,7 +35,7 @@ class BlockMaker {
   /// Adds the block to the script, and returns its number.
   int make() {
     for (const auto& node : graph_.nodes()) {
-      if (ir::is_for_host(node->op)) {
+      if (ir::is_for_host(node->op) || is_append(node->result())) {
         add_command(*node);
       } else if (!is_remade(node->result()) && !registers_.contains(node->result())) {
         const int segment = open_segment();
@@ -53,6 +58,17 @@ class BlockMaker {
     ir::Graph* graph;
     std::unordered_map<Value, Value> copies = {};
   };
+
+  /// Whether it adds to the end of a tensor that grows from trip to trip. A kernel would copy all
+  /// of that tensor each time, which takes quadratic time.
+  bool is_append(Value value) const {
+    const auto* concat = value.as<op::Concat>();
+    if (concat == nullptr || !loop_invariant_) return false;
+    const Value first = value.operand();
+    const bool is_from_host = registers_.contains(first) && !homes_.contains(first);
+    return is_from_host && product(sublist(first.shape(), 0, concat->axis)) == 1 &&
+           !depends_only_on(first.size(concat->axis), *loop_invariant_);
+  }
 
   int new_register(Value value) {
     split_.script.registers.push_back(value.type());
@@ -106,8 +122,9 @@ class BlockMaker {
     Command command{.reads = transformed(node.operands, [&](Value x) { return register_of(x); }),
                     .origin = node.origins.empty() ? "" : node.origins.front()};
     command.guards = take_guards();
+    const auto unchanging = std::holds_alternative<op::Loop>(node.op) ? known_ : loop_invariant_;
     for (const ir::Graph* region : ir::regions_of(node.op))
-      command.parts.push_back(BlockMaker(split_, *region, known_).make());
+      command.parts.push_back(BlockMaker(split_, *region, known_, unchanging).make());
     if (const auto* read = std::get_if<op::ReadSizes>(&node.op)) {
       command.kind = Command::Kind::read_sizes;
       command.sizes = read->symbols;
@@ -120,6 +137,8 @@ class BlockMaker {
       command.sizes = {loop->trips};
       command.carried = loop->carried;
       command.stops_early = loop->stops_early;
+    } else if (std::holds_alternative<op::Concat>(node.op)) {
+      command.kind = Command::Kind::append;
     } else {
       command.kind = std::holds_alternative<op::RngCounter>(node.op) ? Command::Kind::draw
                                                                      : Command::Kind::retype;
@@ -142,6 +161,7 @@ class BlockMaker {
   Split& split_;
   const ir::Graph& graph_;
   Dims known_;
+  std::optional<Dims> loop_invariant_;  ///< Inside a loop: the symbols that are known before it.
   std::vector<Guard> guards_;
   plan::Block block_;
   std::vector<Segment> segments_;

@@ -116,8 +116,8 @@ Value find_extreme(Reduction reduction, Value x, int axis, bool last) {
 
 Value true_positions(Value flags) {
   const Dim count = flags.type().count();
-  const Value ones = flattened(cast(flags, DataType::int64));
-  const Dim found = read_size(sum(ones, {0}), {0, (optimum(count) + 3) / 4, count.max()});
+  const Value total = sum(cast(flags, DataType::int64), axis_range(0, flags.rank()));
+  const Dim found = read_size(total, {0, (optimum(count) + 3) / 4, count.max()});
   return add_composite(op::NonZero{found}, {flags})[0];
 }
 

@@ -124,8 +124,10 @@ struct Segment {
   int first_task = 0, end_task = 0;
   int input_count = 0;
   Dims symbols;  ///< All that it depends on.
+  /// For each output: an input whose memory it may be given, if nothing else needs that, or -1.
+  std::vector<int> donors = {};
 
-  TAUT_FIELDS(first_task, end_task, input_count, symbols)
+  TAUT_FIELDS(first_task, end_task, input_count, symbols, donors)
 };
 
 struct Port {

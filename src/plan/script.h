@@ -7,9 +7,10 @@
 
 namespace taut::plan {
 
-/// All but `run` mean what the operation of ir/ops.h with that name does.
+/// `append` joins the bytes of its operands, in the first one's memory if that has room. The others
+/// but `run` mean what the operation of ir/ops.h with that name does.
 struct Command {
-  enum class Kind : std::uint8_t { run, read_sizes, retype, draw, branch, loop };
+  enum class Kind : std::uint8_t { run, read_sizes, retype, draw, branch, loop, append };
 
   Kind kind = Kind::run;
   std::vector<Guard> guards = {};  ///< Checked before it.

@@ -47,6 +47,8 @@ class Execution {
   void set_profiler(Profiler profiler) { profiler_ = std::move(profiler); }
   void set_watcher(Watcher watcher, const std::vector<std::string>& names);
 
+  /// For a profiler: the values of the symbols in the step that has just run.
+  const Bindings& step_sizes() { return runner_ ? runner_->sizes() : shape_binding().sizes; }
   const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
   Ports& ports() { return ports_; }

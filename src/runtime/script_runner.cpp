@@ -45,6 +45,11 @@ void ScriptRunner::free_memory() {
   pool_.free_idle();
 }
 
+void ScriptRunner::forget_schedules() {
+  schedules_.clear();
+  scheduled_calls_ = 0;
+}
+
 std::vector<Held> ScriptRunner::run(const std::vector<Held>& inputs, int profile, Stream stream,
                                     const RunOptions& options) {
   const InterruptibleSteps interruptible;
@@ -63,24 +68,35 @@ void ScriptRunner::store(const std::vector<int>& registers, std::vector<Held> te
   }
 }
 
+void ScriptRunner::release(const std::vector<int>& registers) {
+  for (const int spent : registers) registers_[spent] = {};
+}
+
 std::vector<Held> ScriptRunner::run_block(int number, std::vector<Held> inputs) {
   const plan::Block& block = script_.blocks[number];
   store(block.inputs, std::move(inputs));
   for (const Command& command : block.commands) {
     check_guards(command.guards, sizes_);
-    store(command.writes, carry_out(command, permuted(registers_, command.reads)));
-    for (const int spent : command.last_reads) registers_[spent] = {};
+    std::vector<Held> operands = permuted(registers_, command.reads);
+    release(command.last_reads);  // so that the command may be the only owner of an operand
+    store(command.writes, carry_out(command, std::move(operands)));
+    release(command.last_reads);
   }
   check_guards(block.guards, sizes_);
   std::vector<Held> outputs = permuted(registers_, block.outputs);
-  for (const int spent : concatenated(block.inputs, block.outputs)) registers_[spent] = {};
+  release(block.inputs);
+  release(block.outputs);
   return outputs;
 }
 
+Shape ScriptRunner::shape_of(int target) const {
+  return evaluate(script_.registers[target].shape, sizes_);
+}
+
 Held ScriptRunner::allocate(int target) {
-  const ir::Type& type = script_.registers[target];
-  Shape shape = evaluate(type.shape, sizes_);
-  return {pool_.borrow(storage_bytes(type.element, element_count(shape))), shape};
+  Shape shape = shape_of(target);
+  return {pool_.borrow(storage_bytes(script_.registers[target].element, element_count(shape))),
+          shape};
 }
 
 std::vector<Held> ScriptRunner::carry_out(const Command& command, std::vector<Held> operands) {
@@ -96,7 +112,7 @@ std::vector<Held> ScriptRunner::carry_out(const Command& command, std::vector<He
       return operands;
     }
     case Command::Kind::retype:
-      return {{operands[0].memory, evaluate(script_.registers[command.writes[0]].shape, sizes_)}};
+      return {{operands[0].memory, shape_of(command.writes[0])}};
     case Command::Kind::draw: {
       const Held count = allocate(command.writes[0]);
       queue_.copy(count.memory.get(), &draws_, sizeof draws_, stream_, true);
@@ -108,17 +124,24 @@ std::vector<Held> ScriptRunner::carry_out(const Command& command, std::vector<He
                        std::move(operands));
     case Command::Kind::loop:
       return with_place(place, [&] { return run_loop(command, std::move(operands)); });
+    case Command::Kind::append:
+      return {append(command, operands)};
   }
   fail(ErrorCode::invalid_plan, "the plan has a command of an unknown kind");
 }
 
 Schedule& ScriptRunner::schedule_for(int segment) {
+  // A loop whose sizes change needs a schedule for each trip, and small ones take little memory.
+  constexpr std::size_t kMostCalls = 1 << 14;
   const std::size_t most = 256 + 4 * executable_.program().segments.size();
   std::tuple key(segment, profile_,
                  evaluate(executable_.program().segments[segment].symbols, sizes_));
-  if (schedules_.size() >= most && !schedules_.contains(key)) schedules_.clear();
-  return schedules_.try_emplace(std::move(key), executable_, segment, sizes_, profile_)
-      .first->second;
+  if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
+  if (schedules_.size() >= most && scheduled_calls_ >= kMostCalls) forget_schedules();
+  Schedule& made =
+      schedules_.try_emplace(std::move(key), executable_, segment, sizes_, profile_).first->second;
+  scheduled_calls_ += 1 + made.calls().size();
+  return made;
 }
 
 std::vector<Held> ScriptRunner::run_segment(const Command& command,
@@ -130,14 +153,38 @@ std::vector<Held> ScriptRunner::run_segment(const Command& command,
     arena_ = pool_.borrow(schedule.arena_bytes());
     arena_bytes_ = schedule.arena_bytes();
   }
-  std::vector<Held> results =
-      transformed(command.writes, [&](int target) { return allocate(target); });
+  const std::vector<int>& donors = executable_.program().segments[command.parts[0]].donors;
+  std::vector<Held> results = transformed(axis_range(0, length(command.writes)), [&](int i) {
+    if (donors[i] < 0 || operands[donors[i]].memory.use_count() != 1)
+      return allocate(command.writes[i]);
+    return Held{operands[donors[i]].memory, shape_of(command.writes[i])};
+  });
   schedule.bind(arena_.get(), transformed(concatenated(operands, results),
                                           [](const Held& x) { return x.memory.get(); }));
   schedule.run(queue_, stream_,
                {options_.may_capture && schedule.calls().size() >= kFewestCaptured,
                 options_.profiler, options_.watch});
   return results;
+}
+
+// The first part stays as it is for whatever else holds it, since only bytes past the end of every
+// such prefix are written.
+Held ScriptRunner::append(const Command& command, const std::vector<Held>& parts) {
+  const DataType type = script_.registers[command.writes[0]].element;
+  const auto bytes_of = [&](const Held& x) { return storage_bytes(type, element_count(x.shape)); };
+  Held whole{parts[0].memory, shape_of(command.writes[0]), parts[0].room};
+  const bool is_in_place = whole.room && whole.room->used == bytes_of(parts[0]) &&
+                           whole.room->capacity >= bytes_of(whole);
+  if (!is_in_place) {
+    whole.room = std::make_shared<Held::Room>(Held::Room{bytes_of(whole) + bytes_of(parts[0]), 0});
+    whole.memory = pool_.borrow(whole.room->capacity);
+  }
+  for (const Held& part : std::span(parts).subspan(is_in_place ? 1 : 0)) {
+    queue_.copy(offset_by(whole.memory.get(), whole.room->used), part.memory.get(), bytes_of(part),
+                stream_, false);
+    whole.room->used += bytes_of(part);
+  }
+  return whole;
 }
 
 void ScriptRunner::push(Stack& stack, const Held& layer, DataType type, int64_t expected_count) {
@@ -168,7 +215,9 @@ std::vector<Held> ScriptRunner::run_loop(const Command& command, std::vector<Hel
   char goes_on = 1;
   for (int64_t trip = 0; trip < trips && goes_on != 0; ++trip) {
     Interrupter::check();
-    const std::vector<Held> outputs = run_block(command.parts[0], operands);
+    std::vector<Held> inputs = operands;
+    std::fill_n(operands.begin(), command.carried, Held{});  // the trip may update them in place
+    const std::vector<Held> outputs = run_block(command.parts[0], std::move(inputs));
     std::copy_n(outputs.begin(), command.carried, operands.begin());
     for (int i = 0; i < length(stacks); ++i)
       push(stacks[i], outputs[command.carried + i], type_of(i).element,

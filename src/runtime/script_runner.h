@@ -9,6 +9,11 @@ namespace taut::runtime {
 struct Held {
   Memory memory;
   Shape shape;
+  /// Set if the memory can be appended to. All the tensors that are prefixes of it share this.
+  struct Room {
+    int64_t capacity, used;  ///< In bytes.
+  };
+  std::shared_ptr<Room> room = {};
 };
 
 /// Carries out a plan's script. It waits for the device wherever the host needs a value.
@@ -19,10 +24,12 @@ class ScriptRunner {
   /// The outputs, which are ready in the stream's order. One may be an input's own memory.
   std::vector<Held> run(const std::vector<Held>& inputs, int profile, Stream stream,
                         const RunOptions& options);
+  /// The values of the symbols, as far as the run has come.
+  const Bindings& sizes() const { return sizes_; }
   int64_t memory_bytes() const { return pool_.bytes(); }
   /// Of all that no result holds. The device must have done with it.
   void free_memory();
-  void forget_schedules() { schedules_.clear(); }
+  void forget_schedules();
   /// Goes on with the random numbers of the runner that it replaces.
   void take_over(const ScriptRunner& old) { draws_ = old.draws_; }
 
@@ -38,8 +45,11 @@ class ScriptRunner {
   std::vector<Held> carry_out(const plan::Command& command, std::vector<Held> operands);
   std::vector<Held> run_segment(const plan::Command& command, const std::vector<Held>& operands);
   std::vector<Held> run_loop(const plan::Command& command, std::vector<Held> operands);
+  Held append(const plan::Command& command, const std::vector<Held>& parts);
   void push(Stack& stack, const Held& layer, DataType type, int64_t expected_count);
   void store(const std::vector<int>& registers, std::vector<Held> tensors);
+  void release(const std::vector<int>& registers);
+  Shape shape_of(int target) const;
   Held allocate(int target);
   Schedule& schedule_for(int segment);
 
@@ -49,6 +59,7 @@ class ScriptRunner {
   MemoryPool pool_;
   /// By segment, profile, and the values of the segment's symbols.
   std::map<std::tuple<int, int, Shape>, Schedule> schedules_;
+  std::size_t scheduled_calls_ = 0;  ///< In all of those.
   Memory arena_;
   int64_t arena_bytes_ = 0;
   int64_t draws_ = 0;

@@ -114,6 +114,7 @@ void say_block(const plan::Program& program, int block, const std::string& inden
     if (command.kind == Kind::run) say_tasks(program, program.segments[command.parts[0]], indent);
     if (command.kind == Kind::read_sizes)
       say("{} wait  for {}, from {}", indent, join(command.sizes, ", "), origin);
+    if (command.kind == Kind::append) say("{} copy  to append, from {}", indent, origin);
     if (command.kind == Kind::branch)
       say("{}   if  {} is not 0, from {}", indent, command.sizes[0], origin);
     if (command.kind == Kind::loop)

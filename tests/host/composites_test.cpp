@@ -91,17 +91,21 @@ TEST(Composites, NonZero) {
 TEST(Composites, Nms) {
   // Each box overlaps the next, so the second cannot suppress the third.
   const std::vector<std::string> operands{"f32[1,1,3,4] [0,0,4,1,2,0,6,1,4,0,8,1]",
+                                          "f32[1,1,3] [5,5,7]",
                                           "bool[1,1,3] [1,1,1]",
                                           "f32[] [0.25]",
-                                          "i32[1,1,3] [0,1,1]",
+                                          "i32[1,1,3] [0,0,1]",
                                           "i64[] [1]",
-                                          "bool[1,1,3] [0,1,1]"};
-  expect_results(operands, "nms %0 %1 %2 false false", {{1, 0, 1}});
-  expect_results(operands, "nms %0 %5 %2 false false", {{0, 1, 0}});
-  expect_results(operands, "nms %0 %1 %2 %3 true false", {{1, 1, 0}});
-  expect_results(operands, "nms %0 %1 %2 %4 false true", {{1, 0, 0}});
-  expect_refused(operands, "nms %0 %1 %2 true false", "it takes 4");
-  expect_refused(operands, "nms %0 %3 %2 false false", "do not fit flags");
+                                          "bool[1,1,3] [0,1,0]"};
+  expect_results(operands, "nms %0 %1 %2 %3 3 3 false false", {{2, 0, -1}});
+  expect_results(operands, "nms %0 %1 %6 %3 2 3 false false", {{1, -1}});
+  expect_results(operands, "nms %0 %1 %2 %3 2 1 false false", {{2, -1}});
+  expect_results(operands, "nms %0 %1 %2 %3 %5 2 3 false true", {{2, -1}});
+  expect_results({operands[0], "f32[1,1,3] [5,6,7]", operands[2], operands[3], operands[4]},
+                 "nms %0 %1 %2 %3 %4 3 3 true false", {{2, 1, -1}});
+  expect_refused(operands, "nms %0 %1 %2 %3 3 3 true false", "it takes 5");
+  expect_refused(operands, "nms %0 %1 %4 %3 3 3 false false", "but must be bool[1,1,3]");
+  expect_refused(operands, "nms %1 %1 %2 %3 3 3 false false", "do not fit scores");
 }
 
 TEST(Composites, Fft) {

@@ -7,6 +7,8 @@ import networks
 import numpy as np
 import pytest
 
+import onnx
+
 
 @pytest.fixture
 def bench(taut, device):
@@ -69,6 +71,31 @@ def test_the_profile_covers_every_node_and_counts_the_work(bench):
     dots = [step["ms"] for step in steps if step["type"] == "dot"]
     assert int(count) == len(dots)
     assert float(share) == pytest.approx(100 * sum(dots) / sum(s["ms"] for s in steps), abs=0.06)
+
+
+def profile(taut, device, graph):
+    text = f'<ir_version: 10, opset_import: ["": 21]> g {graph}'
+    onnx.save(onnx.parser.parse_model(text), taut.folder / "model.onnx")
+    options = [f"--device={device}", "--profile", "--duration=0", "--warm-up=0", "--json=b.json"]
+    shown = taut("bench", "model.onnx", *options).stdout
+    return shown, json.loads((taut.folder / "b.json").read_text())["steps"]
+
+
+def test_the_profile_of_a_host_driven_plan_has_shapes_and_floors(taut, device):
+    graph = """(float[8, 8] x) => (int64[2, ?] y) <int64 trips = {3}, bool yes = {1}> {
+        power = Loop<body = b(int64 i, bool go, float[8, 8] a) => (bool on, float[8, 8] c) {
+            on = Identity(go)  c = MatMul(a, x) }>(trips, yes, x)
+        y = NonZero(power) }"""
+    _, steps = profile(taut, device, graph)
+    assert sum(step["flops"] for step in steps) == 3 * 2 * 8**3
+    assert [step["shape"] for step in steps if step["type"] == "nonzero"] == ["64"]
+    assert all(step["floor_ms"] > 0 for step in steps)
+
+
+def test_an_empty_run_has_an_empty_profile(taut, device):
+    shown, steps = profile(taut, device, "(float[0, 3] x) => (float[0, 3] y) { y = Neg(x) }")
+    assert steps == []
+    assert "No step runs" in shown
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,9 @@ target_compile_options(cpu_run PRIVATE -O3)
 target_compile_definitions(cpu_run PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_SSSE3)")
 
+# A fused multiply-add would round an overlap differently, and so could change which boxes survive.
+set_source_files_properties(run/nms.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+
 # Highway compiles these once for each instruction set, by including them again.
 file(GLOB simd_sources run/simd_*.cpp)
 set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -97,17 +97,15 @@ Complex bluestein_fft(const Complex& x) {
          chirp(iota(graph, n));
 }
 
+bool is_short_transform(Dim n) { return n.is_constant() && n.max() <= 512; }
+
 /// Of each row of a matrix, in n log n time.
 Complex fourier_transform(const Complex& rows, Dim bins) {
-  constexpr int64_t kLongestByMatrix = 512;
-  constexpr int64_t kSmallWork = 1 << 21;  // products, which take next to no time in float64 too
   const Dim n = rows.real.size(1);
   const DataType type = rows.real.element();
-  const bool is_short = n.is_constant() && n.max() <= kLongestByMatrix;
-  const bool is_small = (rows.real.type().count() * (is_short ? n : 32)).max() <= kSmallWork;
-  Complex x = each_part(
-      rows, [&](Value part) { return is_small ? cast(part, DataType::float64) : widen(part); });
-  if (is_short)
+  const DataType working = Fft::working_type(type, rows.real.size(0), n);
+  Complex x = each_part(rows, [&](Value part) { return cast(part, working); });
+  if (is_short_transform(n))
     return each_part(dft_by_matmul(x, bins), [&](Value part) { return cast(part, type); });
 
   if (!x.imaginary) x.imaginary = broadcast_to(scalar(x.real, 0), x.real.shape());
@@ -127,6 +125,12 @@ Value forward_transform(Value x, Dim bins) {
 }
 
 }  // namespace
+
+DataType Fft::working_type(DataType element, Dim rows, Dim n) {
+  constexpr int64_t kSmallWork = 1 << 21;  // products, which take next to no time in float64 too
+  const bool is_small = (rows * n * (is_short_transform(n) ? n : 32)).max() <= kSmallWork;
+  return is_small ? DataType::float64 : compute_type(element);
+}
 
 Types Fft::infer(const Types& operands) const {
   const Type& x = only(operands);

@@ -12,6 +12,8 @@ struct Fft {
   bool inverse = false;
   TAUT_FIELDS(bins, inverse)
 
+  /// What it computes in, for that many transforms of length `n`.
+  static DataType working_type(DataType element, Dim rows, Dim n);
   Types infer(const Types& operands) const;
   Values decompose(const Values& operands) const;
 };

@@ -11,8 +11,7 @@ namespace {
 
 const CompositeRegistration<Nms> kNms;
 
-/// The four edges and the area. A box that is not finite becomes empty, or its NaN would hide the
-/// overlaps of the others.
+/// The four edges and the area, or zeros if that is not finite.
 Values finite_sides(Value boxes) {
   const Values edges = transformed(axis_range(0, 4), [&](int i) { return pick(boxes, 3, i); });
   const Value area = (edges[2] - edges[0]) * (edges[3] - edges[1]);
@@ -20,69 +19,70 @@ Values finite_sides(Value boxes) {
   return transformed(concatenated(edges, {area}), [&](Value x) { return select(is_finite, x, 0); });
 }
 
-/// How far the intersection over union of box i with each box j exceeds the threshold.
-Value excess_overlap(const Values& sides, Value threshold) {
-  const auto own = [&](int i) { return with_axis(sides[i], -1); };
-  const auto other = [&](int i) { return with_axis(sides[i], -2); };
+/// The kernels round exactly as this does.
+Value intersection_over_union(const Values& a, const Values& b) {
   const auto shared = [&](int low) {
-    return maximum(minimum(own(low + 2), other(low + 2)) - maximum(own(low), other(low)), 0);
+    return maximum(minimum(a[low + 2], b[low + 2]) - maximum(a[low], b[low]), 0);
   };
   const Value common = shared(0) * shared(1);
-  return maximum(common / maximum(own(4) + other(4) - common, 1e-30) - threshold, 0);
+  return common / maximum(a[4] + b[4] - common, 1e-30);
 }
 
 }  // namespace
 
 Types Nms::infer(const Types& operands) const {
-  const int count = 3 + (has_classes ? 1 : 0) + (has_limit ? 1 : 0);
+  const int count = 4 + (has_classes ? 1 : 0) + (has_limit ? 1 : 0);
   expect_count(operands, count, count);
   const Type& boxes = operands[0];
-  const Type& eligible = operands[1];
-  expect_valid(eligible.element == DataType::boolean && eligible.rank() == 3 &&
-                   may_be_equal(boxes.shape, concatenated(eligible.shape, {4})),
-               "boxes {} do not fit flags {}", boxes, eligible);
-  expect_valid(boxes.element == DataType::float32 && operands[2] == Type{DataType::float32},
-               "it takes boxes and a scalar threshold of float32, not {} and {}", boxes,
-               operands[2]);
-  if (has_classes) {
-    expect_valid(is_integer(operands[3].element) && operands[3].shape == eligible.shape,
-                 "classes {} do not fit boxes {}", operands[3], boxes);
-  }
-  if (has_limit) {
-    expect_valid(operands.back() == Type{DataType::int64}, "the limit is {}, not an int64 scalar",
-                 operands.back());
-  }
-  return {{DataType::boolean, eligible.shape}};
+  const Dims& shape = operands[1].shape;
+  const auto has_groups = [&](Dim groups) {
+    return boxes.shape == Dims{shape[0], groups, shape[2], 4};
+  };
+  expect_valid(length(shape) == 3 && (has_groups(1) || has_groups(shape[1])),
+               "boxes {} do not fit scores {}", boxes, operands[1]);
+  const auto expect_type = [&](int position, const Type& type) {
+    expect_valid(
+        operands[position].element == type.element && operands[position].shape == type.shape,
+        "operand {} is {}, but must be {}", position, operands[position], type);
+  };
+  expect_type(0, {DataType::float32, boxes.shape});
+  expect_type(1, {DataType::float32, shape});
+  expect_type(2, {DataType::boolean, shape});
+  expect_type(3, {DataType::float32});
+  if (has_classes) expect_type(4, {DataType::int32, shape});
+  if (has_limit) expect_type(count - 1, {DataType::int64});
+  return {shaped(DataType::int64, {shape[0], shape[1], rows})};
 }
 
-// Applying the rule to all boxes at once converges to the greedy result, after as many rounds as
-// the longest chain of overlaps.
+// Each trip takes the best box that is left, and removes those that it suppresses.
 Values Nms::decompose(const Values& operands) const {
-  const Value eligible = operands[1];
-  const Dim count = eligible.size(2);
-  const Values sides = finite_sides(operands[0]);
-  const Value all = cast(eligible, DataType::float32);
-  const auto one_round = [&](Body& body, Value /*round*/, const Values& stays) {
-    const auto rank_along = [&](int axis) {
-      return cast(iota(body.graph(), count, axis, 4), DataType::float32);
-    };
-    Value excess = excess_overlap(transformed(sides, [&](Value x) { return body.capture(x); }),
-                                  body.capture(operands[2]));
+  Graph& graph = operands[0].graph();
+  const Value order = argsort(operands[1], 2, true);
+  const auto sorted = [&](Value x) { return take_along(broadcast_to(x, order.shape()), 2, order); };
+  const Values sorted_sides = transformed(finite_sides(operands[0]), sorted);
+  const Value sorted_classes = has_classes ? sorted(operands[4]) : Value();
+  const Value eligible = sorted(operands[2]);
+  const Value is_among_best = less_equal(
+      running(Reduction::sum, cast(eligible, DataType::int64), 2), number(graph, candidates));
+
+  const auto take_best = [&](Body& body, Value row, const Values& left) {
+    const Value ranks = iota(body.graph(), order.size(2), 2, 3);
+    const Value none = number(body.graph(), order.size(2));
+    const Value rank = reduce(Reduction::min, select(left[0], ranks, none), {2});
+    const auto of_best = [&](Value x) { return take_nearest(x, 2, rank); };
+    const Values sides = transformed(sorted_sides, [&](Value x) { return body.capture(x); });
+    Value suppressed = less(body.capture(operands[3]),
+                            intersection_over_union(transformed(sides, of_best), sides));
     if (has_classes) {
-      const Value classes = body.capture(operands[3]);
-      excess = select(equal(with_axis(classes, -1), with_axis(classes, -2)), excess, 0);
+      const Value classes = body.capture(sorted_classes);
+      suppressed = suppressed & equal(classes, of_best(classes));
     }
-    // Positive where an earlier box that stays overlaps too much.
-    const Value suppression = reduce(
-        Reduction::max, excess * with_axis(stays[0], 2) * (rank_along(2) - rank_along(3)), {3});
-    const Value next = select(less(0, without_axis(suppression, 3)), 0, body.capture(all));
-    return Trip{{next}, {}, reduce(Reduction::max, logical_not(equal(next, stays[0])), {0, 1, 2})};
+    Value is_found = less(rank, none);
+    if (has_limit) is_found = is_found & less(row, body.capture(operands.back()));
+    return Trip{{left[0] & less(rank, ranks) & logical_not(suppressed)},
+                {without_axis(select(is_found, of_best(body.capture(order)), -1), 2)}};
   };
-  const Value stays =
-      cast(add_loop(eligible.graph(), count, {all}, one_round)[0], DataType::boolean);
-  if (!has_limit) return {stays};
-  return {stays &
-          less_equal(running(Reduction::sum, cast(stays, DataType::int64), 2), operands.back())};
+  return {move_axis(add_loop(graph, rows, {eligible & is_among_best}, take_best)[1], 0, 2)};
 }
 
 }  // namespace taut::ir::op

@@ -4,19 +4,24 @@
 
 namespace taut::ir::op {
 
-/// Greedy non-maximum suppression of boxes that are sorted by score, from the highest down. A box
-/// stays if it is eligible, and its intersection over union with each earlier box that stays is at
-/// most the threshold. The result is bool [images, groups, boxes]; groups do not affect each other.
+/// Greedy non-maximum suppression. It takes the eligible boxes of a group from the highest score
+/// down, in the order of `top_k`. A box survives unless its intersection over union with an earlier
+/// survivor exceeds the threshold. One whose area is not finite counts as empty. The result is the
+/// int64 positions of the first survivors, and then -1, as [images, groups, rows].
 ///
-/// The operands are the boxes [images, groups, boxes, 4], low corner first; which of them are
-/// eligible, as bools of the result's shape; and the threshold, a scalar. The optional ones follow.
+/// The operands are float32 boxes [images, groups or 1, boxes, 4], low corner first; float32 scores
+/// [images, groups, boxes]; which boxes are eligible, as bools of that shape; and the threshold, a
+/// scalar. The optional ones follow.
 struct Nms {
   static constexpr std::string_view kName = "nms";
-  /// Integers of the result's shape. A box then only suppresses those of its own class.
+  Dim rows;
+  /// How many of a group's eligible boxes it looks at.
+  Dim candidates;
+  /// int32 of the scores' shape. A box then only suppresses those of its own class.
   bool has_classes = false;
-  /// An int64 scalar: how many boxes of a group may stay.
+  /// An int64 scalar: how many of the rows may be filled.
   bool has_limit = false;
-  TAUT_FIELDS(has_classes, has_limit)
+  TAUT_FIELDS(rows, candidates, has_classes, has_limit)
 
   Types infer(const Types& operands) const;
   Values decompose(const Values& operands) const;

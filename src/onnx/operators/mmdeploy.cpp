@@ -53,24 +53,25 @@ Values batched_nms(Import& op) {
       equal(classes, number(graph, plugin_field<int64_t>(op, "background_label_id", 0)));
   const Value passes =
       less(plugin_field(op, "score_threshold", 0.0), given) & logical_not(is_background);
-  const Candidates best = best_candidates(given, passes, limit("topk"));
-  const Value scores = take_along(given, 2, best.order);
   // One box may serve all classes.
-  Value boxes = widen(gather(broadcast_to(all, {given.size(0), count, given.size(1), all.size(3)}),
-                             0, {iota(graph, given.size(0), 0, 3), best.order, classes}));
+  const Dims shape{given.size(0), all.size(2) == 1 ? 1 : given.size(1), count, all.size(3)};
+  const Value boxes = widen(broadcast_to(move_axis(all, 2, 1), shape));
   op.ignore({"is_normalized"});  // the plugin measures boxes in the same way without it
-  const Value stays = surviving(Corners::of(boxes), best.eligible,
-                                scalar(scores, plugin_field(op, "iou_threshold", 0.0)));
+  const Dim candidates = min(count, limit("topk"));
+  const Value threshold = filled(graph, DataType::float32, plugin_field(op, "iou_threshold", 0.0));
+  const Value survivors = surviving({min(candidates, limit("keep_topk")), candidates},
+                                    Corners::of(boxes), given, {passes, threshold});
 
-  const Detections found(scores, stays, limit("keep_topk"));
+  const Detections found(given, survivors, limit("keep_topk"));
   const auto integers = [&](Value x) {
-    return found.take(broadcast_to(cast(x, DataType::int32), scores.shape()), -1);
+    return found.take(broadcast_to(cast(x, DataType::int32), given.shape()), -1);
   };
-  if (plugin_flag(op, "clip_boxes", true)) boxes = clamp(boxes, 0, 1);
-  const Value rows = concat({found.take(boxes), with_axis(found.take(scores), 2)}, 2);
+  Value corners = found.take(broadcast_to(boxes, concatenated(given.shape(), {shape[3]})));
+  if (plugin_flag(op, "clip_boxes", true)) corners = clamp(corners, 0, 1);
+  const Value rows = concat({corners, with_axis(found.take(given), 2)}, 2);
   // The index counts through the boxes class by class.
   const Value index =
-      best.order + minimum(classes, number(graph, all.size(2) - 1)) * number(graph, count);
+      iota(graph, count) + minimum(classes, number(graph, all.size(2) - 1)) * number(graph, count);
   return {cast(rows, all.element()), integers(classes),
           plugin_flag(op, "return_index") ? integers(index) : Value()};
 }

@@ -74,20 +74,33 @@ Values unique(Import& op) {
 Value non_max_suppression(Import& op) {
   ir::Graph& graph = op.graph();
   const Value scores = op.input(1, 3);
-  const auto setting = [&](int position, DataType type) {
-    return op.has_input(position) ? reshape(op.input(position), {}) : filled(graph, type, 0);
-  };
-  const Candidates best = op.has_input(4)
-                              ? best_candidates(scores, less(setting(4, scores.element()), scores))
-                              : sorted_candidates(scores, equal(scores, scores));
-  const Value order = best.order;
-  const Value boxes = gather(op.input(0, 3), 0, {iota(graph, scores.size(0), 0, 3), order});
+  const Dim count = scores.size(2);
+  const std::string rule =
+      format("boxes {} do not fit scores {}", op.input(0, 3).shape(), scores.shape());
+  const Value boxes =
+      with_axis(with_size(with_size(op.input(0), 0, scores.size(0), rule), 1, count, rule), 1);
   const Corners corners =
       op.flag("center_point_box") ? Corners::from_centers(boxes) : Corners::of(boxes).ordered();
-  const Value chosen = true_positions(surviving(
-      corners, best.eligible, setting(3, DataType::float32), {}, setting(2, DataType::int64)));
-  Values place = coordinates(with_axis(chosen, 1), order.shape());
-  place[2] = gather(order, 0, place);
+  const auto setting = [&](int position, DataType type) {
+    return op.has_input(position) ? cast(reshape(op.input(position), {}), type)
+                                  : filled(graph, type, 0);
+  };
+  Values operands{
+      op.has_input(4) ? less(setting(4, scores.element()), scores) : equal(scores, scores),
+      setting(3, DataType::float32)};
+
+  ir::op::Nms nms{.rows = count, .candidates = count};
+  const Value limit = setting(2, DataType::int64);
+  if (const auto known = scalar_of(limit)) {
+    if (*known < 0x1p32) nms.rows = min(count, static_cast<int64_t>(std::max(*known, 0.0)));
+  } else {
+    nms.has_limit = true;
+    operands.push_back(limit);
+  }
+  const Value survivors = surviving(nms, corners, scores, operands);
+  const Value chosen = true_positions(less(-1, survivors));
+  Values place = coordinates(with_axis(chosen, 1), survivors.shape());
+  place[2] = gather(survivors, 0, place);
   return concat(place, 1);
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "onnx/import/import.h"
+#include "onnx/operators/common/ragged.h"
 
 namespace taut::onnx {
 namespace {
@@ -25,6 +26,13 @@ std::optional<int> known_position(const Item& sequence, Value position, int extr
   return static_cast<int>(*given < 0 ? *given + count : *given);
 }
 
+/// Of a packed sequence's elements, if they are known to have the same.
+std::optional<Dims> common_shape(const Item& packed) {
+  const auto& sizes = packed.common_sizes;
+  if (length(sizes) != element_rank(packed) || contains(sizes, std::nullopt)) return std::nullopt;
+  return transformed(sizes, [](const std::optional<Dim>& size) { return *size; });
+}
+
 /// A place in a packed sequence.
 struct Place {
   Value position, first_element;
@@ -35,6 +43,10 @@ struct Place {
     const Dim count = length_of(packed);
     position = checked_index(select(less(given, 0), given + number(graph, count), given),
                              count + extra_places);
+    if (const auto shape = common_shape(packed)) {
+      first_element = position * number(graph, product(*shape));
+      return;
+    }
     const Value sizes = reduce(Reduction::product, packed.shapes, {1});
     first_element =
         reshape(sum(select(less(iota(graph, count, 0, 2), position), sizes, 0), {0}), {});
@@ -206,15 +218,17 @@ Item split_to_sequence(Import& op) {
         format("{} parts of {} do not add up to size {}", count, step, x.size(axis)));
     return split_evenly(x, axis, count, step, squeezes);
   }
-  const Value ends = is_listed ? running(Reduction::sum, cast(op.input(1), DataType::int64), 0)
-                               : minimum((iota(op.graph(), count) + 1) * number(op.graph(), step),
-                                         number(op.graph(), x.size(axis)));
-  const Value bounds = pad_axis(ends, 0, 1, 0);
-  return collect(op.graph(), count, [&](ir::Body& body, Value i) {
-    const Value start = gather(body.capture(bounds), 0, {i});
-    const Dim size = read_size(gather(body.capture(bounds), 0, {i + 1}) - start);
-    return Values{gather(body.capture(x), axis, {iota(body.graph(), size) + start})};
-  })[0];
+  ir::Graph& graph = op.graph();
+  if (!is_listed) {
+    const Value left = number(graph, x.size(axis)) - iota(graph, count) * number(graph, step);
+    return split_ragged(x, axis, minimum(left, number(graph, step)));
+  }
+  const Value widths = cast(op.input(1), DataType::int64);
+  const Value fits = reduce(Reduction::min, less(-1, widths), {0}) &
+                     equal(sum(widths, {0}), number(graph, x.size(axis)));
+  graph.require(read_size(fits, {0, 1, 1}) - 1,
+                format("split has a negative size, or does not add up to size {}", x.size(axis)));
+  return split_ragged(x, axis, widths);
 }
 
 Value concat_from_sequence(Import& op) {
@@ -226,20 +240,23 @@ Value concat_from_sequence(Import& op) {
   if (sequence.is_list())
     return concat(
         transformed(sequence.list, [&](Value x) { return stacks ? with_axis(x, axis) : x; }), axis);
-  if (stacks)
-    return move_axis(reshape(sequence.value, concatenated({length_of(sequence)}, first.shape())), 0,
-                     axis);
-  if (axis == 0) {
-    Dims shape = first.shape();
-    shape[0] = read_size(sum(pick(sequence.shapes, 1, 0), {0}));
-    return reshape(sequence.value, shape);
+  Dims shape = first.shape();
+  if (stacks || common_shape(sequence)) {
+    const Value stack =
+        move_axis(reshape(sequence.value, concatenated({length_of(sequence)}, shape)), 0, axis);
+    if (stacks) return stack;
+    shape[axis] = shape[axis] * length_of(sequence);
+    return reshape(stack, shape);
   }
-  return add_loop(
-      op.graph(), length_of(sequence) - 1, {first},
-      [&](ir::Body& body, Value i, const Values& so_far) {
-        return ir::Trip{
-            {concat({so_far[0], element_at(body.graph(), capture(body, sequence), i + 1)}, axis)}};
-      })[0];
+  ir::Graph& graph = op.graph();
+  const Value widths = pick(sequence.shapes, 1, axis);
+  const Value fits =
+      equal(sequence.shapes, size_list(graph, shape)) | equal(iota(graph, first.rank()), axis);
+  const Value misfits = sum(flattened(cast(logical_not(fits), DataType::int64)), {0});
+  const Dims found = read_sizes(concat({sum(widths, {0}), misfits}, 0));
+  graph.require(found[1], format("the sequence's tensors differ in shape outside axis {}", axis));
+  shape[axis] = found[0];
+  return join_ragged(sequence.value, shape, axis, widths);
 }
 
 Item optional(Import& op) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/composites/top_k.h"
 #include "onnx/operators/common/plugin_fields.h"
 #include "onnx/operators/common/suppression.h"
 
@@ -51,26 +52,30 @@ Values efficient_nms(Import& op) {
   expect_valid(rows > 0, "max_output_boxes is {}, but must be positive", rows);
   const bool has_logits = plugin_flag(op, "score_activation");
   const double least = plugin_field(op, "score_threshold", 0.5);
-  const Value is_background = equal(
-      iota(graph, given.size(2)), number(graph, plugin_field<int64_t>(op, "background_class", -1)));
-  const Value passes = less_equal(scalar(given, has_logits ? logit(least) : least), given) &
-                       logical_not(is_background);
+  const Value background = number(graph, plugin_field<int64_t>(op, "background_class", -1));
+  const auto passes = [&](Value scores, Value classes) {
+    return less_equal(scalar(scores, has_logits ? logit(least) : least), scores) &
+           logical_not(equal(classes, background));
+  };
 
   // Each pair of a box and a class is a candidate, and all of an image's are one group.
   const Dims pairs{given.size(0), 1, given.size(1) * given.size(2)};
-  const Candidates best =
-      best_candidates(reshape(given, pairs), reshape(passes, pairs), kMostCandidates);
-  const Value scores = take_along(reshape(given, pairs), 2, best.order);
-  const Values place = coordinates(best.order, {given.size(1), given.size(2)});
+  const Dim candidates = min(pairs[2], kMostCandidates);
+  const Value keys = select(passes(given, iota(graph, given.size(2))), given,
+                            -std::numeric_limits<double>::infinity());
+  const Value best = add_composite(ir::op::TopK{2, candidates}, {reshape(keys, pairs)})[0];
+  const Value scores = take_along(reshape(given, pairs), 2, best);
+  const Values place = coordinates(best, {given.size(1), given.size(2)});
   const Corners boxes = decode_boxes(op, place[0], place[1]);
 
   // An overlap that equals the threshold suppresses too.
   const auto threshold = static_cast<float>(plugin_field(op, "iou_threshold", 0.5));
   const float limit = std::min(std::nextafter(threshold, -1.0F), threshold - 1e-30F);
   const Value classes = cast(place[1], DataType::int32);
-  const Value stays = surviving(boxes.ordered(), best.eligible, scalar(scores, limit),
-                                plugin_flag(op, "class_agnostic") ? Value() : classes);
-  const Detections found(scores, stays, rows);
+  const ir::op::Nms nms{rows, candidates, !plugin_flag(op, "class_agnostic")};
+  Values operands{passes(scores, place[1]), filled(graph, DataType::float32, limit)};
+  if (nms.has_classes) operands.push_back(classes);
+  const Detections found(scores, surviving(nms, boxes.ordered(), scores, operands), rows);
   const DataType type = op.input(0).element();
   return {found.count(), cast(found.take(boxes.joined()), type),
           cast(found.take(has_logits ? map(Function::sigmoid, {scores}) : scores), type),

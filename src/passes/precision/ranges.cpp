@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "base/parallel.h"
+#include "ir/composites/fft.h"
+#include "ir/composites/nms.h"
 #include "passes/patterns.h"
 #include "passes/precision/signals.h"
 #include "passes/quantization/quantized.h"
@@ -178,8 +180,10 @@ void Ranges::spread_backward_through(ir::Node& composite) {
     add(inner.results[i], hazards(composite.result(i)));
   const Values values = values_of(*inner.graph);
   std::for_each(values.rbegin(), values.rend(), [&](Value value) { spread_backward(value); });
+  // Like those of other opaque anchors, their kernels read operands that are stored as they are.
+  const int own = ir::is_any<op::Nms, op::Fft>(composite.result()) ? kReadAsFp32 : 0;
   for (int i = 0; i < length(inner.operands); ++i)
-    add(composite.operands[i], hazards(inner.operands[i]));
+    add(composite.operands[i], hazards(inner.operands[i]) | own);
 }
 
 void Ranges::spread_forward(Value value) {

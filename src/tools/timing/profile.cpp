@@ -17,11 +17,8 @@ struct Sum {
 };
 
 std::string columns(const Sum& sum, const Sum& total) {
-  const std::string time = format("{:5.1f}% {:11.2f}", 100 * sum.milliseconds / total.milliseconds,
-                                  1e3 * sum.milliseconds);
-  return sum.floor == 0 ? format("{} {:>11} {:>8}", time, "", "")
-                        : format("{} {:11.2f} {:7.0f}%", time, 1e3 * sum.floor,
-                                 100 * sum.floor / sum.milliseconds);
+  return format("{:5.1f}% {:11.2f} {:11.2f} {:7.0f}%", 100 * sum.milliseconds / total.milliseconds,
+                1e3 * sum.milliseconds, 1e3 * sum.floor, 100 * sum.floor / sum.milliseconds);
 }
 
 void say_heading(std::string_view first, std::string_view last) {
@@ -43,6 +40,7 @@ std::vector<Sum> largest_gap_first(const std::map<Key, Sum>& sums) {
 }  // namespace
 
 void print_profile(const std::vector<TimedStep>& steps, const Roofline& roofline) {
+  if (steps.empty()) return say("No step runs for these inputs, so there is no profile.\n");
   Sum total;
   std::map<std::string, Sum> types;
   std::map<std::string, std::map<int, Sum>> routines;
@@ -70,7 +68,6 @@ void print_profile(const std::vector<TimedStep>& steps, const Roofline& roofline
   }
   say("\nThe steps add up to {:.4g} ms, with their operands in the cache where they fit.",
       total.milliseconds);
-  if (total.floor == 0) return;
   say("Their floors add up to {:.4g} ms, at the {:.4g} TFLOP/s and {:.4g} GB/s measured here.",
       total.floor, 2e-9 * roofline.multiplications, 1e-6 * roofline.bytes);
 }

@@ -3,7 +3,6 @@
 #include <sstream>
 
 #include "ir/function.h"
-#include "tools/timing/statistics.h"
 
 namespace taut::tools {
 namespace {
@@ -62,17 +61,46 @@ std::string precision_of(const plan::Program& program, const plan::Task& task, P
   return short_names.contains(type) ? short_names.at(type) : to_string(type);
 }
 
+/// One launch of the task at these sizes, with no time yet.
+TimedStep describe_step(const plan::Program& program, int number, const plan::Variant& variant,
+                        const Bindings& sizes, Precision precision) {
+  const plan::Task& task = program.tasks[number];
+  return {.number = number,
+          .task = &task,
+          .variant = &variant,
+          .result = shape_text(evaluate(program.buffers[task.writes[0]].type.shape, sizes)),
+          .precision = precision_of(program, task, precision),
+          .multiplications = static_cast<double>(evaluate(task.multiplications, sizes)),
+          .bytes = static_cast<double>(bytes_moved(program, task, sizes))};
+}
+
+void profile_runs(BoundRun& run, int runs, Profiler profiler) {
+  run.execution().set_profiler(std::move(profiler));
+  for (int i = 0; i < runs; ++i) run.enqueue();
+  run.execution().set_profiler(nullptr);
+  run.execution().synchronize();
+}
+
+/// A step that runs several times has the shape and the kernel of the first.
 std::vector<TimedStep> time_within_runs(BoundRun& run, Precision precision) {
   const plan::Program& program = run.program();
-  return transformed(sample_steps(run, kRepetitions), [&](const auto& entry) {
-    const plan::Task& task = program.tasks[entry.first];
-    const std::vector<plan::Variant>& variants = program.routines[task.routine].variants;
-    return TimedStep{entry.first,
-                     &task,
-                     &*std::ranges::find(variants, entry.second.kernel, &plan::Variant::name),
-                     shape_text(program.buffers[task.writes[0]].type.shape),
-                     precision_of(program, task, precision),
-                     Statistics(entry.second.milliseconds).sum() / kRepetitions};
+  std::map<int, TimedStep> totals;
+  profile_runs(run, kRepetitions, [&](const StepTime& time) {
+    const auto& variants = program.routines[program.tasks[time.step].routine].variants;
+    const TimedStep once = describe_step(
+        program, time.step, *std::ranges::find(variants, time.kernel, &plan::Variant::name),
+        run.execution().step_sizes(), precision);
+    const auto [entry, is_first] = totals.try_emplace(time.step, once);
+    entry->second.milliseconds += time.milliseconds;
+    if (is_first) return;
+    entry->second.multiplications += once.multiplications;
+    entry->second.bytes += once.bytes;
+  });
+  return transformed(totals, [](const auto& entry) {
+    TimedStep step = entry.second;
+    for (double* total : {&step.milliseconds, &step.multiplications, &step.bytes})
+      *total /= kRepetitions;
+    return step;
   });
 }
 
@@ -102,28 +130,21 @@ std::vector<TimedStep> time_steps(BoundRun& run, Precision precision) {
   for (const runtime::Call& call : binding.schedule->calls())
     calls_by_task[call.tag - 1].push_back({call.launch, call.buffers, call.workspace, call.tag});
   return transformed(calls_by_task, [&](const auto& entry) {
-    const plan::Task& task = program.tasks[entry.first];
-    const plan::Routine& routine = program.routines[task.routine];
-    return TimedStep{entry.first,
-                     &task,
-                     &routine.variants[routine.variant_for(sizes, binding.profile)],
-                     shape_text(evaluate(program.buffers[task.writes[0]].type.shape, sizes)),
-                     precision_of(program, task, precision),
-                     time_alone(run.queue(), entry.second),
-                     static_cast<double>(evaluate(task.multiplications, sizes)),
-                     static_cast<double>(bytes_moved(program, task, sizes))};
+    const plan::Routine& routine = program.routines[program.tasks[entry.first].routine];
+    TimedStep step = describe_step(program, entry.first,
+                                   routine.variants[routine.variant_for(sizes, binding.profile)],
+                                   sizes, precision);
+    step.milliseconds = time_alone(run.queue(), entry.second);
+    return step;
   });
 }
 
 std::map<int, StepSamples> sample_steps(BoundRun& run, int runs) {
   std::map<int, StepSamples> samples;
-  run.execution().set_profiler([&](const StepTime& time) {
+  profile_runs(run, runs, [&](const StepTime& time) {
     samples[time.step].kernel = time.kernel;
     samples[time.step].milliseconds.push_back(time.milliseconds);
   });
-  for (int i = 0; i < runs; ++i) run.enqueue();
-  run.execution().set_profiler(nullptr);
-  run.execution().synchronize();
   return samples;
 }
 

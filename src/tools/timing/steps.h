@@ -12,9 +12,7 @@ struct TimedStep {
   std::string result;                      ///< Its shape.
   std::string precision;
   /// In one run: the steps of a loop take the sum of their trips.
-  double milliseconds = 0;
-  /// Both are 0 in a plan with branches, loops or sizes that follow from data.
-  double multiplications = 0, bytes = 0;
+  double milliseconds = 0, multiplications = 0, bytes = 0;
 };
 
 /// What leads a step, such as "conv" or "softmax", or else "elementwise".

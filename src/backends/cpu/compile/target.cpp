@@ -3,10 +3,14 @@
 
 #include <array>
 
+#include "backends/cpu/compile/ordered.h"
 #include "backends/cpu/compile/requantization.h"
 #include "backends/cpu/run/cpu.h"
 #include "base/tensor.h"
 #include "codegen/contractions.h"
+#include "ir/composites/nms.h"
+#include "ir/composites/nonzero.h"
+#include "ir/composites/top_k.h"
 
 namespace taut::cpu {
 namespace {
@@ -52,32 +56,12 @@ plan::Step loop_step(loop::Nest nest) {
   return plan::make_step(LoopStep{std::move(nest)});
 }
 
-OrDeclined<Candidates> sort_candidates(const KernelRequest& request) {
-  const ir::Value sort = request.anchor();
-  const SortStep step{sort.operand().element(), sort.size(0), sort.size(1),
-                      sort.as<ir::op::Sort>()->descending};
-  return Candidates{ready({"sort", {plan::make_step(step)}})};
-}
-
-OrDeclined<Candidates> scan_candidates(const KernelRequest& request) {
-  const ir::Value prefix = request.anchor();
-  const PrefixStep step{prefix.element(), prefix.size(0), prefix.size(1),
-                        prefix.as<ir::op::Prefix>()->reduction};
-  return Candidates{ready({"scan", {plan::make_step(step)}})};
-}
-
-OrDeclined<Candidates> scatter_candidates(const KernelRequest& request) {
-  const ir::Value scatter = request.anchor();
-  const ScatterStep step{.type = scatter.element(),
-                         .rows = scatter.size(0),
-                         .width = scatter.size(1),
-                         .update_count = scatter.operand(1).size(0),
-                         .combine = scatter.as<ir::op::Scatter>()->combine,
-                         .data = codegen::buffer_of(scatter.operand(0)),
-                         .targets = codegen::buffer_of(scatter.operand(1)),
-                         .updates = codegen::buffer_of(scatter.operand(2)),
-                         .result = length(scatter.graph().inputs())};
-  return Candidates{ready({"scatter", {plan::make_step(step)}})};
+/// For a family whose one kernel is named after the anchor.
+template <auto kMakeStep>
+OrDeclined<Candidates> only_candidate(const KernelRequest& request) {
+  const ir::Value anchor = request.anchor();
+  return Candidates{
+      ready({std::string(ir::name(anchor.node().op)), {plan::make_step(kMakeStep(anchor))}})};
 }
 
 Candidate with_tail(const std::string& name, const plan::Step& head, const SplitEpilogue& split) {
@@ -221,9 +205,9 @@ OrDeclined<Candidates> onednn_candidates(const KernelRequest& request) {
   return Candidates{with_tail("oneDNN", plan::make_step(step), own.split)};
 }
 
-template <class Op>
+template <class... Ops>
 bool is_only(const KernelRequest& request) {
-  return ir::is_any<Op>(request.anchor());
+  return ir::is_any<Ops...>(request.anchor());
 }
 bool is_attention(const KernelRequest& request) {
   return ir::is_any<ir::op::Attention>(request.contraction);
@@ -239,9 +223,17 @@ bool is_left_over(const KernelRequest& request) { return !request.is_taken; }
 
 /// They are asked in this order, which their candidates keep.
 constexpr auto kFamilies = std::to_array<Family>({
-    {.name = "select", .applies = is_only<ir::op::Sort>, .candidates = sort_candidates},
-    {.name = "scan", .applies = is_only<ir::op::Prefix>, .candidates = scan_candidates},
-    {.name = "scatter", .applies = is_only<ir::op::Scatter>, .candidates = scatter_candidates},
+    {.name = "select",
+     .applies = is_only<ir::op::Sort, ir::op::TopK>,
+     .candidates = only_candidate<top_k_step>},
+    {.name = "nms", .applies = is_only<ir::op::Nms>, .candidates = only_candidate<nms_step>},
+    {.name = "scan", .applies = is_only<ir::op::Prefix>, .candidates = only_candidate<prefix_step>},
+    {.name = "scan",
+     .applies = is_only<ir::op::NonZero>,
+     .candidates = only_candidate<nonzero_step>},
+    {.name = "scatter",
+     .applies = is_only<ir::op::Scatter>,
+     .candidates = only_candidate<scatter_step>},
     {.name = "attention", .applies = is_attention, .candidates = attention_candidates},
     {.name = "weight_only", .applies = has_quantized_weights, .candidates = weight_only_candidates},
     {.name = "gemm", .applies = is_dense_gemm, .candidates = gemm_candidates},
@@ -274,6 +266,7 @@ class CpuTarget : public builder::Target {
   bool multiplies_float8() const override { return true; }  // as floats
   bool keeps(ir::Value composite) const override {
     return is_fusible_composite(composite) ||
+           ir::is_any<ir::op::TopK, ir::op::NonZero, ir::op::Nms>(composite) ||
            (ir::is_any<ir::op::Attention>(composite) && composite.element() == DataType::float32);
   }
 

@@ -103,7 +103,9 @@ class Cpu : public runtime::Backend {
       return load_step(from_bytes<RequantizeStep>(step.payload));
     if (step.kind == AttentionStep::kKind)
       return load_step(from_bytes<AttentionStep>(step.payload));
-    if (step.kind == SortStep::kKind) return load_step(from_bytes<SortStep>(step.payload));
+    if (step.kind == TopKStep::kKind) return load_step(from_bytes<TopKStep>(step.payload));
+    if (step.kind == NonZeroStep::kKind) return load_step(from_bytes<NonZeroStep>(step.payload));
+    if (step.kind == NmsStep::kKind) return load_step(from_bytes<NmsStep>(step.payload));
     if (step.kind == PrefixStep::kKind) return load_step(from_bytes<PrefixStep>(step.payload));
     if (step.kind == ScatterStep::kKind) return load_step(from_bytes<ScatterStep>(step.payload));
     if (step.kind == plan::PluginStep::kKind)

@@ -56,13 +56,16 @@ std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(WeightOnlyGemmStep step);
 std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
+std::unique_ptr<runtime::Kernel> load_step(NmsStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::PluginStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::CollectiveStep step);
 // These share one.
 std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);
 // And these.
-std::unique_ptr<runtime::Kernel> load_step(SortStep step);
+std::unique_ptr<runtime::Kernel> load_step(TopKStep step);
+std::unique_ptr<runtime::Kernel> load_step(NonZeroStep step);
+// And these.
 std::unique_ptr<runtime::Kernel> load_step(PrefixStep step);
 std::unique_ptr<runtime::Kernel> load_step(ScatterStep step);
 

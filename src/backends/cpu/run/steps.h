@@ -14,16 +14,35 @@ struct LoopStep {
   TAUT_FIELDS(program)
 };
 
-// The buffers of these three are dense matrices.
+// The buffers of these five are dense.
 
-/// From buffer 0 to buffer 1.
-struct SortStep {
-  static constexpr std::string_view kKind = "cpu.sort";
+/// From buffer 0, [outer, length, inner], to buffer 1, [outer, k, inner]. A sort is one too.
+struct TopKStep {
+  static constexpr std::string_view kKind = "cpu.top_k";
   DataType type = DataType::float32;
-  Dim rows, length;
+  Dim outer, length, inner, k;
   bool descending = false;
 
-  TAUT_FIELDS(type, rows, length, descending)
+  TAUT_FIELDS(type, outer, length, inner, k, descending)
+};
+
+/// From the `length` flags of buffer 0 to the `count` positions of buffer 1.
+struct NonZeroStep {
+  static constexpr std::string_view kKind = "cpu.nonzero";
+  Dim length, count;
+
+  TAUT_FIELDS(length, count)
+};
+
+struct NmsStep {
+  static constexpr std::string_view kKind = "cpu.nms";
+  Dim images, groups, count, rows, candidates;
+  bool shares_boxes = false;  ///< Whether an image's groups do.
+  /// Buffers, or -1.
+  int boxes = 0, scores = 0, eligible = 0, threshold = 0, classes = -1, limit = -1, result = 0;
+
+  TAUT_FIELDS(images, groups, count, rows, candidates, shares_boxes, boxes, scores, eligible,
+              threshold, classes, limit, result)
 };
 
 /// From buffer 0 to buffer 1.
@@ -36,6 +55,7 @@ struct PrefixStep {
   TAUT_FIELDS(type, rows, length, reduction)
 };
 
+/// The result may be in the data's memory.
 struct ScatterStep {
   static constexpr std::string_view kKind = "cpu.scatter";
   DataType type = DataType::float32;

@@ -7,14 +7,17 @@
 
 namespace taut::cuda {
 
-extern const Family kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kGeneric,
-    kMmaAttention, kMmaGemm, kPersistentRnn, kReduce, kScalarAttention, kScan, kScatter, kSelect,
-    kSimtGemm, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
+extern const Family kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kFft, kGeneric,
+    kMmaAttention, kMmaGemm, kNms, kPersistentRnn, kReduce, kScalarAttention, kScan, kScatter,
+    kSimtGemm, kSort, kTopK, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
-    &kSelect,           // sorts
-    &kScan,             // cumulative sums and products
+    &kSort,             // sorts
+    &kTopK,             // top-k by selection
+    &kNms,              // non-maximum suppression
+    &kFft,              // Fourier transforms
+    &kScan,             // cumulative sums and products, and the positions of true elements
     &kScatter,          // scatters
     &kPersistentRnn,    // LSTMs, GRUs and simple RNNs
     &kWgmmaAttention,   // FlashAttention-3

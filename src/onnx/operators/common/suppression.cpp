@@ -2,15 +2,9 @@
 
 #include <limits>
 
-#include "ir/composites/nms.h"
 #include "ir/composites/top_k.h"
 
 namespace taut::onnx {
-namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-}  // namespace
 
 Corners Corners::of(Value boxes) {
   const int last = boxes.rank() - 1;
@@ -32,47 +26,34 @@ Value Corners::joined() const {
   return concat(transformed(edges, [](Value x) { return with_axis(x, -1); }), edges[0].rank());
 }
 
-Candidates sorted_candidates(Value scores, Value eligible) {
-  const Value order = argsort(select(eligible, scores, -kInfinity), 2, true);
-  return {order, take_along(eligible, 2, order)};
+Value surviving(ir::op::Nms nms, const Corners& boxes, Value scores, const Values& others) {
+  return add_composite(std::move(nms), concatenated({cast(boxes.joined(), DataType::float32),
+                                                     cast(scores, DataType::float32)},
+                                                    others))[0];
 }
 
-Candidates best_candidates(Value scores, Value eligible, Dim most) {
+Detections::Detections(Value scores, Value survivors, Dim rows)
+    : total_(scores.size(1) * scores.size(2)) {
   ir::Graph& graph = scores.graph();
-  const Value fullest = reduce(Reduction::max, sum(cast(eligible, DataType::int64), {2}), {0, 1});
-  const int64_t bound = std::min(scores.size(2).max(), most.max());
-  const Dim count = read_size(minimum(maximum(fullest, 0), number(graph, most)),
-                              {0, std::min<int64_t>(256, bound), bound});
-  const Value order = gather(sorted_candidates(scores, eligible).order, 2, {iota(graph, count)});
-  return {order, take_along(eligible, 2, order)};
+  const Value none = number(graph, total_);
+  const Value firsts = iota(graph, scores.size(1), 1, 3) * number(graph, scores.size(2));
+  const Dim found = survivors.size(1) * survivors.size(2);
+  numbers_ = reshape(select(less(survivors, 0), none, firsts + survivors), {scores.size(0), found});
+  numbers_ = concat({numbers_, broadcast_to(none, {scores.size(0), max(rows - found, 0)})}, 1);
+  if (scores.size(1) == 1 && found == rows) return;  // one group is in order already
+  const Value keys = take(scores, -std::numeric_limits<double>::infinity());
+  numbers_ = take_along(numbers_, 1, add_composite(ir::op::TopK{1, rows}, {keys})[0]);
 }
 
-Value surviving(const Corners& boxes, Value eligible, Value threshold, Value classes, Value most) {
-  Values operands{boxes.joined(), eligible, threshold};
-  if (classes) operands.push_back(classes);
-  if (most) operands.push_back(most);
-  return add_composite(ir::op::Nms{static_cast<bool>(classes), static_cast<bool>(most)},
-                       operands)[0];
+Value Detections::count() const {
+  return sum(cast(less(numbers_, number(numbers_.graph(), total_)), DataType::int32), {1});
 }
-
-Detections::Detections(Value scores, Value stays, Dim rows) : rows_(rows) {
-  order_ = add_composite(ir::op::TopK{1, rows},
-                         {listed(select(stays, scores, -kInfinity), -kInfinity)})[0];
-  is_found_ = take_along(listed(stays, 0), 1, order_);
-}
-
-Value Detections::count() const { return sum(cast(is_found_, DataType::int32), {1}); }
 
 Value Detections::take(Value x, double padding) const {
-  const Value taken = gather(listed(x, padding), 0, {iota(x.graph(), x.size(0), 0, 2), order_});
-  return select(reshape(is_found_, concatenated(is_found_.shape(), Dims(x.rank() - 3, 1))), taken,
-                padding);
-}
-
-Value Detections::listed(Value x, double padding) const {
-  const Dims shape =
-      concatenated({x.size(0), x.size(1) * x.size(2)}, sublist(x.shape(), 3, x.rank()));
-  return pad_axis(reshape(x, shape), 1, 0, rows_, padding);
+  const Value listed =
+      reshape(x, concatenated({x.size(0), total_}, sublist(x.shape(), 3, x.rank())));
+  return gather(pad_axis(listed, 1, 0, 1, padding), 0,
+                {iota(x.graph(), x.size(0), 0, 2), numbers_});
 }
 
 }  // namespace taut::onnx

@@ -2,6 +2,7 @@
 // compete only within a group.
 #pragma once
 
+#include "ir/composites/nms.h"
 #include "onnx/import/import.h"
 
 namespace taut::onnx {
@@ -18,37 +19,23 @@ struct Corners {
   Value joined() const;
 };
 
-/// The boxes of each group, from the highest score down.
-struct Candidates {
-  Value order;     ///< Their positions among the scores.
-  Value eligible;  ///< Whether they take part. Those that do come first.
-};
+/// Adds an `nms` node. Its operands are as that has them, but for the scores' type.
+Value surviving(ir::op::Nms nms, const Corners& boxes, Value scores, const Values& others);
 
-/// All the boxes.
-Candidates sorted_candidates(Value scores, Value eligible);
-/// As many as are eligible in the fullest group, which is read when the plan runs, up to `most`.
-Candidates best_candidates(Value scores, Value eligible, Dim most = kUnbounded);
-
-/// Adds an `nms` node, which says whether each candidate stays. The last two may be null.
-Value surviving(const Corners& boxes, Value eligible, Value threshold, Value classes = {},
-                Value most = {});
-
-/// A fixed number of rows for each image: its surviving candidates by score, and then padding.
+/// A fixed number of rows for each image: the survivors of all its groups by score, and then
+/// padding.
 class Detections {
  public:
-  Detections(Value scores, Value stays, Dim rows);
+  Detections(Value scores, Value survivors, Dim rows);
 
   /// How many rows are not padding, as int32 [image, 1].
   Value count() const;
-  /// [image, row, ...] from [image, group, candidate, ...].
+  /// [image, row, ...] from [image, group, box, ...].
   Value take(Value x, double padding = 0) const;
 
  private:
-  /// With groups and candidates as one axis, which is then padded to hold the rows.
-  Value listed(Value x, double padding) const;
-
-  Dim rows_;
-  Value order_, is_found_;
+  Dim total_;      ///< Of an image's boxes in all groups.
+  Value numbers_;  ///< Of each row's box among those, or the total for padding.
 };
 
 }  // namespace taut::onnx

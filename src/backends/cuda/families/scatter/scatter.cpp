@@ -1,6 +1,4 @@
 // The host side of scatter.cuh.
-#include <cmath>
-
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/families/list.h"
 #include "backends/cuda/families/select/sort.h"
@@ -8,49 +6,71 @@
 namespace taut::cuda {
 namespace {
 
-plan::Variant make_scatter(const KernelRequest& request) {
-  constexpr int kThreads = 256;
+constexpr int kScatterThreads = 256;
+
+/// With the members that all the kernels have.
+KernelSource scatter_source(const KernelRequest& request) {
   const ir::Value scatter = request.anchor();
-  const DataType type = scatter.operand().element();
-  const ir::Function combine = scatter.as<ir::op::Scatter>()->combine;
-  const Dim update_count = scatter.operand(1).size(0);
+  const DataType type = scatter.element();
   const auto operand = [&](int i) { return codegen::buffer_of(scatter.operand(i)); };
-  const int result = length(request.fusion().region->inputs());
-  const int order = result + 1;
-
-  plan::Variant variant{.name = "scatter", .scratch_bytes = {8 * update_count}};
-  add_sort(request,
-           {.type = DataType::int64,
-            .rows = 1,
-            .length = update_count,
-            .keys = operand(1),
-            .result = order,
-            .spare = order + 1},
-           variant);
-
   KernelSource source(request, "backends/cuda/families/scatter/scatter.cuh");
   source.line("using Element = {};", short_name(type));
+  source.constant("kReplaces", scatter.as<ir::op::Scatter>()->combine == ir::Function::copy);
   source.size_function("rows", scatter.size(0));
   source.size_function("width", scatter.size(1));
-  source.size_function("update_count", update_count);
+  source.size_function("update_count", scatter.operand(1).size(0));
   source.address_function("data", source.input(operand(0), type));
   source.address_function("targets", source.input(operand(1), DataType::int64));
-  source.address_function("order", source.input(order, DataType::int64));
   source.address_function("updates", source.input(operand(2), type));
-  source.address_function("result", source.output(result, type));
-  source.line(
-      "TAUT_DEVICE auto combine(ComputeType<Element> update, ComputeType<Element> old) const {{ "
-      "return {}; }}",
-      combine == ir::Function::copy ? "update" : format("fn::{}(update, old)", combine));
-  const KernelStep launch{.name = "taut_scatter",
-                          .blocks = ceil_div(scatter.size(0) * scatter.size(1), kThreads),
-                          .threads = kThreads};
-  KernelCost cost = ideal_cost(request);
-  // Each element searches the updates, in about 8 instructions a halving.
-  cost.operations = 8 * static_cast<double>(request.sampled(scatter.type().count())) *
-                    std::log2(request.sampled(update_count) + 1);
-  variant.steps.push_back(
-      estimated_step(request, source.compile(launch, "scatter(problem)"), cost));
+  source.address_function("result", source.output(length(scatter.graph().inputs()), type));
+  return source;
+}
+
+plan::Variant make_scatter(const KernelRequest& request) {
+  constexpr int64_t kSectorBytes = 32;
+  const ir::Value scatter = request.anchor();
+  const ir::Function combine = scatter.as<ir::op::Scatter>()->combine;
+  const bool replaces = combine == ir::Function::copy;
+  const Dim update_count = scatter.operand(1).size(0);
+  const int scratch = length(scatter.graph().inputs()) + 1;
+  KernelSource source = scatter_source(request);
+  plan::Variant variant{replaces ? "scatter" : "sorted scatter"};
+  if (replaces) {
+    const DataType number = update_count.max() < 1 << 30 ? DataType::int32 : DataType::int64;
+    variant.scratch_bytes = {scatter.size(0) * element_bytes(number)};
+    source.address_function("last_update", source.output(scratch, number));
+  } else {
+    variant.scratch_bytes = {8 * update_count};
+    add_sort(request,
+             {.type = DataType::int64,
+              .rows = 1,
+              .length = update_count,
+              .keys = codegen::buffer_of(scatter.operand(1)),
+              .result = scratch,
+              .spare = scratch + 1},
+             variant);
+    source.address_function("order", source.input(scratch, DataType::int64));
+    source.line(
+        "TAUT_DEVICE auto combine({0} update, {0} old) const {{ return fn::{1}(update, old); }}",
+        short_name(compute_type(scatter.element())), combine);
+  }
+
+  const auto add_step = [&](std::string_view call, Dim threads, Dim bytes) {
+    const KernelStep launch{.name = "taut_scatter",
+                            .blocks = ceil_div(threads, kScatterThreads),
+                            .threads = kScatterThreads};
+    variant.steps.push_back(
+        estimated_step(request, source.compile(launch, call),
+                       {.memory_bytes = static_cast<double>(request.sampled(bytes))}));
+  };
+  // Whether it runs in place is decided later, so the estimate has the copy.
+  const Dim pieces = max(ceil_div(scatter.type().bytes(), 16), update_count);
+  add_step("prepare_scatter(problem)", min(pieces, 2048 * request.target.sm_count),
+           2 * scatter.type().bytes());
+  if (replaces) add_step("find_last_updates(problem)", update_count, update_count * kSectorBytes);
+  const ir::Type& updates = scatter.operand(2).type();
+  add_step(replaces ? "replace_rows(problem)" : "combine_rows(problem)", updates.count(),
+           2 * updates.bytes() + update_count * kSectorBytes);
   return variant;
 }
 

@@ -1,4 +1,4 @@
-// Scatters with repeated targets, and with no updates.
+// Scatters with repeated targets, and with no updates. In a whole plan, the last is in place.
 #include "device/cases.h"
 
 namespace taut::tests {
@@ -12,8 +12,8 @@ const bool kRegistered = register_cases({
         size u 0 40 3000
         %x = input "x" f32[9,5]  %f = input "f" f32[u]  %v = input "v" f32[u,5]  %three = constant f32[] [3]
         %s = multiply %f %three  %i = cast %s i64  %e = abs %v
-        %a = scatter %x %i %v copy  %b = scatter %x %i %e add  %c = scatter %x %i %v max
-        return "a" %a "b" %b "c" %c)",
+        %a = scatter %x %i %v copy  %b = scatter %x %i %e add  %c = scatter %b %i %v max
+        return "a" %a "c" %c)",
      .precisions = {fp32},
      .families = {takes("scatter", kAllTargets)}},
 });

@@ -75,6 +75,6 @@ void add_sort(const KernelRequest& request, const SortOperands& sort, plan::Vari
   variant.scratch_bytes.push_back(runs.size() > 1 ? 8 * sort.rows * sort.length : 0);
 }
 
-const Family kSelect{.name = "select", .applies = is_sort, .candidates = sort_candidates};
+const Family kSort{.name = "select", .applies = is_sort, .candidates = sort_candidates};
 
 }  // namespace taut::cuda
