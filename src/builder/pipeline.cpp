@@ -257,6 +257,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"move_batch_to_rows", move_batch_to_rows},
       {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
       {"align_contractions", align_contractions, target.has_tensor_cores()},
+      {"compute_constant_indices", compute_constant_indices},
       {"place_states", with(place_states, states)},
       {"assign_layouts", with(assign_layouts, layout)},
   };

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/tensor.h"
+#include "ir/index_arithmetic.h"
 #include "ir/match.h"
 #include "ir/views.h"
 #include "shape/indexing.h"
@@ -52,6 +53,9 @@ class Lowering {
     emit({Kind::store, result.element(), {stored}, buffer, position});
   }
 
+  /// From now on, a division by a constant may round as a multiplication by its reciprocal does.
+  void allow_reciprocals() { allows_reciprocals_ = true; }
+
   loop::Nest take() {
     remove_dead_code(nest_);
     return std::move(nest_);
@@ -76,6 +80,10 @@ class Lowering {
 
   int map(Function function, const std::vector<int>& operands) {
     if (function == Function::copy) return operands[0];
+    if (function == Function::divide && allows_reciprocals_) {
+      if (const auto factor = reciprocal(operands[1]))
+        return map(Function::multiply, {operands[0], *factor});
+    }
     const DataType type =
         row(function).gives_bool ? DataType::boolean : register_type(operands.back());
     return emit({.kind = Kind::map, .type = type, .operands = operands, .function = function});
@@ -88,6 +96,15 @@ class Lowering {
   }
 
   int constant(const Tensor& scalar) { return emit(loop::constant_instruction(scalar)); }
+
+  /// Of a float32 constant, unless that would lose precision.
+  std::optional<int> reciprocal(int number) {
+    const Instruction& divisor = nest_.code[number];
+    if (divisor.kind != Kind::constant || divisor.type != DataType::float32) return std::nullopt;
+    const float inverse = 1 / static_cast<float>(divisor.real);
+    if (!std::isnormal(inverse)) return std::nullopt;
+    return constant(scalar_tensor(DataType::float32, inverse));
+  }
 
   /// The lookups whose variables the expressions mention.
   std::vector<int> lookups_in(const Dims& expressions) const {
@@ -258,6 +275,27 @@ class Lowering {
     return *result;
   }
 
+  /// One element of `indices`, as a position along an axis of that extent. It is checked, unless it
+  /// is known to be in range.
+  Dim position_from(Value indices, const Element& element, Dim extent) {
+    const auto known = ir::as_index_expression(indices);
+    if (known && always_nonnegative(*known) && always_at_most(*known + 1, extent)) {
+      Bindings here;
+      for (int axis = 0; const Dim variable : index_variables(indices.shape())) {
+        if (variable != 0) here.emplace_back(variable, element.index[axis]);
+        ++axis;
+      }
+      return substitute(*known, here);
+    }
+    const int chosen = cast(pull_repeated(indices, element), DataType::int64);
+    const Dim variable =
+        make_atom(Atom::Kind::index, loop::kFirstLookupVariable + length(lookups_), extent);
+    const std::vector<int> operands = concatenated({chosen}, lookups_in(element.conditions));
+    lookups_.emplace_back(variable, emit({Kind::lookup, DataType::int64, operands, -1, variable,
+                                          element.conditions}));
+    return variable;
+  }
+
   int lower(const op::Gather& gather, Value value, const Element& element) {
     const Value data = value.operand();
     const int count = length(value.node().operands) - 1;
@@ -266,13 +304,7 @@ class Lowering {
     Element inner = element.at(sublist(element.index, 0, gather.axis));
     for (int i = 0; i < count; ++i) {
       const Dim extent = data.size(gather.axis + i);
-      const int chosen = cast(pull_repeated(value.operand(i + 1), among_indices), DataType::int64);
-      const Dim variable =
-          make_atom(Atom::Kind::index, loop::kFirstLookupVariable + length(lookups_), extent);
-      const std::vector<int> operands = concatenated({chosen}, lookups_in(element.conditions));
-      lookups_.emplace_back(variable, emit({Kind::lookup, DataType::int64, operands, -1, variable,
-                                            element.conditions}));
-      inner.index.push_back(variable);
+      inner.index.push_back(position_from(value.operand(i + 1), among_indices, extent));
       if (extent.min() <= 0)
         find_or_add(inner.conditions, extent - 1);  // no index is safe in an empty axis
     }
@@ -361,6 +393,7 @@ class Lowering {
   const ir::Graph& region_;
   Dims domain_index_;
   bool stops_at_contraction_;
+  bool allows_reciprocals_ = false;
   loop::Nest nest_;
   std::unordered_map<std::string, int> emitted_;
   std::unordered_map<Value, std::unordered_map<std::string, int>> pulled_;
@@ -395,6 +428,12 @@ Value find_contraction(const op::Fusion& fusion) {
   return is_contraction(anchor) ? anchor : Value();
 }
 
+bool has_reduction(const op::Fusion& fusion) {
+  return std::ranges::any_of(fusion.region->nodes(), [](const auto& node) {
+    return ir::is_any<op::Reduce, op::WindowReduce>(node->result());
+  });
+}
+
 int buffer_of(Value operand) {
   const ir::Values& inputs = operand.graph().inputs();
   if (ir::is_any<op::Unpack>(view_base(operand)))
@@ -414,6 +453,7 @@ loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusio
 
 loop::Nest lower_element(Value operand, const Dims& index) {
   Lowering lowering(operand.graph(), {}, false);
+  lowering.allow_reciprocals();
   lowering.store(operand, ir::repeated_index(index, operand.shape()), -1, 0);
   return lowering.take();
 }

@@ -10,6 +10,8 @@ namespace taut::codegen {
 ir::Value find_anchor(const ir::op::Fusion& fusion);
 /// The same, if it is a dot, a convolution or attention.
 ir::Value find_contraction(const ir::op::Fusion& fusion);
+/// Whether the region reduces over axes or windows.
+bool has_reduction(const ir::op::Fusion& fusion);
 
 /// The buffer that an anchor reads `operand` from. For packed weights that is the first scratch
 /// buffer, which `lower_unpacking` fills.
@@ -23,7 +25,8 @@ loop::Nest lower(const ir::op::Fusion& fusion);
 loop::Nest lower_epilogue(const ir::op::Fusion& fusion);
 
 /// Computes the element of an anchor's operand that is repeated to `index`, which is written in
-/// variables of the caller's. The last instruction is a store of it, to no buffer.
+/// variables of the caller's. The last instruction is a store of it, to no buffer. A division by a
+/// constant becomes a multiplication.
 loop::Nest lower_element(ir::Value operand, const Dims& index);
 
 /// Of a dot's packed weights, for the kernels that cannot read them as they are.

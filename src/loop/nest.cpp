@@ -12,11 +12,6 @@ Dims expressions(const Instruction& instruction) {
   return concatenated(instruction.conditions, {instruction.position});
 }
 
-/// How far a position moves for one step of a variable, near the origin.
-int64_t typical_stride(Dim position, Dim variable) {
-  return std::abs(optimum(substitute(position, {{variable, 1}})) - optimum(position));
-}
-
 /// The access whose order in memory the loops should follow: the one that spans the most elements.
 Dim leading_position(const Nest& nest) {
   const Kind kind = nest.has(Kind::reduce) || !nest.has(Kind::store) ? Kind::load : Kind::store;
@@ -184,18 +179,29 @@ void unflatten_reduced_axes(Nest& nest) {
   if (length(nest.axes) > before) arrange_axes(nest);
 }
 
-std::vector<bool> varies_along_rows(const Nest& nest) {
+int64_t typical_stride(Dim position, Dim variable, int64_t distance) {
+  return std::abs(optimum(substitute(position, {{variable, distance}})) - optimum(position));
+}
+
+std::vector<bool> varies_along(const Nest& nest, const Axes& axes) {
+  const bool are_reduced = std::ranges::all_of(axes, [&](int x) { return nest.axes[x].reduced; });
   std::vector<bool> varies;
   for (const Instruction& instruction : nest.code) {
     bool moves =
         std::ranges::any_of(instruction.operands, [&](int x) -> bool { return varies[x]; });
-    for (int axis = 0; axis < length(nest.axes); ++axis) {
+    for (const int axis : axes) {
       for (const Dim expression : expressions(instruction))
-        moves = moves || (nest.axes[axis].reduced && depends_on(expression, nest.variable(axis)));
+        moves = moves || depends_on(expression, nest.variable(axis));
     }
-    varies.push_back(moves && instruction.kind != Kind::reduce);
+    varies.push_back(moves && !(are_reduced && instruction.kind == Kind::reduce));
   }
   return varies;
+}
+
+std::vector<bool> varies_along_rows(const Nest& nest) {
+  Axes reduced = axis_range(0, length(nest.axes));
+  std::erase_if(reduced, [&](int axis) { return !nest.axes[axis].reduced; });
+  return varies_along(nest, reduced);
 }
 
 std::vector<Phase> split_into_phases(const Nest& nest) {

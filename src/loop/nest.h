@@ -86,7 +86,12 @@ void merge_axes(Nest& nest, int inner);
 /// flatten a group norm's channels and pixels into one axis, which hides their order in memory.
 void unflatten_reduced_axes(Nest& nest);
 
-/// For each instruction: whether its result changes along the reduced axes.
+/// How far a position moves when a variable goes from 0 to `distance`, near the origin.
+int64_t typical_stride(Dim position, Dim variable, int64_t distance = 1);
+
+/// For each instruction: whether its result changes along any of the axes.
+std::vector<bool> varies_along(const Nest& nest, const Axes& axes);
+/// The same for the reduced axes.
 std::vector<bool> varies_along_rows(const Nest& nest);
 
 /// Axis k becomes what axis `order[k]` was. One that is left out must not be mentioned anywhere.

@@ -81,6 +81,9 @@ void find_visible_keys(Graph& graph);
 /// Pads K to a multiple of 8 elements, or of 16 for 8-bit types, as tensor cores need. It also
 /// merges small convolution groups, and applies space-to-depth to an input with very few channels.
 void align_contractions(Graph& graph);
+/// Replaces a gather's constant indices by arithmetic on positions, or a matrix of relative
+/// positions by a vector. Any others are stored in 32 bits. No constants may be folded after it.
+void compute_constant_indices(Graph& graph);
 
 /// Makes each state's input its whole storage, and its output that storage after `place` nodes. A
 /// cache that is only appended to gets just its new rows; anything else is written back at the end.

@@ -90,8 +90,10 @@ void say_tasks(const plan::Program& program, const plan::Segment& segment,
                const std::string& indent) {
   for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program.tasks[number];
+    std::vector<int> written;  // several results may be parts of one buffer
+    for (const int buffer : task.writes) find_or_add(written, buffer);
     const auto results =
-        transformed(task.writes, [&](int buffer) { return program.buffers[buffer].type; });
+        transformed(written, [&](int buffer) { return program.buffers[buffer].type; });
     say("{}{:5}  {} -> {}", indent, number, task.operations, join(results, " "));
     for (const std::string& line : describe_kernels(program.routines[task.routine]))
       say("{}       {}", indent, line);

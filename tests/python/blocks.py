@@ -168,6 +168,27 @@ def yolo_neck(g):
 
 
 @block
+def yolo_split_block(g):
+    x = g.silu(g.conv(g.input("n=16", 96, "h=80", "w=80"), 96, 96, 1))
+    halves = [g.Slice(x, [start], [start + 48], [1]) for start in (0, 48)]
+    y = g.Add(halves[1], g.silu(g.conv(halves[1], 48, 48, 3)))
+    return g.silu(g.conv(g.Concat(*halves, y, axis=1), 144, 96, 1))
+
+
+@block
+def large_kernel_depthwise(g):
+    x = g.Relu(g.conv(g.input("n=16", 128, "h=56", "w=56"), 128, 128, 31, group=128))
+    return g.conv(x, 128, 128, 7, dilation=7, group=128)
+
+
+@block
+def style_transfer(g):
+    x = g.Relu(g.conv(g.input("n=4", 64, "h=256", "w=256"), 64, 64, 1))
+    mirrored = g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect")
+    return g.Conv(*g.operands(mirrored, 64, 64, 3, 3))
+
+
+@block
 def segmentation_head(g):
     x = g.input("n=4", 256, "h=64", "w=64")
     branches = [g.Relu(g.conv(x, 256, 128, 3, dilation=rate)) for rate in (6, 12, 18)]
@@ -253,6 +274,24 @@ def llama_feed_forward(g):
     y = g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 1e-6)))
     hidden = g.Mul(g.silu(g.linear(y, 512, 1408)), g.linear(y, 512, 1408))
     return g.Add(x, g.linear(hidden, 1408, 512))
+
+
+@block
+def rotary_attention(g):
+    x = g.input("n=4", "t=1024", 1024)
+    angles = g.input(1, 1, "t=1024", 64), g.input(1, 1, "t=1024", 64)
+
+    def project():
+        split = g.Reshape(g.linear(x, 1024, 1024), [0, 0, 16, 64])
+        return g.Transpose(split, perm=[0, 2, 1, 3])
+
+    def rotate(heads):
+        first, second = (g.Slice(heads, [start], [start + 32], [3]) for start in (0, 32))
+        turned = g.Concat(g.Neg(second), first, axis=3)
+        return g.Add(g.Mul(heads, angles[0]), g.Mul(turned, angles[1]))
+
+    keys = g.Transpose(rotate(project()), perm=[0, 1, 3, 2])
+    return g.MatMul(g.Softmax(g.MatMul(rotate(project()), keys)), project())
 
 
 @block

@@ -17,11 +17,6 @@ SCALAR_ATTENTION = "attention has no tensor-core kernel in tf32"
 KNOWN_CLIFFS = {
     "transformer_layer": (["tf32"], "by attention/scalar", SCALAR_ATTENTION),
     "diffusion_attention": (["tf32"], "by attention/scalar", SCALAR_ATTENTION),
-    "segmentation_head": (
-        ["fp16", "bf16", "int8"],
-        "(gather multiply add",
-        "a linear resize leaves channels-last between its two passes, so both read with a stride",
-    ),
     "unet3d": (["int8"], "by generic", "only the generic kernel takes a 3-D convolution in int8"),
 }
 

@@ -67,8 +67,22 @@ Value rounded_position(const std::string& rounding, Value source, Value scale) {
   return rounding == "ceil" ? -down(-source) : down(source);
 }
 
-Value interpolate(const Resize& resize, Value x, Value source, const Stretch& stretch) {
-  constexpr int64_t kMostUnrolled = 4;
+DataType mixing_type(DataType type) {
+  return is_float(type) ? compute_type(type) : DataType::float32;
+}
+
+/// It widens what it has gathered, so that no wide copy of the whole input is stored.
+Value gather_for_mixing(Value x, int axis, const Values& indices) {
+  return cast(gather(x, axis, indices), mixing_type(x.element()));
+}
+
+/// The elements along one axis that each position of the result mixes. Both are [size, taps].
+struct Taps {
+  int axis;
+  Value index, weights;
+};
+
+Taps find_taps(const Resize& resize, Value x, Value source, const Stretch& stretch) {
   const int axis = stretch.axis;
   const int radius = resize.mode == "cubic" ? 2 : 1;
   // Against aliasing, the kernel widens as the image shrinks.
@@ -86,20 +100,39 @@ Value interpolate(const Resize& resize, Value x, Value source, const Stretch& st
       resize.mode == "cubic" ? cubic_weight(distance, resize.cubic_a) : linear_weight(distance);
   if (resize.excludes_outside) weights = select(equal(cast(index, kExact), neighbours), weights, 0);
   if (resize.excludes_outside || resize.antialiases) weights = weights / sum(weights, {1});
-  weights = cast(weights, x.element());
+  return {axis, index, cast(weights, mixing_type(x.element()))};
+}
 
-  if (reach.max() > kMostUnrolled / 2 || !reach.is_constant()) {
-    const Value lined_up =
-        reshape(weights, concatenated(weights.shape(), Dims(x.rank() - axis - 1, 1)));
-    return without_axis(sum(gather(x, axis, {index}) * lined_up, {axis + 1}), axis + 1);
-  }
+/// Interpolates along several axes at once, given in ascending order. `indices` has the taps that
+/// are already chosen along the last of them.
+Value mix_taps(Value x, const std::vector<Taps>& all, Values indices = {}) {
+  const int first = all.front().axis;
+  const int count = all.back().axis + 1 - first;
+  if (length(indices) == count) return gather_for_mixing(x, first, indices);
+  const int axis = all.back().axis - length(indices);
+  const auto with = [&](Value index) {
+    return mix_taps(x, all, concatenated({along_axis(index, axis - first, count)}, indices));
+  };
+  const auto taps = std::ranges::find(all, axis, &Taps::axis);
+  if (taps == all.end()) return with(iota(x.graph(), x.size(axis)));
   Value total;
-  for (int64_t tap = 0; tap < 2 * reach.offset(); ++tap) {
-    const Value term =
-        gather(x, axis, {pick(index, 1, tap)}) * along_axis(pick(weights, 1, tap), axis, x.rank());
+  for (int64_t tap = 0; tap < taps->index.size(1).offset(); ++tap) {
+    const Value mixed = with(pick(taps->index, 1, tap));
+    const Value term = mixed * along_axis(pick(taps->weights, 1, tap), axis, x.rank());
     total = total ? total + term : term;
   }
   return total;
+}
+
+Value interpolate(Value x, const Taps& taps) {
+  constexpr int64_t kMostUnrolled = 4;
+  const auto& [axis, index, weights] = taps;
+  if (index.size(1).max() > kMostUnrolled || !index.size(1).is_constant()) {
+    const Value lined_up =
+        reshape(weights, concatenated(weights.shape(), Dims(x.rank() - axis - 1, 1)));
+    return without_axis(sum(gather_for_mixing(x, axis, {index}) * lined_up, {axis + 1}), axis + 1);
+  }
+  return mix_taps(x, {taps});
 }
 
 }  // namespace
@@ -136,8 +169,10 @@ Values Resize::decompose(const Values& operands) const {
   Graph& graph = x.graph();
   const DataType type = x.element();
   const bool is_nearest = mode == "nearest";
-  if (!is_nearest) x = cast(x, is_float(type) ? compute_type(type) : DataType::float32);
   Value outside = filled(graph, DataType::boolean, 0);
+  // With two taps an axis, reading all the corners costs less than storing a pass for each axis.
+  const bool is_one_pass = mode == "linear" && !antialiases && length(axes) <= 3;
+  std::vector<Taps> all_taps;
   for (int i = 0; i < length(axes); ++i) {
     const Stretch s = stretch_of(*this, operands, i);
     const Value source = source_positions(*this, s);
@@ -145,13 +180,19 @@ Values Resize::decompose(const Values& operands) const {
       const Value last = number(graph, s.old_size - 1, kExact);
       outside = outside | along_axis(less(source, 0) | less(last, source), s.axis, x.rank());
     }
-    x = is_nearest
-            ? gather(x, s.axis,
-                     {nearest_inside(rounded_position(rounding, source, s.scale), s.old_size)})
-            : interpolate(*this, x, source, s);
+    if (is_nearest) {
+      x = gather(x, s.axis,
+                 {nearest_inside(rounded_position(rounding, source, s.scale), s.old_size)});
+    } else if (is_one_pass) {
+      all_taps.push_back(find_taps(*this, x, source, s));
+    } else {
+      x = interpolate(x, find_taps(*this, x, source, s));
+    }
   }
+  std::ranges::sort(all_taps, {}, &Taps::axis);
+  if (!all_taps.empty()) x = mix_taps(x, all_taps);
   if (crops()) x = select(outside, extrapolation, x);
-  if (is_nearest || is_float(type)) return {cast(x, type)};
+  if (x.element() == type || is_float(type)) return {cast(x, type)};
   return {cast(clamp(map(Function::round, {x}), real_at(identity(Reduction::max, type), 0),
                      real_at(identity(Reduction::min, type), 0)),
                type)};

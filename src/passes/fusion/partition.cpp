@@ -1,7 +1,9 @@
 // Greedy producer-consumer fusion. Each node joins the newest group that it depends on, or opens a
 // new one, so running the groups in the order that they were opened is always valid. Views, and
 // cheap nodes with one user, join no group: each group that needs one computes it inline.
+#include "ir/index_arithmetic.h"
 #include "ir/views.h"
+#include "passes/fusion/concatenations.h"
 #include "passes/fusion/fusion.h"
 #include "passes/quantization/fusion_rules.h"
 #include "shape/indexing.h"
@@ -32,6 +34,19 @@ bool is_costly(Value value) {
          value.is(Function::divide);
 }
 
+/// The values that an elementwise node or a reduction reads whole, so that it could join their
+/// group.
+std::unordered_set<Value> find_continued(const Graph& graph) {
+  std::unordered_set<Value> continued;
+  for (int i = length(graph.nodes()) - 1; i >= 0; --i) {
+    const Value user = graph.nodes()[i]->result();
+    if (is_elementwise(user) || reduced_axes(user) ||
+        (is_rearrangement(user) && continued.contains(user)))
+      continued.insert(user.node().operands.begin(), user.node().operands.end());
+  }
+  return continued;
+}
+
 /// What computing a value inline would take.
 struct Needs {
   int newest_group = -1;
@@ -56,7 +71,9 @@ struct Capacity {
 class Partitioner {
  public:
   Partitioner(const Graph& graph, const std::unordered_set<Value>& recomputed)
-      : recomputed_(recomputed), sole_users_(find_sole_users(graph)) {
+      : recomputed_(recomputed),
+        sole_users_(find_sole_users(graph)),
+        continued_(find_continued(graph)) {
     // States are overwritten last, when nothing needs their old contents.
     for (const bool overwrites : {false, true}) {
       for (const auto& node : graph.nodes()) {
@@ -77,7 +94,10 @@ class Partitioner {
       needs = {std::max(needs.newest_group, more.newest_group), needs.size + more.size,
                needs.costly || more.costly};
     }
-    const bool can_inline = may_inline(value, needs);
+    // It becomes part of a position, which is nearly free.
+    const bool is_index = needs.newest_group < 0 && serves_as_index(value);
+    if (is_index) needs = {};
+    const bool can_inline = is_index || may_inline(value, needs);
     const bool must_inline = is_view(value) || value.node().operands.empty() ||
                              is_never_stored(value) || recomputed_.contains(value) ||
                              (can_inline && waits_for_user(value, needs));
@@ -90,13 +110,13 @@ class Partitioner {
   }
 
   void open_group(Value value, const Needs& needs) {
-    const int number = length(result_.groups);
     FusionGroup group{reduced_axes(value) ? value.operand().shape() : value.shape()};
     if (const auto* place = value.as<op::Place>()) {
       group.domain = value.operand(1).shape();
       group.parts = {{value, value.operand(1), place->starts, index_variables(group.domain)}};
     }
     const bool is_whole = !group.parts.empty() || hand_out_parts(value);
+    const int number = length(result_.groups);
     if (is_whole) result_.wholes.insert(value);
     const bool is_closed = is_whole || is_opaque(value);
     capacities_.push_back(
@@ -108,6 +128,17 @@ class Partitioner {
       const Value other = value.node().result(i);
       add_member(other, number, Dims(other.rank(), 0), needs);
     }
+  }
+
+  /// Whether it is arithmetic on positions, and leads only to a gather's indices.
+  bool serves_as_index(Value value) const {
+    if (value.element() != DataType::int64) return false;
+    for (; ir::as_index_expression(value); value = sole_users_.at(value)) {
+      if (!sole_users_.contains(value)) return false;
+      const Value user = sole_users_.at(value);
+      if (ir::is_any<op::Gather>(user)) return user.operand() != value;
+    }
+    return false;
   }
 
   /// Whether it expands its operand for a user that will run in a later group.
@@ -135,21 +166,30 @@ class Partitioner {
            capacities_[group].size + size <= kLargestGroup;
   }
 
-  /// If other groups compute all the operands of a concatenation of activations, lets them store
-  /// it.
+  /// Lets the groups that compute the operands of a concatenation of activations store them into
+  /// it, and opens groups for the other operands. False if it is better computed as a whole.
   bool hand_out_parts(Value value) {
     const auto* concat = value.as<op::Concat>();
     if (concat == nullptr || !(is_float(value.element()) || is_quantized(value.element())))
       return false;
     std::vector<std::pair<int, Part>> parts;
+    std::vector<Part> others;
     Dims starts(value.rank(), 0);
     for (const Value operand : value.node().operands) {
       const int group = needs_.at(operand).newest_group;
       const auto index = computed_index(operand, group);
-      if (!index || !has_room(group, 1)) return false;
-      parts.emplace_back(group, Part{value, operand, starts, *index});
+      if (index && has_room(group, 1)) {
+        parts.emplace_back(group, Part{value, operand, starts, *index});
+      } else {
+        others.push_back({value, operand, starts, index_variables(operand.shape())});
+      }
       starts[concat->axis] = starts[concat->axis] + operand.size(concat->axis);
     }
+    const std::vector<FusionGroup> copies = group_by_shape(others);
+    if (!copies.empty() && (continued_.contains(value) || !gains_from_parts(value, length(copies))))
+      return false;
+    result_.groups = concatenated(std::move(result_.groups), copies);
+    capacities_.resize(result_.groups.size(), {Kind::closed});
     for (const auto& [group, part] : parts) {
       result_.groups[group].parts.push_back(part);
       ++capacities_[group].size;
@@ -246,6 +286,7 @@ class Partitioner {
 
   const std::unordered_set<Value>& recomputed_;
   std::unordered_map<Value, Value> sole_users_;
+  std::unordered_set<Value> continued_;
   std::unordered_map<Value, Needs> needs_;
   std::vector<Capacity> capacities_;  ///< Of each group.
   FusionGroups result_;

@@ -2,6 +2,7 @@
 // weights, which must never multiply a real element outside the window or group: it might be NaN.
 #include "base/tensor.h"
 #include "ir/views.h"
+#include "passes/layout/pixel_shuffle.h"
 #include "passes/patterns.h"
 #include "passes/simplify/simplify.h"
 
@@ -209,7 +210,8 @@ Value pad_groups(Value value) {
 }  // namespace
 
 void align_contractions(Graph& graph) {
-  for (const auto rule : {space_to_depth, pad_k, merge_groups, pad_groups})
+  for (const auto rule :
+       {order_filters_for_shuffle, space_to_depth, pad_k, merge_groups, pad_groups})
     rewrite_and_simplify(graph, rule);
 }
 

@@ -59,6 +59,26 @@ bool has_contiguous_heads(Value value) {
   return aligned(view->offset) && std::ranges::all_of(sublist(view->strides, 0, 3), aligned);
 }
 
+/// The order of a gather's data. The axes of the indices take the places of those that they choose
+/// along, one for one if they are as many.
+Axes gathered_order(Value gather) {
+  const Value data = gather.operand();
+  const int first = gather.as<op::Gather>()->axis;
+  const int end = first + length(gather.node().operands) - 1;
+  const int added = gather.rank() - data.rank();
+  Axes order;
+  for (const int axis : order_in_memory(data)) {
+    if (axis < first || added == 0) {
+      order.push_back(axis);
+    } else if (axis >= end) {
+      order.push_back(axis + added);
+    } else if (axis == first) {
+      order = concatenated(order, axis_range(first, end + added));
+    }
+  }
+  return order;
+}
+
 class Layouts {
  public:
   explicit Layouts(const LayoutOptions& options) : options_(options) {}
@@ -94,16 +114,23 @@ class Layouts {
     return own == part ? place : rebuild(place, {place.operand(0), own});
   }
 
-  /// That of the largest operand which is computed at run time.
+  /// That of the largest operand which is computed at run time, or of a gather's data.
   static Axes inherited_order(Value value) {
+    const auto is_image = [](Value x) {
+      return x.rank() > 3 && !is_view(x) && x.type().order == ir::channels_last(x.rank());
+    };
+    // Convolutions can store their parts into it, and most likely one reads it.
+    if (ir::is_any<op::Concat>(value) && std::ranges::any_of(value.node().operands, is_image))
+      return ir::channels_last(value.rank());
     Value largest;
     for (const Value operand : value.node().operands) {
       if (operand.rank() != value.rank() || is_constant(view_base(operand))) continue;
       if (!largest || optimum(operand.type().count()) > optimum(largest.type().count()))
         largest = operand;
     }
-    if (!largest || ir::is_any<op::Gather>(value)) return row_major(value);
-    Axes order = order_in_memory(largest);
+    const bool is_gather = ir::is_any<op::Gather>(value);
+    if (is_gather ? is_constant(view_base(value.operand())) : !largest) return row_major(value);
+    Axes order = is_gather ? gathered_order(value) : order_in_memory(largest);
     Axes moving = order;
     std::erase_if(moving, [&](int axis) { return value.size(axis) == 1; });
     return std::ranges::is_sorted(moving) ? row_major(value) : order;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/tensor.h"
+#include "ir/views.h"
 #include "reference/fold.h"
 
 namespace taut::passes {
@@ -39,14 +40,37 @@ Value split_wide_concat(Value value) {
   return concat(joined, value.as<op::Concat>()->axis);
 }
 
+/// Zeros around an image are its convolution's padding.
+Value fold_pad_into_conv(Value value) {
+  constexpr int64_t kMostOfDenseConv = 15;  // which TMA takes over any number of axes
+  const auto* conv = value.as<op::Conv>();
+  const auto* pad = conv != nullptr ? value.operand().as<op::Pad>() : nullptr;
+  if (pad == nullptr || scalar_of(value.operand().operand(1)) != 0.0) return {};
+  op::Conv padded = *conv;
+  for (const auto& [amounts, padding] : {std::pair(&pad->before, &padded.window.pad_before),
+                                         std::pair(&pad->after, &padded.window.pad_after)}) {
+    if ((*amounts)[0] != 0 || (*amounts)[1] != 0) return {};
+    for (int axis = 0; axis < conv->window.rank(); ++axis) {
+      const Dim amount = (*amounts)[axis + 2];
+      Dim& total = (*padding)[axis];
+      if (!amount.is_constant() || amount.min() < 0 || total.min() < 0) return {};
+      total = total + amount;
+      if (!always_at_most(total + 1, conv->window.span(axis)) ||
+          (total.max() > kMostOfDenseConv && !is_depthwise(value)))
+        return {};
+    }
+  }
+  return value.graph().add(std::move(padded), {value.operand().operand(), value.operand(1)});
+}
+
 Value fold_constant(Value value) { return reference::fold_constant(value); }
 
 }  // namespace
 
 Value simplify_value(Value value) {
-  for (const auto rule :
-       {fold_empty, compress_uniform_integers, sink_broadcasts, simplify_view, fold_constant,
-        reference::fold_sizes, simplify_arithmetic, simplify_quantization, split_wide_concat}) {
+  for (const auto rule : {fold_empty, compress_uniform_integers, sink_broadcasts, simplify_view,
+                          fold_constant, reference::fold_sizes, simplify_arithmetic,
+                          simplify_quantization, split_wide_concat, fold_pad_into_conv}) {
     if (const Value simpler = rule(value)) return simpler;
   }
   return {};

@@ -61,6 +61,31 @@ Value simplify_slice(Value value, const op::Slice& attributes) {
   return {};
 }
 
+/// If `first` and `second` are slices of one value that adjoin along `axis`: the slice of both.
+Value join_slices(Value first, Value second, int axis) {
+  const auto* a = first.as<op::Slice>();
+  const auto* b = second.as<op::Slice>();
+  if (a == nullptr || b == nullptr || first.operand() != second.operand() || a->steps != b->steps)
+    return {};
+  Dims next = a->starts;
+  next[axis] = next[axis] + first.size(axis) * a->steps[axis];
+  if (next != b->starts) return {};
+  op::Slice both = *a;
+  both.shape[axis] = first.size(axis) + second.size(axis);
+  return first.graph().add(std::move(both), {first.operand()});
+}
+
+Value rejoin_slices(Value value, int axis) {
+  Values parts;
+  for (const Value part : value.node().operands) {
+    const Value both = parts.empty() ? Value() : join_slices(parts.back(), part, axis);
+    if (both) parts.pop_back();
+    parts.push_back(both ? both : part);
+  }
+  if (parts.size() == value.node().operands.size()) return {};
+  return parts.size() == 1 ? parts[0] : rebuild(value, parts);
+}
+
 /// Picking one known position needs no kernel.
 Value gather_as_slice(Value value, int axis) {
   const Value data = value.operand(0);
@@ -121,6 +146,7 @@ Value simplify_view(Value value) {
   if (is_rearrangement(value)) return shorten_rearrangements(value);
   if (const auto* slice = value.as<op::Slice>()) return simplify_slice(value, *slice);
   if (const auto* gather = value.as<op::Gather>()) return gather_as_slice(value, gather->axis);
+  if (const auto* joined = value.as<op::Concat>()) return rejoin_slices(value, joined->axis);
   const bool repeats_nothing =
       value.as<op::Broadcast>() != nullptr && value.shape() == value.operand().shape();
   return repeats_nothing ? value.operand() : Value();

@@ -45,6 +45,14 @@ TEST(Partition, BranchesStoreTheirConcatenationThemselves) {
               ElementsAre("dot, part at [0,0]", "dot, part at [0,16]", "concat", "dot copy"));
 }
 
+TEST(Partition, TheOtherPartsOfAConcatenationShareAKernel) {
+  EXPECT_THAT(
+      groups(R"(%x = input "x" f32[9,8]  %i = input "i" i64[9]  %t = constant f32[5,16] ?
+    %w = constant f32[8,24] ?  %u = constant f32[56,8] ?  %s = input "s" f32[9,16]
+    %a = dot %x %w  %g = gather %t %i 0  %j = concat %g %a %s 1  %y = dot %j %u  return %y)"),
+      ElementsAre("dot, part at [0,16]", ", part at [0,0], part at [0,40]", "concat", "dot copy"));
+}
+
 TEST(Partition, EmbeddingsAreComputedInsideTheirNorm) {
   EXPECT_THAT(groups(R"(%i = input "i" i64[2,7]  %j = input "j" i64[1,7]  %t = constant f32[9,16] ?
     %a = gather %t %i 0  %b = gather %t %j 0  %s = add %a %b  %y = normalize %s [2] 0 false  return %y %s)"),

@@ -1,4 +1,5 @@
 #include "host/rewrites.h"
+#include "ir/index_arithmetic.h"
 
 namespace taut::tests {
 namespace {
@@ -40,6 +41,16 @@ TEST(AlignContractions, SpreadsNoNanBeyondItsWindowOrGroup) {
   }
 }
 
+TEST(AlignContractions, PutsAShuffledPixelsFiltersSideBySide) {
+  const std::string shuffle = R"(
+    %x = input "x" f32[2,8,3,5]  %w = constant f32[48,8,1,1] ?  %b = constant f32[1,48,1,1] ?
+    %c = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %s = add %c %b  %g = sigmoid %s  %a = multiply %s %g
+    %r = reshape %a [2,8,2,3,3,5]  %t = transpose %r [0,1,4,2,5,3]  %y = reshape %t [2,8,6,15]  return %y)";
+  EXPECT_THAT(print(*rewritten(align_contractions, shuffle)), testing::HasSubstr("[2,2,3,8,3,5]"));
+  EXPECT_EQ(operations(*rewritten(align_contractions, shuffle + " %s")),
+            "conv add sigmoid multiply");
+}
+
 TEST(MoveExcitationToWeights, LeavesAScaleThatWouldOverflowThem) {
   EXPECT_EQ(operations(*rewritten(move_excitation_to_weights, R"(
     %x = input "x" f32[2,8,6,6]  %s = input "s" f32[2,8,1,1]  %w = constant f32[4,8,1,1] ?
@@ -76,6 +87,37 @@ TEST(AssignLayouts, ReadsATransposedInputInPlaceAndStoresWeightsKMajor) {
     %t = transpose %x [1,0]  %w = constant f32[8,4] ?  %d = dot %t %w  return %d)",
                  R"(
     %t = transpose %x [1,0]  %w = constant f32[8,4] ? : f32[8,4]{1,0}  %d = dot %t %w  %y = copy %d  return %y)");
+}
+
+TEST(AssignLayouts, AGatherKeepsTheOrderOfItsData) {
+  expect_rewrite([](Graph& graph) { assign_layouts(graph, {}); },
+                 R"(%x = input "x" f32[2,9,8]  %i = input "i" i64[3,4]  %t = transpose %x [0,2,1])",
+                 "%g = gather %t %i 2  return %g",
+                 "%g = gather %t %i 2 : f32[2,8,3,4]{0,2,3,1}  %y = copy %g  return %y");
+}
+
+/// The graph after the pass, for a gather from 9 elements.
+std::unique_ptr<Graph> with_indices(const std::string& table) {
+  return rewritten(
+      compute_constant_indices,
+      format(R"(%x = input "x" f32[9]  %i = constant i64{}  %g = gather %x %i 0  return %g)",
+             table));
+}
+
+TEST(ComputeConstantIndices, LeavesNoTableWhereThereIsAFormula) {
+  for (const char* table :
+       {"[4] [0,1,2,3]", "[2,3] [8,6,4,7,5,3]", "[6] [0,0,1,1,2,2]", "[7] [0,0,0,1,1,2,2]",
+        "[2,5] [0,0,1,2,2,0,0,1,2,2]", "[3,3] [1,2,2,0,1,2,0,0,1]"}) {
+    const auto graph = with_indices(table);
+    EXPECT_TRUE(ir::as_index_expression(graph->outputs()[0].value.operand(1))) << table;
+  }
+}
+
+TEST(ComputeConstantIndices, StoresDiagonalsOrTheTableIn32Bits) {
+  EXPECT_THAT(print(*with_indices("[2,3] [5,-1,8,0,5,-1]")),
+              testing::HasSubstr("constant i32[4] [0,5,-1,8]"));
+  EXPECT_THAT(print(*with_indices("[2,3] [5,-1,8,0,5,2]")),
+              testing::HasSubstr("constant i32[2,3] [5,-1,8,0,5,2]"));
 }
 
 TEST(PlaceStates, AppendsToACacheInPlace) {

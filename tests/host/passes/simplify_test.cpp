@@ -18,6 +18,26 @@ TEST(Simplify, CancelsTransposes) {
                  "%r = reshape %x [1,n,24]  return %r");
 }
 
+TEST(Simplify, RejoinsAdjacentSlices) {
+  const std::string halves =
+      kInput + " %a = slice %x [0,0,0] [1,1,1] [n,1,6]  %b = slice %x [0,1,0] [1,1,1] [n,3,6] ";
+  expect_rewrite(simplify, halves, "%j = concat %a %b %b %a 1  return %j",
+                 "%j = concat %x %b %a 1  return %j");
+}
+
+TEST(Simplify, FoldsOnlyZeroPadsIntoAConvolution) {
+  const auto with = [](int fill, const std::string& before) {
+    return operations(*rewritten(simplify, format(R"(
+      %x = input "x" f32[1,2,5]  %w = constant f32[3,2,3] ?  %fill = constant f32[] [{}]
+      %p = pad %x %fill {} [0,0,0]  %y = conv %p %w [3] [2] [1] [1] [1] 1  return %y)",
+                                                  fill, before)));
+  };
+  EXPECT_EQ(with(0, "[0,0,1]"), "conv");
+  EXPECT_EQ(with(1, "[0,0,1]"), "pad conv");
+  EXPECT_EQ(with(0, "[0,0,-1]"), "pad conv");
+  EXPECT_EQ(with(0, "[1,0,1]"), "pad conv");
+}
+
 TEST(Simplify, FoldsConstantsAndSizes) {
   expect_rewrite(simplify, kInput, "%a = constant f32[2] [1,4]  %b = sqrt %a  return %b",
                  "%b = constant f32[2] [1,2]  return %b");

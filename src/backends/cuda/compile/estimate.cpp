@@ -67,9 +67,11 @@ KernelCost ideal_cost(const KernelRequest& request) {
     const DataType type = contraction.operand().element();
     cost.operations =
         static_cast<double>(request.sampled(codegen::multiplications_in(contraction)));
+    // A depthwise convolution is no matmul, so tensor cores cannot help it.
     cost.uses_tensor_cores =
-        is_half(type) || is_quantized(type) ||
-        (type == DataType::float32 && request.target.precision == Precision::tf32);
+        !(ir::is_any<ir::op::Conv>(contraction) && is_depthwise(contraction)) &&
+        (is_half(type) || is_quantized(type) ||
+         (type == DataType::float32 && request.target.precision == Precision::tf32));
   }
   return cost;
 }

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "base/tensor.h"
+
 namespace taut::cuda {
 namespace {
 
@@ -10,8 +12,8 @@ constexpr int kLoadsInFlight = 4;  // as the kernel unrolls its loop
 
 /// Consecutive points from the middle of the nest, where padding is least likely. Indices that are
 /// data are taken to be 0.
-std::vector<Bindings> neighbouring_points(const KernelRequest& request, const loop::Nest& nest) {
-  constexpr int kPoints = 32;
+std::vector<Bindings> neighbouring_points(const KernelRequest& request, const loop::Nest& nest,
+                                          int count) {
   const Shape extents = evaluate(nest.extents(), request.problem.sizes);
   Dims variables;
   for (const loop::Instruction& instruction : nest.code) {
@@ -21,14 +23,13 @@ std::vector<Bindings> neighbouring_points(const KernelRequest& request, const lo
   Bindings point = transformed(variables, [](Dim variable) { return std::pair(variable, Dim(0)); });
   for (const auto& [symbol, size] : request.problem.sizes) bind_size(point, symbol, size.offset());
   Shape index = transformed(extents, [](int64_t extent) { return extent / 2; });
-  if (!index.empty()) index.back() -= index.back() % kPoints;
+  if (!index.empty()) index.back() -= index.back() % count;
   std::vector<Bindings> points;
-  for (int i = 0; i < kPoints; ++i) {
+  for (int i = 0; i < count; ++i) {
     for (int axis = 0; axis < length(index); ++axis)
       bind_size(point, nest.variable(axis), index[axis]);
     points.push_back(point);
-    for (int axis = length(index) - 1; axis >= 0 && ++index[axis] == extents[axis]; --axis)
-      index[axis] = 0;
+    advance(index, extents);
   }
   return points;
 }
@@ -46,22 +47,6 @@ double bytes_per_point(const loop::Instruction& access, const std::vector<Bindin
   return static_cast<double>(kSectorBytes * length(sectors)) / length(points);
 }
 
-/// For each instruction: whether it differs between a vector's lanes. If not, it runs once for all.
-std::vector<bool> varies_across_lanes(const loop::Nest& nest) {
-  const Dim innermost = nest.axes.empty() ? Dim(0) : nest.variable(length(nest.axes) - 1);
-  const auto mentions_it = [&](Dim part) {
-    return !innermost.is_constant() && depends_on(part, innermost);
-  };
-  std::vector<bool> varies;
-  for (const loop::Instruction& instruction : nest.code) {
-    varies.push_back(mentions_it(instruction.position) ||
-                     std::ranges::any_of(instruction.conditions, mentions_it) ||
-                     std::ranges::any_of(instruction.operands,
-                                         [&](int operand) -> bool { return varies[operand]; }));
-  }
-  return varies;
-}
-
 }  // namespace
 
 KernelCost loop_cost(const KernelRequest& request, const loop::Nest& nest,
@@ -69,8 +54,11 @@ KernelCost loop_cost(const KernelRequest& request, const loop::Nest& nest,
   const auto rows = static_cast<double>(request.sampled(nest.count(false)));
   const auto columns = static_cast<double>(request.sampled(nest.count(true)));
   if (rows * columns == 0) return {};
-  const std::vector<Bindings> points = neighbouring_points(request, nest);
-  const std::vector<bool> varies = varies_across_lanes(nest);
+  const std::vector<Bindings> points =
+      neighbouring_points(request, nest, std::max(32, 4 * config.lanes));
+  // What is the same in all lanes runs once for them.
+  const std::vector<bool> varies =
+      varies_along(nest, nest.axes.empty() ? Axes{} : Axes{length(nest.axes) - 1});
   KernelCost cost;
   std::set<int> in_registers;
   const auto add = [&](const std::vector<int>& instructions, double times) {

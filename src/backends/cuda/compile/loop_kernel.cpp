@@ -1,6 +1,7 @@
 #include "backends/cuda/compile/loop_kernel.h"
 
 #include <set>
+#include <utility>
 
 #include "backends/cuda/compile/loop_cost.h"
 #include "backends/cuda/compile/statements.h"
@@ -159,8 +160,24 @@ class LoopWriter {
     }
   }
 
+  /// No load can start before the stores ahead of it. So that several gathers are in flight
+  /// together, stores wait for a few more.
+  static std::vector<int> with_late_stores(const loop::Nest& nest, const std::vector<int>& order) {
+    constexpr int kMostWaiting = 8;
+    if (!nest.has(Kind::lookup)) return order;
+    std::vector<int> result;
+    std::vector<int> waiting;
+    for (const int i : order) {
+      (nest.code[i].kind == Kind::store ? waiting : result).push_back(i);
+      if (length(waiting) == kMostWaiting)
+        result = concatenated(std::move(result), std::exchange(waiting, {}));
+    }
+    return concatenated(std::move(result), waiting);
+  }
+
   void write_phase(const loop::Phase& phase) {
-    for (const int i : phase.once) print_once(i, kOnce, "has_row && member == 0");
+    for (const int i : with_late_stores(flat_.nest, phase.once))
+      print_once(i, kOnce, "has_row && member == 0");
     if (phase.body.empty()) return;
     for (const int i : reductions_in(phase)) {
       source_.line("  const auto combine{} = [](auto a, auto b) {{ return fn::{}(a, b); }};", i,

@@ -75,13 +75,18 @@ std::string Statements::conditions_of(const Instruction& instruction) {
               " && ");
 }
 
+bool Statements::has_vector_lookup(const Instruction& instruction) const {
+  return instruction.kind == Kind::load &&
+         std::ranges::any_of(instruction.operands, [&](int operand) { return is_vector(operand); });
+}
+
+std::optional<Pieces> Statements::shuffled_pieces(const Instruction& instruction) const {
+  if (has_vector_lookup(instruction)) return std::nullopt;
+  return find_pieces(instruction, lane_, options_.lanes);
+}
+
 std::optional<int> Statements::contiguous_piece(const Instruction& instruction) const {
-  constexpr int kWidestAccess = 16;
-  const auto is_vector_lookup = [&](int operand) {
-    return instruction.kind == Kind::load && is_vector(operand);
-  };
-  if (linear_coefficient(instruction.position, lane_) != Dim(1) ||
-      std::ranges::any_of(instruction.operands, is_vector_lookup) ||
+  if (linear_coefficient(instruction.position, lane_) != Dim(1) || has_vector_lookup(instruction) ||
       std::ranges::any_of(instruction.conditions,
                           [&](Dim c) { return depends_on(without_lane(c), lane_); })) {
     return std::nullopt;
@@ -91,18 +96,24 @@ std::optional<int> Statements::contiguous_piece(const Instruction& instruction) 
 }
 
 std::string Statements::load(const Instruction& instruction, bool is_vector) {
-  const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt;
   const std::string buffer = source_.input(instruction.buffer, instruction.type);
   const bool is_weight = options_.movable_weights && source_.is_weight(instruction.buffer);
   const bool is_delayed = !is_weight && !options_.movable_after.empty();
-  const std::string address = (is_delayed ? buffer + " + " + options_.movable_after : buffer) +
-                              " + " +
-                              source_.expression(instruction.position - (piece ? lane_ : 0));
-  std::string call =
-      format("load<{}, {}, {}>({}, {})", piece ? options_.lanes : 1, piece.value_or(1),
-             is_weight || is_delayed, address, conditions_of(instruction));
-  if (piece) return call;
-  return is_vector ? per_lane(call + "[0]") : call + "[0]";
+  const std::string base = is_delayed ? buffer + " + " + options_.movable_after : buffer;
+  const auto call = [&](int count, int aligned, Dim position, const Instruction& guarded) {
+    return format("load<{}, {}, {}>({} + {}, {})", count, aligned, is_weight || is_delayed, base,
+                  source_.expression(position), conditions_of(guarded));
+  };
+  if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt)
+    return call(options_.lanes, *piece, instruction.position - lane_, instruction);
+  if (const auto pieces = is_vector ? shuffled_pieces(instruction) : std::nullopt) {
+    const auto calls = transformed(pieces->starts, [&](const Instruction& start) {
+      return call(pieces->width, pieces->width, start.position, start);
+    });
+    return format("pick_lanes<{}>(join_lanes({}))", join(pieces->places, ", "), join(calls, ", "));
+  }
+  const std::string element = call(1, 1, instruction.position, instruction) + "[0]";
+  return is_vector ? per_lane(element) : element;
 }
 
 std::string Statements::store(const Instruction& instruction, bool is_vector) {
@@ -115,6 +126,18 @@ std::string Statements::store(const Instruction& instruction, bool is_vector) {
   if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt) {
     return statement(format("store<{}>({} + {}, {})", *piece, buffer,
                             source_.expression(instruction.position - lane_), per_lane(value)));
+  }
+  if (const auto pieces = is_vector ? shuffled_pieces(instruction) : std::nullopt) {
+    std::string block = format("{{ const auto values = {};", per_lane(value));
+    for (int place = 0; const Instruction& start : pieces->starts) {
+      std::vector<std::ptrdiff_t> lanes;
+      while (length(lanes) < pieces->width)
+        lanes.push_back(std::ranges::find(pieces->places, place++) - pieces->places.begin());
+      block +=
+          " " + statement(format("store<{}>({} + {}, pick_lanes<{}>(values))", pieces->width,
+                                 buffer, source_.expression(start.position), join(lanes, ", ")));
+    }
+    return block + " }";
   }
   const std::string assignment =
       format("{}[{}] = narrow<{}>({})", buffer, source_.expression(instruction.position),
@@ -149,7 +172,11 @@ std::string Statements::value_of(int number) {
       return conditions_of(instruction);
     case Kind::lookup: {
       const std::string size = source_.expression(instruction.position.atom()->b);
-      return format("{}_check({}, {}, {})", names_[number], lane_of(instruction.operands[0]), size,
+      const Instruction& index = nest_.code[instruction.operands[0]];
+      const bool widens =
+          index.kind == Kind::cast && nest_.code[index.operands[0]].type == DataType::int32;
+      return format("{}_check({}, {}, {})", names_[number],
+                    lane_of((widens ? index : instruction).operands[0]), size,
                     conditions_of(instruction));
     }
     case Kind::map:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/compile/kernel_source.h"
+#include "backends/cuda/compile/pieces.h"
 
 namespace taut::cuda {
 
@@ -49,6 +50,9 @@ class Statements {
   std::string per_lane(const std::string& value) const;
   /// The elements that one access may take, if the lanes are adjacent in memory.
   std::optional<int> contiguous_piece(const loop::Instruction& instruction) const;
+  /// For lanes that are adjacent in another order.
+  std::optional<Pieces> shuffled_pieces(const loop::Instruction& instruction) const;
+  bool has_vector_lookup(const loop::Instruction& instruction) const;
   Dim without_lane(Dim condition) const;
 
   KernelSource& source_;

@@ -23,6 +23,20 @@ TAUT_DEVICE auto each(Function function) {
   return result;
 }
 
+/// The chosen lanes, in that order.
+template <int... kChosen, class T, int kCount>
+TAUT_DEVICE Lanes<T, sizeof...(kChosen)> pick_lanes(const Lanes<T, kCount>& from) {
+  return {{from[kChosen]...}};
+}
+
+/// Vectors of one length, end to end.
+template <class T, int kCount, class... More>
+TAUT_DEVICE auto join_lanes(const Lanes<T, kCount>& first, const More&... more) {
+  constexpr int kParts = 1 + sizeof...(More);
+  const Lanes<T, kCount> parts[kParts] = {first, more...};
+  return each<kParts * kCount>([&](int i) { return parts[i / kCount][i % kCount]; });
+}
+
 // clang-format off
 template <int kBytes> struct Chunk;
 template <> struct Chunk<1> { using Type = u8; };
@@ -167,6 +181,14 @@ struct IndexCheck {
     const bool is_inside = position < static_cast<u64>(size);
     has_failed |= matters && !is_inside;
     return is_inside ? static_cast<Index>(position) : 0;
+  }
+
+  /// The same in half the instructions.
+  TAUT_DEVICE i32 operator()(i32 index, i32 size, bool matters) {
+    const i32 position = index < 0 ? index + size : index;
+    const bool is_inside = static_cast<u32>(position) < static_cast<u32>(size);
+    has_failed |= matters && !is_inside;
+    return is_inside ? position : 0;
   }
 
   TAUT_DEVICE ~IndexCheck() {

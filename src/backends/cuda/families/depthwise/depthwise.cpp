@@ -10,9 +10,43 @@ namespace taut::cuda {
 namespace {
 
 constexpr int kThreads = 128;
-// The kernel unrolls the whole filter.
-constexpr int64_t kMostTaps = 128;
-constexpr int64_t kWidestSpan = 32;
+constexpr int64_t kMostUnrolledTaps = 128;
+constexpr int64_t kWidestSpan = 64;  // a thread holds a row of the input in registers
+
+/// A convolution over three axes, as one over two in each plane of the result.
+struct Planes {
+  loop::Convolution conv;
+  Dim depth = 1, result_depth = 1;
+  ir::Window across{{1}, {1}, {1}, {0}, {0}};  ///< Along the first axis.
+
+  /// Along an axis of `conv`: how far apart two results are that read mostly the same pixels.
+  int64_t pitch(int axis) const {
+    return conv.window.strides[axis] == 1 ? conv.window.dilations[axis] : 1;
+  }
+  /// How many pixels, a pitch apart, the filter spans.
+  int64_t span(int axis) const { return (conv.window.span(axis).offset() - 1) / pitch(axis) + 1; }
+  /// How many results there are, a pitch apart.
+  Dim results(int axis) const { return ceil_div(conv.result_shape[axis + 2], pitch(axis)); }
+  Dim patches(int axis, int size) const { return ceil_div(results(axis), size) * pitch(axis); }
+  bool is_unrolled() const {
+    return product(conv.window.size).max() <= kMostUnrolledTaps && span(0) <= kWidestSpan;
+  }
+};
+
+ir::Window part_of_window(const ir::Window& w, int begin, int end) {
+  return {sublist(w.size, begin, end), sublist(w.strides, begin, end),
+          sublist(w.dilations, begin, end), sublist(w.pad_before, begin, end),
+          sublist(w.pad_after, begin, end)};
+}
+
+Planes as_planes(const loop::Convolution& conv) {
+  if (conv.window.rank() < 3) return {codegen::over_two_axes(conv)};
+  Planes planes{conv, conv.input_shape[2], conv.result_shape[2], part_of_window(conv.window, 0, 1)};
+  planes.conv.window = part_of_window(conv.window, 1, 3);
+  for (Dims* shape : {&planes.conv.input_shape, &planes.conv.result_shape})
+    shape->erase(shape->begin() + 2);
+  return planes;
+}
 
 /// What one thread computes.
 struct Patch {
@@ -22,50 +56,61 @@ struct Patch {
   bool operator==(const Patch&) const = default;
 };
 
-Dim thread_count(const loop::Convolution& conv, const Patch& patch) {
-  const Dims& result = conv.result_shape;
-  return result[0] * (result[1] / patch.lanes) * ceil_div(result[2], patch.height) *
-         ceil_div(result[3], patch.width);
+Dim thread_count(const Planes& planes, const Patch& patch) {
+  const Dims& result = planes.conv.result_shape;
+  return result[0] * (result[1] / patch.lanes) * planes.result_depth *
+         planes.patches(0, patch.height) * planes.patches(1, patch.width);
 }
 
-void write_epilogue(KernelSource& source, const KernelRequest& request,
-                    const loop::Convolution& conv, int lanes) {
+void write_epilogue(KernelSource& source, const KernelRequest& request, const Planes& planes,
+                    int lanes) {
+  const Dims& result = planes.conv.result_shape;
   Dims place = index_variables(
-      {conv.result_shape[0], conv.filters() / lanes, conv.result_shape[2], conv.result_shape[3]},
-      10);
-  const std::array names{"image", "vector", "y", "x"};
-  for (int axis = 0; axis < 4; ++axis) source.name(place[axis], names[axis]);
+      {result[0], result[1] / lanes, planes.result_depth, result[2], result[3]}, 10);
+  const std::array names{"image", "vector", "z", "y", "x"};
+  for (int axis = 0; axis < length(names); ++axis) source.name(place[axis], names[axis]);
   place[1] = place[1] * lanes + lane_variable(lanes);
 
   loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
-  if (epilogue.axes.size() == 3) place.erase(place.begin() + 2);
+  while (place.size() > epilogue.axes.size()) place.erase(place.begin() + 2);
   substitute(epilogue, transformed(axis_range(0, length(place)), [&](int axis) {
                return std::pair(epilogue.variable(axis), place[axis]);
              }));
   source.line(
-      "TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector, const "
-      "Lanes<Accumulator, "
-      "kLanes>& accumulators, OverflowCheck& overflow) const {{");
+      "TAUT_DEVICE void finish(Index image, Index z, Index y, Index x, Index vector, "
+      "const Lanes<Accumulator, kLanes>& accumulators, OverflowCheck& overflow) const {{");
   Statements(source, epilogue, {.lanes = lanes, .movable_weights = true}).print_all();
   source.line("}}");
 }
 
-plan::Variant make_depthwise(const KernelRequest& request, const loop::Convolution& conv,
+plan::Variant make_depthwise(const KernelRequest& request, const Planes& planes,
                              const Patch& patch) {
+  const loop::Convolution& conv = planes.conv;
   KernelSource source(request, "backends/cuda/families/depthwise/depthwise.cuh");
   source.line("using Accumulator = {};", short_name(accumulator_type(conv.type)));
   source.constant("kLanes", patch.lanes);
   source.constant("kPatchHeight", patch.height);
   source.constant("kPatchWidth", patch.width);
+  source.constant("kPitchY", planes.pitch(0));
+  source.constant("kPitchX", planes.pitch(1));
+  source.constant("kUnrolledRows", planes.is_unrolled() ? conv.window.size[0] : 1);
   write_window(source, conv);
+  source.constant("kFilterDepth", planes.across.size[0]);
+  source.constant("kStrideZ", planes.across.strides[0]);
+  source.constant("kDilationZ", planes.across.dilations[0]);
+  source.size_function("depth", planes.depth);
+  source.size_function("result_depth", planes.result_depth);
+  source.size_function("pad_front", planes.across.pad_before[0]);
+  source.size_function("patches_y", planes.patches(0, patch.height));
+  source.size_function("patches_x", planes.patches(1, patch.width));
   source.size_function("images", conv.input_shape[0]);
   source.size_function("channels", conv.channels());
   source.address_function("input", source.input(conv.input, conv.type));
   source.address_function("weights",
                           source.input(conv.weights, request.contraction().operand(1).element()));
-  write_epilogue(source, request, conv, patch.lanes);
+  write_epilogue(source, request, planes, patch.lanes);
   const KernelStep launch{.name = "taut_depthwise",
-                          .blocks = ceil_div(thread_count(conv, patch), kThreads),
+                          .blocks = ceil_div(thread_count(planes, patch), kThreads),
                           .threads = kThreads};
   return {format("depthwise, {} lanes of {}x{} pixels", patch.lanes, patch.height, patch.width),
           {estimated_step(request, source.compile(launch, "depthwise(problem)", 3),
@@ -73,11 +118,12 @@ plan::Variant make_depthwise(const KernelRequest& request, const loop::Convoluti
 }
 
 /// The largest patches that still fill the device: they reuse the most.
-std::vector<Patch> shortlist(const KernelRequest& request, const loop::Convolution& conv) {
+std::vector<Patch> shortlist(const KernelRequest& request, const Planes& planes) {
   constexpr std::size_t kMost = 4;
-  const int64_t width = request.sampled(conv.result_shape[3]);
+  const loop::Convolution& conv = planes.conv;
+  const int64_t width = request.sampled(planes.results(1));
   const int wide = width % 8 != 0 && width % 7 == 0 ? 7 : 8;
-  const std::vector<Patch> largest_first{
+  std::vector<Patch> largest_first{
       {.lanes = 4, .height = 2, .width = wide}, {.lanes = 2, .height = 4, .width = wide},
       {.lanes = 4, .height = 1, .width = wide}, {.lanes = 4, .height = 2, .width = 4},
       {.lanes = 8, .height = 1, .width = 4},    {.lanes = 2, .height = 1, .width = wide},
@@ -86,16 +132,20 @@ std::vector<Patch> shortlist(const KernelRequest& request, const loop::Convoluti
       {.lanes = 2, .height = 1, .width = 2},    {.lanes = 4, .height = 1, .width = 1},
       {.lanes = 2, .height = 1, .width = 1},
   };
+  // A wide filter leaves registers for only one row, and a long row uses each load most often.
+  if (planes.span(1) > 8 && width > wide)
+    largest_first.insert(largest_first.begin() + 2, {.lanes = 2, .height = 1, .width = 2 * wide});
+  const int64_t most_rows = planes.is_unrolled() ? planes.results(0).max() : 1;
   std::vector<Patch> patches;
   for (Patch patch : largest_first) {
     patch.lanes =
         lanes_dividing(conv.channels(), std::min(patch.lanes, 16 / element_bytes(conv.type)));
-    const int64_t span = (patch.width - 1) * conv.window.strides[1] + conv.window.span(1).offset();
+    const int64_t span = (patch.width - 1) * conv.window.strides[1] + planes.span(1);
     const bool fits_registers = (span + int64_t{patch.height} * patch.width) * patch.lanes <= 136;
-    if (fits_registers && patch.height <= conv.result_shape[2].max()) find_or_add(patches, patch);
+    if (fits_registers && patch.height <= most_rows) find_or_add(patches, patch);
   }
   const auto has_too_few_threads = [&](const Patch& patch) {
-    return request.sampled(thread_count(conv, patch)) < request.target.sm_count * kThreads;
+    return request.sampled(thread_count(planes, patch)) < request.target.sm_count * kThreads;
   };
   while (patches.size() > kMost && has_too_few_threads(patches.front()))
     patches.erase(patches.begin());
@@ -109,22 +159,21 @@ bool is_depthwise_convolution(const KernelRequest& request) {
 
 OrDeclined<Candidates> depthwise_candidates(const KernelRequest& request) {
   const loop::Convolution given = *codegen::as_convolution(request.contraction());
-  if (given.window.rank() > 2)
-    return decline("the convolution is over {} axes, and it takes at most 2", given.window.rank());
+  if (given.window.rank() > 3)
+    return decline("the convolution is over {} axes, and it takes at most 3", given.window.rank());
   if (compute_type(given.type) != DataType::float32 && !is_quantized(given.type))
     return decline("it has no kernel for {}", given.type);
-  const loop::Convolution conv = codegen::over_two_axes(given);
-  const Dim taps = product(conv.window.size);
-  if (!taps.is_constant() || taps.max() > kMostTaps)
-    return decline("the filter has {} taps, and it takes a constant of at most {}", taps,
-                   kMostTaps);
-  const int64_t span = std::max(conv.window.span(0).max(), conv.window.span(1).max());
-  if (span > kWidestSpan)
-    return decline("the filter spans {} pixels, and it takes at most {}", span, kWidestSpan);
-  const std::vector<Patch> patches = shortlist(request, conv);
-  if (patches.empty()) return decline("the result, {}, is empty", shape_text(conv.result_shape));
+  const Dim taps = product(given.window.size);
+  if (!taps.is_constant() || taps == 0)
+    return decline("the filter has {} taps, and it takes a positive constant", taps);
+  const Planes planes = as_planes(given);
+  if (planes.span(1) > kWidestSpan)
+    return decline("the filter spans {} pixels of a row, and it takes at most {}", planes.span(1),
+                   kWidestSpan);
+  const std::vector<Patch> patches = shortlist(request, planes);
+  if (patches.empty()) return decline("the result, {}, is empty", shape_text(given.result_shape));
   return transformed(patches, [&](const Patch& patch) {
-    return Candidate{[=] { return make_depthwise(request, conv, patch); }};
+    return Candidate{[=] { return make_depthwise(request, planes, patch); }};
   });
 }
 

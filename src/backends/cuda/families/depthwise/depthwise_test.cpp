@@ -16,6 +16,16 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .families = {takes("depthwise", kGpus), takes("generic", kCpu),
                   declines("vendor/cudnn", "it is not used for depthwise convolutions", kGpus)}},
+    {.name = "wide_dilated_and_3d_depthwise",
+     .graph = R"(
+        size h 1 9 14
+        %x = input "x" f32[2,4,h,19]  %w = constant f32[4,1,13,13] ?  %v = constant f32[4,1,3,3] ?
+        %a = conv %x %w [13,13] [1,1] [1,1] [6,6] [6,6] 4  %b = conv %x %v [3,3] [1,1] [2,5] [2,4] [2,6] 4
+        %y = input "y" f32[2,4,5,4,6]  %u = constant f32[4,1,3,2,3] ?
+        %c = conv %y %u [3,2,3] [2,1,2] [1,2,2] [1,1,2] [1,1,2] 4
+        return "a" %a "b" %b "c" %c)",
+     .precisions = {fp32},
+     .families = {takes("depthwise", kGpus), takes("generic", kCpu)}},
     {.name = "large_depthwise",
      .graph = R"(
         %x = input "x" f32[8,96,42,45]  %w = constant f32[96,1,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 96

@@ -1,8 +1,10 @@
 // Fused elementwise kernels, with views and gathers. A thread computes one vector of up to 16
-// bytes. compile/loop_kernel.cpp generates the device code.
+// bytes, or a tile of several. compile/loop_kernel.cpp generates the device code.
 #include "backends/cuda/families/elementwise/elementwise.h"
 
+#include "backends/cuda/families/elementwise/tiles.h"
 #include "backends/cuda/families/list.h"
+#include "base/tensor.h"
 
 namespace taut::cuda {
 namespace {
@@ -20,12 +22,26 @@ bool divides_short_rows(const loop::Nest& nest) {
 }
 
 bool is_elementwise_fusion(const KernelRequest& request) {
-  return !request.anchor() && !codegen::lower(request.fusion()).has(loop::Kind::reduce);
+  return !request.anchor() && !codegen::has_reduction(request.fusion());
+}
+
+plan::Variant make_tiled_variant(const KernelRequest& request, const loop::Nest& nest,
+                                 const Tile& tile) {
+  const auto lanes = static_cast<int>(element_count(tile.of_thread));
+  const auto threads = static_cast<int>(element_count(tile.of_threads)) / lanes;
+  return {format("tiled loop, {} lanes in tiles of {} threads", lanes, threads),
+          {make_loop_step(request, tiled(nest, tile),
+                          {.lanes = lanes, .threads = std::clamp(threads, 128, 256)})}};
 }
 
 OrDeclined<Candidates> elementwise_candidates(const KernelRequest& request) {
   const loop::Nest nest = codegen::lower(request.fusion());
-  return loop_candidates(request, nest, elementwise_configs(request, nest));
+  Candidates candidates = loop_candidates(request, nest, elementwise_configs(request, nest));
+  if (const auto tile = find_tile(request, nest)) {
+    candidates.insert(tile->is_likely_best ? candidates.begin() : candidates.end(),
+                      Candidate{[=] { return make_tiled_variant(request, nest, *tile); }});
+  }
+  return candidates;
 }
 
 }  // namespace

@@ -91,6 +91,35 @@ const bool kRegistered = register_cases({
         %a = gather %table %i 0  %b = gather %x %negative %j 1  %c = gather %table %i 1
         return "a" %a "b" %b "c" %c)",
      .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "transposing_tiles",
+     .graph = R"(
+        size n 0 67 70
+        %x = input "x" f16[2,48,56]  %y = input "y" f16[n,64]  %z = input "z" f16[5,6,40,2,2]  %fill = constant f16[] [7]
+        %p = pad %x %fill [0,0,8] [0,0,0]  %a = transpose %p [0,2,1]  %b = transpose %y [1,0]  %c = transpose %z [0,3,1,4,2]
+        return "a" %a "b" %b "c" %c)",
+     .precisions = {fp32},
+     .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "swapped_pairs",
+     .graph = R"(
+        %x = input "x" f32[1,4,17,64]  %c = input "c" f32[1,1,17,32]  %s = input "s" f32[1,1,17,32]
+        %r = rotary %x %c %s true  return "r" %r)",
+     .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "resizes_into_a_concatenation",
+     .graph = R"(
+        %x = input "x" f32[1,2,4,96]  %y = input "y" f32[1,4,2,96]  %w = constant f32[192,2] ?
+        %a = resize %x [1,2] [8,8] false "linear" "half_pixel" "floor" -0.75 false false 0
+        %b = resize %y [1,2] [8,8] false "nearest" "asymmetric" "floor" -0.75 false false 0
+        %j = concat %a %b 3  %d = dot %j %w  return "d" %d)",
+     .precisions = {fp32},
+     .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "constant_indices",
+     .graph = R"(
+        %x = input "x" f32[3,9]  %fill = constant f32[] [7]  %rows = constant i64[3,1] [2,1,0]
+        %near = constant i64[3,4] [1,5,-1,0,8,1,5,-1,3,8,1,5]  %steps = constant i64[7] [2,2,2,4,4,6,6]
+        %a = gather %x %rows %near 0  %g = gather %x %steps 1  %b = pad %g %fill [1,3] [0,2]
+        return "a" %a "b" %b)",
+     .precisions = {fp32},
+     .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
     {.name = "sizes_as_values",
      .graph = R"(
         size n 1 5 40

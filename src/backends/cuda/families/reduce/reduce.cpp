@@ -60,7 +60,7 @@ std::vector<LoopConfig> column_configs(const KernelRequest& request, const loop:
 }
 
 bool is_reduction(const KernelRequest& request) {
-  return !request.anchor() && codegen::lower(request.fusion()).has(loop::Kind::reduce);
+  return !request.anchor() && codegen::has_reduction(request.fusion());
 }
 
 OrDeclined<Candidates> reduce_candidates(const KernelRequest& request) {

@@ -28,13 +28,24 @@ LoopConfig partial_config(const KernelRequest& request, const loop::Nest& partia
           .threads = kPartialThreads};
 }
 
+/// The nest with the axes that the first kernel has in one chunk. Its code is good only for its
+/// types.
+loop::Nest chunk_shape(loop::Nest nest, int split_axis, int64_t chunk_length) {
+  const int interleaved = length(codegen::interleaved_axes(nest, split_axis));
+  nest.axes[split_axis].extent = chunk_length;
+  for (int i = 0; i < interleaved; ++i) {
+    const Dim inner = nest.axes.back().extent;
+    nest.axes.pop_back();
+    nest.axes.back() = {nest.axes.back().extent * inner};
+  }
+  return nest;
+}
+
 /// A power of two that gives the wanted number of blocks, but each thread a few vectors.
-int64_t choose_chunk_length(const KernelRequest& request, const loop::Nest& nest,
-                            codegen::SplitOptions options) {
+int64_t choose_chunk_length(const KernelRequest& request, const loop::Nest& nest, int split_axis) {
   constexpr int64_t kFewestVectors = 4;
   constexpr int64_t kProbe = 16;  // divisible by any number of lanes
-  options.chunk_length = kProbe;
-  const loop::Nest probe = codegen::split_reduction(nest, options).rounds[0].partial;
+  const loop::Nest probe = chunk_shape(nest, split_axis, kProbe);
   const LoopConfig loop = partial_config(request, probe);
   const int64_t elements = request.sampled(product(nest.extents()));
   const int64_t each_step = std::max<int64_t>(request.sampled(probe.count(true)) / kProbe, 1);
@@ -79,7 +90,7 @@ Candidates split_reduce_candidates(const KernelRequest& request, const loop::Nes
       .axis = longest_reduced_axis(request, nest),
       .reuse = kReuse,
       .first_scratch = length(region.inputs()) + length(region.outputs())};
-  options.chunk_length = choose_chunk_length(request, nest, options);
+  options.chunk_length = choose_chunk_length(request, nest, options.axis);
   if (options.chunk_length >= request.sampled(nest.axes[options.axis].extent)) return {};
   return {{[=] { return make_split_variant(request, nest, options); }}};
 }
