@@ -12,18 +12,6 @@ import onnx
 PRECISIONS = ["fp32", "tf32", "fp16", "bf16", "int8"]
 WARNING = "warning: a performance cliff on sm_90"
 
-SCALAR_ATTENTION = "attention has no tensor-core kernel in tf32"
-# By block: the precisions, a part of the warning, and the cause.
-KNOWN_CLIFFS = {
-    "transformer_layer": (["tf32"], "by attention/scalar", SCALAR_ATTENTION),
-    "diffusion_attention": (["tf32"], "by attention/scalar", SCALAR_ATTENTION),
-    "unet3d": (["int8"], "by generic", "only the generic kernel takes a 3-D convolution in int8"),
-}
-
-
-class KnownCliffError(Exception):
-    pass
-
 
 @pytest.fixture(autouse=True)
 def _needs_cuda(taut):
@@ -44,29 +32,16 @@ def saved_block(tmp_path_factory):
     return save
 
 
-def cases():
-    for name in BLOCKS:
-        precisions, symptom, cause = KNOWN_CLIFFS.get(name, ([], None, ""))
-        for precision in PRECISIONS:
-            known = precision in precisions
-            marks = pytest.mark.xfail(known, reason=cause, raises=KnownCliffError, strict=True)
-            yield pytest.param(
-                name, precision, symptom if known else None, marks=marks, id=f"{name}-{precision}"
-            )
-
-
 @pytest.mark.parametrize("shapes", ["fixed", "dynamic"])
-@pytest.mark.parametrize(("name", "precision", "symptom"), list(cases()))
-def test_a_block_has_no_cliff(taut, saved_block, name, precision, symptom, shapes):
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("name", BLOCKS)
+def test_a_block_has_no_cliff(taut, saved_block, name, precision, shapes):
     graph, path = saved_block(name, quantized=precision == "int8")
     options = graph.shape_options(dynamic=shapes == "dynamic")
     options.append(f"--precision={'fp16' if graph.quantized else precision}")
     result = taut("inspect", path, "--target=sm_90", *options)
     assert "run      takes an estimated" in result.stdout
-    cliffs = result.stderr.split(WARNING)[1:]
-    if symptom and cliffs and all(symptom in cliff for cliff in cliffs):
-        raise KnownCliffError
-    assert not cliffs
+    assert WARNING not in result.stderr
 
 
 def save_convolution(taut, batch, dtype=np.float64):

@@ -69,14 +69,16 @@ CASES = {
     ),
     "ragged_sequences": case(
         """a = SplitToSequence<axis=1>(x, parts)  y = SequenceAt(a, last)
-        b = SplitToSequence<axis=1>(x, two)  c = SequenceInsert(b, y)  z = ConcatFromSequence<axis=1>(c)""",
+        b = SplitToSequence<axis=1>(x, two)  c = SequenceInsert(b, y)
+        z = ConcatFromSequence<axis=1>(c)""",
         {"x[2,n,3]": [real(2, 7, 3), real(2, 1, 3)], "parts[k]": [whole(0, 4, 0, 3), whole(1, 0)]},
         "y z",
         last=np.array(-1), two=np.array(2),
     ),
     # Each trip reads the old values after it has changed them, and appends twice to one tensor.
     "updates_in_a_loop_leave_what_is_still_read": case(
-        """n = Neg(x)  y, z, w, s = Loop<body = g(int64 i, bool c, float[?] a, float[?] b, float[?] e) =>
+        """n = Neg(x)
+        y, z, w, s = Loop<body = g(int64 i, bool c, float[?] a, float[?] b, float[?] e) =>
             (bool d, float[?] p, float[?] q, float[?] f, float m) {
           d = Identity(c)  at = Unsqueeze(i, zero)  one = Gather(x, at)  minus = Neg(one)
           p = Concat<axis=0>(a, one)  other = Concat<axis=0>(a, minus)

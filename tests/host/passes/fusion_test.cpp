@@ -53,6 +53,23 @@ TEST(Partition, TheOtherPartsOfAConcatenationShareAKernel) {
       ElementsAre("dot, part at [0,16]", ", part at [0,0], part at [0,40]", "concat", "dot copy"));
 }
 
+/// The groups of an attention whose bias is made from a term for each row and one for each column.
+std::vector<std::string> groups_around_bias(const std::string& bias, const std::string& outputs) {
+  const auto graph = prepared(format(R"(%q = input "q" f32[1,2,16,8]
+    %r = input "r" f32[1,2,16,1]  %c = input "c" f32[1,2,1,16]  %s = add %r %c  {}
+    %y = attention %q %q %q %b 0.5 false  return {})",
+                                     bias, outputs));
+  return transformed(
+      partition(*graph, find_score_regions(*graph)).groups,
+      [](const FusionGroup& group) { return join(transformed(group.members, name_of), " "); });
+}
+
+TEST(FindScoreRegions, StoresABiasOnlyIfItIsCostlyOrReadElsewhere) {
+  EXPECT_THAT(groups_around_bias("%b = negate %s", "%y"), ElementsAre("attention copy"));
+  EXPECT_EQ(length(groups_around_bias("%b = tanh %s", "%y")), 2);
+  EXPECT_EQ(length(groups_around_bias("%b = negate %s", "%y %b")), 2);
+}
+
 TEST(Partition, EmbeddingsAreComputedInsideTheirNorm) {
   EXPECT_THAT(groups(R"(%i = input "i" i64[2,7]  %j = input "j" i64[1,7]  %t = constant f32[9,16] ?
     %a = gather %t %i 0  %b = gather %t %j 0  %s = add %a %b  %y = normalize %s [2] 0 false  return %y %s)"),

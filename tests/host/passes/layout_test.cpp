@@ -71,6 +71,43 @@ TEST(MoveExcitationToWeights, ScalesTheSmallerOperandButOnlyByASigmoid) {
   EXPECT_EQ(with_scale("exp", 6), "exp multiply conv");
 }
 
+TEST(MoveBatchToRows, ReadsARepeatedOperandOnce) {
+  // The table repeats as a whole, or each of its matrices does.
+  for (const char* repeating : {"%u = reshape %t [1,3,4,7]  %b = broadcast %u [2,3,4,7]",
+                                "%u = reshape %t [3,1,4,7]  %b = broadcast %u [3,2,4,7]"}) {
+    const auto graph = rewritten(move_batch_to_rows, format(R"(
+      %x = input "x" f32[6,5,4]  %t = input "t" f32[3,4,7]  {}  %r = reshape %b [6,4,7]
+      %y = dot %x %r  return %y)",
+                                                            repeating));
+    EXPECT_EQ(view_base(graph->outputs()[0].value).shape(), (Dims{3, 10, 7})) << repeating;
+  }
+}
+
+/// The operands of two attentions in a row that share a mask. They are too large to evaluate.
+std::pair<Values, Values> with_visible_keys(std::unique_ptr<Graph>& graph, const char* mask) {
+  graph = parse_graph(format(R"(%q = input "q" f32[4,8,512,8]  %m = {}
+    %a = attention %q %q %q %m 0.5 false  %y = attention %a %q %q %m 0.5 false  return %y)",
+                             mask));
+  find_visible_keys(*graph);
+  verify(*graph);
+  const Value last = graph->outputs()[0].value;
+  return {last.operand(0).node().operands, last.node().operands};
+}
+
+TEST(FindVisibleKeys, FindsThemOnceForAMaskThatHeadsShare) {
+  std::unique_ptr<Graph> graph;
+  const auto [first, second] = with_visible_keys(graph, R"(input "m" f32[4,1,1,512])");
+  ASSERT_EQ(length(second), op::Attention::kKeyEnd + 1);
+  EXPECT_EQ(second.back().shape(), (Dims{4, 1, 1, 1}));
+  EXPECT_EQ(first.back(), second.back());
+}
+
+TEST(FindVisibleKeys, LeavesABiasOfEachHeadOrOneThatHidesNothing) {
+  std::unique_ptr<Graph> graph;
+  for (const char* mask : {R"(input "m" f32[1,8,1,512])", "constant f32[1,1,1,512] ?"})
+    EXPECT_EQ(length(with_visible_keys(graph, mask).second), op::Attention::kBias + 1) << mask;
+}
+
 TEST(AssignLayouts, RunsConvolutionsChannelsLastAndCopiesTheOutput) {
   expect_rewrite([](Graph& graph) { assign_layouts(graph, {}); }, R"(%x = input "x" f32[2,8,5,5])",
                  R"(

@@ -88,6 +88,14 @@ TEST(RecognizeAttention, GathersSplitScales) {
               HasSubstr("= attention %0 %1 %2 0.125 false"));
 }
 
+TEST(RecognizeAttention, TakesASoftCapButNoBiasInsideIt) {
+  const std::string cap = "%c = tanh %u  %big = constant f32[] [2]  %t = multiply %c %big";
+  EXPECT_THAT(attention_in("%u = multiply %s %half " + cap),
+              testing::ContainsRegex("= attention %0 %1 %2 0.25 false.* cap.2"));
+  EXPECT_THAT(attention_in("%b = select %m %zero %half  %u = add %s %b " + cap),
+              testing::Not(HasSubstr("attention")));
+}
+
 TEST(RecognizeAttention, ReadsRepeatedHeadsInPlace) {
   const auto graph = rewritten(recognize_attention, R"(
     %q = input "q" f32[2,6,5,4]  %k = input "k" f32[2,2,1,7,4]  %b = broadcast %k [2,2,3,7,4]  %r = reshape %b [2,6,7,4]
@@ -136,7 +144,7 @@ TEST(RecognizeAttention, ReportsANearMiss) {
   const LogCapture notes(Severity::info);
   EXPECT_THAT(attention_in("%t = multiply %s %half", "%y %p"),
               testing::Not(HasSubstr("attention")));
-  EXPECT_THAT(attention_in("%t = tanh %s"), testing::Not(HasSubstr("attention")));
+  EXPECT_THAT(attention_in("%t = sigmoid %s"), testing::Not(HasSubstr("attention")));
   EXPECT_THAT(notes.text(), testing::AllOf(HasSubstr("its weights are used elsewhere"),
                                            HasSubstr("its scores are not a matmul")));
 }

@@ -7,8 +7,8 @@
 
 namespace taut::cuda {
 
-extern const Family kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kFft, kGeneric,
-    kMmaAttention, kMmaGemm, kNms, kPersistentRnn, kReduce, kScalarAttention, kScan, kScatter,
+extern const Family kClusterRnn, kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kFft,
+    kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce, kScalarAttention, kScan, kScatter,
     kSimtGemm, kSort, kTopK, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
@@ -19,7 +19,8 @@ inline constexpr std::array kFamilies{
     &kFft,              // Fourier transforms
     &kScan,             // cumulative sums and products, and the positions of true elements
     &kScatter,          // scatters
-    &kPersistentRnn,    // LSTMs, GRUs and simple RNNs
+    &kGridRnn,          // LSTMs, GRUs and simple RNNs
+    &kClusterRnn,       // small ones
     &kWgmmaAttention,   // FlashAttention-3
     &kMmaAttention,     // FlashAttention-2
     &kScalarAttention,  // attention without tensor cores

@@ -70,7 +70,12 @@ class GeneratedLaunch : public Launch {
     attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[1].value.clusterDim = {static_cast<unsigned>(step_.cluster), 1, 1};
     // Every GPU that has clusters has dependent launch.
-    const unsigned count = has_dependent_launch() ? (step_.cluster > 1 ? 2 : 1) : 0;
+    unsigned count = has_dependent_launch() ? (step_.cluster > 1 ? 2 : 1) : 0;
+    if (step_.cooperative) {
+      attributes[0].id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+      attributes[0].value.cooperative = 1;
+      count = 1;
+    }
     const CUlaunchConfig config{.gridDimX = blocks_,
                                 .gridDimY = 1,
                                 .gridDimZ = 1,
@@ -110,7 +115,9 @@ class GeneratedLaunch : public Launch {
   }
 
  private:
-  bool has_dependent_launch() const { return kernel_.gpu_.architecture().has.dependent_launch; }
+  bool has_dependent_launch() const {
+    return kernel_.gpu_.architecture().has.dependent_launch && !step_.cooperative;
+  }
 
   template <class Use>
   void with_arguments(const runtime::Call& call, const LaunchSite& site, const Use& use) const {

@@ -33,7 +33,8 @@ struct KernelStep {
   int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
-  bool persistent = false;  ///< Whether to launch no more blocks than can run at once.
+  bool persistent = false;   ///< Whether to launch no more blocks than can run at once.
+  bool cooperative = false;  ///< Whether its blocks wait for each other, so all must run at once.
   /// Whether it has tensor maps, but gains from the L1 cache too.
   bool needs_l1 = false;
   /// A kernel that reallocates registers between its warps (setmaxnreg) would wait for ever if it
@@ -43,8 +44,8 @@ struct KernelStep {
   Dims sizes = {};
   std::vector<TensorMapSpec> tensor_maps = {};
 
-  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, persistent, needs_l1,
-              least_registers, buffers, sizes, tensor_maps)
+  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, persistent, cooperative,
+              needs_l1, least_registers, buffers, sizes, tensor_maps)
 };
 
 /// The most workspace that a library may ever ask for.

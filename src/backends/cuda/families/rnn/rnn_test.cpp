@@ -16,7 +16,7 @@ const bool kRegistered = register_cases({
           ["sigmoid","tanh","tanh","sigmoid","tanh","tanh"] [0,0,0,0,0,0] [0,0,0,0,0,0] true true
         return "a" %0 "b" %1 "c" %2 "d" %3 "e" %4 "f" %5)",
      .precisions = {fp16},
-     .families = {takes("rnn", kGpus)},
+     .families = {takes("rnn/grid", kGpus), takes("rnn/cluster", kHopper)},
      .is_loop_on_cpu = true},
     {.name = "reverse_gru_with_lengths",
      .graph = R"(
@@ -25,7 +25,7 @@ const bool kRegistered = register_cases({
         %w = constant f32[37,111] ?  %b = constant f32[111] ?
         %0 %1 = rnn %x %w %h %b %l "gru" "reverse" ["sigmoid","tanh"] [0,0] [0,0] true true lengths linear_before_reset
         return "a" %0 "b" %1)",
-     .families = {takes("rnn", kGpus)},
+     .families = {takes("rnn/cluster", kGpus), declines("rnn/grid", "do not repay", kGpus)},
      .is_loop_on_cpu = true},
     {.name = "simple_rnn",
      .graph = R"(
@@ -34,7 +34,18 @@ const bool kRegistered = register_cases({
         %y = rnn %x %w %h "rnn" "forward" ["relu"] [0] [0] false false
         return "y" %y)",
      .precisions = {fp32},
-     .families = {takes("rnn", kGpus)},
+     .families = {takes("rnn/grid", kGpus)},
+     .is_loop_on_cpu = true},
+    {.name = "wide_bidirectional_gru_with_lengths",
+     .graph = R"(
+        size n 0 19 70
+        %x = input "x" f32[3,n,1629]  %h = input "h" f32[n,543]  %i = iota n  %k = constant i64[] [4]  %l = remainder %i %k
+        %w = constant f32[543,1629] ?  %b = constant f32[1629] ?
+        %0 %1 %2 %3 = rnn %x %w %h %b %x %w %h %b %l "gru" "bidirectional" ["sigmoid","tanh","sigmoid","tanh"]
+          [0,0,0,0] [0,0,0,0] true true lengths linear_before_reset
+        return "a" %0 "b" %1 "c" %2 "d" %3)",
+     .precisions = {fp32, tf32, bf16},
+     .families = {takes("rnn/grid", kHopper)},
      .is_loop_on_cpu = true},
 });
 

@@ -9,50 +9,17 @@
 #pragma once
 
 #include "backends/cuda/device/hopper.cuh"
-#include "backends/cuda/device/problem.cuh"
+#include "backends/cuda/families/rnn/cell.cuh"
 
 namespace taut {
 
-enum class Cell { rnn, gru, lstm };
-
-/// persistent_rnn.cpp writes these members.
 template <class P>
-concept RnnProblem = KernelProblem<P> && requires(const P p, int i) {
-  P::kCell, P::kGates, P::kHidden, P::kDirections;
+concept ClusterRnnProblem = RnnProblem<P> && requires {
   P::kCluster;       // blocks
   P::kUnits;         // of a block, which has kThreads / kUnits slices of the hidden state
   P::kSequences;     // of a cluster
   P::kHoldsWeights;  // in registers
-  P::kHasSequenceResult;
-  p.steps(), p.batch();
-  p.length(i);      // of a sequence
-  p.is_reverse(i);  // of a direction
-  // An element of an operand by (direction, offset), and the address of a result by direction.
-  p.projected(i, i), p.weight(i, i), p.bias(i, i), p.first_hidden(i, i), p.last_hidden(i);
-  requires P::kCell != Cell::lstm || requires { p.first_cell(i, i), p.last_cell(i); };
-  requires !P::kHasSequenceResult || requires { p.sequence(i); };
-  requires P::kCell != Cell::rnn || requires { p.activate(0.0F); };
 };
-
-/// One hidden unit of one sequence.
-struct UnitState {
-  float hidden = 0, cell = 0;
-};
-
-/// `x` is the projected input, and `r` is the hidden state times the weights, plus their bias. The
-/// gates are in ONNX's order.
-template <class P, class Gates>
-TAUT_DEVICE UnitState next_state(const P& p, UnitState old, const Gates& x, const Gates& r) {
-  const auto gate = [&](int which) { return fn::sigmoid(x[which] + r[which]); };
-  if constexpr (P::kCell == Cell::lstm) {
-    const float cell = gate(2) * old.cell + gate(0) * fn::tanh(x[3] + r[3]);
-    return {gate(1) * fn::tanh(cell), cell};
-  } else if constexpr (P::kCell == Cell::gru) {
-    return {(1 - gate(0)) * fn::tanh(x[2] + gate(1) * r[2]) + gate(0) * old.hidden};
-  } else {
-    return {p.activate(x[0] + r[0])};
-  }
-}
 
 template <int kCluster>
 TAUT_DEVICE void store_in_every_block(float* address, float value) {
@@ -78,8 +45,8 @@ TAUT_DEVICE void synchronize_blocks() {
   }
 }
 
-template <RnnProblem P>
-TAUT_DEVICE void persistent_rnn(const P& p) {
+template <ClusterRnnProblem P>
+TAUT_DEVICE void cluster_rnn(const P& p) {
   using Index = typename P::Index;
   constexpr int kSlices = P::kThreads / P::kUnits;
   constexpr int kSliceLength = (P::kHidden + kSlices - 1) / kSlices;

@@ -1,0 +1,92 @@
+// The host side of grid_rnn.cuh.
+#include "backends/cuda/families/list.h"
+#include "backends/cuda/families/rnn/operands.h"
+
+namespace taut::cuda {
+namespace {
+
+constexpr int kGridRnnThreads = 512;
+
+/// How the SMs share the hidden units.
+struct UnitSplit {
+  int64_t unit_tiles;
+  int64_t groups;  ///< Of those tiles, in all directions.
+  DataType weight_type;
+  int64_t shared_bytes;
+};
+
+OrDeclined<UnitSplit> split_units(const TargetGpu& target, ir::Value anchor) {
+  const auto& rnn = *anchor.as<ir::op::Rnn>();
+  const int64_t hidden = hidden_size(anchor);
+  const int64_t unit_tiles =
+      ceil_div(ceil_div(hidden, 8), std::max<int64_t>(target.sm_count / rnn.directions(), 1));
+  const DataType first = anchor.operand(1).element();
+  const DataType last = anchor.operand(1 + (rnn.directions() - 1) * rnn.operand_count()).element();
+  const DataType type = first == last ? first : DataType::float32;
+  const int64_t tiles = unit_tiles * rnn.gates();
+  const int64_t bytes = round_up(hidden, 16) * 8 * tiles * element_bytes(type) +
+                        int64_t{kGridRnnThreads} / 2 * 8 * (tiles | 1) * 4;
+  if (bytes > target.shared_bytes_per_block())
+    return decline("each SM would need {} bytes of shared memory for its weights", bytes);
+  return UnitSplit{unit_tiles, rnn.directions() * ceil_div(hidden, 8 * unit_tiles), type, bytes};
+}
+
+plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split) {
+  const ir::Value anchor = request.anchor();
+  const Dim batch = anchor.size(0);
+  const int64_t all_row_tiles = std::max<int64_t>(ceil_div(request.sampled(batch), 16), 1);
+  const int64_t parts =
+      std::clamp<int64_t>(request.target.sm_count / split.groups, 1, all_row_tiles);
+  const auto row_tiles = std::bit_ceil<std::uint64_t>(
+      std::min<int64_t>(ceil_div(all_row_tiles, parts), split.unit_tiles > 1 ? 2 : 4));
+  const int scratch = length(anchor.graph().inputs()) + length(anchor.graph().outputs());
+
+  KernelSource source(request, "backends/cuda/families/rnn/grid_rnn.cuh");
+  write_rnn_problem(source, anchor);
+  source.line("using Element = f32;");
+  source.line("using Weight = {};", short_name(split.weight_type));
+  source.constant("kIsTrueFloat32",
+                  !is_half(split.weight_type) && request.target.precision != Precision::tf32);
+  source.constant("kUnitTiles", split.unit_tiles);
+  source.constant("kRowTiles", row_tiles);
+  source.constant("kBatchParts", parts);
+  source.address_function("states", source.output(scratch, DataType::float32));
+  source.address_function("arrivals", source.output(scratch + 1, DataType::uint32));
+
+  const Dim state =
+      batch * anchor.as<ir::op::Rnn>()->directions() * round_up(hidden_size(anchor), 8);
+  const KernelStep start{.name = "taut_start_grid_rnn",
+                         .blocks = ceil_div(state, kGridRnnThreads),
+                         .threads = kGridRnnThreads};
+  const KernelStep steps{.name = "taut_grid_rnn",
+                         .blocks = min(batch, 1) * split.groups * parts,
+                         .threads = kGridRnnThreads,
+                         .shared_bytes = static_cast<int>(split.shared_bytes),
+                         .persistent = true,
+                         .cooperative = true};
+  return {.name = format("persistent RNN over {} blocks", split.groups * parts),
+          .steps = {plan::make_step(source.compile(start, "start_grid_rnn(problem)")),
+                    plan::make_step(source.compile(steps, "grid_rnn(problem)"))},
+          .scratch_bytes = {2 * 4 * state, 4}};
+}
+
+bool fits_grid(const TargetGpu& target, ir::Value composite) {
+  return is_usual_rnn(composite) && split_units(target, composite);
+}
+
+OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {
+  constexpr int64_t kFewestUnits = 129;
+  const ir::Value anchor = request.anchor();
+  const auto split = split_units(request.target, anchor);
+  if (!split) return split.declined();
+  if (hidden_size(anchor) < kFewestUnits && kClusterRnn.candidates(request))
+    return decline("{} hidden units do not repay a barrier for the device", hidden_size(anchor));
+  return Candidates{{[=] { return make_grid_rnn(request, *split); }}};
+}
+
+}  // namespace
+
+const Family kGridRnn{
+    .name = "rnn/grid", .applies = is_rnn, .candidates = grid_rnn_candidates, .keeps = fits_grid};
+
+}  // namespace taut::cuda
