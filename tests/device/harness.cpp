@@ -40,7 +40,8 @@ std::unique_ptr<ir::Graph> optimized_graph(const CaseInPrecision& tested) {
   std::optional<Calibration::Batch> batch = Calibration::Batch();
   for (const ir::Value input : graph->inputs())
     (*batch)[input.as<ir::op::Input>()->name] = random_input(input, builder::optimum_sizes(*graph));
-  config.calibration.next_batch = [&] { return std::exchange(batch, std::nullopt); };
+  if (builder::is_8_bit(config.precision))
+    config.calibration.next_batch = [&] { return std::exchange(batch, std::nullopt); };
   builder::ProgressReporter progress({});
   builder::optimize(*graph, config, progress, [&](ir::Graph& ready) {
     if (builder::is_8_bit(config.precision))

@@ -1,6 +1,7 @@
 // Every candidate, not only the one that would win, against the reference evaluator.
 #include <unordered_map>
 
+#include "backends/cuda/run/steps.h"
 #include "base/tensor.h"
 #include "builder/pipeline.h"
 #include "builder/tuning/trial.h"
@@ -67,6 +68,19 @@ std::vector<Tensor> with_parts_alone(const ir::op::Fusion& fusion,
   return results;
 }
 
+/// Adds each cooperative kernel again, as a GPU with only a few SMs would launch it.
+std::vector<plan::Variant> with_small_grids(std::vector<plan::Variant> variants) {
+  for (plan::Variant variant : std::vector(variants)) {
+    if (variant.steps.empty() || variant.steps.back().kind != cuda::KernelStep::kKind) continue;
+    auto kernel = from_bytes<cuda::KernelStep>(variant.steps.back().payload);
+    if (!kernel.cooperative) continue;
+    kernel.blocks = min(kernel.blocks, 5);
+    variant.steps.back() = plan::make_step(kernel);
+    variants.push_back(variant);
+  }
+  return variants;
+}
+
 class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision>> {
  protected:
   Device device_ = std::get<0>(GetParam());
@@ -90,7 +104,7 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
                          transformed(axis_range(0, length(operands)), laid_out));
     const auto queue = backend_.create_queue({});
     ASSERT_FALSE(fusion.variants.empty());
-    for (const plan::Variant& variant : fusion.variants) {
+    for (const plan::Variant& variant : with_small_grids(fusion.variants)) {
       SCOPED_TRACE(format("{} at {} by {}", builder::operations_of(problem.fusion),
                           evaluate(problem.fusion.domain, sizes), variant.name));
       const std::vector<Tensor> got = trial.results_of(trial.load(variant), *queue);

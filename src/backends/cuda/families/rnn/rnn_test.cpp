@@ -25,7 +25,9 @@ const bool kRegistered = register_cases({
         %w = constant f32[37,111] ?  %b = constant f32[111] ?
         %0 %1 = rnn %x %w %h %b %l "gru" "reverse" ["sigmoid","tanh"] [0,0] [0,0] true true lengths linear_before_reset
         return "a" %0 "b" %1)",
-     .families = {takes("rnn/cluster", kGpus), declines("rnn/grid", "do not repay", kGpus)},
+     .families = {takes("rnn/cluster", kGpus),
+                  declines("rnn/grid", "37 hidden units do not repay a barrier for the device",
+                           kGpus)},
      .is_loop_on_cpu = true},
     {.name = "simple_rnn",
      .graph = R"(
@@ -36,16 +38,24 @@ const bool kRegistered = register_cases({
      .precisions = {fp32},
      .families = {takes("rnn/grid", kGpus)},
      .is_loop_on_cpu = true},
-    {.name = "wide_bidirectional_gru_with_lengths",
+    {.name = "gru_at_a_large_batch",
+     .graph = R"(
+        size n 0 250 300
+        %x = input "x" f32[3,n,393]  %h = input "h" f32[n,131]  %w = constant f32[131,393] ?  %b = constant f32[393] ?
+        %0 %1 = rnn %x %w %h %b "gru" "forward" ["sigmoid","tanh"] [0,0] [0,0] true true linear_before_reset
+        return "a" %0 "b" %1)",
+     .precisions = {tf32},
+     .families = {takes("rnn/grid", kGpus)},
+     .is_loop_on_cpu = true},
+    {.name = "wide_bidirectional_rnn_with_lengths",
      .graph = R"(
         size n 0 19 70
-        %x = input "x" f32[3,n,1629]  %h = input "h" f32[n,543]  %i = iota n  %k = constant i64[] [4]  %l = remainder %i %k
-        %w = constant f32[543,1629] ?  %b = constant f32[1629] ?
-        %0 %1 %2 %3 = rnn %x %w %h %b %x %w %h %b %l "gru" "bidirectional" ["sigmoid","tanh","sigmoid","tanh"]
-          [0,0,0,0] [0,0,0,0] true true lengths linear_before_reset
+        %x = input "x" f32[3,n,543]  %h = input "h" f32[n,543]  %i = iota n  %k = constant i64[] [4]  %l = remainder %i %k
+        %w = constant f32[543,543] ?
+        %0 %1 %2 %3 = rnn %x %w %h %x %w %h %l "rnn" "bidirectional" ["tanh","tanh"] [0,0] [0,0] false true lengths
         return "a" %0 "b" %1 "c" %2 "d" %3)",
-     .precisions = {fp32, tf32, bf16},
-     .families = {takes("rnn/grid", kHopper)},
+     .precisions = {fp32, bf16},
+     .families = {takes("rnn/grid", kGpus)},
      .is_loop_on_cpu = true},
 });
 
