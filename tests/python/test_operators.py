@@ -67,6 +67,13 @@ CASES = {
         "y z",
         zero=np.array(0),
     ),
+    "scatter_of_whole_rows": case(
+        """u = Mul(x, x)  s = Shape(u)  c = Unsqueeze(rows, axes)  i = Expand(c, s)
+        y = ScatterElements<reduction="add">(x, i, u)  z = ScatterElements(wider, i, u)""",
+        {"x[n,2,3]": [real(4, 2, 3), real(1, 2, 3)], "rows[n]": [whole(3, 0, -1, 3), whole(0)]},
+        "y z",
+        axes=whole(1, 2), wider=real(4, 5, 3),
+    ),
     "ragged_sequences": case(
         """a = SplitToSequence<axis=1>(x, parts)  y = SequenceAt(a, last)
         b = SplitToSequence<axis=1>(x, two)  c = SequenceInsert(b, y)

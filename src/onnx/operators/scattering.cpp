@@ -1,5 +1,7 @@
 #include "ir/composites/cache_update.h"
+#include "ir/views.h"
 #include "onnx/import/import.h"
+#include "shape/indexing.h"
 
 namespace taut::onnx {
 namespace {
@@ -27,13 +29,24 @@ Value scatter_updates(Import& op, Value data, const Values& index) {
                        : scatter(functions.at(how), data, index, op.input(2));
 }
 
+bool repeats_along_last_axis(Value x) {
+  const Dims index = index_variables(x.shape());
+  return x.size(-1).min() > 0 && std::ranges::none_of(base_index(x, index), [&](Dim part) {
+           return depends_on(part, index.back());
+         });
+}
+
 Value scatter_elements(Import& op) {
   const Value data = op.input(0);
-  const Value chosen = op.input(1, data.rank());
+  Value chosen = op.input(1, data.rank());
   const int axis = op.axis("axis", 0);
-  const Values index = transformed(axis_range(0, data.rank()), [&](int other) {
+  // PyTorch scatters whole rows by repeating each index along the last axes.
+  while (chosen.rank() > axis + 1 && chosen.size(-1) == data.size(chosen.rank() - 1) &&
+         repeats_along_last_axis(chosen))
+    chosen = pick(chosen, chosen.rank() - 1, 0);
+  const Values index = transformed(axis_range(0, chosen.rank()), [&](int other) {
     return checked_index(
-        other == axis ? chosen : iota(op.graph(), chosen.size(other), other, data.rank()),
+        other == axis ? chosen : iota(op.graph(), chosen.size(other), other, chosen.rank()),
         data.size(other));
   });
   return scatter_updates(op, data, index);

@@ -47,6 +47,22 @@ std::unordered_set<Value> find_continued(const Graph& graph) {
   return continued;
 }
 
+/// The casts of 16-bit inputs to float32 that nothing needs in memory. Storing one would only copy
+/// the input.
+std::unordered_set<Value> find_widened_inputs(const Graph& graph) {
+  std::unordered_set<Value> casts;
+  for (const auto& node : graph.nodes()) {
+    const Value value = node->result();
+    if (ir::is_any<op::Cast>(value) && value.element() == DataType::float32 &&
+        is_half(value.operand().element()) && ir::is_any<op::Input>(view_base(value.operand())))
+      casts.insert(value);
+    if (!is_contraction(value) && !is_opaque(value) && !ir::is_any<op::Place, op::Unpack>(value))
+      continue;
+    for (const Value operand : node->operands) casts.erase(view_base(operand));
+  }
+  return casts;
+}
+
 /// What computing a value inline would take.
 struct Needs {
   int newest_group = -1;
@@ -73,7 +89,8 @@ class Partitioner {
   Partitioner(const Graph& graph, const std::unordered_set<Value>& recomputed)
       : recomputed_(recomputed),
         sole_users_(find_sole_users(graph)),
-        continued_(find_continued(graph)) {
+        continued_(find_continued(graph)),
+        widened_inputs_(find_widened_inputs(graph)) {
     // States are overwritten last, when nothing needs their old contents.
     for (const bool overwrites : {false, true}) {
       for (const auto& node : graph.nodes()) {
@@ -100,6 +117,7 @@ class Partitioner {
     const bool can_inline = is_index || may_inline(value, needs);
     const bool must_inline = is_view(value) || value.node().operands.empty() ||
                              is_never_stored(value) || recomputed_.contains(value) ||
+                             widened_inputs_.contains(value) ||
                              (can_inline && waits_for_user(value, needs));
     if (!must_inline && join(value, needs)) return;
     if (must_inline || can_inline) {
@@ -286,7 +304,7 @@ class Partitioner {
 
   const std::unordered_set<Value>& recomputed_;
   std::unordered_map<Value, Value> sole_users_;
-  std::unordered_set<Value> continued_;
+  std::unordered_set<Value> continued_, widened_inputs_;
   std::unordered_map<Value, Needs> needs_;
   std::vector<Capacity> capacities_;  ///< Of each group.
   FusionGroups result_;

@@ -70,6 +70,13 @@ TEST(FindScoreRegions, StoresABiasOnlyIfItIsCostlyOrReadElsewhere) {
   EXPECT_EQ(length(groups_around_bias("%b = negate %s", "%y %b")), 2);
 }
 
+TEST(Partition, AWidenedInputIsStoredOnlyForAContraction) {
+  const std::string widened = R"(%h = input "h" f16[4,4]  %x = cast %h f32 )";
+  EXPECT_THAT(groups(widened + "%a = softmax %x [0]  %b = softmax %x [1]  return %a %b"),
+              ElementsAre("softmax copy", "softmax copy"));
+  EXPECT_THAT(groups(widened + "%y = dot %x %x  return %y"), ElementsAre("cast", "dot copy"));
+}
+
 TEST(Partition, EmbeddingsAreComputedInsideTheirNorm) {
   EXPECT_THAT(groups(R"(%i = input "i" i64[2,7]  %j = input "j" i64[1,7]  %t = constant f32[9,16] ?
     %a = gather %t %i 0  %b = gather %t %j 0  %s = add %a %b  %y = normalize %s [2] 0 false  return %y %s)"),

@@ -34,6 +34,11 @@ plan::Variant make_scatter(const KernelRequest& request) {
   const Dim update_count = scatter.operand(1).size(0);
   const int scratch = length(scatter.graph().inputs()) + 1;
   KernelSource source = scatter_source(request);
+  const int lanes =
+      !replaces && element_bytes(scatter.element()) <= 4 && always_divisible(scatter.size(1), 4)
+          ? 4
+          : 1;
+  source.constant("kLanes", lanes);
   plan::Variant variant{replaces ? "scatter" : "sorted scatter"};
   if (replaces) {
     const DataType number = update_count.max() < 1 << 30 ? DataType::int32 : DataType::int64;
@@ -47,7 +52,8 @@ plan::Variant make_scatter(const KernelRequest& request) {
               .length = update_count,
               .keys = codegen::buffer_of(scatter.operand(1)),
               .result = scratch,
-              .spare = scratch + 1},
+              .spare = scratch + 1,
+              .key_end = scatter.size(0)},
              variant);
     source.address_function("order", source.input(scratch, DataType::int64));
     source.line(
@@ -69,7 +75,7 @@ plan::Variant make_scatter(const KernelRequest& request) {
            2 * scatter.type().bytes());
   if (replaces) add_step("find_last_updates(problem)", update_count, update_count * kSectorBytes);
   const ir::Type& updates = scatter.operand(2).type();
-  add_step(replaces ? "replace_rows(problem)" : "combine_rows(problem)", updates.count(),
+  add_step(replaces ? "replace_rows(problem)" : "combine_rows(problem)", updates.count() / lanes,
            2 * updates.bytes() + update_count * kSectorBytes);
   return variant;
 }

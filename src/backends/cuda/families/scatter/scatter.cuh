@@ -28,6 +28,7 @@ concept ReplacingProblem = ScatterProblem<P> && requires(const P p) {
 template <class P>
 concept CombiningProblem = ScatterProblem<P> &&
     requires(const P p, ComputeType<typename P::Element> update) {
+  P::kLanes;                  // adjacent columns of a thread
   p.order();                  // the updates' positions, sorted by their rows
   p.combine(update, update);  // with the old value second
 };
@@ -80,22 +81,36 @@ TAUT_DEVICE void replace_rows(const P& p) {
     p.result()[row * p.width() + column] = p.updates()[element];
 }
 
-/// A thread takes one column of a place in the sorted updates.
+/// A thread takes a few columns of a place in the sorted updates.
 template <CombiningProblem P>
 TAUT_DEVICE void combine_rows(const P& p) {
   using Index = typename P::Index;
+  constexpr int kAtOnce = 8;  // updates whose loads are in flight together
   Index next = static_cast<Index>(blockIdx.x) * P::kThreads + threadIdx.x;
-  const Index column = take_digit(next, p.width());
-  const auto row_at = [&](Index place) { return p.targets()[p.order()[place]]; };
+  const Index column = take_digit<Index>(next, p.width() / P::kLanes) * P::kLanes;
   p.dependent_launch.wait();
   if (next >= p.update_count()) return;
-  const i64 row = row_at(next);
-  if (!is_row(p, row) || (next > 0 && row_at(next - 1) == row)) return;
-  auto* const element = p.result() + row * p.width() + column;
-  auto value = widen(*element);
-  for (; next < p.update_count() && row_at(next) == row; ++next)
-    value = p.combine(widen(p.updates()[p.order()[next] * p.width() + column]), value);
-  *element = narrow<typename P::Element>(value);
+  const i64 row = p.targets()[p.order()[next]];
+  if (!is_row(p, row) || (next > 0 && p.targets()[p.order()[next - 1]] == row)) return;
+  auto* const elements = p.result() + row * p.width() + column;
+  auto values = load<P::kLanes>(elements);
+  for (bool has_more = true; has_more; next += kAtOnce) {
+    const auto numbers = each<kAtOnce>(
+        [&](int i) { return p.order()[fn::min<i64>(i64{next} + i, p.update_count() - 1)]; });
+    const auto is_own = each<kAtOnce>([&](int i) {
+      return (p.targets()[numbers[i]] == row) & (i64{next} + i < p.update_count());
+    });
+    const auto updates = each<kAtOnce>([&](int i) {
+      return load<P::kLanes>(p.updates() + numbers[i] * p.width() + column, is_own[i]);
+    });
+#pragma unroll
+    for (int i = 0; i < kAtOnce * P::kLanes; ++i) {
+      auto& value = values[i % P::kLanes];
+      if (is_own[i / P::kLanes]) value = p.combine(updates[i / P::kLanes][i % P::kLanes], value);
+    }
+    has_more = is_own[kAtOnce - 1];
+  }
+  store<P::kLanes>(elements, values);
 }
 
 }  // namespace taut

@@ -16,6 +16,14 @@ const bool kRegistered = register_cases({
         return "a" %a "c" %c)",
      .precisions = {fp32},
      .families = {takes("scatter", kAllTargets)}},
+    // Its rows take two digits of a radix sort, and some updates miss them.
+    {.name = "many_scattered_sums",
+     .graph = R"(
+        size u 0 9001 20000
+        %x = input "x" f32[300,8]  %f = input "f" f32[u]  %v = input "v" f32[u,8]  %k = constant f32[] [400]
+        %s = multiply %f %k  %i = cast %s i64  %y = scatter %x %i %v add  return "y" %y)",
+     .precisions = {fp32},
+     .families = {takes("scatter", kAllTargets)}},
 });
 
 }  // namespace

@@ -35,7 +35,7 @@ TAUT_DEVICE u32 position_of(u64 entry) { return static_cast<u32>(entry); }
 
 /// Fails the run if a list is too long for its positions to fit in entries.
 TAUT_DEVICE void check_positions(const FaultReporter& fault, i64 length) {
-  fault.check(length, i64{1} << 32, true);
+  IndexCheck{fault}(length, i64{1} << 32, true);
 }
 
 /// It lives in shared memory. kThreads is a power of two.

@@ -17,7 +17,8 @@ const bool kRegistered = register_cases({
      .families = {takes("select", kAllTargets)}},
     {.name = "long_sort",
      .graph = R"(
-        %x = input "x" i64[2,70001]  %y = sort %x false  return "y" %y)",
+        %x = input "x" i64[2,70001]  %f = input "f" f32[2,9001]  %l = log %f  %r = round %l
+        %y = sort %x false  %z = sort %r true  return "y" %y "z" %z)",
      .precisions = {fp32},
      .families = {takes("select", kAllTargets)}},
     // Rounding makes ties and minus zeros, and the logarithm NaNs.

@@ -1,4 +1,4 @@
-// The host side of sort.cuh.
+// The host side of sort.cuh and radix_sort.cuh.
 #include "backends/cuda/families/select/sort.h"
 
 #include <cmath>
@@ -23,28 +23,8 @@ KernelCost sort_cost(const KernelRequest& request, const SortOperands& sort, int
           .operations = elements * comparisons * kInstructionsPerComparison};
 }
 
-bool is_sort(const KernelRequest& request) { return ir::is_any<ir::op::Sort>(request.anchor()); }
-
-OrDeclined<Candidates> sort_candidates(const KernelRequest& request) {
-  const ir::Value result = request.anchor();
-  const SortOperands sort{.type = result.operand().element(),
-                          .rows = result.size(0),
-                          .length = result.size(1),
-                          .descending = result.as<ir::op::Sort>()->descending,
-                          .keys = 0,
-                          .result = 1,
-                          .spare = 2};
-  const auto make = [request, sort] {
-    plan::Variant variant{"sort"};
-    add_sort(request, sort, variant);
-    return variant;
-  };
-  return Candidates{{make}};
-}
-
-}  // namespace
-
-void add_sort(const KernelRequest& request, const SortOperands& sort, plan::Variant& variant) {
+void add_merge_sort(const KernelRequest& request, const SortOperands& sort,
+                    plan::Variant& variant) {
   constexpr int kMergeThreads = 256;
   constexpr int64_t kWays = 32;
   const auto first_run = static_cast<int64_t>(
@@ -73,6 +53,76 @@ void add_sort(const KernelRequest& request, const SortOperands& sort, plan::Vari
         sort_cost(request, sort, runs[step], step > 0 ? kWays : 1)));
   }
   variant.scratch_bytes.push_back(runs.size() > 1 ? 8 * sort.rows * sort.length : 0);
+}
+
+void add_radix_sort(const KernelRequest& request, const SortOperands& sort,
+                    plan::Variant& variant) {
+  constexpr int kDigitValues = 256;
+  const int bits =
+      sort.key_end ? static_cast<int>(std::bit_width<std::uint64_t>(sort.key_end->max())) : 32;
+  const int digits = std::max((bits + 7) / 8, 1);
+  const Dim parts = max(min(ceil_div(sort.length, 1024), 256), 1);
+  for (int digit = 0; digit < digits; ++digit) {
+    const bool ends_in_result = (digits - digit) % 2 == 1;
+    KernelSource source(request, "backends/cuda/families/select/radix_sort.cuh");
+    source.constant("kShift", 8 * digit);
+    source.size_function("length", sort.length);
+    source.size_function("parts", parts);
+    source.size_function("part_length", ceil_div(sort.length, parts));
+    const std::string element = source.input(sort.keys, sort.type) + "[i]";
+    source.line("TAUT_DEVICE u64 key(i64 i) const {{ return {}; }}",
+                sort.key_end
+                    ? format("fn::min<u64>({}, {})", element, source.expression(*sort.key_end))
+                    : format("make_entry<{}>({}, 0) >> 32", sort.descending, element));
+    if (digit > 0) {
+      source.address_function(
+          "from", source.input(ends_in_result ? sort.spare : sort.result, DataType::int64));
+    }
+    source.address_function(
+        "to", source.output(ends_in_result ? sort.result : sort.spare, DataType::int64));
+    source.address_function("counts", source.output(sort.spare + 1, DataType::uint32));
+    const KernelStep launch{
+        .name = "taut_radix_sort", .blocks = sort.rows * parts, .threads = kDigitValues};
+    const auto elements = static_cast<double>(request.sampled(sort.rows * sort.length));
+    for (const char* call : {"count_digits(problem)", "place_by_digit(problem)"}) {
+      variant.steps.push_back(
+          estimated_step(request, source.compile(launch, call),
+                         {.memory_bytes = 16 * elements, .cache_bytes = 64 * elements}));
+    }
+  }
+  variant.scratch_bytes.push_back(digits > 1 ? 8 * sort.rows * sort.length : 0);
+  variant.scratch_bytes.push_back(4 * kDigitValues * sort.rows * parts);
+}
+
+bool is_sort(const KernelRequest& request) { return ir::is_any<ir::op::Sort>(request.anchor()); }
+
+OrDeclined<Candidates> sort_candidates(const KernelRequest& request) {
+  const ir::Value result = request.anchor();
+  const SortOperands sort{.type = result.operand().element(),
+                          .rows = result.size(0),
+                          .length = result.size(1),
+                          .descending = result.as<ir::op::Sort>()->descending,
+                          .keys = 0,
+                          .result = 1,
+                          .spare = 2};
+  const auto make = [request, sort] {
+    plan::Variant variant{"sort"};
+    add_sort(request, sort, variant);
+    return variant;
+  };
+  return Candidates{{make}};
+}
+
+}  // namespace
+
+void add_sort(const KernelRequest& request, const SortOperands& sort, plan::Variant& variant) {
+  constexpr int64_t kShortestForRadix = 8192;
+  if (request.sampled(sort.length) >= kShortestForRadix &&
+      (sort.key_end || element_bytes(sort.type) <= 4)) {
+    add_radix_sort(request, sort, variant);
+  } else {
+    add_merge_sort(request, sort, variant);
+  }
 }
 
 const Family kSort{.name = "select", .applies = is_sort, .candidates = sort_candidates};
