@@ -1,6 +1,7 @@
 """Models from other fields than those of deployed.py, which show whether its gains are general.
 
-Real architectures with seeded weights, as in zoo.py. A model that Taut is tuned for moves out.
+Real architectures with seeded weights, as in zoo.py. Only a model's first figure, from before
+anything was tuned for it, says how Taut does on a new one.
 """
 
 from collections.abc import Callable
@@ -24,8 +25,13 @@ def depth_anything(batch: int) -> Case:
 def optical_flow(batch: int) -> Case:
     from torchvision.models.optical_flow import raft_large
 
+    def last_flow(model: torch.nn.Module, *frames: torch.Tensor) -> torch.Tensor:
+        # Its coordinates are float32 whatever the weights are, so it needs autocast.
+        with torch.autocast(frames[0].device.type, enabled=frames[0].dtype == torch.float16):
+            return torch.as_tensor(model(*frames, num_flow_updates=4)[-1])
+
     frames = {name: torch.rand(batch, 3, 384, 512) * 2 - 1 for name in ("first", "second")}
-    return Call(raft_large(), lambda m, *x: m(*x, num_flow_updates=4)[-1]).eval(), frames
+    return Call(raft_large(), last_flow).eval(), frames
 
 
 def video_classifier(batch: int) -> Case:

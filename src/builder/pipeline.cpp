@@ -31,6 +31,7 @@ auto with(Function pass, const Arguments&... arguments) {
 void run_pass(const Pass& pass, ir::Graph& graph) {
   if (!pass.is_enabled) return;
   const auto start = std::chrono::steady_clock::now();
+  graph.renew_folding_allowance();
   for_each_graph(graph, pass.run);
   const std::chrono::duration<double, std::milli> elapsed =
       std::chrono::steady_clock::now() - start;
@@ -257,6 +258,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"move_batch_to_rows", move_batch_to_rows},
       {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
       {"align_contractions", align_contractions, target.has_tensor_cores()},
+      {"separate_pools", separate_pools},
       {"compute_constant_indices", compute_constant_indices},
       {"place_states", with(place_states, states)},
       {"assign_layouts", with(assign_layouts, layout)},

@@ -185,15 +185,27 @@ Dim multiplications_in(Value contraction) {
   return contraction.as<op::Attention>()->causal ? all_keys / 2 : all_keys;
 }
 
-loop::Convolution over_two_axes(loop::Convolution conv) {
-  if (conv.window.rank() == 2) return conv;
+loop::Convolution with_more_axes(loop::Convolution conv, int rank) {
   ir::Window& w = conv.window;
-  w = {{1, w.size[0]},
-       {1, w.strides[0]},
-       {1, w.dilations[0]},
-       {0, w.pad_before[0]},
-       {0, w.pad_after[0]}};
-  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) shape->insert(shape->begin() + 2, 1);
+  while (w.rank() < rank) {
+    w = {concatenated({1}, w.size), concatenated({1}, w.strides), concatenated({1}, w.dilations),
+         concatenated({0}, w.pad_before), concatenated({0}, w.pad_after)};
+    for (Dims* shape : {&conv.input_shape, &conv.result_shape})
+      shape->insert(shape->begin() + 2, 1);
+  }
+  return conv;
+}
+
+loop::Convolution with_fewer_axes(loop::Convolution conv) {
+  if (conv.window.rank() != 3) return conv;
+  const bool joins_batch = conv.window.over(0, 1).is_pointwise();
+  if (!joins_batch && !conv.window.over(1, 3).is_pointwise()) return conv;
+  conv.window = joins_batch ? conv.window.over(1, 3) : conv.window.over(0, 2);
+  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) {
+    const Dims& s = *shape;
+    *shape =
+        joins_batch ? Dims{s[0] * s[2], s[1], s[3], s[4]} : Dims{s[0], s[1], s[2], s[3] * s[4]};
+  }
   return conv;
 }
 

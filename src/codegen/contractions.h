@@ -15,8 +15,11 @@ std::optional<loop::PackedWeights> as_packed_weights(ir::Value contraction);
 /// Of a contraction. It is 0 for null.
 Dim multiplications_in(ir::Value contraction);
 
-/// Gives a convolution over one axis a height of 1.
-loop::Convolution over_two_axes(loop::Convolution conv);
+/// Puts axes of size 1 in front, until it is over at least `rank` axes.
+loop::Convolution with_more_axes(loop::Convolution conv, int rank);
+/// The same convolution over two axes, if its filter does not move along the first of three, or
+/// along the last two. Channels-last data lies just as before.
+loop::Convolution with_fewer_axes(loop::Convolution conv);
 
 /// How much of an epilogue a library takes.
 struct EpilogueAbility {

@@ -134,7 +134,12 @@ Dim Graph::fresh_size(SizeRange range) {
 bool Graph::pay_for_folding(int64_t count) {
   if (count > shared_->folding_allowance) return false;
   shared_->folding_allowance -= count + kFoldingCredit * count;  // what is folded earns nothing
+  shared_->unfolded_elements -= count;
   return true;
+}
+
+void Graph::renew_folding_allowance() {
+  shared_->folding_allowance = std::max(shared_->folding_allowance, 2 * shared_->unfolded_elements);
 }
 
 Values Node::all_results() {
@@ -157,6 +162,7 @@ Node& Graph::append(Op operation, Values operands) {
     node->results.push_back({std::move(type)});
   }
   shared_->folding_allowance += kFoldingCredit * stored_elements(operation);
+  shared_->unfolded_elements += stored_elements(operation);
   for (const Value operand : operands) retain(operand);
   if (std::holds_alternative<op::Input>(operation)) inputs_.push_back(node->result());
   if (!operands.empty()) node->origins = origins_;

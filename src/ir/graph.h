@@ -113,6 +113,8 @@ class Graph {
   /// Whether a constant of so many elements may be computed now. Each is paid for from what the
   /// graph's own constants have earned, so that no model can keep a build folding without end.
   bool pay_for_folding(int64_t count);
+  /// Before a pass: enough for it to convert every weight, whatever earlier ones have spent.
+  void renew_folding_allowance();
 
   const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
   const Values& inputs() const { return inputs_; }
@@ -151,6 +153,7 @@ class Graph {
   struct Shared {
     int64_t symbol_count = 0;
     int64_t folding_allowance = int64_t{1} << 26;  ///< In elements.
+    int64_t unfolded_elements = 0;                 ///< Of the constants that no folding made.
   };
   std::shared_ptr<Shared> shared_ = std::make_shared<Shared>();
 };

@@ -59,6 +59,11 @@ struct Window {
     return product(size) == 1 && strides == Shape(rank(), 1) && pad_before == none &&
            pad_after == none;
   }
+  /// The window over only some of its axes.
+  Window over(int begin, int end) const {
+    return {sublist(size, begin, end), sublist(strides, begin, end), sublist(dilations, begin, end),
+            sublist(pad_before, begin, end), sublist(pad_after, begin, end)};
+  }
   /// How much of the input one position of the filter spans.
   Dim span(int axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
   Dim result_size(int axis, Dim input) const {

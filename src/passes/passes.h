@@ -81,6 +81,8 @@ void find_visible_keys(Graph& graph);
 /// Pads K to a multiple of 8 elements, or of 16 for 8-bit types, as tensor cores need. It also
 /// merges small convolution groups, and applies space-to-depth to an input with very few channels.
 void align_contractions(Graph& graph);
+/// Splits a large pool whose windows overlap into one pool along each axis.
+void separate_pools(Graph& graph);
 /// Replaces a gather's constant indices by arithmetic on positions, or a matrix of relative
 /// positions by a vector. Any others are stored in 32 bits. No constants may be folded after it.
 void compute_constant_indices(Graph& graph);

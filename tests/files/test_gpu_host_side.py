@@ -65,12 +65,12 @@ def test_a_call_waits_if_a_kernel_could_report_a_fault(taut, element, body, prec
             "y = MatMul(x, matrix)",
             "cublasLtCreate failed: not supported",
         ),
-        ("libcudnn.so.9", "", "1,8,4,5,6", "y = Conv(x, filters)", "cuDNN"),
+        ("libcudnn.so.9", "", "1,4,4,5,6", "y = Conv<group=2>(x, filters)", "cuDNN"),
     ],
     ids=["cuBLASLt refuses", "cuDNN is unusable"],
 )
 def test_a_plan_built_without_a_gpu_has_a_fallback(taut, library, code, shape, body, reason):
-    weights = {"matrix": np.ones((37, 21), "f"), "filters": np.ones((8, 8, 2, 3, 3), "f")}
+    weights = {"matrix": np.ones((37, 21), "f"), "filters": np.ones((8, 2, 2, 3, 3), "f")}
     write(
         taut.folder / "m.onnx",
         parse(f"g (float[{shape}] x) => (float[] y) {{ {body} }}", **weights),

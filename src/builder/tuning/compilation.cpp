@@ -1,5 +1,9 @@
 #include "builder/tuning/compilation.h"
 
+#include <chrono>
+#include <map>
+
+#include "base/log.h"
 #include "base/parallel.h"
 #include "builder/tuning/plugins.h"
 #include "codegen/lower.h"
@@ -41,6 +45,46 @@ void make_first_candidate(ShapeSample& sample) {
   }
 }
 
+/// Keeps the two likeliest, the likeliest of each other family, and the references.
+void shorten_list(ShapeSample& sample) {
+  Candidates kept;
+  for (const Candidate& candidate : sample.candidates) {
+    if (kept.size() < 2 || candidate.is_reference || kept.back().family != candidate.family)
+      kept.push_back(candidate);
+  }
+  sample.candidates = std::move(kept);
+  sample.made.resize(sample.candidates.size());
+}
+
+/// A model with many distinct fusions would spend most of its build on those that take little of
+/// its run. So they get short lists.
+void shorten_minor_lists(std::vector<TuningTask>& tasks, const Target& target) {
+  constexpr int kMostCandidates = 600;
+  constexpr double kMinorShare = 0.2;  // of the sum of the floors
+  using Weighted = std::pair<double, ShapeSample*>;
+  std::vector<Bindings> sizes;
+  std::vector<std::vector<Weighted>> runs;
+  int count = 0;
+  for (TuningTask& task : tasks) {
+    for (ShapeSample& sample : task.samples) {
+      if (!sample.is_timed) continue;
+      count += length(sample.candidates);
+      const int run = find_or_add(sizes, sample.problem.sizes);
+      runs.resize(sizes.size());
+      runs[run].emplace_back(task.uses * target.estimate(sample.problem, {}).floor, &sample);
+    }
+  }
+  if (count <= kMostCandidates) return;
+  for (std::vector<Weighted>& run : runs) {
+    std::ranges::stable_sort(run, {}, &Weighted::first);
+    double left = 0;
+    for (const auto& entry : run) left += kMinorShare * entry.first;
+    for (const auto& [seconds, sample] : run) {
+      if ((left -= seconds) > 0) shorten_list(*sample);
+    }
+  }
+}
+
 /// A family whose candidates all failed to build, as a library's may, has declined after all.
 void note_unbuilt_families(ShapeSample& sample) {
   std::vector<std::string_view> settled;
@@ -58,7 +102,8 @@ void note_unbuilt_families(ShapeSample& sample) {
 }  // namespace
 
 void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, DeviceKind kind,
-                        int64_t workspace_limit, ProgressReporter& progress) {
+                        const BuilderConfig& config, ProgressReporter& progress) {
+  const int64_t workspace_limit = config.workspace_limit.value_or(kUnbounded);
   std::vector<ShapeSample*> samples;
   for (TuningTask& task : tasks) {
     for (ShapeSample& sample : task.samples) samples.push_back(&sample);
@@ -75,6 +120,7 @@ void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, De
   });
   std::erase_if(samples, [](const ShapeSample* sample) { return !sample->is_timed; });
   if (samples.empty()) return;
+  if (config.effort != Effort::thorough) shorten_minor_lists(tasks, target);
 
   std::vector<std::pair<ShapeSample*, int>> jobs;
   for (ShapeSample* sample : samples) {
@@ -83,11 +129,19 @@ void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, De
   // Neighbours often share a kernel, and would wait for each other's compilation of it.
   std::ranges::stable_sort(jobs, {}, &std::pair<ShapeSample*, int>::second);
   progress.begin("compiling", length(jobs));
+  std::vector<std::chrono::duration<double>> times(jobs.size());
   parallel_each(length(jobs), [&](int64_t i) {
     const auto [sample, candidate] = jobs[i];
+    const auto start = std::chrono::steady_clock::now();
     sample->made[candidate] = sample->candidates[candidate].make();
+    times[i] = std::chrono::steady_clock::now() - start;
     progress.advance();
   });
+  std::map<std::string_view, double> seconds;
+  for (int i = 0; const auto& [sample, candidate] : jobs)
+    seconds[sample->candidates[candidate].family] += times[i++].count();
+  for (const auto& [family, total] : seconds)
+    log(Severity::verbose, "the candidates of {} took {:.2f} s of all threads", family, total);
   for (ShapeSample* sample : samples) note_unbuilt_families(*sample);
 }
 

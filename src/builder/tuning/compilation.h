@@ -9,6 +9,6 @@ namespace taut::builder {
 /// A sample that is timed gets all its candidates made. Any other gets the first that can be, and
 /// the fallbacks that it needs.
 void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, DeviceKind kind,
-                        int64_t workspace_limit, ProgressReporter& progress);
+                        const BuilderConfig& config, ProgressReporter& progress);
 
 }  // namespace taut::builder

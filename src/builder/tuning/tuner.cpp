@@ -67,8 +67,10 @@ class Tuner {
   Tuning run() {
     log(Severity::verbose, "{} fusions: {} distinct, {} of them not in the timing cache",
         result_.routine_of_fusion.size(), result_.routines.size(), tasks_.size());
-    compile_candidates(tasks_, target_, kind_, config_.workspace_limit.value_or(kUnbounded),
-                       progress_);
+    std::vector<int> uses(result_.routines.size());
+    for (const int routine : result_.routine_of_fusion) ++uses[routine];
+    for (TuningTask& task : tasks_) task.uses = uses[task.routine];
+    compile_candidates(tasks_, target_, kind_, config_, progress_);
     progress_.begin("tuning", length(tasks_));
     for (TuningTask& task : tasks_) {
       with_place(

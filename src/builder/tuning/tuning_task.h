@@ -22,6 +22,7 @@ struct TuningTask {
   int routine;
   const ir::Node* node;
   std::string key;
+  int uses = 0;  ///< How many of the plan's steps it stands for.
   std::vector<ShapeSample> samples = {};
   /// For each profile: the positions of its samples, by growing work.
   std::vector<std::vector<int>> samples_of_profile = {};

@@ -29,7 +29,9 @@ Taps taps_around(Value point, const std::string& mode, const std::function<Tap(V
 
 auto zeros_outside(Dim size) {
   return [=](Value neighbour) {
-    const Value index = nearest_inside(neighbour, size);
+    // The indices are often stored, and 32 bits halve that.
+    const Value index = cast(nearest_inside(neighbour, size),
+                             size.max() < 1 << 30 ? DataType::int32 : DataType::int64);
     return Tap{index,
                cast(equal(cast(index, neighbour.element()), neighbour), neighbour.element())};
   };

@@ -1,7 +1,9 @@
 // Tensor cores need K in aligned runs of 8 elements, or of 16 for 8-bit types. Padding adds zero
 // weights, which must never multiply a real element outside the window or group: it might be NaN.
 #include "base/tensor.h"
+#include "ir/algorithms.h"
 #include "ir/views.h"
+#include "passes/layout/filters.h"
 #include "passes/layout/pixel_shuffle.h"
 #include "passes/patterns.h"
 #include "passes/simplify/simplify.h"
@@ -131,6 +133,17 @@ Value padded(Value x, int axis, Dim amount) {
   return pad(x, Dims(x.rank(), 0), after, scalar(x, 0));
 }
 
+/// With more channels, which are meant for weights of zero. Where the convolution before can repeat
+/// its last filter, nothing is copied, and its stores are aligned too.
+Value with_spare_channels(Value image, Dim extra) {
+  const Dim channels = image.size(1);
+  if (channels == 1 || !has_own_filters(image)) return padded(image, 1, extra);
+  return with_other_filters(image, [&](Value x, int axis) {
+    const Value filters = iota(x.graph(), channels + extra, 0, 1);
+    return gather(x, axis, {minimum(filters, ir::number(x.graph(), channels - 1))});
+  });
+}
+
 Value pad_k(Value value) {
   constexpr int64_t kLeastWork = 1 << 22;
   const auto* conv = value.as<op::Conv>();
@@ -142,8 +155,9 @@ Value pad_k(Value value) {
   const int axis = conv != nullptr ? 1 : left.rank() - 1;
   const Dim extra = -left.size(axis) % channel_multiple(left);
   if (extra == 0 || (value.type().count() * left.size(axis)).max() < kLeastWork) return {};
-  return rebuild(value, {padded(left, axis, extra),
-                         padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
+  return rebuild(value,
+                 {conv != nullptr ? with_spare_channels(left, extra) : padded(left, axis, extra),
+                  padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
 }
 
 /// Whether it is a dense convolution's result, after a bias and an activation. There a NaN that
@@ -190,6 +204,22 @@ Value merge_groups(Value value) {
                            {value.operand(0), reshape(concat(rows, 1), shape)});
 }
 
+/// A group of one channel with several filters becomes a depthwise convolution of copies of it.
+Value repeat_channels(Value value) {
+  constexpr int64_t kMostCopies = 16;
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || conv->groups == 1 || value.operand(1).size(1) != 1 || is_depthwise(value))
+    return {};
+  const auto copies = (value.size(1) / conv->groups).constant();
+  if (!copies || *copies == 0 || *copies > kMostCopies) return {};
+  const Value x = value.operand(0);
+  const Value repeated = broadcast_to(reshape(x, with_axis_as(x.shape(), 1, {conv->groups, 1})),
+                                      with_axis_as(x.shape(), 1, {conv->groups, *copies}));
+  return value.graph().add(
+      op::Conv{conv->window, conv->groups * *copies},
+      {reshape(repeated, with_axis_as(x.shape(), 1, {value.size(1)})), value.operand(1)});
+}
+
 /// Pads the channels of each group that could not be merged with zeros.
 Value pad_groups(Value value) {
   const auto* conv = value.as<op::Conv>();
@@ -210,8 +240,8 @@ Value pad_groups(Value value) {
 }  // namespace
 
 void align_contractions(Graph& graph) {
-  for (const auto rule :
-       {order_filters_for_shuffle, space_to_depth, pad_k, merge_groups, pad_groups})
+  for (const auto rule : {order_filters_for_shuffle, space_to_depth, pad_k, merge_groups,
+                          repeat_channels, pad_groups})
     rewrite_and_simplify(graph, rule);
 }
 

@@ -51,6 +51,35 @@ TEST(AlignContractions, PutsAShuffledPixelsFiltersSideBySide) {
             "conv add sigmoid multiply");
 }
 
+TEST(AlignContractions, LetsAConvolutionComputeTheSpareChannelsOfTheNext) {
+  const std::string pair = R"(%x = input "x" f16[1,8,32,32]  %w = constant f16[45,8,1,1] ?
+    %b = constant f32[1,45,1,1] ?  %v = constant f16[96,45,1,1] ?
+    %c = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %s = add %c %b  %h = cast %s f16
+    %y = conv %h %v [1,1] [1,1] [1,1] [0,0] [0,0] 1  return %y)";
+  const auto graph = rewritten(align_contractions, pair);
+  EXPECT_EQ(operations(*graph), "conv add cast conv");
+  EXPECT_EQ(graph->outputs()[0].value.operand().size(1), 48);
+  EXPECT_EQ(operations(*rewritten(align_contractions, pair + " %s")), "conv add cast pad conv");
+}
+
+TEST(AlignContractions, MakesAChannelMultiplierDepthwise) {
+  const auto graph = rewritten(align_contractions, R"(%x = input "x" f32[2,4,5,5]
+    %w = constant f32[12,1,3,3] ?  %y = conv %x %w [3,3] [2,1] [1,1] [1,1] [1,1] 4  return %y)");
+  EXPECT_EQ(graph->outputs()[0].value.as<op::Conv>()->groups, 12);
+}
+
+TEST(SeparatePools, SplitsOnlyLargeWindowsThatOverlap) {
+  const auto pooled = [](const char* window) {
+    return operations(*rewritten(
+        separate_pools,
+        format(R"(%x = input "x" f32[2,64,32,32]  %y = window_reduce %x max {}  return %y)",
+               window)));
+  };
+  EXPECT_EQ(pooled("[13,11] [1,1] [1,1] [6,4] [6,6]"), "window_reduce window_reduce");
+  EXPECT_EQ(pooled("[3,3] [1,1] [1,1] [1,1] [1,1]"), "window_reduce");
+  EXPECT_EQ(pooled("[16,16] [16,16] [1,1] [0,0] [0,0]"), "window_reduce");
+}
+
 TEST(MoveExcitationToWeights, LeavesAScaleThatWouldOverflowThem) {
   EXPECT_EQ(operations(*rewritten(move_excitation_to_weights, R"(
     %x = input "x" f32[2,8,6,6]  %s = input "s" f32[2,8,1,1]  %w = constant f32[4,8,1,1] ?

@@ -4,21 +4,26 @@
 
 namespace taut::cuda {
 
-/// Writes the members of the concept HasWindow, for a convolution over two axes.
-inline void write_window(KernelSource& source, const loop::Convolution& conv) {
-  const ir::Window& window = conv.window;
-  source.constant("kFilterHeight", window.size[0]);
-  source.constant("kFilterWidth", window.size[1]);
-  source.constant("kStrideY", window.strides[0]);
-  source.constant("kStrideX", window.strides[1]);
-  source.constant("kDilationY", window.dilations[0]);
-  source.constant("kDilationX", window.dilations[1]);
-  source.size_function("height", conv.input_shape[2]);
-  source.size_function("width", conv.input_shape[3]);
-  source.size_function("result_height", conv.result_shape[2]);
-  source.size_function("result_width", conv.result_shape[3]);
-  source.size_function("pad_top", window.pad_before[0]);
-  source.size_function("pad_left", window.pad_before[1]);
+/// Writes the members of the concept HasWindow, for a convolution over one to three axes.
+inline void write_window(KernelSource& source, loop::Convolution conv) {
+  struct Names {
+    const char *filter, *stride, *dilation, *size, *result_size, *padding;
+  };
+  source.constant("kHasDepth", conv.window.rank() == 3);
+  conv = codegen::with_more_axes(conv, 3);
+  for (int axis = 0;
+       const Names& names :
+       {Names{"kFilterDepth", "kStrideZ", "kDilationZ", "depth", "result_depth", "pad_front"},
+        Names{"kFilterHeight", "kStrideY", "kDilationY", "height", "result_height", "pad_top"},
+        Names{"kFilterWidth", "kStrideX", "kDilationX", "width", "result_width", "pad_left"}}) {
+    source.constant(names.filter, conv.window.size[axis]);
+    source.constant(names.stride, conv.window.strides[axis]);
+    source.constant(names.dilation, conv.window.dilations[axis]);
+    source.size_function(names.size, conv.input_shape[2 + axis]);
+    source.size_function(names.result_size, conv.result_shape[2 + axis]);
+    source.size_function(names.padding, conv.window.pad_before[axis]);
+    ++axis;
+  }
 }
 
 }  // namespace taut::cuda

@@ -1,7 +1,7 @@
 // The scalar functions of ir/function.h, under the same names.
 //
 // With TAUT_FAST_ACTIVATIONS, which 16-bit plans define, the activations use the hardware's
-// approximate exponential and reciprocal. They stay within about 1e-6 of the exact values.
+// approximate exponential, reciprocal and sine. They stay within about 1e-6 of the exact values.
 #pragma once
 
 #include "backends/cuda/device/prelude.cuh"
@@ -82,8 +82,6 @@ template <class T> TAUT_DEVICE T sqrt(T x) { return ::sqrt(x); }
 template <class T> TAUT_DEVICE T rsqrt(T x) { return ::rsqrt(x); }
 template <class T> TAUT_DEVICE T exp(T x) { return ::exp(x); }
 template <class T> TAUT_DEVICE T log(T x) { return ::log(x); }
-template <class T> TAUT_DEVICE T sin(T x) { return ::sin(x); }
-template <class T> TAUT_DEVICE T cos(T x) { return ::cos(x); }
 template <class T> TAUT_DEVICE T tanh(T x) { return ::tanh(x); }
 template <class T> TAUT_DEVICE T erf(T x) { return ::erf(x); }
 template <class T> TAUT_DEVICE T asin(T x) { return ::asin(x); }
@@ -117,6 +115,35 @@ TAUT_DEVICE float min(float a, float b) {
 TAUT_DEVICE float max(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
+}
+
+/// Less the nearest multiple of two pi, which is taken in three parts (Cody and Waite). The error
+/// stays under 1e-6 up to 2^26, and beyond that far below the distance between two floats.
+TAUT_DEVICE float reduce_angle(float x) {
+  const float turns = rintf(x * 0x1.45f306p-3F);
+  return fmaf(turns, 0x1.ee59dap-48F, fmaf(turns, 0x1.777a5cp-23F, fmaf(turns, -0x1.921fb6p2F, x)));
+}
+
+// The library's have a long branch for huge angles, which makes an epilogue slow, and slow to
+// build.
+template <class T>
+TAUT_DEVICE T sin(T x) {
+  if constexpr (kFast<T>) {
+    const float angle = reduce_angle(x);
+    // The hardware's error is absolute, so it would swamp a small result.
+    return fabsf(angle) < 0x1p-4F ? angle * fmaf(angle * angle, -1.0F / 6, 1) : __sinf(angle);
+  } else {
+    return ::sin(x);
+  }
+}
+
+template <class T>
+TAUT_DEVICE T cos(T x) {
+  if constexpr (kFast<T>) {
+    return __cosf(reduce_angle(x));
+  } else {
+    return ::cos(x);
+  }
 }
 
 template <class T>

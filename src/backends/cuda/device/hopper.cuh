@@ -100,10 +100,12 @@ TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank,
       : "memory");
 }
 
-TAUT_DEVICE void barrier_wait_for_peers(u32 barrier) {
+TAUT_DEVICE void barrier_wait_for_peers(u32 barrier, u32 parity = 0) {
   asm volatile(
-      "{ .reg .pred p; again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], 0; "
-      "@!p bra again; }" ::"r"(barrier)
+      "{ .reg .pred p; again: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%0], "
+      "%1; "
+      "@!p bra again; }" ::"r"(barrier),
+      "r"(parity)
       : "memory");
 }
 
@@ -187,6 +189,16 @@ TAUT_DEVICE void tma_load_im2col(u32 to, u32 barrier, const TensorMap& map, int 
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
       "[%2, {%3, %4, %5, %6}], [%1], {%7, %8};" ::"r"(to),
       "r"(barrier), "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(image), "h"(dx), "h"(dy)
+      : "memory");
+}
+
+TAUT_DEVICE void tma_load_im2col(u32 to, u32 barrier, const TensorMap& map, int channel, int x,
+                                 int y, int z, int image, u16 dx, u16 dy, u16 dz) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%0], "
+      "[%2, {%3, %4, %5, %6, %7}], [%1], {%8, %9, %10};" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(channel), "r"(x), "r"(y), "r"(z), "r"(image), "h"(dx), "h"(dy),
+      "h"(dz)
       : "memory");
 }
 

@@ -184,7 +184,8 @@ struct IndexCheck {
   }
 
   /// The same in half the instructions.
-  TAUT_DEVICE i32 operator()(i32 index, i32 size, bool matters) {
+  template <class Index>
+  requires kSame<Index, i32> TAUT_DEVICE i32 operator()(i32 index, Index size, bool matters) {
     const i32 position = index < 0 ? index + size : index;
     const bool is_inside = static_cast<u32>(position) < static_cast<u32>(size);
     has_failed |= matters && !is_inside;

@@ -16,15 +16,16 @@ concept KernelProblem = requires(const P p) {
   p.dependent_launch;
 };
 
-/// The geometry of a convolution over two axes, from `write_window`.
+/// The geometry of a convolution over up to three axes, from `write_window`.
 template <class P>
 concept HasWindow = requires(const P p) {
-  P::kFilterHeight, P::kFilterWidth;
-  P::kStrideY, P::kStrideX;
-  P::kDilationY, P::kDilationX;
-  p.height(), p.width();
-  p.result_height(), p.result_width();
-  p.pad_top(), p.pad_left();
+  P::kHasDepth;  // if not, its sizes along z are 1
+  P::kFilterDepth, P::kFilterHeight, P::kFilterWidth;
+  P::kStrideZ, P::kStrideY, P::kStrideX;
+  P::kDilationZ, P::kDilationY, P::kDilationX;
+  p.depth(), p.height(), p.width();
+  p.result_depth(), p.result_height(), p.result_width();
+  p.pad_front(), p.pad_top(), p.pad_left();
 };
 
 }  // namespace taut

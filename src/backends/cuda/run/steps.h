@@ -14,8 +14,8 @@ struct TensorMapSpec {
   Dims sizes = {}, strides = {};
   int box_rows = 0, box_bytes = 128;
   std::vector<int> outer_box = {};  ///< Its sizes from the third axis on, where they are not 1.
-  /// For an image, along x and y: where a window may start, from its first and its last pixel, and
-  /// how far the window moves.
+  /// For an image, along x, y and perhaps z: where a window may start, from its first and its last
+  /// pixel, and how far the window moves.
   std::vector<int> lower_corner = {}, upper_corner = {}, steps = {};
 
   TAUT_FIELDS(buffer, type, offset, sizes, strides, box_rows, box_bytes, outer_box, lower_corner,

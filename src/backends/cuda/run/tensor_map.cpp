@@ -40,22 +40,22 @@ CUtensorMap BoundTensorMap::encode(const std::vector<void*>& buffers) const {
   const cuuint32_t columns = spec_->box_bytes / element_bytes(spec_->type);
   const auto swizzle =
       spec_->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+  std::array<cuuint32_t, 5> steps{1, 1, 1, 1, 1};
   CUresult result = CUDA_SUCCESS;
   if (spec_->steps.empty()) {
     std::array<cuuint32_t, 5> box{columns, rows, 1, 1, 1};
     std::ranges::copy(spec_->outer_box, box.begin() + 2);
-    const std::array<cuuint32_t, 5> steps{1, 1, 1, 1, 1};
     result =
         TAUT_CU_TRY(cuTensorMapEncodeTiled, &map, type, length(sizes_), address, sizes_.data(),
                     strides_.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
                     swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
-    const std::array<cuuint32_t, 4> steps{1, static_cast<cuuint32_t>(spec_->steps[0]),
-                                          static_cast<cuuint32_t>(spec_->steps[1]), 1};
-    result = TAUT_CU_TRY(cuTensorMapEncodeIm2col, &map, type, 4, address, sizes_.data(),
-                         strides_.data(), spec_->lower_corner.data(), spec_->upper_corner.data(),
-                         columns, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    std::ranges::copy(spec_->steps, steps.begin() + 1);
+    result =
+        TAUT_CU_TRY(cuTensorMapEncodeIm2col, &map, type, length(sizes_), address, sizes_.data(),
+                    strides_.data(), spec_->lower_corner.data(), spec_->upper_corner.data(),
+                    columns, rows, steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                    CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   if (result == CUDA_ERROR_INVALID_VALUE)
     fail(ErrorCode::unsupported, "TMA cannot read sizes {} with strides {}", sizes_, strides_);

@@ -16,8 +16,7 @@ constexpr int64_t kWidestSpan = 64;  // a thread holds a row of the input in reg
 /// A convolution over three axes, as one over two in each plane of the result.
 struct Planes {
   loop::Convolution conv;
-  Dim depth = 1, result_depth = 1;
-  ir::Window across{{1}, {1}, {1}, {0}, {0}};  ///< Along the first axis.
+  Dim result_depth = 1;
 
   /// Along an axis of `conv`: how far apart two results are that read mostly the same pixels.
   int64_t pitch(int axis) const {
@@ -33,16 +32,10 @@ struct Planes {
   }
 };
 
-ir::Window part_of_window(const ir::Window& w, int begin, int end) {
-  return {sublist(w.size, begin, end), sublist(w.strides, begin, end),
-          sublist(w.dilations, begin, end), sublist(w.pad_before, begin, end),
-          sublist(w.pad_after, begin, end)};
-}
-
 Planes as_planes(const loop::Convolution& conv) {
-  if (conv.window.rank() < 3) return {codegen::over_two_axes(conv)};
-  Planes planes{conv, conv.input_shape[2], conv.result_shape[2], part_of_window(conv.window, 0, 1)};
-  planes.conv.window = part_of_window(conv.window, 1, 3);
+  if (conv.window.rank() < 3) return {codegen::with_more_axes(conv, 2)};
+  Planes planes{conv, conv.result_shape[2]};
+  planes.conv.window = conv.window.over(1, 3);
   for (Dims* shape : {&planes.conv.input_shape, &planes.conv.result_shape})
     shape->erase(shape->begin() + 2);
   return planes;
@@ -94,13 +87,7 @@ plan::Variant make_depthwise(const KernelRequest& request, const Planes& planes,
   source.constant("kPitchY", planes.pitch(0));
   source.constant("kPitchX", planes.pitch(1));
   source.constant("kUnrolledRows", planes.is_unrolled() ? conv.window.size[0] : 1);
-  write_window(source, conv);
-  source.constant("kFilterDepth", planes.across.size[0]);
-  source.constant("kStrideZ", planes.across.strides[0]);
-  source.constant("kDilationZ", planes.across.dilations[0]);
-  source.size_function("depth", planes.depth);
-  source.size_function("result_depth", planes.result_depth);
-  source.size_function("pad_front", planes.across.pad_before[0]);
+  write_window(source, *codegen::as_convolution(request.contraction()));
   source.size_function("patches_y", planes.patches(0, patch.height));
   source.size_function("patches_x", planes.patches(1, patch.width));
   source.size_function("images", conv.input_shape[0]);

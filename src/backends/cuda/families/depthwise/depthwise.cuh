@@ -18,8 +18,6 @@ concept DepthwiseProblem = KernelProblem<P> && HasWindow<P> &&
   // How far apart a patch's pixels are. At a dilation's distance they share their inputs.
   P::kPitchY, P::kPitchX;
   P::kUnrolledRows;  // of the filter, whose height they divide
-  P::kFilterDepth, P::kStrideZ, P::kDilationZ;
-  p.depth(), p.result_depth(), p.pad_front();
   p.images(), p.channels(), p.patches_y(), p.patches_x();
   p.input(), p.weights();
   // The epilogue for kLanes channels of a pixel: (image, z, y, x, channel / kLanes, ...).

@@ -9,28 +9,6 @@ namespace taut::cuda {
 namespace {
 
 /// A convolution over one or two axes gets leading axes of size 1.
-loop::Convolution over_three_axes(loop::Convolution conv) {
-  ir::Window& w = conv.window;
-  while (w.rank() < 3) {
-    w = {concatenated({Dim(1)}, w.size), concatenated({int64_t{1}}, w.strides),
-         concatenated({int64_t{1}}, w.dilations), concatenated({Dim(0)}, w.pad_before),
-         concatenated({Dim(0)}, w.pad_after)};
-    for (Dims* shape : {&conv.input_shape, &conv.result_shape})
-      shape->insert(shape->begin() + 2, 1);
-  }
-  return conv;
-}
-
-/// One plane of a convolution over three axes.
-loop::Convolution without_depth(loop::Convolution conv) {
-  const auto rest = [](const auto& list) { return sublist(list, 1, 3); };
-  const ir::Window& w = conv.window;
-  conv.window = {rest(w.size), rest(w.strides), rest(w.dilations), rest(w.pad_before),
-                 rest(w.pad_after)};
-  for (Dims* shape : {&conv.input_shape, &conv.result_shape}) shape->erase(shape->begin() + 2);
-  return conv;
-}
-
 Dim patch_count(const loop::Convolution& conv, const direct_conv::Config& c) {
   const Dims& shape = conv.result_shape;
   return shape[0] * shape[2] * ceil_div(shape[3], c.patch_height()) *
@@ -115,12 +93,8 @@ plan::Variant make_direct_conv(const KernelRequest& request, const loop::Convolu
   source.constant("kChannels", conv.channels());
   source.constant("kConstantW", source.is_weight(conv.weights));
   source.constant("kFilterGroup", lanes > 2 ? 4 * lanes : 1);
-  source.constant("kFilterDepth", conv.window.size[0]);
-  source.constant("kDilationZ", conv.window.dilations[0]);
   source.size_function("batch", conv.result_shape[0]);
-  source.size_function("result_depth", conv.result_shape[2]);
-  source.size_function("pad_front", conv.window.pad_before[0]);
-  write_window(source, without_depth(conv));
+  write_window(source, conv);
   write_epilogue(source, request, conv, lanes);
 
   const KernelStep launch{
@@ -168,7 +142,7 @@ OrDeclined<Candidates> direct_conv_candidates(const KernelRequest& request) {
   constexpr int64_t kLargestHalo = 256;  // in pixels, and the most that TMA takes along one axis
   const loop::Convolution given = *codegen::as_convolution(request.contraction());
   if (const auto declined = why_no_direct_conv(request, given)) return *declined;
-  const loop::Convolution conv = over_three_axes(given);
+  const loop::Convolution conv = codegen::with_more_axes(given, 3);
   direct_conv::Config geometry{.patch_width = conv.result_shape[3] == 1 ? 64 : 8};
   const int64_t width = geometry.patch_width + conv.window.span(2).offset() - 1;
   const int64_t height = geometry.patch_height() + conv.window.span(1).offset() - 1;

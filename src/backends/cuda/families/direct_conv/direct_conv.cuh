@@ -19,7 +19,6 @@ concept DirectConvProblem = KernelProblem<P> && HasWindow<P> &&
   typename P::Element;
   typename P::Accumulator;
   P::kConfig, P::kN, P::kChannels, p.batch();
-  P::kFilterDepth, P::kDilationZ, p.result_depth(), p.pad_front();
   P::kConstantW;  // whether the weights may be read before the previous kernel has ended
   // TMA permutes each group of so many filters, so that a thread's accumulators are kLanes adjacent
   // ones. It is 1 where kLanes is at most 2, as they are anyway.

@@ -34,9 +34,28 @@ plan::Variant make_tiled_variant(const KernelRequest& request, const loop::Nest&
                           {.lanes = lanes, .threads = std::clamp(threads, 128, 256)})}};
 }
 
+/// Where rows have an odd length, vectors that run across their ends keep the stores wide.
+std::optional<loop::Nest> with_joined_rows(const KernelRequest& request, loop::Nest nest) {
+  constexpr int64_t kFewestPoints = 1 << 20;
+  const int lanes = choose_lanes(nest);
+  if (lanes > 2 || request.sampled(nest.count(false)) < kFewestPoints) return std::nullopt;
+  while (length(nest.axes) > 1 && choose_lanes(nest) < 4) merge_axes(nest, length(nest.axes) - 1);
+  const auto is_scattered = [&](const loop::Instruction& store) {
+    return store.kind == loop::Kind::store &&
+           linear_coefficient(store.position, nest.variable(length(nest.axes) - 1)) != Dim(1);
+  };
+  if (choose_lanes(nest) == lanes || std::ranges::any_of(nest.code, is_scattered))
+    return std::nullopt;
+  return nest;
+}
+
 OrDeclined<Candidates> elementwise_candidates(const KernelRequest& request) {
   const loop::Nest nest = codegen::lower(request.fusion());
   Candidates candidates = loop_candidates(request, nest, elementwise_configs(request, nest));
+  if (const auto joined = with_joined_rows(request, nest)) {
+    candidates = concatenated(
+        loop_candidates(request, *joined, elementwise_configs(request, *joined)), candidates);
+  }
   if (const auto tile = find_tile(request, nest)) {
     candidates.insert(tile->is_likely_best ? candidates.begin() : candidates.end(),
                       Candidate{[=] { return make_tiled_variant(request, nest, *tile); }});

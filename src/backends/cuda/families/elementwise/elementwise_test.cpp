@@ -83,6 +83,12 @@ const bool kRegistered = register_cases({
         %e = exp %x  %a = concat %e %y 1  %b = concat %a %z %a 2  %p = pad %b %fill [1,0,-2] [0,2,3]  %c = concat %y %y 2
         return "p" %p "c" %c)",
      .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "many_rows_of_odd_length",
+     .graph = R"(
+        %x = input "x" f32[8200,3]  %z = input "z" f32[8200,126]  %c = concat %x %z 1  %y = abs %c
+        return "y" %y)",
+     .precisions = {fp32},
+     .families = {takes("elementwise", kGpus)}},
     {.name = "gathers",
      .graph = R"(
         size n 0 4 7

@@ -19,6 +19,17 @@ const bool kRegistered = register_cases({
                   takes("gemm/mma", kGpus, {fp16, bf16}),
                   takes("vendor/cudnn", kGpus, {tf32, fp16, bf16}),
                   takes("gemm/simt", kGpus, {fp32}), takes("gemm", kCpu)}},
+    // Over three axes; with a merged filter row; then over the first axis alone, and the others.
+    {.name = "strided_volumes",
+     .graph = R"(
+        size n 1 2 3
+        %x = input "x" f32[n,16,7,6,9]  %w = constant f32[24,16,3,2,3] ?  %v = constant f32[8,16,2,3,3] ?
+        %t = constant f32[16,16,3,1,1] ?  %s = constant f32[8,16,1,3,3] ?
+        %a = conv %x %w [3,2,3] [2,1,2] [1,2,1] [1,0,1] [2,1,1] 1  %b = conv %x %v [2,3,3] [1,2,2] [3,1,1] [1,1,0] [0,1,0] 1
+        %c = conv %x %t [3,1,1] [2,1,1] [1,1,1] [1,0,0] [1,0,0] 1  %d = conv %x %s [1,3,3] [1,2,2] [1,1,1] [0,1,1] [0,1,1] 1
+        return "a" %a "b" %b "c" %c "d" %d)",
+     .precisions = {tf32, fp16},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {fp16})}},
     {.name = "image_stem",
      .graph = R"(
         %x = input "x" f32[2,3,29,34]  %w = constant f32[16,3,7,7] ?  %b = constant f32[1,16,1,1] ?  %p = constant f32[24,3,4,4] ?

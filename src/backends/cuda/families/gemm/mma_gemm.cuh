@@ -30,16 +30,13 @@ struct RowOfA {
   using Index = typename P::Index;
 
   const typename P::Element* first;
-  int x, y;
+  Pixel corner;
 
   TAUT_DEVICE static RowOfA at(const P& p, Index matrix, Index row) {
     if constexpr (P::kIsImage) {
-      const Index line = quotient(row, p.result_width());
-      const Index image = quotient(line, p.result_height());
-      const int x = (row - line * p.result_width()) * P::kStrideX - p.pad_left();
-      const int y = (line - image * p.result_height()) * P::kStrideY - p.pad_top();
-      const Index pixel = (image * p.height() + y) * p.width() + x;
-      return {p.input() + (pixel * P::kGroups + matrix) * P::kChannels, x, y};
+      const auto at = corner_of_window(p, row);
+      const Index pixel = ((at.image * p.depth() + at.z) * p.height() + at.y) * p.width() + at.x;
+      return {p.input() + (pixel * P::kGroups + matrix) * P::kChannels, at};
     } else {
       return {p.a(matrix, row)};
     }
@@ -47,11 +44,12 @@ struct RowOfA {
 
   TAUT_DEVICE uint4 load(const P& p, u32 k, bool wanted) const {
     if constexpr (P::kIsImage) {
-      const int dx = k / P::kChannels % P::kFilterWidth * P::kDilationX;
-      const int dy = k / P::kChannels / P::kFilterWidth * P::kDilationY;
-      const bool inside =
-          static_cast<u32>(x + dx) < p.width() && static_cast<u32>(y + dy) < p.height();
-      const Index offset = (dy * p.width() + dx) * (P::kGroups * P::kChannels) + k % P::kChannels;
+      const Pixel tap = distance_of_tap<P>(k / P::kChannels);
+      const bool inside = static_cast<u32>(corner.x + tap.x) < p.width() &&
+                          static_cast<u32>(corner.y + tap.y) < p.height() &&
+                          (!P::kHasDepth || static_cast<u32>(corner.z + tap.z) < p.depth());
+      const Index pixels = (tap.z * p.height() + tap.y) * p.width() + tap.x;
+      const Index offset = pixels * (P::kGroups * P::kChannels) + k % P::kChannels;
       return load_piece<uint4>(first + offset, wanted && inside);
     } else {
       return load_piece<uint4>(first + k, wanted);

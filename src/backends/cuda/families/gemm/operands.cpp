@@ -184,9 +184,9 @@ OrDeclined<GemmOperands> as_gemm(ir::Value contraction) {
   if (const auto declined = why_no_gemm_type(contraction)) return *declined;
   if (const auto matmul = codegen::as_matmul(contraction)) return from_matmul(contraction, *matmul);
   const loop::Convolution conv = *codegen::as_convolution(contraction);
-  if (conv.window.rank() > 2)
-    return decline("the convolution is over {} axes, and it takes at most 2", conv.window.rank());
-  return from_convolution(contraction, codegen::over_two_axes(conv));
+  if (conv.window.rank() > 3)
+    return decline("the convolution is over {} axes, and it takes at most 3", conv.window.rank());
+  return from_convolution(contraction, codegen::with_more_axes(codegen::with_fewer_axes(conv), 2));
 }
 
 }  // namespace taut::cuda

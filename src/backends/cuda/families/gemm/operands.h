@@ -41,7 +41,7 @@ struct GemmOperands {
   int64_t n = 0;
   int64_t taps = 1, channels = 0;  ///< K is their product.
   Matrices a, w;
-  std::optional<loop::Convolution> image = {};  ///< Over two axes. It stands for `a`.
+  std::optional<loop::Convolution> image = {};  ///< Over two or three axes. It stands for `a`.
 
   /// The length of a block of K in wgmma_gemm.cuh. Up to 64 channels of 8 bits would leave half of
   /// a 128-byte block empty.

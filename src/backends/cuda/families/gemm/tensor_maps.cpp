@@ -10,11 +10,14 @@ std::pair<Dim, Dim> corners(const ir::Window& window, int axis) {
 
 std::optional<Declined> why_no_im2col(const loop::Convolution& conv, int axis) {
   constexpr int64_t kLongestStride = 8;
-  constexpr int64_t kLongestSpan = 256;
   const ir::Window& window = conv.window;
-  const auto fits_byte = [](Dim x) { return x.is_constant() && x.min() >= -128 && x.max() < 128; };
+  // The axes share 16 bits.
+  const int64_t span = window.rank() == 2 ? 256 : 32;
+  const auto fits = [&](Dim x) {
+    return x.is_constant() && x.min() >= -span / 2 && x.max() < span / 2;
+  };
   const auto [lower, upper] = corners(window, axis);
-  if (!fits_byte(lower) || !fits_byte(upper) || window.span(axis).max() > kLongestSpan) {
+  if (!fits(lower) || !fits(upper) || window.span(axis).max() > span) {
     return decline("a window of {} with padding {} and {} is beyond TMA's im2col mode",
                    window.span(axis), window.pad_before[axis], window.pad_after[axis]);
   }
@@ -31,20 +34,21 @@ std::optional<Declined> why_no_im2col(const loop::Convolution& conv, int axis) {
 /// one tap of overlapping pixels, it fills blocks of K that few channels would leave mostly empty.
 void merge_filter_row(GemmOperands& operands) {
   ir::Window& window = operands.image->window;
-  if (window.pad_before[1] != 0 || window.pad_after[1] != 0 || window.dilations[1] != 1 ||
-      operands.groups > 1 || operands.channels * element_bytes(operands.type) % 128 == 0)
+  if (window.pad_before.back() != 0 || window.pad_after.back() != 0 ||
+      window.dilations.back() != 1 || operands.groups > 1 ||
+      operands.channels * element_bytes(operands.type) % 128 == 0)
     return;
-  operands.channels *= window.size[1].offset();
-  operands.taps /= window.size[1].offset();
-  window.pad_after[1] = 1 - window.size[1];
-  window.size[1] = 1;
+  operands.channels *= window.size.back().offset();
+  operands.taps /= window.size.back().offset();
+  window.pad_after.back() = 1 - window.size.back();
+  window.size.back() = 1;
 }
 
 }  // namespace
 
 OrDeclined<GemmOperands> for_tma(GemmOperands operands) {
   if (!operands.image) return operands;
-  for (const int axis : {0, 1}) {
+  for (int axis = 0; axis < operands.image->window.rank(); ++axis) {
     if (const auto declined = why_no_im2col(*operands.image, axis)) return *declined;
   }
   merge_filter_row(operands);
@@ -70,24 +74,25 @@ TensorMapSpec map_of_a(const GemmOperands& operands, int tile_rows) {
     return matrices_map(operands.a, operands.type, operands.batch, operands.m, operands.channels,
                         tile_rows, operands.row_bytes());
   loop::Convolution conv = *operands.image;
-  const Dims& shape = conv.input_shape;
-  const Dim pixel = element_bytes(conv.type) * conv.channels();
   // A merged filter row leaves pixels at the right edge that start no tap.
-  const Dim cropped = min(conv.window.pad_after[1], 0);
-  conv.window.pad_after[1] = conv.window.pad_after[1] - cropped;
-  TensorMapSpec map{
-      .buffer = conv.input,
-      .type = conv.type,
-      .sizes = {operands.groups * operands.channels, shape[3] + cropped, shape[2], shape[0]},
-      .strides = {pixel, pixel * shape[3], pixel * shape[3] * shape[2]},
-      .box_rows = tile_rows,
-      .box_bytes = operands.row_bytes()};
-  for (const int axis : {1, 0}) {
+  const Dim cropped = min(conv.window.pad_after.back(), 0);
+  conv.window.pad_after.back() = conv.window.pad_after.back() - cropped;
+  TensorMapSpec map{.buffer = conv.input,
+                    .type = conv.type,
+                    .sizes = {operands.groups * operands.channels},
+                    .strides = {element_bytes(conv.type) * conv.channels()},
+                    .box_rows = tile_rows,
+                    .box_bytes = operands.row_bytes()};
+  for (int axis = conv.window.rank() - 1; axis >= 0; --axis) {
+    map.sizes.push_back(conv.input_shape[2 + axis]);
+    map.strides.push_back(map.strides.back() * map.sizes.back());
     const auto [lower, upper] = corners(conv.window, axis);
     map.lower_corner.push_back(static_cast<int>(lower.offset()));
     map.upper_corner.push_back(static_cast<int>(upper.offset()));
     map.steps.push_back(static_cast<int>(conv.window.strides[axis]));
   }
+  map.sizes[1] = map.sizes[1] + cropped;
+  map.sizes.push_back(conv.input_shape[0]);
   return map;
 }
 

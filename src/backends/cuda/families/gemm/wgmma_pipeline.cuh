@@ -4,6 +4,7 @@
 
 #include "backends/cuda/device/hopper.cuh"
 #include "backends/cuda/device/wgmma.cuh"
+#include "backends/cuda/families/gemm/problem.cuh"
 #include "backends/cuda/families/gemm/wgmma_config.h"
 
 namespace taut::gemm {
@@ -129,22 +130,22 @@ struct TileLoader {
   static constexpr Config c = P::kConfig;
 
   Tile tile;
-  int x, y, image;
+  WindowCorner<int> corner;
 
   TAUT_DEVICE TileLoader(const P& p, Tile place) : tile(place) {
-    if constexpr (P::kIsImage) {
-      const u32 line = static_cast<u32>(tile.m) / static_cast<u32>(p.result_width());
-      image = line / static_cast<u32>(p.result_height());
-      x = (tile.m - line * p.result_width()) * P::kStrideX - p.pad_left();
-      y = (line - image * p.result_height()) * P::kStrideY - p.pad_top();
-    }
+    if constexpr (P::kIsImage) corner = corner_of_window(p, tile.m);
   }
 
   TAUT_DEVICE void load_a(u32 to, u32 barrier, const TensorMap& map, BlockOfK<P> k) const {
     if constexpr (P::kIsImage) {
-      tma_load_im2col(to, barrier, map, tile.matrix * P::kChannels + k.channel, x, y, image,
-                      k.tap % P::kFilterWidth * P::kDilationX,
-                      k.tap / P::kFilterWidth * P::kDilationY);
+      const int channel = tile.matrix * P::kChannels + k.channel;
+      const Pixel tap = distance_of_tap<P>(k.tap);
+      if constexpr (P::kHasDepth) {
+        tma_load_im2col(to, barrier, map, channel, corner.x, corner.y, corner.z, corner.image,
+                        tap.x, tap.y, tap.z);
+      } else {
+        tma_load_im2col(to, barrier, map, channel, corner.x, corner.y, corner.image, tap.x, tap.y);
+      }
     } else {
       load_rows<c.tile_m, P::kTransposedA>(to, barrier, map, k.channel, tile.m,
                                            P::kSharedA ? 0 : tile.matrix);

@@ -6,7 +6,7 @@
 // ballots, and the later warps test theirs against those.
 #pragma once
 
-#include "backends/cuda/families/select/radix_select.cuh"
+#include "backends/cuda/device/radix_select.cuh"
 
 namespace taut {
 

@@ -34,18 +34,14 @@ RnnTiling choose_tiling(const TargetGpu& target, ir::Value anchor) {
   }
 }
 
-plan::Variant make_cluster_rnn(const KernelRequest& request) {
+Dim block_count(ir::Value anchor, const RnnTiling& tiling, int sequences) {
+  return ceil_div(anchor.size(0), sequences) * anchor.as<Rnn>()->directions() * tiling.cluster;
+}
+
+plan::Variant make_cluster_rnn(const KernelRequest& request, const RnnTiling& tiling,
+                               int sequences) {
   const ir::Value anchor = request.anchor();
   const Rnn& rnn = *anchor.as<Rnn>();
-  const RnnTiling tiling = choose_tiling(request.target, anchor);
-  const auto blocks = [&](int sequences) {
-    return ceil_div(anchor.size(0), sequences) * rnn.directions() * tiling.cluster;
-  };
-  // Sequences share a cluster only when the SMs run out. Large clusters cannot use them all.
-  int sequences = 1;
-  while (sequences < std::min(kMostSequences, tiling.slices()) &&
-         request.sampled(blocks(sequences)) > request.target.sm_count * 3 / 4)
-    sequences *= 2;
   const bool holds_weights = weights_per_thread(anchor, tiling) <= kMostHeldWeights;
 
   KernelSource source(request, "backends/cuda/families/rnn/cluster_rnn.cuh");
@@ -54,10 +50,10 @@ plan::Variant make_cluster_rnn(const KernelRequest& request) {
   source.constant("kUnits", tiling.units);
   source.constant("kSequences", sequences);
   source.constant("kHoldsWeights", holds_weights);
-  const int64_t floats = sequences * (2 * round_up(hidden_size(anchor), tiling.slices()) +
+  const int64_t floats = sequences * (2 * int64_t{tiling.cluster * tiling.units + tiling.slices()} +
                                       int64_t{rnn.gates()} * kRnnThreads);
   const KernelStep launch{.name = "taut_cluster_rnn",
-                          .blocks = blocks(sequences),
+                          .blocks = block_count(anchor, tiling, sequences),
                           .threads = kRnnThreads,
                           .shared_bytes = static_cast<int>(4 * floats),
                           .cluster = tiling.cluster};
@@ -89,10 +85,21 @@ bool fits_cluster(const TargetGpu& target, ir::Value composite) {
 OrDeclined<Candidates> cluster_rnn_candidates(const KernelRequest& request) {
   const ir::Value anchor = request.anchor();
   if (const auto declined = why_no_cluster(request.target, anchor)) return *declined;
-  if (!request.taken_by.empty() &&
-      weights_per_thread(anchor, choose_tiling(request.target, anchor)) > kMostHeldWeights)
+  const RnnTiling tiling = choose_tiling(request.target, anchor);
+  if (!request.taken_by.empty() && weights_per_thread(anchor, tiling) > kMostHeldWeights)
     return decline("the weights do not fit its registers, so {} is faster", kGridRnn.name);
-  return Candidates{{[request] { return make_cluster_rnn(request); }}};
+  // Sequences share a cluster only when the SMs run out. Large clusters may not use them all.
+  std::vector<int> choices;
+  for (const int64_t sms : {request.target.sm_count * 3 / 4, request.target.sm_count}) {
+    int sequences = 1;
+    while (sequences < std::min(kMostSequences, tiling.slices()) &&
+           request.sampled(block_count(anchor, tiling, sequences)) > sms)
+      sequences *= 2;
+    find_or_add(choices, sequences);
+  }
+  return transformed(choices, [&](int sequences) {
+    return Candidate{[=] { return make_cluster_rnn(request, tiling, sequences); }};
+  });
 }
 
 }  // namespace

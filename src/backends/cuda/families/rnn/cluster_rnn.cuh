@@ -21,29 +21,48 @@ concept ClusterRnnProblem = RnnProblem<P> && requires {
   P::kHoldsWeights;  // in registers
 };
 
+/// Hands each step's state to all the blocks of a cluster. Asynchronous stores count their bytes on
+/// a barrier, so unlike with the cluster's own barrier, nothing waits for global memory.
 template <int kCluster>
-TAUT_DEVICE void store_in_every_block(float* address, float value) {
-  if constexpr (kCluster == 1) {
-    *address = value;
-  } else {
-    const u32 own = static_cast<u32>(__cvta_generic_to_shared(address));
-#pragma unroll
-    for (int rank = 0; rank < kCluster; ++rank) {
-      asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(peer_address(own, rank)), "f"(value)
-                   : "memory");
+struct StateExchange {
+  u32 barriers;  ///< One for each copy of the state.
+
+  TAUT_DEVICE void start() const {
+    if constexpr (kCluster == 1) {
+      __syncthreads();
+    } else {
+      if (threadIdx.x < 2) barrier_init(barriers + 8 * threadIdx.x, 1);
+      fence_barrier_init();
+      asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
     }
   }
-}
 
-/// Also makes the blocks' writes visible to each other.
-template <int kCluster>
-TAUT_DEVICE void synchronize_blocks() {
-  if constexpr (kCluster == 1) {
-    __syncthreads();
-  } else {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+  TAUT_DEVICE void send(u32 step, float* address, float value) const {
+    if constexpr (kCluster == 1) {
+      *address = value;
+    } else {
+#pragma unroll
+      for (int rank = 0; rank < kCluster; ++rank) {
+        asm volatile(
+            "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %2, [%1];" ::"r"(
+                peer_address(shared_address(address), rank)),
+            "r"(peer_address(barriers + step % 2 * 8, rank)), "r"(__float_as_uint(value))
+            : "memory");
+      }
+    }
   }
-}
+
+  /// Every block sends in every step, after it has read the old state and `products`. So once this
+  /// returns, both are free to be written again.
+  TAUT_DEVICE void receive(u32 step, u32 bytes) const {
+    if constexpr (kCluster == 1) {
+      __syncthreads();
+    } else {
+      if (threadIdx.x == 0) barrier_expect(barriers + step % 2 * 8, bytes);
+      barrier_wait_for_peers(barriers + step % 2 * 8, step / 2 % 2);
+    }
+  }
+};
 
 template <ClusterRnnProblem P>
 TAUT_DEVICE void cluster_rnn(const P& p) {
@@ -51,12 +70,15 @@ TAUT_DEVICE void cluster_rnn(const P& p) {
   constexpr int kSlices = P::kThreads / P::kUnits;
   constexpr int kSliceLength = (P::kHidden + kSlices - 1) / kSlices;
   constexpr int kColumns = P::kGates * P::kHidden;
-  constexpr int kStateLength = kSlices * kSliceLength * P::kSequences;
+  constexpr int kSent = P::kCluster * P::kUnits * P::kSequences;
+  constexpr int kStateLength = kSent + kSlices * P::kSequences;  // the last slice may overhang
   static_assert(P::kSequences <= kSlices);
   // The state is [hidden, sequence]. A step reads one copy, and writes the other.
   extern __shared__ __align__(16) float shared[];
   auto* const states = reinterpret_cast<float(*)[kStateLength]>(shared);
   auto* const products = reinterpret_cast<float(*)[P::kGates][P::kThreads]>(states + 2);
+  __shared__ u64 barriers[2];
+  const StateExchange<P::kCluster> exchange{shared_address(barriers)};
 
   Index rest = blockIdx.x;
   const int unit = take_digit<Index>(rest, P::kCluster) * P::kUnits + threadIdx.x % P::kUnits;
@@ -91,17 +113,24 @@ TAUT_DEVICE void cluster_rnn(const P& p) {
     const Index other = first_sequence + i % P::kSequences;
     states[0][i] =
         k < P::kHidden && other < p.batch() ? p.first_hidden(direction, other * P::kHidden + k) : 0;
-    states[1][i] = 0;  // its padding is never written
+    states[1][i] = 0;
   }
-  synchronize_blocks<P::kCluster>();
+  const auto time_of = [&](Index step) {
+    return p.is_reverse(direction) ? p.steps() - 1 - step : step;
+  };
+  const auto projected_at = [&](Index step) {
+    const Index row = time_of(step) * p.batch() + sequence;
+    return each<P::kGates>([&](int gate) {
+      return keeps_state && step < p.steps()
+                 ? p.projected(direction, row * kColumns + gate * P::kHidden + unit)
+                 : 0.0F;
+    });
+  };
+  auto projected = projected_at(0);
+  exchange.start();
 
   for (Index step = 0; step < p.steps(); ++step) {
-    const Index time = p.is_reverse(direction) ? p.steps() - 1 - step : step;
-    const Index row = time * p.batch() + sequence;
-    const auto projected = each<P::kGates>([&](int gate) {
-      return keeps_state ? p.projected(direction, row * kColumns + gate * P::kHidden + unit) : 0.0F;
-    });
-
+    const Index time = time_of(step);
     float accumulators[P::kSequences][P::kGates] = {};
 #pragma unroll(P::kHoldsWeights ? kSliceLength : 8)
     for (int i = 0; i < kSliceLength; ++i) {
@@ -120,7 +149,7 @@ TAUT_DEVICE void cluster_rnn(const P& p) {
           accumulators[j / P::kGates][j % P::kGates];
     __syncthreads();
 
-    if (keeps_state) {
+    if (slice < P::kSequences) {
       const auto recurred = each<P::kGates>([&](int gate) {
         float sum = bias[gate];
 #pragma unroll
@@ -129,15 +158,15 @@ TAUT_DEVICE void cluster_rnn(const P& p) {
         return sum;
       });
       if (time < length) state = next_state(p, state, projected, recurred);
-      store_in_every_block<P::kCluster>(&states[~step & 1][unit * P::kSequences + slice],
-                                        state.hidden);
+      exchange.send(step, &states[~step & 1][unit * P::kSequences + slice], state.hidden);
+      projected = projected_at(step + 1);
+      if constexpr (P::kHasSequenceResult) {
+        if (keeps_state)
+          p.sequence(direction)[time * p.batch() * P::kHidden + place] =
+              time < length ? state.hidden : 0;
+      }
     }
-    // After this, no block still reads the copy that the next step writes, or `products`.
-    synchronize_blocks<P::kCluster>();
-    if constexpr (P::kHasSequenceResult) {
-      if (keeps_state)
-        p.sequence(direction)[row * P::kHidden + unit] = time < length ? state.hidden : 0;
-    }
+    exchange.receive(step, 4 * kSent);
   }
 
   if (!keeps_state) return;

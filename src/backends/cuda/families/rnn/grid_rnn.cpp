@@ -15,10 +15,12 @@ struct UnitSplit {
   int64_t shared_bytes;
 };
 
-OrDeclined<UnitSplit> split_units(const TargetGpu& target, ir::Value anchor) {
+/// A block takes `factor` times the fewest units that it can.
+OrDeclined<UnitSplit> split_units(const TargetGpu& target, ir::Value anchor, int factor = 1) {
   const auto& rnn = *anchor.as<ir::op::Rnn>();
   const int64_t hidden = hidden_size(anchor);
   const int64_t unit_tiles =
+      factor *
       ceil_div(ceil_div(hidden, 8), std::max<int64_t>(target.sm_count / rnn.directions(), 1));
   const DataType first = anchor.operand(1).element();
   const DataType last = anchor.operand(1 + (rnn.directions() - 1) * rnn.operand_count()).element();
@@ -81,7 +83,13 @@ OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {
   if (!split) return split.declined();
   if (hidden_size(anchor) < kFewestUnits && kClusterRnn.candidates(request))
     return decline("{} hidden units do not repay a barrier for the device", hidden_size(anchor));
-  return Candidates{{[=] { return make_grid_rnn(request, *split); }}};
+  Candidates candidates{{[=] { return make_grid_rnn(request, *split); }}};
+  // With more units and fewer sequences, a block reads less of the state.
+  const auto wider = split_units(request.target, anchor, 2);
+  if (wider &&
+      ceil_div(request.sampled(anchor.size(0)), 16) * split->groups > request.target.sm_count)
+    candidates.insert(candidates.begin(), {[=] { return make_grid_rnn(request, *wider); }});
+  return candidates;
 }
 
 }  // namespace

@@ -7,8 +7,8 @@
 // operations is fixed, so results repeat.
 #pragma once
 
+#include "backends/cuda/device/block_scan.cuh"
 #include "backends/cuda/device/problem.cuh"
-#include "backends/cuda/families/scan/block_scan.cuh"
 
 namespace taut {
 

@@ -4,7 +4,7 @@
 // up, and each warp then places a piece of the part in order.
 #pragma once
 
-#include "backends/cuda/families/select/radix_select.cuh"
+#include "backends/cuda/device/radix_select.cuh"
 
 namespace taut {
 

@@ -6,7 +6,7 @@
 // each element finds its rank by counting.
 #pragma once
 
-#include "backends/cuda/families/select/radix_select.cuh"
+#include "backends/cuda/device/radix_select.cuh"
 
 namespace taut {
 
