@@ -23,8 +23,10 @@ bool gains_from_parts(Value concat, int kernels) {
   const auto has_long_runs = [&](Value part) {
     return optimum(product(permuted(part.shape(), inner))) >= kShortestRun;
   };
+  // One kernel would ask of each element which of very many operands it is from.
+  const bool is_wide = length(concat.node().operands) >= 16 * kernels;
   return std::ranges::all_of(concat.node().operands, has_long_runs) &&
-         (kernels - 1) * kWorthALaunch <= optimum(concat.type().count());
+         (is_wide || (kernels - 1) * kWorthALaunch <= optimum(concat.type().count()));
 }
 
 }  // namespace taut::passes
