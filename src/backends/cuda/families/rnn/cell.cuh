@@ -12,6 +12,8 @@ template <class P>
 concept RnnProblem = KernelProblem<P> && requires(const P p, int i) {
   P::kCell, P::kGates, P::kHidden, P::kDirections;
   P::kHasSequenceResult;
+  typename P::Element;  // float32, which tensor cores take as tf32
+  P::kIsTrueFloat32;
   p.steps(), p.batch();
   p.length(i);      // of a sequence
   p.is_reverse(i);  // of a direction

@@ -22,9 +22,7 @@ OrDeclined<UnitSplit> split_units(const TargetGpu& target, ir::Value anchor, int
   const int64_t unit_tiles =
       factor *
       ceil_div(ceil_div(hidden, 8), std::max<int64_t>(target.sm_count / rnn.directions(), 1));
-  const DataType first = anchor.operand(1).element();
-  const DataType last = anchor.operand(1 + (rnn.directions() - 1) * rnn.operand_count()).element();
-  const DataType type = first == last ? first : DataType::float32;
+  const DataType type = recurrence_weight_type(anchor);
   const int64_t tiles = unit_tiles * rnn.gates();
   const int64_t bytes = round_up(hidden, 16) * 8 * tiles * element_bytes(type) +
                         int64_t{kGridRnnThreads} / 2 * 8 * (tiles | 1) * 4;
@@ -44,16 +42,12 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
   const int scratch = length(anchor.graph().inputs()) + length(anchor.graph().outputs());
 
   KernelSource source(request, "backends/cuda/families/rnn/grid_rnn.cuh");
-  write_rnn_problem(source, anchor);
-  source.line("using Element = f32;");
+  write_rnn_problem(source, request);
   source.line("using Weight = {};", short_name(split.weight_type));
-  source.constant("kIsTrueFloat32",
-                  !is_half(split.weight_type) && request.target.precision != Precision::tf32);
   source.constant("kUnitTiles", split.unit_tiles);
   source.constant("kRowTiles", row_tiles);
   source.constant("kBatchParts", parts);
-  source.address_function("states", source.output(scratch, DataType::float32));
-  source.address_function("arrivals", source.output(scratch + 1, DataType::uint32));
+  source.address_function("states", source.output(scratch, DataType::uint32));
 
   const Dim state =
       batch * anchor.as<ir::op::Rnn>()->directions() * round_up(hidden_size(anchor), 8);
@@ -69,7 +63,7 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
   return {.name = format("persistent RNN over {} blocks", split.groups * parts),
           .steps = {plan::make_step(source.compile(start, "start_grid_rnn(problem)")),
                     plan::make_step(source.compile(steps, "grid_rnn(problem)"))},
-          .scratch_bytes = {2 * 4 * state, 4}};
+          .scratch_bytes = {2 * 4 * state}};
 }
 
 bool fits_grid(const TargetGpu& target, ir::Value composite) {
@@ -81,8 +75,8 @@ OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {
   const ir::Value anchor = request.anchor();
   const auto split = split_units(request.target, anchor);
   if (!split) return split.declined();
-  if (hidden_size(anchor) < kFewestUnits && kClusterRnn.candidates(request))
-    return decline("{} hidden units do not repay a barrier for the device", hidden_size(anchor));
+  if (hidden_size(anchor) < kFewestUnits && !request.taken_by.empty())
+    return decline("{} hidden units do not repay a trip to L2 in each step", hidden_size(anchor));
   Candidates candidates{{[=] { return make_grid_rnn(request, *split); }}};
   // With more units and fewer sequences, a block reads less of the state.
   const auto wider = split_units(request.target, anchor, 2);

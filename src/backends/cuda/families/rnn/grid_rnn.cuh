@@ -1,5 +1,6 @@
 // Persistent RNN (Diamos et al., 2016) over the whole device, for large layers and batches. The
-// recurrence weights stay in shared memory, and a cooperative launch meets at one barrier a step.
+// recurrence weights stay in shared memory, and the blocks of a cooperative launch pass the state
+// to each other through global memory.
 //
 // A task is one direction, a few tiles of 8 hidden units, and a share of the sequences. Its warps
 // multiply 16 sequences by a slice of the hidden state each, on tensor cores. Then the threads add
@@ -18,9 +19,27 @@ concept GridRnnProblem = RnnProblem<P> && requires(const P p) {
   P::kUnitTiles;       // of a task
   P::kRowTiles;        // of 16 sequences, that a block takes at once
   P::kBatchParts;
-  p.states();    // two copies of [direction, sequence, kHidden rounded up to 8]
-  p.arrivals();  // at the barrier, since the launch
+  p.states();  // two copies of [direction, sequence, kHidden rounded up to 8], as bits
 };
+
+// No barrier separates the steps, since one would cost two more trips to L2. Instead each element
+// of the state has a tag in its lowest bit, which flips each time that its copy is written, and
+// readers wait for the tag. Nothing is overwritten too early: a block writes step t + 2 only once
+// it has read step t + 1 from all the others, which they write after they have read step t.
+
+TAUT_DEVICE u32 tag_of_step(u32 step) { return step / 2 % 2; }
+
+TAUT_DEVICE void publish(u32* address, float value, u32 step) {
+  const u32 bits = (__float_as_uint(value) & ~1U) | tag_of_step(step);
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(bits) : "memory");
+}
+
+TAUT_DEVICE void reload(Lanes<u32, 4>& bits, const u32* address) {
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
+               : "l"(address)
+               : "memory");
+}
 
 template <class P>
 struct GridRnn {
@@ -44,7 +63,7 @@ struct GridRnn {
   Shared& shared;
   int direction, first_unit;
 
-  TAUT_DEVICE float* state(Index step, Index sequence) const {
+  TAUT_DEVICE u32* state(Index step, Index sequence) const {
     return p.states() + (((step & 1) * P::kDirections + direction) * p.batch() + sequence) * kPitch;
   }
 
@@ -63,25 +82,52 @@ struct GridRnn {
     __syncthreads();
   }
 
+  /// Four units from `k_of(i)` on, of the sequence `sequence_of(i)`, once they have been written.
+  template <int kCount, class UnitOf, class SequenceOf>
+  TAUT_DEVICE auto await_state(Index step, UnitOf k_of, SequenceOf sequence_of) const {
+    Lanes<Lanes<u32, 4>, kCount> bits = {};
+    auto is_missing =
+        each<kCount>([&](int i) { return k_of(i) < P::kHidden && sequence_of(i) < p.batch(); });
+    for (bool waits = true; waits;) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (is_missing[i]) reload(bits[i], state(step, sequence_of(i)) + k_of(i));
+      }
+      waits = false;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        u32 stale = 0;
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          if (P::kHidden % 4 == 0 || k_of(i) + j < P::kHidden)
+            stale |= bits[i][j] ^ tag_of_step(step);
+        }
+        is_missing[i] = is_missing[i] && stale % 2 != 0;
+        waits = waits || is_missing[i];
+      }
+    }
+    __syncwarp();
+    return each<kCount>([&](int i) { return each<4>([&](int j) { return bits[i][j] & ~1U; }); });
+  }
+
   /// Fills `products` for the sequences from `first` on.
   TAUT_DEVICE void multiply(Index step, Index first) const {
     const int lane = threadIdx.x % 32, slice = threadIdx.x / 32 / P::kRowTiles;
     const int row = threadIdx.x / 32 % P::kRowTiles * 16 + lane / 4;
     float sums[kTiles][4] = {};
-    constexpr int kAtOnce = 4;  // chunks whose loads are in flight together
+    // Chunks whose loads are in flight together.
+    constexpr int kAtOnce = kChunks > 2 * kSlices ? 4 : (kChunks + kSlices - 1) / kSlices;
     for (int next = slice; next < kChunks; next += kAtOnce * kSlices) {
-      const auto hidden = each<2 * kAtOnce>([&](int i) {
-        const int k = (next + i / 2 * kSlices) * 16 + lane % 4 * 4;
-        const Index sequence = first + row + i % 2 * 8;
-        return load<4>(state(step, sequence) + k, k < kPitch && sequence < p.batch());
-      });
+      const auto hidden = await_state<2 * kAtOnce>(
+          step, [&](int i) { return (next + i / 2 * kSlices) * 16 + lane % 4 * 4; },
+          [&](int i) { return first + row + i % 2 * 8; });
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
         const int chunk = next + i * kSlices;
         if (chunk >= kChunks) break;
         const auto a = each<2>([&](int half) {
-          return Fragment<P, 4>::of(each<4>(
-              [&](int j) { return __float_as_uint(hidden[2 * i + j % 2][2 * half + j / 2]); }));
+          return Fragment<P, 4>::of(
+              each<4>([&](int j) { return hidden[2 * i + j % 2][2 * half + j / 2]; }));
         });
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {
@@ -148,28 +194,17 @@ struct GridRnn {
       const UnitState next = u.is_running ? next_state(p, u.state, u.projected, recurred) : u.state;
       const int unit = first_unit + u.offset;
       const Index place = (first + u.row) * P::kHidden + unit;
-      state(step + 1, first + u.row)[unit] = p.last_hidden(direction)[place] = next.hidden;
+      publish(state(step + 1, first + u.row) + unit, next.hidden, step + 1);
+      p.last_hidden(direction)[place] = next.hidden;
       if constexpr (P::kCell == Cell::lstm) p.last_cell(direction)[place] = next.cell;
       if constexpr (P::kHasSequenceResult) {
         p.sequence(direction)[time * p.batch() * P::kHidden + place] =
             u.is_running ? next.hidden : 0;
       }
     }
-    __syncthreads();  // before `products` or the weights change, and before the grid's barrier
+    __syncthreads();  // before `products` or the weights change
   }
 };
-
-/// The block's threads must have met just before. Its writes become visible to all other blocks.
-TAUT_DEVICE void synchronize_grid(u32* arrivals, u32 round) {
-  if (threadIdx.x == 0) {
-    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(arrivals) : "memory");
-    for (u32 seen = 0;;) {
-      asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(arrivals) : "memory");
-      if (static_cast<i32>(seen - round * gridDim.x) >= 0) break;  // also once it has wrapped
-    }
-  }
-  __syncthreads();
-}
 
 /// Runs first, with a thread for each element of one copy of `states`.
 template <GridRnnProblem P>
@@ -182,11 +217,11 @@ TAUT_DEVICE void start_grid_rnn(const P& p) {
   const Index place = take_digit<Index>(rest, p.batch()) * P::kHidden + unit;
   const int direction = rest;
   p.dependent_launch.wait();
-  if (position == 0) *p.arrivals() = 0;
   if (direction >= P::kDirections) return;
   const float hidden = unit < P::kHidden ? p.first_hidden(direction, place) : 0;
-  p.states()[position] = hidden;
-  p.states()[position + P::kDirections * p.batch() * kPitch] = 0;  // its padding stays so
+  publish(p.states() + position, hidden, 0);
+  // The other copy is as a step before would have left it. Its padding stays 0.
+  publish(p.states() + position + P::kDirections * p.batch() * kPitch, 0, -1);
   if (unit >= P::kHidden) return;
   p.last_hidden(direction)[place] = hidden;
   if constexpr (P::kCell == Cell::lstm)
@@ -200,7 +235,6 @@ TAUT_DEVICE void grid_rnn(const P& p) {
   using Index = typename P::Index;
   extern __shared__ __align__(16) u8 shared[];
   for (Index step = 0; step < p.steps(); ++step) {
-    if (step > 0) synchronize_grid(p.arrivals(), step);
     for (int task = blockIdx.x; task < Rnn::kTasks; task += gridDim.x) {
       int rest = task;
       const int first_unit = take_digit(rest, Rnn::kUnitGroups) * Rnn::kUnits;

@@ -80,8 +80,19 @@ bool is_usual_rnn(ir::Value composite) {
          std::ranges::all_of(rnn->matmul_operands(), is_plain);
 }
 
-void write_rnn_problem(KernelSource& source, ir::Value anchor) {
+DataType recurrence_weight_type(ir::Value anchor) {
   const Rnn& rnn = *anchor.as<Rnn>();
+  const DataType first = anchor.operand(1).element();
+  const DataType last = anchor.operand(1 + (rnn.directions() - 1) * rnn.operand_count()).element();
+  return first == last ? first : DataType::float32;
+}
+
+void write_rnn_problem(KernelSource& source, const KernelRequest& request) {
+  const ir::Value anchor = request.anchor();
+  const Rnn& rnn = *anchor.as<Rnn>();
+  source.line("using Element = f32;");
+  source.constant("kIsTrueFloat32", !is_half(recurrence_weight_type(anchor)) &&
+                                        request.target.precision != Precision::tf32);
   source.constant("kCell", "Cell::" + rnn.cell);
   source.constant("kGates", rnn.gates());
   source.constant("kHidden", hidden_size(anchor));

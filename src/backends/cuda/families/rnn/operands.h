@@ -14,6 +14,9 @@ bool is_usual_rnn(ir::Value composite);
 inline int64_t hidden_size(ir::Value rnn) { return rnn.size(1).max(); }
 
 /// The members that RnnProblem lists.
-void write_rnn_problem(KernelSource& source, ir::Value anchor);
+void write_rnn_problem(KernelSource& source, const KernelRequest& request);
+
+/// A type that holds the recurrence weights of both directions.
+DataType recurrence_weight_type(ir::Value anchor);
 
 }  // namespace taut::cuda

@@ -26,8 +26,17 @@ const bool kRegistered = register_cases({
         %0 %1 = rnn %x %w %h %b %l "gru" "reverse" ["sigmoid","tanh"] [0,0] [0,0] true true lengths linear_before_reset
         return "a" %0 "b" %1)",
      .families = {takes("rnn/cluster", kGpus),
-                  declines("rnn/grid", "37 hidden units do not repay a barrier for the device",
+                  declines("rnn/grid", "37 hidden units do not repay a trip to L2 in each step",
                            kGpus)},
+     .is_loop_on_cpu = true},
+    {.name = "lstm_in_clusters_of_each_size",
+     .graph = R"(
+        size n 1 5 11
+        %x = input "x" f32[7,n,488]  %h = input "h" f32[n,122]  %c = input "c" f32[n,122]  %w = constant f32[122,488] ?
+        %0 %1 %2 = rnn %x %w %h %c "lstm" "forward" ["sigmoid","tanh","tanh"] [0,0,0] [0,0,0] false true
+        return "a" %0 "b" %1 "c" %2)",
+     .precisions = {fp32, fp16},
+     .families = {takes("rnn/cluster", kHopper), takes("rnn/grid", {"sm_80"})},
      .is_loop_on_cpu = true},
     {.name = "simple_rnn",
      .graph = R"(
