@@ -86,4 +86,25 @@ bool is_depthwise(Value conv) {
   return weights.size(1) == 1 && weights.size(0) == conv.as<op::Conv>()->groups;
 }
 
+bool is_stem(Value value) {
+  constexpr int64_t kMostChannels = 7;
+  constexpr int64_t kMostFilters = 128;
+  constexpr int64_t kLongestK = 200;
+  constexpr int64_t kLongestStride = 4;
+  const auto* conv = value.as<op::Conv>();
+  if (conv == nullptr || conv->groups != 1 || is_depthwise(value) ||
+      !is_half(value.operand().element()))
+    return false;
+  const Window& window = conv->window;
+  const auto weights = to_constants(value.operand(1).shape());
+  if (!weights || contains(*weights, 0) || window.rank() > 3 || window.is_pointwise()) return false;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    if (window.dilations[axis] != 1 ||
+        window.strides[axis] > std::min((*weights)[axis + 2], kLongestStride))
+      return false;
+  }
+  return (*weights)[0] <= kMostFilters && (*weights)[1] <= kMostChannels &&
+         (product(window.size) * (*weights)[1]).max() <= kLongestK;
+}
+
 }  // namespace taut::ir

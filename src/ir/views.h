@@ -51,5 +51,8 @@ DotSizes dot_sizes(Value dot);
 Axes result_order(Value contraction);
 /// Whether each filter of the convolution reads the one channel that it writes.
 bool is_depthwise(Value conv);
+/// Whether it is a small 16-bit convolution over fewer than 8 channels, such as a network's first.
+/// A GPU reads its image in any layout, since a copy would take longer than the convolution.
+bool is_stem(Value value);
 
 }  // namespace taut::ir

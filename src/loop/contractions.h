@@ -57,7 +57,7 @@ struct PackedWeights {
 };
 
 /// All three tensors are dense, with their channels innermost. Depthwise weights have their filters
-/// innermost instead.
+/// innermost instead, and on a GPU a stem's image may have any strides.
 struct Convolution {
   DataType type = DataType::float32;
   int input = 0, weights = 0;

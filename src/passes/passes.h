@@ -80,6 +80,7 @@ void move_batch_to_rows(Graph& graph);
 void find_visible_keys(Graph& graph);
 /// Pads K to a multiple of 8 elements, or of 16 for 8-bit types, as tensor cores need. It also
 /// merges small convolution groups, and applies space-to-depth to an input with very few channels.
+/// Stems stay as they are.
 void align_contractions(Graph& graph);
 /// Splits a large pool whose windows overlap into one pool along each axis.
 void separate_pools(Graph& graph);
@@ -96,6 +97,8 @@ struct LayoutOptions {
   bool transposes_weights = false;
   /// Whether attention kernels compute their bias from its parts, rather than read it from memory.
   bool computes_attention_bias = false;
+  /// Whether a stem takes its image with any strides, rather than channels-last.
+  bool reads_strided_stems = false;
 };
 
 /// Chooses how each value lies in memory: convolutions run channels-last, and their neighbours

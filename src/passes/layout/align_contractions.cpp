@@ -96,7 +96,7 @@ Value share_overlaps(Value weights, int axis, const Blocks& blocks) {
 /// For a convolution over very few channels.
 Value space_to_depth(Value value) {
   const auto* conv = value.as<op::Conv>();
-  if (conv == nullptr || conv->groups != 1 ||
+  if (conv == nullptr || conv->groups != 1 || is_stem(value) ||
       value.operand().size(1).max() >= channel_multiple(value.operand()) ||
       !(is_float(value.element()) || has_16_or_8_bits(value.operand())) ||
       conv->window.dilations != Shape(conv->window.rank(), 1)) {
@@ -147,7 +147,7 @@ Value with_spare_channels(Value image, Dim extra) {
 Value pad_k(Value value) {
   constexpr int64_t kLeastWork = 1 << 22;
   const auto* conv = value.as<op::Conv>();
-  if ((conv != nullptr ? conv->groups != 1 : !ir::is_any<op::Dot>(value)) ||
+  if ((conv != nullptr ? conv->groups != 1 : !ir::is_any<op::Dot>(value)) || is_stem(value) ||
       !has_16_or_8_bits(value.operand()) || !is_constant(value.operand(1)))
     return {};
   const Value left = value.operand(0);

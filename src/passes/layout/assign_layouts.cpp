@@ -155,7 +155,10 @@ class Layouts {
     const Axes order = ir::channels_last(conv.rank());
     const Axes filter_order =
         is_depthwise(conv) ? concatenated(axis_range(1, conv.rank()), {0}) : order;
-    return {readable(conv.operand(0), is_dense_in(conv.operand(0), order), order),
+    const Value image = conv.operand(0);
+    const bool fits = options_.reads_strided_stems && is_stem(conv) ? strides_of(image).has_value()
+                                                                    : is_dense_in(image, order);
+    return {readable(image, fits, order),
             readable(conv.operand(1), is_dense_in(conv.operand(1), filter_order), filter_order)};
   }
 

@@ -16,6 +16,16 @@ TEST(AlignContractions, TurnsStridesIntoChannels) {
                              testing::HasSubstr(" [4,2] [1,1] [1,1] [0,0] [0,0] 1")));
 }
 
+TEST(AlignContractions, LeavesAStemToItsKernel) {
+  const auto with_filters = [](int filters) {
+    return operations(*rewritten(align_contractions, format(R"(%x = input "x" f16[8,3,64,64]
+      %w = constant f16[{},3,3,3] ?  %y = conv %x %w [3,3] [2,2] [1,1] [1,1] [1,1] 1  return %y)",
+                                                            filters)));
+  };
+  EXPECT_EQ(with_filters(32), "conv");
+  EXPECT_THAT(with_filters(256), testing::EndsWith("pad conv"));
+}
+
 TEST(AlignContractions, MergesSmallGroupsAndPadsK) {
   const auto graph = rewritten(align_contractions, R"(
     %i = input "i" f16[1,8,5,4]  %v = constant f16[48,8,1,1] ?
@@ -145,6 +155,17 @@ TEST(AssignLayouts, RunsConvolutionsChannelsLastAndCopiesTheOutput) {
     %i = copy %x : f32[2,8,5,5]{0,2,3,1}  %w = constant f32[4,8,3,3] ? : f32[4,8,3,3]{0,2,3,1}
     %c = conv %i %w [3,3] [1,1] [1,1] [1,1] [1,1] 1 : f32[2,4,5,5]{0,2,3,1}
     %r = relu %c : f32[2,4,5,5]{0,2,3,1}  %y = copy %r  return %y)");
+}
+
+TEST(AssignLayouts, ReadsAStemsImageInPlace) {
+  const auto laid_out = [](bool reads_strided_stems) {
+    return operations(*rewritten(
+        [&](Graph& graph) { assign_layouts(graph, {.reads_strided_stems = reads_strided_stems}); },
+        R"(%x = input "x" f16[2,3,5,5]  %w = constant f16[4,3,3,3] ?
+           %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  return %y)"));
+  };
+  EXPECT_EQ(laid_out(true), "conv copy");
+  EXPECT_EQ(laid_out(false), "copy conv copy");
 }
 
 TEST(AssignLayouts, ReadsATransposedInputInPlaceAndStoresWeightsKMajor) {

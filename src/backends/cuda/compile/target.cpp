@@ -54,7 +54,8 @@ class CudaTarget : public builder::Target {
   }
 
   passes::LayoutOptions layout_options() const override {
-    return {.transposes_weights = true, .computes_attention_bias = true};
+    return {
+        .transposes_weights = true, .computes_attention_bias = true, .reads_strided_stems = true};
   }
   bool has_tensor_cores() const override { return true; }
   bool takes_infinity_for_overflow() const override { return true; }

@@ -9,7 +9,7 @@ namespace taut::cuda {
 
 extern const Family kClusterRnn, kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kFft,
     kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce, kScalarAttention, kScan, kScatter,
-    kSimtGemm, kSort, kTopK, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
+    kSimtGemm, kSort, kStem, kTopK, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
@@ -19,11 +19,12 @@ inline constexpr std::array kFamilies{
     &kFft,              // Fourier transforms
     &kScan,             // cumulative sums and products, and the positions of true elements
     &kScatter,          // scatters
-    &kGridRnn,          // LSTMs, GRUs and simple RNNs
-    &kClusterRnn,       // small ones
+    &kClusterRnn,       // small LSTMs, GRUs and simple RNNs
+    &kGridRnn,          // large ones
     &kWgmmaAttention,   // FlashAttention-3
     &kMmaAttention,     // FlashAttention-2
     &kScalarAttention,  // attention without tensor cores
+    &kStem,             // convolutions over very few channels
     &kDirectConv,       // convolutions with stride 1 on Hopper
     &kWgmmaGemm,        // matmuls and convolutions on Hopper
     &kDepthwise,        // depthwise convolutions

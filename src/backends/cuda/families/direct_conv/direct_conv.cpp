@@ -176,7 +176,7 @@ OrDeclined<Candidates> direct_conv_candidates(const KernelRequest& request) {
 /// Whether neighbouring results share pixels along the last two axes.
 bool has_overlapping_windows(const KernelRequest& request) {
   const auto* conv = request.contraction().as<ir::op::Conv>();
-  if (conv == nullptr || is_depthwise(request.contraction())) return false;
+  if (conv == nullptr || !is_gemm(request)) return false;
   const ir::Window& window = conv->window;
   return window.strides == Shape(window.rank(), 1) &&
          product(sublist(window.size, std::max(window.rank() - 2, 0), window.rank())) != 1;

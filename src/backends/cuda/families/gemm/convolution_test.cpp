@@ -30,18 +30,18 @@ const bool kRegistered = register_cases({
         return "a" %a "b" %b "c" %c "d" %d)",
      .precisions = {tf32, fp16},
      .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {fp16})}},
-    {.name = "image_stem",
+    {.name = "many_filters_over_few_channels",
      .graph = R"(
-        %x = input "x" f32[2,3,29,34]  %w = constant f32[16,3,7,7] ?  %b = constant f32[1,16,1,1] ?  %p = constant f32[24,3,4,4] ?
+        %x = input "x" f32[2,3,29,34]  %w = constant f32[136,3,7,7] ?  %b = constant f32[1,136,1,1] ?  %p = constant f32[24,3,5,5] ?
         %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %s = add %c %b  %y = silu %s
-        %z = conv %x %p [4,4] [4,4] [1,1] [0,0] [0,0] 1
+        %z = conv %x %p [5,5] [5,5] [1,1] [0,0] [0,0] 1
         return "y" %y "z" %z)",
      .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16}),
                   takes("vendor/cudnn", kGpus, {fp16}), takes("gemm/simt", kGpus, {fp32})}},
-    {.name = "stems_with_overlapping_blocks",
+    {.name = "few_channels_in_overlapping_blocks",
      .graph = R"(
         size h 1 21 40
-        %x = input "x" f32[2,3,h,19]  %v = constant f32[32,3,3,3] ?  %w = constant f32[16,3,11,2] ?
+        %x = input "x" f32[2,3,h,19]  %v = constant f32[144,3,3,3] ?  %w = constant f32[16,3,11,2] ?
         %y = conv %x %v [3,3] [2,2] [1,1] [1,1] [1,1] 1  %z = conv %x %w [11,2] [4,3] [1,1] [5,0] [5,0] 1
         return "y" %y "z" %z)",
      .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16})}},

@@ -169,7 +169,8 @@ std::optional<Matrices> GemmOperands::as_matrices(const loop::Instruction& acces
 bool is_gemm(const KernelRequest& request) {
   const ir::Value contraction = request.contraction();
   return ir::is_any<ir::op::Dot>(contraction) ||
-         (ir::is_any<ir::op::Conv>(contraction) && !is_depthwise(contraction));
+         (ir::is_any<ir::op::Conv>(contraction) && !is_depthwise(contraction) &&
+          !is_stem(contraction));
 }
 
 std::optional<Declined> why_no_tensor_cores(const KernelRequest& request) {

@@ -56,7 +56,7 @@ struct GemmOperands {
   std::optional<Matrices> as_matrices(const loop::Instruction& access) const;
 };
 
-/// Whether it is a matmul, or a convolution that is not depthwise.
+/// Whether it is a matmul, or a convolution that is neither depthwise nor a stem.
 bool is_gemm(const KernelRequest& request);
 
 /// Nothing if the tensor cores take the operands' types at the build's precision.

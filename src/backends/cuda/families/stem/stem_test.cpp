@@ -1,0 +1,37 @@
+// Convolutions over fewer than 8 channels, in 16 bits.
+#include "device/cases.h"
+
+namespace taut::tests {
+namespace {
+
+using enum Precision;
+
+const bool kRegistered = register_cases({
+    {.name = "stems_of_classifiers",
+     .graph = R"(
+        size h 1 21 40
+        %x = input "x" f32[2,3,h,35]  %w = constant f32[64,3,7,7] ?  %b = constant f32[1,64,1,1] ?
+        %v = constant f32[16,3,3,3] ?  %p = constant f32[96,3,4,4] ?
+        %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %s = add %c %b  %y = silu %s
+        %z = conv %x %v [3,3] [2,2] [1,1] [0,0] [2,1] 1  %q = conv %x %p [4,4] [4,4] [1,1] [3,0] [0,0] 1
+        return "y" %y "z" %z "q" %q)",
+     .precisions = {fp16},
+     .families = {takes("stem", kGpus)}},
+    {.name = "stem_with_many_tiles",
+     .graph = R"(
+        %x = input "x" f32[5,150,171,3]  %w = constant f32[70,3,3,2] ?
+        %t = transpose %x [0,3,1,2]  %y = conv %t %w [3,2] [1,1] [1,1] [1,1] [1,0] 1
+        return "y" %y)",
+     .precisions = {bf16},
+     .families = {takes("stem", kGpus)}},
+    {.name = "stems_of_signals_and_volumes",
+     .graph = R"(
+        %s = input "s" f32[3,1,1003]  %w = input "w" f32[5,1,9]  %x = input "x" f32[2,7,5,9,11]  %v = constant f32[24,7,3,3,3] ?
+        %y = conv %s %w [9] [3] [1] [4] [4] 1  %z = conv %x %v [3,3,3] [2,1,2] [1,1,1] [1,1,1] [1,0,1] 1
+        return "y" %y "z" %z)",
+     .precisions = {fp16},
+     .families = {takes("stem", kGpus)}},
+});
+
+}  // namespace
+}  // namespace taut::tests
