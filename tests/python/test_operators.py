@@ -74,6 +74,20 @@ CASES = {
         "y z",
         axes=whole(1, 2), wider=real(4, 5, 3),
     ),
+    # As PyTorch's two exporters write y[:, 1:6:2] = u and z[1:] = x[:-1], and a near miss of each.
+    "assignments_to_slices": case(
+        """u = Slice(x, zero, three, one)  s = Shape(u)  n = Shape<end=1>(x)  count = Squeeze(n)
+        r = Range(origin, count, unit)  c = Unsqueeze(r, one)  i = Expand(c, s)  j = Expand(odd, s)
+        a = Unsqueeze(i, last)  b = Unsqueeze(j, last)  at = Concat<axis=2>(a, b)
+        y = ScatterND(x, at, u)  p = ScatterElements<axis=1>(x, j, u)
+        k = Expand(uneven, s)  q = ScatterElements<axis=1>(x, k, u)
+        early = Slice(x, zero, last, zero)  later = Slice(c, one, n, zero)
+        z = ScatterND(x, later, early)  back = Sub(later, count)  w = ScatterND(x, back, early)""",
+        {"x[n,7]": [real(5, 7), real(1, 7), real(2, 7)]},
+        "y p q z w",
+        zero=whole(0), one=whole(1), three=whole(3), last=whole(-1), odd=whole(1, 3, 5),
+        uneven=whole(1, 2, 6), origin=np.array(0), unit=np.array(1),
+    ),
     "ragged_sequences": case(
         """a = SplitToSequence<axis=1>(x, parts)  y = SequenceAt(a, last)
         b = SplitToSequence<axis=1>(x, two)  c = SequenceInsert(b, y)
@@ -214,6 +228,12 @@ def test_one_plan_agrees_with_onnx_runtime(taut, device, name):
         for output, want in zip(outputs, session.run(outputs, feed), strict=True):
             atol = 1e-4 * np.abs(want).max(initial=0) if want.dtype.kind == "f" else 0
             np.testing.assert_allclose(got[output], want, 0, atol, err_msg=output, strict=True)
+
+
+def test_an_assignment_to_a_slice_needs_no_scatter(taut):
+    onnx.save(make_model(*CASES["assignments_to_slices"]), taut.folder / "model.onnx")
+    listing = taut("inspect", "model.onnx", "--graph", "--shape=x=5x7").stdout
+    assert listing.count("= scatter ") == 2  # the near misses
 
 
 @pytest.mark.parametrize(

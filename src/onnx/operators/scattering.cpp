@@ -1,6 +1,7 @@
 #include "ir/composites/cache_update.h"
 #include "ir/views.h"
 #include "onnx/import/import.h"
+#include "onnx/operators/common/slice_assignment.h"
 #include "shape/indexing.h"
 
 namespace taut::onnx {
@@ -18,13 +19,18 @@ Value scatter_mean(Value data, const Values& index, Value updates) {
   return cast((is_whole ? total - wrapped(total, count) : total) / count, data.element());
 }
 
-Value scatter_updates(Import& op, Value data, const Values& index) {
+Value scatter_updates(Import& op, Value data, Values index) {
   static const std::map<std::string, Function> functions{{"none", Function::copy},
                                                          {"add", Function::add},
                                                          {"mul", Function::multiply},
                                                          {"min", Function::min},
                                                          {"max", Function::max}};
   const std::string how = op.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (how == "none") {
+    if (const Value assigned = as_slice_assignment(data, index, op.input(2))) return assigned;
+  }
+  for (int axis = 0; axis < length(index); ++axis)
+    index[axis] = checked_index(index[axis], data.size(axis));
   return how == "mean" ? scatter_mean(data, index, op.input(2))
                        : scatter(functions.at(how), data, index, op.input(2));
 }
@@ -45,9 +51,7 @@ Value scatter_elements(Import& op) {
          repeats_along_last_axis(chosen))
     chosen = pick(chosen, chosen.rank() - 1, 0);
   const Values index = transformed(axis_range(0, chosen.rank()), [&](int other) {
-    return checked_index(
-        other == axis ? chosen : iota(op.graph(), chosen.size(other), other, chosen.rank()),
-        data.size(other));
+    return other == axis ? chosen : iota(op.graph(), chosen.size(other), other, chosen.rank());
   });
   return scatter_updates(op, data, index);
 }
@@ -63,9 +67,8 @@ Value scatter_nd(Import& op) {
     const Value first = filled(op.graph(), DataType::int64, 0, batch);
     return without_axis(scatter_updates(op, with_axis(data, 0), {first}), 0);
   }
-  const Values index = transformed(axis_range(0, static_cast<int>(depth)), [&](int axis) {
-    return checked_index(pick(tuples, tuples.rank() - 1, axis), data.size(axis));
-  });
+  const Values index = transformed(axis_range(0, static_cast<int>(depth)),
+                                   [&](int axis) { return pick(tuples, tuples.rank() - 1, axis); });
   return scatter_updates(op, data, index);
 }
 
