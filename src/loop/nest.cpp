@@ -30,6 +30,15 @@ Dim leading_position(const Nest& nest) {
   return best;
 }
 
+/// How far `position` moves when it first does, which under a division takes several steps.
+int64_t first_move(Dim position, Dim variable, Dim extent) {
+  if (!depends_on(position, variable)) return kUnbounded;
+  int64_t moved = typical_stride(position, variable);
+  for (int64_t distance = 2; moved == 0 && distance / 2 < optimum(extent); distance *= 2)
+    moved = typical_stride(position, variable, distance);
+  return moved;
+}
+
 /// The variable of the axis that `inner` and the one before it make together.
 Dim joint_variable(const Nest& nest, int inner) {
   return Dim::index(inner - 1, nest.axes[inner - 1].extent * nest.axes[inner].extent);
@@ -153,8 +162,7 @@ void arrange_axes(Nest& nest) {
   std::erase_if(order, [&](int axis) { return nest.axes[axis].extent == 1; });
   const Dim leader = leading_position(nest);
   std::ranges::stable_sort(order, std::greater<>(), [&](int axis) {
-    return depends_on(leader, nest.variable(axis)) ? typical_stride(leader, nest.variable(axis))
-                                                   : kUnbounded;
+    return first_move(leader, nest.variable(axis), nest.axes[axis].extent);
   });
   reorder_axes(nest, order);
   for (int inner = length(nest.axes) - 1; inner > 0; --inner) {

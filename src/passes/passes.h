@@ -78,9 +78,9 @@ void move_batch_to_rows(Graph& graph);
 /// Gives attention with a mask the range of keys that each query sees, so that kernels can skip the
 /// rest. Attentions with the same mask share the ranges.
 void find_visible_keys(Graph& graph);
-/// Pads K to a multiple of 8 elements, or of 16 for 8-bit types, as tensor cores need. It also
-/// merges small convolution groups, and applies space-to-depth to an input with very few channels.
-/// Stems stay as they are.
+/// Pads K and attention's heads to a multiple of 8 elements, or of 16 for 8-bit types, as tensor
+/// cores need. It also merges small convolution groups, and applies space-to-depth to an input with
+/// very few channels. Stems stay as they are.
 void align_contractions(Graph& graph);
 /// Splits a large pool whose windows overlap into one pool along each axis.
 void separate_pools(Graph& graph);

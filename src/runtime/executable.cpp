@@ -27,11 +27,14 @@ bool is_refusal(const Error& error) {
 /// Stands for a step that a library would not load, so that schedules take its fallback.
 class RefusedKernel : public Kernel {
  public:
-  explicit RefusedKernel(Error error) : error_(std::move(error)) {}
-  std::unique_ptr<Launch> prepare(const Bindings& /*sizes*/) const override { throw Error(error_); }
+  explicit RefusedKernel(const Error& error) : code_(error.code()), message_(error.what()) {}
+  std::unique_ptr<Launch> prepare(const Bindings& /*sizes*/) const override {
+    throw Error(code_, message_);
+  }
 
  private:
-  Error error_;
+  ErrorCode code_;
+  std::string message_;
 };
 
 std::unique_ptr<Kernel> load_kernel(const Backend& backend, const plan::Step& step,

@@ -269,6 +269,18 @@ def window_attention(g):
 
 
 @block
+def attention_with_odd_heads(g):
+    return g.attention(g.input("n=128", "t=256", 144), 144, heads=4)
+
+
+@block
+def norm_after_a_repeated_token(g):
+    token = g.Reshape(g.Expand(g.input("n=16", 1, 768), [1, 8, 1]), [-1, 1, 768])
+    patches = g.Reshape(g.input("n=16", 8, 196, 768), [-1, 196, 768])
+    return g.layer_norm(g.Concat(token, patches, axis=1), 768)
+
+
+@block
 def llama_feed_forward(g):
     x = g.input("n=3", "t=333", 512)
     y = g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Mul(x, x), [-1]), 1e-6)))

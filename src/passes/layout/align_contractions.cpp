@@ -237,11 +237,25 @@ Value pad_groups(Value value) {
                   padded(value.operand(1), 1, extra)});
 }
 
+/// Zeros add nothing to a score, and the result's extra columns are dropped.
+Value pad_heads(Value value) {
+  constexpr int64_t kLeastWork = 1 << 24;  // with less, the copies cost more than they gain
+  if (!ir::is_any<op::Attention>(value)) return {};
+  Values operands = value.node().operands;
+  if ((value.type().count() * operands[1].size(2)).max() < kLeastWork) return {};
+  for (int i = 0; i < op::Attention::kBias; ++i) {
+    const Dim extra = -operands[i].size(3) % channel_multiple(operands[i]);
+    if (extra != 0) operands[i] = padded(operands[i], 3, extra);
+  }
+  if (operands == value.node().operands) return {};
+  return slice(rebuild(value, operands), 3, 0, value.size(3));
+}
+
 }  // namespace
 
 void align_contractions(Graph& graph) {
   for (const auto rule : {order_filters_for_shuffle, space_to_depth, pad_k, merge_groups,
-                          repeat_channels, pad_groups})
+                          repeat_channels, pad_groups, pad_heads})
     rewrite_and_simplify(graph, rule);
 }
 

@@ -68,11 +68,11 @@ bool has_offset(Value value) {
 int passed_near_zero(Value value) {
   constexpr int kBoth = Ranges::kSignal | Ranges::kDivisor;
   if (value.element() != DataType::float32 || has_offset(value)) return 0;
-  if (ir::is_any<op::Reduce, op::WindowReduce>(value) || value.is(Function::relu))
-    return Ranges::kSignal;
+  const bool sums = ir::is_any<op::Reduce, op::WindowReduce, op::Conv>(value) ||
+                    (ir::is_any<op::Dot>(value) && !is_outer_product(value));
+  if (sums || value.is(Function::relu)) return Ranges::kSignal;
   const bool passes =
-      is_view(value) ||
-      ir::is_any<op::Dot, op::Conv, op::Pad, op::Concat, op::Gather, op::KeepFp32>(value) ||
+      is_view(value) || ir::is_any<op::Dot, op::Pad, op::Concat, op::Gather, op::KeepFp32>(value) ||
       maps_any(value, {Function::copy, Function::negate, Function::abs, Function::sqrt,
                        Function::add, Function::subtract, Function::multiply, Function::divide,
                        Function::power, Function::min, Function::max, Function::select});

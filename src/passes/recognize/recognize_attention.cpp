@@ -2,6 +2,7 @@
 // casts and reshapes lie between it and the first.
 #include "base/log.h"
 #include "ir/views.h"
+#include "passes/patterns.h"
 #include "passes/recognize/attention_masks.h"
 #include "passes/simplify/simplify.h"
 #include "shape/indexing.h"
@@ -52,7 +53,25 @@ struct Scores {
   double scale = 1;
   std::vector<BiasTerm> terms = {};  ///< The last to be applied comes first.
   double cap = 0;
+  /// Multiplies or divides the dot by a number for each head or query, such as a learned
+  /// temperature.
+  Value tempered = {};
 };
+
+/// If `value` tempers a dot: the dot's position among its operands. A query of 16 bits might
+/// overflow where its scores do not, and nothing would check that.
+std::optional<int> find_tempered_dot(Value value) {
+  if (!maps_any(value, {Function::multiply, Function::divide})) return std::nullopt;
+  for (int position = 0; position < (value.is(Function::multiply) ? 2 : 1); ++position) {
+    const Value dot = value.operand(position);
+    const Value factor = value.operand(1 - position);
+    if (ir::is_any<op::Dot>(dot) && dot.shape() == value.shape() &&
+        (factor.rank() == 0 || factor.size(-1) == 1) &&
+        dot.operand().element() == DataType::float32)
+      return position;
+  }
+  return std::nullopt;
+}
 
 std::optional<Scores> match_scores(Value value, Scores found, int depth) {
   value = skip_plumbing(value);
@@ -75,6 +94,8 @@ std::optional<Scores> match_scores(Value value, Scores found, int depth) {
   const double number = scalar_of(x.back()).value_or(0);
   if (value.is(Function::multiply) && number > 0) return through(0, number, {});
   if (value.is(Function::divide) && number > 0) return through(0, 1 / number, {});
+  if (const auto position = find_tempered_dot(value))
+    return Scores{x[*position], found.scale, found.terms, found.cap, value};
   if (value.is(Function::subtract))
     return through(0, 1, BiasTerm{batch_of(value), x[1], -found.scale});
   if (value.is(Function::add)) {
@@ -203,7 +224,12 @@ Value recognize(Value value) {
 
   const Dims heads =
       two_axes(scores->terms.empty() ? batch_of(softmax) : scores->terms.front().batch);
-  const Value query = without_scale(scores->dot.operand(0), scores->scale);
+  Value query = without_scale(scores->dot.operand(0), scores->scale);
+  if (scores->tempered) {
+    Values operands = scores->tempered.node().operands;
+    *std::ranges::find(operands, scores->dot) = query;
+    query = map(scores->tempered.as<op::Map>()->function, operands);
+  }
   const Value key = transpose_matrices(without_scale(scores->dot.operand(1), scores->scale));
   Values operands{with_batch(query, heads), with_batch(key, heads),
                   with_batch(value.operand(1), heads)};

@@ -26,6 +26,14 @@ TEST(AlignContractions, LeavesAStemToItsKernel) {
   EXPECT_THAT(with_filters(256), testing::EndsWith("pad conv"));
 }
 
+TEST(AlignContractions, PadsTheHeadsOfAttention) {
+  const auto graph = rewritten(align_contractions, R"(size n 1 2 4096
+    %q = input "q" f32[n,2,40,5]  %k = input "k" f32[n,1,30,5]  %v = input "v" f32[n,1,30,12]
+    %y = attention %q %k %v 0.5 false  return %y)");
+  EXPECT_EQ(operations(*graph), "pad pad pad attention");
+  EXPECT_EQ(view_base(graph->outputs()[0].value).size(3), 16);
+}
+
 TEST(AlignContractions, MergesSmallGroupsAndPadsK) {
   const auto graph = rewritten(align_contractions, R"(
     %i = input "i" f16[1,8,5,4]  %v = constant f16[48,8,1,1] ?

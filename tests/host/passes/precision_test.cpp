@@ -58,6 +58,14 @@ TEST(NarrowContractions, KeepsWeightsThatFloat16CannotHold) {
                  R"(%k = keep_wide %d "float16 would not hold its operands"  return %k)");
 }
 
+TEST(NarrowContractions, KeepsTheLayerThatGivesADivisorButNotThoseBeforeIt) {
+  const auto graph = rewritten([](Graph& g) { narrow_contractions(g, kHalf); }, kRows + R"(
+    %s = sigmoid %x  %v = constant f32[8,8] ?  %a = dot %s %v  %p = abs %a
+    %w = constant f32[8,1] [1,2,3,4,5,6,7,8]  %d = dot %p %w  %y = divide %x %d  return %y)",
+                               kHalfTolerance);
+  EXPECT_EQ(operations(*graph), "sigmoid cast dot abs dot keep_wide divide");
+}
+
 TEST(WidenOverflows, GivesOnlyTheReadersFloat32Operands) {
   const plan::Widening widening{.overflows = {{.origins = {"first"}, .has_contraction = true}}};
   expect_rewrite(

@@ -88,6 +88,15 @@ TEST(RecognizeAttention, GathersSplitScales) {
               HasSubstr("= attention %0 %1 %2 0.125 false"));
 }
 
+TEST(RecognizeAttention, MovesATemperatureForEachHeadToTheQuery) {
+  const std::string heat = "%heat = constant f32[1,3,1,1] [2,-3,0.5] ";
+  EXPECT_THAT(attention_in(heat + "%t = multiply %heat %s"), HasSubstr("= attention"));
+  EXPECT_THAT(attention_in(heat + "%u = divide %s %heat  %t = select %m %u %none"),
+              HasSubstr("= attention"));
+  EXPECT_THAT(attention_in("%f = select %m %half %zero  %t = multiply %s %f"),
+              testing::Not(HasSubstr("attention")));
+}
+
 TEST(RecognizeAttention, TakesASoftCapButNoBiasInsideIt) {
   const std::string cap = "%c = tanh %u  %big = constant f32[] [2]  %t = multiply %c %big";
   EXPECT_THAT(attention_in("%u = multiply %s %half " + cap),

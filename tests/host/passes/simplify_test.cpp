@@ -105,5 +105,17 @@ TEST(MergeSiblings, JoinsMatmulsWithAndWithoutABias) {
   EXPECT_EQ(operations(*graph), "dot add");
 }
 
+TEST(Folding, EndsWithinAPassButMayConvertEveryWeightInTheNext) {
+  constexpr int64_t kCount = 1 << 20;
+  const Tensor weight(DataType::uint8, {kCount});
+  Graph graph;
+  constant(graph, weight);
+  int folds = 0;
+  for (; folds < 1000 && graph.pay_for_folding(kCount); ++folds) constant(graph, weight);
+  EXPECT_LT(folds, 1000);
+  graph.renew_folding_allowance();
+  EXPECT_TRUE(graph.pay_for_folding(kCount));
+}
+
 }  // namespace
 }  // namespace taut::tests

@@ -105,6 +105,12 @@ const bool kRegistered = register_cases({
                   takes("attention/wgmma", kHopper, {fp16}),
                   declines("attention/mma", "the head sizes 13 and 7 must be multiples of 8",
                            kGpus)}},
+    {.name = "padded_heads",
+     .graph = R"(
+        %q = input "q" f32[3,4,203,36]  %k = input "k" f32[3,2,211,36]  %v = input "v" f32[3,2,211,33]
+        %y = attention %q %k %v 0.2 false
+        return "y" %y)",
+     .families = {takes("attention/mma", kGpus), takes("attention/wgmma", kHopper, {fp16})}},
     {.name = "heads_of_512",
      .graph = R"(
         %q = input "q" f32[1,2,70,512]  %k = input "k" f32[1,1,110,512]  %v = input "v" f32[1,1,110,496]  %bias = input "bias" f32[1,2,1,110]

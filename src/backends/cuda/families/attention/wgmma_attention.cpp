@@ -177,7 +177,7 @@ OrDeclined<Candidates> wgmma_attention_candidates(const KernelRequest& request) 
 bool takes_large_heads(const TargetGpu& target, ir::Value composite) {
   if (!ir::is_any<ir::op::Attention>(composite) || target.why_no_wgmma()) return false;
   const auto fits = [](Dim size) {
-    return size.is_constant() && size.max() > 0 && size.max() <= 2 * kLargestWholeHead &&
+    return size.is_constant() && size.max() > 0 && size.max() <= int64_t{2} * kLargestWholeHead &&
            size.max() % 16 == 0;
   };
   const ir::Value key = composite.operand(1);

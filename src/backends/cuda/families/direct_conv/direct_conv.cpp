@@ -41,7 +41,7 @@ TensorMapSpec weights_map(const loop::Convolution& conv, const direct_conv::Conf
                     .box_bytes = c.row_bytes,
                     .outer_box = {1, 1, c.tile_n}};
   if (lanes <= 2) return map;
-  map.sizes = {k, 2, 4, lanes / 2, conv.filters() / (4 * lanes)};
+  map.sizes = {k, 2, 4, lanes / 2, conv.filters() / 4 / lanes};
   map.strides = {filter, filter * lanes, filter * 2, filter * 4 * lanes};
   map.box_rows = 2;
   map.outer_box = {4, lanes / 2, c.tile_n / (4 * lanes)};

@@ -104,7 +104,7 @@ std::optional<Tile> upsampling_tile(const KernelRequest& request, const loop::Ne
            2 * source_count(request, load) <= request.sampled(nest.count(false));
   });
   const int lanes = choose_lanes(nest);
-  if (source == nullptr || request.sampled(nest.axes[channels].extent) <= kVectors * lanes)
+  if (source == nullptr || request.sampled(nest.axes[channels].extent) <= int64_t{kVectors} * lanes)
     return std::nullopt;
   const Shape ones(nest.axes.size(), 1);
   Tile tile{ones, ones, axis_range(0, length(nest.axes))};

@@ -21,7 +21,7 @@ std::vector<RnnTiling> rnn_tilings(const TargetGpu& target, ir::Value anchor) {
   std::vector<RnnTiling> tilings;
   const int largest = target.architecture.has.clusters && target.allows_wgmma ? 8 : 1;
   for (int cluster = largest; cluster >= 1 && hidden <= kMostUnits; cluster /= 2) {
-    const auto warps = static_cast<int>(ceil_div(hidden, 4 * cluster));
+    const auto warps = static_cast<int>(ceil_div(hidden, int64_t{4} * cluster));
     if ((cluster == 1 || warps >= 4) && round_up(warps, 4) * 32 * registers <= kRegistersOfAnSm)
       tilings.push_back({cluster, warps});
   }

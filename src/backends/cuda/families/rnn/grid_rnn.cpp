@@ -63,7 +63,7 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
   return {.name = format("persistent RNN over {} blocks", split.groups * parts),
           .steps = {plan::make_step(source.compile(start, "start_grid_rnn(problem)")),
                     plan::make_step(source.compile(steps, "grid_rnn(problem)"))},
-          .scratch_bytes = {2 * 4 * state}};
+          .scratch_bytes = {2 * state * 4}};
 }
 
 bool fits_grid(const TargetGpu& target, ir::Value composite) {

@@ -91,7 +91,7 @@ void add_radix_sort(const KernelRequest& request, const SortOperands& sort,
     }
   }
   variant.scratch_bytes.push_back(digits > 1 ? 8 * sort.rows * sort.length : 0);
-  variant.scratch_bytes.push_back(4 * kDigitValues * sort.rows * parts);
+  variant.scratch_bytes.push_back(sort.rows * parts * kDigitValues * 4);
 }
 
 bool is_sort(const KernelRequest& request) { return ir::is_any<ir::op::Sort>(request.anchor()); }

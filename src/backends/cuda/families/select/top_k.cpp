@@ -84,7 +84,7 @@ class TopKMaker {
     const int64_t each = lists > request_.target.sm_count ? 16 : 4;
     const int threads = power_of_two_between(std::max(length / each, k_ / 2), 64, 1024);
     // A batch takes about three passes, of 15 instructions an element, and a sort.
-    const auto batches = static_cast<double>(ceil_div(k_, capacity_ / 4 * 3));
+    const auto batches = static_cast<double>(ceil_div(k_, int64_t{capacity_} / 4 * 3));
     const auto reads = 3 * batches * static_cast<double>(length);
     const double sorted = std::min(1.5 * static_cast<double>(k_) + 16, 1.0 * capacity_);
     const double stages = batches * std::log2(sorted) * (std::log2(sorted) + 1) / 2;

@@ -62,7 +62,7 @@ plan::Variant make_stem(const KernelRequest& request, const loop::Convolution& c
 
 /// The widest that wastes the fewest.
 int choose_tile_n(int64_t filters) {
-  return std::ranges::min({64, 48, 32, 16}, {}, [&](int tile_n) {
+  return std::ranges::min(std::array{64, 48, 32, 16}, {}, [&](int tile_n) {
     return ceil_div(filters, tile_n) * (tile_n + 16);  // each pass stages the image again
   });
 }
