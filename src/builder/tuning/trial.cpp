@@ -1,23 +1,41 @@
 #include "builder/tuning/trial.h"
 
+#include <cmath>
 #include <limits>
 #include <random>
 
 #include "base/tensor.h"
+#include "codegen/lower.h"
+#include "ir/composites/rnn.h"
+#include "ir/match.h"
 
 namespace taut::builder {
 
 using runtime::offset_by;
 
-Tensor trial_pattern(DataType type, int seed) {
+Tensor trial_pattern(DataType type, int seed, float largest) {
   constexpr int64_t kLength = 16381;  // a prime, so that no stride sees one value throughout
   if (!is_float(type) && !is_quantized(type)) return {type, {kLength}};  // they may be indices
-  const float limit = is_float(type) ? 1 : 128;
+  const float limit = is_float(type) ? largest : 128;
   std::minstd_rand engine(seed + 1);
   std::uniform_real_distribution<float> uniform(-limit, limit);
   std::vector<float> values(kLength);
   std::ranges::generate(values, [&] { return uniform(engine); });
   return Tensor({kLength}, values).cast(type);
+}
+
+Tensor trial_operand(const ir::op::Fusion& fusion, int position) {
+  const ir::Value input = fusion.region->inputs()[position];
+  const ir::Value anchor = codegen::find_anchor(fusion);
+  float largest = 1;
+  if (const auto* rnn = anchor.as<ir::op::Rnn>()) {
+    for (const ir::Value weights : permuted(anchor.node().operands, rnn->matmul_operands())) {
+      if (view_base(weights) == input)
+        largest =
+            0.5F / std::sqrt(static_cast<float>(std::max<int64_t>(optimum(weights.size(0)), 1)));
+    }
+  }
+  return trial_pattern(input.element(), position, largest);
 }
 
 Tensor trial_poison(DataType type) {
@@ -45,7 +63,7 @@ Trial::Trial(const runtime::Backend& backend, const Problem& problem, int weight
     const ir::Type& type = problem.fusion.region->inputs()[i].type();
     const bool copied = problem.is_weight[i] && evaluate(type.bytes(), sizes_) <= kLargestCopied;
     fill(add_buffer(type, copied ? weight_copies : 1),
-         operands.empty() ? trial_pattern(type.element, i) : operands[i]);
+         operands.empty() ? trial_operand(problem.fusion, i) : operands[i]);
   }
   for (const ir::op::Destination& destination : problem.fusion.destinations)
     add_buffer(destination.type, 1);

@@ -7,7 +7,10 @@ namespace taut::builder {
 
 /// Made-up contents for a buffer. Floats are random, since zeros run faster than real data and hide
 /// mistakes. Integers are 0, which is a valid index into anything.
-Tensor trial_pattern(DataType type, int seed);
+Tensor trial_pattern(DataType type, int seed, float largest = 1);
+/// The pattern for one operand. A recurrent layer gets small weights: with large ones it is
+/// chaotic, and two correct kernels would soon disagree.
+Tensor trial_operand(const ir::op::Fusion& fusion, int position);
 /// The scalar that fills a result before a run, and stays wherever the fusion stores nothing.
 Tensor trial_poison(DataType type);
 /// Fills device memory with copies of `pattern`.
