@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,14 +33,13 @@ def allocated_bytes():
     return counts[4] + counts[7]  # in mappings of their own, and in the heaps
 
 
-def kept_by_each(step, count=40, warm_up=30):
-    """NVRTC's own tables take some builds to settle."""
-    for number in range(warm_up):
+def kept_by_each(step, count=40, warm_up=15, window=15):
+    """NVRTC's tables take some builds to settle, and it holds some memory only now and then."""
+    levels = []
+    for number in range(warm_up + count + window):
         step(number)
-    before = allocated_bytes()
-    for number in range(warm_up, warm_up + count):
-        step(number)
-    return (allocated_bytes() - before) / count
+        levels.append(allocated_bytes())
+    return (min(levels[-window:]) - min(levels[warm_up : warm_up + window])) / count
 
 
 @pytest.mark.parametrize("is_fixed", [False, True], ids=["ranges", "fixed"])
@@ -53,6 +53,22 @@ def test_builds_with_new_shapes_keep_nothing(device, is_fixed):
         engine(t0=np.ones(largest, np.float32))
 
     assert kept_by_each(build) < 10_000
+
+
+def test_builds_for_a_gpu_keep_little_for_each_kernel(root):
+    if not (root / "build/lib/taut/cuda_build.so").exists():
+        pytest.skip("Taut was built without CUDA")
+    model = small.model("g (float[n] x) => (float[n] y) { y = Relu(x) }")
+
+    def build(number):
+        options = {"shapes": {"x": (number + 2,)}, "targets": ["sm_90"]}
+        taut.Builder("cpu").build(model, **options)
+
+    def on_a_new_thread(number):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(build, number).result()
+
+    assert kept_by_each(on_a_new_thread) < 1_500
 
 
 def test_runs_with_new_shapes_keep_nothing_after_their_engine(device):

@@ -17,7 +17,7 @@ def install(folder, root, monkeypatch):
     source = Path(__file__).with_suffix(".c")
     call("cc", "-shared", "-fPIC", source, "-xc", "-", "-o", folder / "libcuda.so.1", input=rest)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
-    monkeypatch.setenv("PYTHONPATH", str(root / "build/python"))
+    monkeypatch.setenv("PYTHONPATH", str(root / "build/python"), prepend=":")
     return lambda gpus: monkeypatch.setenv("GPUS", gpus)
 
 

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <optional>
 
+#include "backends/cuda/compile/lasting_threads.h"
 #include "backends/cuda/run/libraries.h"
 #include "base/error.h"
 #include "base/file.h"
@@ -63,29 +64,18 @@ Library open_copy() {
 }
 
 /// NVRTC's front end runs under a lock, which lets one library keep only about four threads busy.
-/// More threads are lent copies of it.
-std::shared_ptr<const Library> borrow_library() {
+/// More threads get copies of it.
+const Library& library_for(int thread) {
   constexpr int kThreadsEach = 4;
   struct Slot {
-    int users = 0;
     std::once_flag opened;
     std::optional<Library> library;
   };
-  static std::mutex mutex;
   static std::array<Slot, 4> slots;
-
-  std::unique_lock lock(mutex);
-  auto* slot = std::ranges::find_if(slots, [](const Slot& s) { return s.users < kThreadsEach; });
-  if (slot == slots.end()) slot = std::ranges::min_element(slots, {}, &Slot::users);
-  ++slot->users;
-  lock.unlock();
-  const std::shared_ptr<Slot> loan(slot, [](Slot* returned) {
-    const std::lock_guard again(mutex);
-    --returned->users;
-  });
-  std::call_once(slot->opened,
-                 [&] { slot->library = slot == slots.data() ? original() : open_copy(); });
-  return {loan, &*slot->library};
+  const int number = thread / kThreadsEach % length(slots);
+  Slot& slot = slots[number];
+  std::call_once(slot.opened, [&] { slot.library = number == 0 ? original() : open_copy(); });
+  return *slot.library;
 }
 
 std::string log_of(const Library& nvrtc, nvrtcProgram program) {
@@ -95,6 +85,34 @@ std::string log_of(const Library& nvrtc, nvrtcProgram program) {
   TAUT_NVRTC(nvrtc, nvrtcGetProgramLog, program, text.data());
   text.pop_back();
   return text;
+}
+
+std::string compile_with(const Library& nvrtc, const std::string& source,
+                         std::span<const KernelHeader> headers, const std::string& architecture) {
+  const auto texts = transformed(headers, [](const KernelHeader& header) { return header.text; });
+  const auto names = transformed(headers, [](const KernelHeader& header) { return header.name; });
+  nvrtcProgram program = nullptr;
+  TAUT_NVRTC(nvrtc, nvrtcCreateProgram, &program, source.c_str(), "kernel.cu", length(texts),
+             texts.data(), names.data());
+  const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> owner(
+      &program, nvrtc.function<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram"));
+
+  const std::string target = "--gpu-architecture=" + architecture;
+  // The timing cache keeps the cubins that matter, so NVRTC's own cache would only take time.
+  const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                           "--no-cache", "--disable-warnings"};
+  if (TAUT_NVRTC_TRY(nvrtc, nvrtcCompileProgram, program, length(options), options.data()) !=
+      NVRTC_SUCCESS) {
+    fail(ErrorCode::internal, "internal error: a generated kernel does not compile for {}:\n{}\n{}",
+         architecture, log_of(nvrtc, program), source);
+  }
+  if (const std::string remarks = log_of(nvrtc, program); !remarks.empty())
+    log(Severity::verbose, "NVRTC: {}", remarks);
+  std::size_t size = 0;
+  TAUT_NVRTC(nvrtc, nvrtcGetCUBINSize, program, &size);
+  std::string result(size, '\0');
+  TAUT_NVRTC(nvrtc, nvrtcGetCUBIN, program, result.data());
+  return result;
 }
 
 }  // namespace
@@ -116,31 +134,12 @@ std::vector<int> nvrtc_capabilities() {
 
 std::string compile_to_cubin(const std::string& source, std::span<const KernelHeader> headers,
                              const std::string& architecture) {
-  const auto nvrtc = borrow_library();
-  const auto texts = transformed(headers, [](const KernelHeader& header) { return header.text; });
-  const auto names = transformed(headers, [](const KernelHeader& header) { return header.name; });
-  nvrtcProgram program = nullptr;
-  TAUT_NVRTC(*nvrtc, nvrtcCreateProgram, &program, source.c_str(), "kernel.cu", length(texts),
-             texts.data(), names.data());
-  const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> owner(
-      &program, nvrtc->function<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram"));
-
-  const std::string target = "--gpu-architecture=" + architecture;
-  // The timing cache keeps the cubins that matter, so NVRTC's own cache would only take time.
-  const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
-                           "--no-cache", "--disable-warnings"};
-  if (TAUT_NVRTC_TRY(*nvrtc, nvrtcCompileProgram, program, length(options), options.data()) !=
-      NVRTC_SUCCESS) {
-    fail(ErrorCode::internal, "internal error: a generated kernel does not compile for {}:\n{}\n{}",
-         architecture, log_of(*nvrtc, program), source);
-  }
-  if (const std::string remarks = log_of(*nvrtc, program); !remarks.empty())
-    log(Severity::verbose, "NVRTC: {}", remarks);
-  std::size_t size = 0;
-  TAUT_NVRTC(*nvrtc, nvrtcGetCUBINSize, program, &size);
-  std::string result(size, '\0');
-  TAUT_NVRTC(*nvrtc, nvrtcGetCUBIN, program, result.data());
-  return result;
+  std::string cubin;
+  // NVRTC never frees 2 kB for each thread that has called it, and each build brings new threads.
+  call_on_lasting_thread([&](int thread) {
+    cubin = compile_with(library_for(thread), source, headers, architecture);
+  });
+  return cubin;
 }
 
 }  // namespace taut::cuda
