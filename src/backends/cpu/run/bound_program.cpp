@@ -1,4 +1,5 @@
-#include "backends/cpu/run/interpreter.h"
+#include "backends/cpu/run/bound_program.h"
+
 #include "base/element.h"
 
 namespace taut::cpu {
@@ -23,6 +24,137 @@ std::vector<bool> find_passing_integers(const loop::Nest& program) {
   return passes;
 }
 
+/// The nearest axis that is kept or reduced as the innermost is. Failing that, rows of a reduction
+/// lie side by side.
+int choose_row_axis(const BoundProgram& program) {
+  for (const bool is_reduced : {static_cast<bool>(program.reduced.back()), false}) {
+    for (int axis = program.innermost() - 1; axis >= 0; --axis) {
+      if (program.reduced[axis] == is_reduced && program.extents[axis] != 1) return axis;
+    }
+  }
+  return -1;
+}
+
+void choose_tile(BoundProgram& program) {
+  constexpr int64_t kTileLength = 512;  // so that a dozen fit the L1 cache
+  const int64_t extent = std::max<int64_t>(program.extents.back(), 1);
+  // In a whole row, what depends only on the innermost axis is invariant.
+  program.largest_tile.width = extent <= 2 * kTileLength ? extent : kTileLength;
+  if (2 * extent > kTileLength || contains(program.extents, 0)) return;
+  program.row_axis = choose_row_axis(program);
+  if (program.row_axis >= 0)
+    program.largest_tile.rows = std::min(kTileLength / extent, program.extents[program.row_axis]);
+}
+
+std::optional<int64_t> constant_step(Dim expression, Dim variable) {
+  if (variable.is_constant()) return 0;
+  const std::optional<Dim> step = linear_coefficient(expression, variable);
+  return step ? step->constant() : std::nullopt;
+}
+
+class Binder {
+ public:
+  Binder(BoundProgram& program, const Bindings& sizes)
+      : program_(program), sizes_(sizes), x_(variable(program.innermost())) {}
+
+  void add(const loop::Instruction& code, DataType held_as) {
+    Operation operation{code,
+                        code.kind == Kind::store ? source(code.operands[0]).held_as : held_as};
+    const Dim position = code.kind == Kind::lookup ? 0 : code.position;
+    find_variation(operation, concatenated(code.conditions, {position}));
+    operation.position = separate(position, code);
+    operation.conditions = transformed(code.conditions, [&](Dim e) { return separate(e, code); });
+    const auto is_lookup = [&](int i) { return source(i).code.kind == Kind::lookup; };
+    if (operation.position.is_linear() && code.conditions.empty() &&
+        std::ranges::none_of(code.operands, is_lookup))
+      operation.row_step = constant_step(position, variable(program_.row_axis));
+
+    if (code.kind == Kind::lookup) {
+      operation.slot = slot_of_(code.position.atom()->a.offset());
+      operation.extent = evaluate(code.position.atom()->b, sizes_);
+      program_.slots = std::max(program_.slots, operation.slot + 1);
+    }
+    if (code.kind == Kind::reduce)
+      operation.identity = identity(code.reduction, code.type).cast(operation.held_as);
+    if (code.type == DataType::float32 && (code.kind == Kind::map || code.kind == Kind::reduce)) {
+      operation.simd =
+          simd::find_map(code.kind == Kind::map ? code.function : combiner(code.reduction));
+    }
+    if (operation.is_vector || code.kind == Kind::reduce) spread_operands(code);
+    program_.operations.push_back(std::move(operation));
+  }
+
+ private:
+  Operation& source(int instruction) const { return program_.operations[instruction]; }
+  Dim variable(int axis) const { return axis < 0 ? 0 : Dim::index(axis, program_.extents[axis]); }
+  bool moves(Dim expression) const { return !x_.is_constant() && depends_on(expression, x_); }
+
+  void find_variation(Operation& operation, const Dims& expressions) const {
+    const loop::Instruction& code = operation.code;
+    operation.is_vector =
+        code.kind == Kind::reduce
+            ? !program_.reduced.back()
+            : std::ranges::any_of(expressions, [&](Dim e) { return moves(e); }) ||
+                  std::ranges::any_of(code.operands, [&](int i) { return source(i).is_vector; });
+    const bool has_whole_rows =
+        program_.largest_tile.width == program_.extents.back() && !contains(program_.extents, 0);
+    const Dims unchanging = has_whole_rows ? Dims{x_} : Dims{};
+    operation.is_invariant =
+        code.kind != Kind::reduce && code.kind != Kind::store &&
+        std::ranges::all_of(expressions, [&](Dim e) { return depends_only_on(e, unchanging); }) &&
+        std::ranges::all_of(code.operands, [&](int i) { return source(i).is_invariant; });
+  }
+
+  void spread_operands(const loop::Instruction& code) const {
+    for (int position = 0; const int operand : code.operands) {
+      // A condition that the whole tile shares picks one of two tiles.
+      const bool picks = position++ == 0 && code.kind == Kind::map &&
+                         code.function == ir::Function::select && program_.largest_tile.rows == 1;
+      Operation& read = source(operand);
+      if (!read.is_vector && !picks && read.code.kind != Kind::lookup) read.is_spread = true;
+    }
+  }
+
+  RowFormula separate(Dim whole, const loop::Instruction& code) const {
+    constexpr int64_t kLongestTable = 1 << 16;
+    const auto inseparable = [&] { return RowFormula{{whole, slot_of_}, false}; };
+    RowFormula parts;
+    Dim rest = whole;
+    for (const int operand : code.operands) {
+      if (source(operand).code.kind != Kind::lookup || !source(operand).is_vector) continue;
+      const Dim looked_up = substitute(source(operand).code.position, sizes_);
+      const auto coefficient = constant_step(rest, looked_up);
+      if (!coefficient) return inseparable();
+      rest = rest - looked_up * *coefficient;
+      if (*coefficient != 0) parts.lookups.emplace_back(operand, *coefficient);
+    }
+    if (const auto step = constant_step(rest, x_)) {
+      parts.step = *step;
+      parts.shared = {rest - x_ * *step, slot_of_};
+      return parts;
+    }
+    Dim along = 0;
+    for (const Term& term : rest.terms()) {
+      if (moves(to_dim(term))) along = along + to_dim(term);
+    }
+    if (!depends_only_on(along, {x_}) || moves(rest - along) ||
+        program_.extents.back() > kLongestTable)
+      return inseparable();
+    const Formula entry(along, [](int64_t) { return 0; });
+    for (int64_t x = 0; x < program_.extents.back(); ++x) parts.table.push_back(entry(&x));
+    parts.shared = {rest - along, slot_of_};
+    return parts;
+  }
+
+  BoundProgram& program_;
+  const Bindings& sizes_;
+  Dim x_;
+  Formula::SlotOf slot_of_ = [axes = length(program_.extents)](int64_t number) {
+    return static_cast<int>(
+        number < loop::kFirstLookupVariable ? number : number - loop::kFirstLookupVariable + axes);
+  };
+};
+
 }  // namespace
 
 BoundProgram::BoundProgram(loop::Nest program, const Bindings& sizes)
@@ -32,62 +164,11 @@ BoundProgram::BoundProgram(loop::Nest program, const Bindings& sizes)
   extents = evaluate(program.extents(), sizes);
   reduced = transformed(program.axes, [](const loop::Axis& axis) { return axis.reduced; });
   slots = length(extents);
-  const Dim x = Dim::index(innermost(), extents.back());
-  const auto slot_of = [&](int64_t number) {
-    return static_cast<int>(number < loop::kFirstLookupVariable
-                                ? number
-                                : number - loop::kFirstLookupVariable + length(extents));
-  };
-
+  choose_tile(*this);
   const std::vector<bool> passes = find_passing_integers(program);
-  for (const loop::Instruction& code : program.code) {
-    Operation operation{code, passes[operations.size()] ? code.type : register_type(code.type)};
-    if (code.kind == Kind::store) operation.held_as = operations[code.operands[0]].held_as;
-    const auto any_operand = [&](const auto& test) {
-      return std::ranges::any_of(code.operands, [&](int i) { return test(operations[i]); });
-    };
-    const Dim position = code.kind == Kind::lookup ? 0 : code.position;
-    const Dims expressions = concatenated(code.conditions, {position});
-    const auto steps = transformed(
-        expressions, [&](Dim e) { return linear_coefficient(e, x).value_or(x).constant(); });
-
-    const bool moves = std::ranges::any_of(expressions, [&](Dim e) { return depends_on(e, x); });
-    operation.is_vector =
-        code.kind == Kind::reduce
-            ? !reduced.back()
-            : moves || any_operand([](const Operation& o) { return o.is_vector; });
-    operation.is_invariant = code.kind != Kind::reduce && code.kind != Kind::store &&
-                             to_constants(expressions) &&
-                             !any_operand([](const Operation& o) { return !o.is_invariant; });
-    operation.is_linear = !contains(steps, std::nullopt) && !any_operand([](const Operation& o) {
-      return o.is_vector && o.code.kind == Kind::lookup;
-    });
-    operation.position = {position, slot_of};
-    operation.stride = steps.back().value_or(0);
-    for (std::size_t i = 0; i < code.conditions.size(); ++i)
-      operation.conditions.emplace_back(Formula(code.conditions[i], slot_of), steps[i].value_or(0));
-
-    if (code.kind == Kind::lookup) {
-      operation.slot = slot_of(code.position.atom()->a.offset());
-      operation.extent = evaluate(code.position.atom()->b, sizes);
-      slots = std::max(slots, operation.slot + 1);
-    }
-    if (code.kind == Kind::reduce)
-      operation.identity = identity(code.reduction, code.type).cast(operation.held_as);
-    if (code.type == DataType::float32 && (code.kind == Kind::map || code.kind == Kind::reduce)) {
-      operation.simd =
-          simd::find_map(code.kind == Kind::map ? code.function : combiner(code.reduction));
-    }
-    for (const int operand : code.operands) {
-      Operation& source = operations[operand];
-      // A condition that the whole tile shares picks one of two tiles.
-      const bool picks = code.kind == Kind::map && code.function == ir::Function::select &&
-                         operand != code.operands[1] && operand != code.operands[2];
-      if (!source.is_vector && !picks && (operation.is_vector || code.kind == Kind::reduce))
-        source.is_spread = true;
-    }
-    operations.push_back(std::move(operation));
-  }
+  Binder binder(*this, sizes);
+  for (const loop::Instruction& code : program.code)
+    binder.add(code, passes[operations.size()] ? code.type : register_type(code.type));
 }
 
 }  // namespace taut::cpu

@@ -1,10 +1,8 @@
 #include "backends/cpu/run/interpreter.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
-
-#include "base/tensor.h"
-#include "shape/intern.h"
 
 namespace taut::cpu {
 namespace {
@@ -13,29 +11,13 @@ using ir::Function;
 using loop::Kind;
 using runtime::offset_by;
 
-/// Calls `body` with a zero of the unsigned type that has that many bytes.
-template <class Body>
-void with_width(int bytes, const Body& body) {
-  if (bytes == 4) return body(std::uint32_t{});
-  if (bytes == 8) return body(std::uint64_t{});
-  return bytes == 2 ? body(std::uint16_t{}) : body(std::uint8_t{});
-}
-
-void copy_elements(const void* from, int64_t from_stride, void* to, int64_t to_stride,
-                   int64_t count, int bytes) {
-  with_width(bytes, [&]<class T>(T element) {
-    for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(&element, static_cast<const T*>(from) + i * from_stride, sizeof element);
-      std::memcpy(static_cast<T*>(to) + i * to_stride, &element, sizeof element);
+/// Repeats each of `shape.rows` values along a row.
+void repeat_along_rows(const void* from, void* to, TileShape shape, int bytes) {
+  with_width(bytes, [=]<class T>(T) {
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      const T element = read_element<T>(from, row);
+      for (int64_t i = 0; i < shape.width; ++i) write_element(to, row * shape.width + i, element);
     }
-  });
-}
-
-void repeat_first(void* elements, int64_t count, int bytes) {
-  with_width(bytes, [&]<class T>(T element) {
-    std::memcpy(&element, elements, sizeof element);
-    for (int64_t i = 1; i < count; ++i)
-      std::memcpy(static_cast<T*>(elements) + i, &element, sizeof element);
   });
 }
 
@@ -66,6 +48,27 @@ bool overflows_half(const float* values, int64_t count) {
   return found != 0;
 }
 
+float sum_of(const float* values, int64_t count) {
+  std::array<float, 8> sums{};
+  int64_t i = 0;
+  for (; i + length(sums) <= count; i += length(sums)) {
+    for (int lane = 0; lane < length(sums); ++lane) sums[lane] += values[i + lane];
+  }
+  float rest = 0;
+  for (; i < count; ++i) rest += values[i];
+  return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) +
+         rest;
+}
+
+float largest_of(const float* values, int64_t count) {
+  float largest = values[0];
+  for (int64_t i = 1; i < count; ++i) {
+    if (std::isnan(values[i])) return values[i];
+    largest = std::max(largest, values[i]);
+  }
+  return largest;
+}
+
 }  // namespace
 
 Interpreter::Interpreter(const BoundProgram& program, const runtime::Call& call,
@@ -74,90 +77,82 @@ Interpreter::Interpreter(const BoundProgram& program, const runtime::Call& call,
       call_(call),
       site_(site),
       variables_(program.slots),
-      tiles_(allocate_host((2 * length(program.operations) + 1) * kTileLength * 8)),
-      spare_(tile(length(program.operations))) {
+      // The extra line keeps the tiles in different sets of the cache.
+      tile_bytes_(round_up(program.largest_tile.count() * 8, 64) + 64),
+      tiles_(allocate_host((2 * length(program.operations) + 4) * tile_bytes_)),
+      spare_(tile(2 * length(program.operations))),
+      positions_(static_cast<int64_t*>(offset_by(spare_, tile_bytes_))),
+      flags_(static_cast<int64_t*>(offset_by(spare_, 2 * tile_bytes_))),
+      margins_(static_cast<int64_t*>(offset_by(spare_, 3 * tile_bytes_))) {
   for (int i = 0; i < length(program.operations); ++i) results_.push_back(tile(i));
   for (int i = 0; i < length(program.operations); ++i) {
-    if (program.operations[i].is_invariant)
-      execute(i, std::clamp<int64_t>(program.extents.back(), 1, kTileLength));
+    if (program.operations[i].is_invariant) execute(i, program.largest_tile);
   }
 }
 
-void Interpreter::run(const std::vector<int>& instructions, int64_t count) {
+void Interpreter::run(const std::vector<int>& instructions, TileShape shape) {
   for (const int instruction : instructions) {
-    if (!program_.operations[instruction].is_invariant) execute(instruction, count);
+    if (!program_.operations[instruction].is_invariant) execute(instruction, shape);
   }
 }
 
-void Interpreter::spread(int instruction, int64_t count) {
+const void* Interpreter::operand(int instruction, const Operation& user) const {
+  const bool needs_rows = user.is_vector || user.code.kind == Kind::reduce;
+  return needs_rows && !program_.operations[instruction].is_vector ? second_tile(instruction)
+                                                                   : results_[instruction];
+}
+
+void Interpreter::spread(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
-  if (operation.code.kind == Kind::lookup && !operation.is_vector)
-    variables_[operation.slot] = *static_cast<int64_t*>(tile(instruction));
-  if (operation.is_spread) repeat_first(tile(instruction), count, element_bytes(operation.held_as));
+  if (!operation.is_spread) return;
+  repeat_along_rows(results_[instruction], second_tile(instruction), shape,
+                    element_bytes(operation.held_as));
 }
 
-template <class Visitor>
-void Interpreter::for_each_point(const Operation& operation, int64_t count, const Visitor& visit) {
-  int64_t& x = variables_[program_.innermost()];
-  const int64_t first = x;
-  for (int64_t lane = 0; lane < count; ++lane, ++x) {
-    for (const int operand : operation.code.operands) {
-      const Operation& source = program_.operations[operand];
-      if (source.code.kind == Kind::lookup && source.is_vector)
-        variables_[source.slot] = static_cast<const int64_t*>(results_[operand])[lane];
-    }
-    const auto holds = [&](const auto& condition) { return condition.first(variables()) >= 0; };
-    visit(lane, operation.position(variables()), std::ranges::all_of(operation.conditions, holds));
-  }
-  x = first;
-}
-
-void Interpreter::execute(int instruction, int64_t count) {
+void Interpreter::execute(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
   const loop::Instruction& code = operation.code;
-  const int64_t points = operation.is_vector ? count : 1;
+  const TileShape own{shape.rows, operation.is_vector ? shape.width : 1};
   void* const result = tile(instruction);
-  auto* const integers = static_cast<int64_t*>(result);
   switch (code.kind) {
     case Kind::constant:
-      if (is_float(code.type)) convert(&code.real, DataType::float64, result, code.type, 1);
-      if (!is_float(code.type)) *integers = code.integer;
+      if (is_float(code.type)) convert(&code.real, DataType::float64, spare_, code.type, 1);
+      if (!is_float(code.type)) write_element(spare_, 0, code.integer);
+      repeat_along_rows(spare_, result, {1, own.rows}, element_bytes(operation.held_as));
       break;
     case Kind::size:
-      for_each_point(operation, points,
-                     [&](int64_t lane, int64_t position, bool) { integers[lane] = position; });
+      give_sizes(instruction, own);
       break;
     case Kind::test:
-      for_each_point(operation, points,
-                     [&](int64_t lane, int64_t, bool holds) { integers[lane] = holds ? 1 : 0; });
+      test(instruction, own);
       break;
     case Kind::lookup:
-      look_up(instruction, points);
+      look_up(instruction, own);
       break;
     case Kind::load:
-      load(instruction, points);
+      load(instruction, own);
       break;
     case Kind::map:
-      map(instruction, points);
+      map(instruction, own.count());
       break;
     case Kind::cast:
     case Kind::saturate:
     case Kind::bitcast:
-      change_type(instruction, points);
+      change_type(instruction, own.count());
       break;
     case Kind::reduce:
       return apply(combiner(code.reduction), operation, operation.simd, result,
-                   results_[code.operands[0]], result, count);
+                   operand(code.operands[0], operation), result, shape.count());
     case Kind::store:
-      return store(operation, points);
+      return store(operation, own);
     case Kind::check:
-      if (overflows_half(static_cast<const float*>(results_[code.operands[0]]), points))
+      if (overflows_half(static_cast<const float*>(results_[code.operands[0]]), own.count()))
         site_.report(-call_.tag);
       return;
     case Kind::anchor:
       fail(ErrorCode::invalid_plan, "a loop has no contraction to read");
   }
-  spread(instruction, count);
+  spread(instruction, shape);
 }
 
 void Interpreter::change_type(int instruction, int64_t count) {
@@ -212,120 +207,75 @@ void Interpreter::map(int instruction, int64_t count) {
   const std::vector<int>& x = operation.code.operands;
   if (operation.code.function != Function::select) {
     return apply(operation.code.function, program_.operations[x[0]], operation.simd,
-                 results_[x.front()], results_[x.back()], tile(instruction), count);
+                 operand(x.front(), operation), operand(x.back(), operation), tile(instruction),
+                 count);
   }
-  const auto* condition = static_cast<const int64_t*>(results_[x[0]]);
-  if (operation.is_vector && !program_.operations[x[0]].is_vector) {
-    results_[instruction] = results_[x[*condition != 0 ? 1 : 2]];
+  const void* if_true = operand(x[1], operation);
+  const void* if_false = operand(x[2], operation);
+  if (program_.largest_tile.rows == 1 && !program_.operations[x[0]].is_vector) {
+    results_[instruction] = read_element<int64_t>(results_[x[0]], 0) != 0 ? if_true : if_false;
     return;
   }
-  with_width(element_bytes(operation.held_as), [&]<class T>(T) {
-    auto* result = static_cast<T*>(tile(instruction));
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(result + i, static_cast<const T*>(results_[x[condition[i] != 0 ? 1 : 2]]) + i,
-                  sizeof(T));
+  const auto* condition = static_cast<const int64_t*>(operand(x[0], operation));
+  with_width(element_bytes(operation.held_as), [=, result = tile(instruction)]<class T>(T) {
+    for (int64_t i = 0; i < count; ++i) {
+      const T mask = static_cast<T>(-static_cast<int64_t>(condition[i] != 0));  // with no branch
+      write_element<T>(
+          result, i, (read_element<T>(if_true, i) & mask) | (read_element<T>(if_false, i) & ~mask));
+    }
   });
 }
 
-void Interpreter::look_up(int instruction, int64_t count) {
-  const Operation& operation = program_.operations[instruction];
-  const auto* given = static_cast<const int64_t*>(results_[operation.code.operands[0]]);
-  auto* checked = static_cast<int64_t*>(tile(instruction));
-  for_each_point(operation, count, [&](int64_t lane, int64_t, bool matters) {
-    const int64_t index = given[lane];
-    const bool valid = index >= -operation.extent && index < operation.extent;
-    checked[lane] = !valid ? 0 : (index < 0 ? index + operation.extent : index);
-    if (!valid && matters) site_.report(call_.tag);
-  });
-}
-
-void Interpreter::load(int instruction, int64_t count) {
-  const Operation& operation = program_.operations[instruction];
-  const DataType type = operation.code.type;
-  const int bytes = element_bytes(type);
-  void* const memory = call_.buffers[operation.code.buffer];
-  void* const target = type == operation.held_as ? tile(instruction) : spare_;
-  results_[instruction] = tile(instruction);
-
-  if (operation.is_linear) {
-    int64_t begin = 0;  // the conditions hold from here
-    int64_t end = count;
-    for (const auto& [formula, step] : operation.conditions) {
-      const int64_t margin = formula(variables());
-      if (step > 0) begin = std::max(begin, -floor_quotient(margin, step));
-      if (step < 0) end = std::min(end, floor_quotient(margin, -step) + 1);
-      if (step == 0 && margin < 0) end = 0;
-    }
-    if (end - begin < count) std::memset(target, 0, count * bytes);
-    if (begin < end) {  // else the tensor may be empty, and have no address
-      const void* first =
-          offset_by(memory, (operation.position(variables()) + begin * operation.stride) * bytes);
-      if (end - begin == count && operation.stride == 1) {
-        if (target == spare_)
-          return convert(first, type, tile(instruction), operation.held_as, count);
-        results_[instruction] = first;
-        return;
-      }
-      copy_elements(first, operation.stride, offset_by(target, begin * bytes), 1, end - begin,
-                    bytes);
-    }
-  } else {
-    std::memset(target, 0, count * bytes);
-    for_each_point(operation, count, [&](int64_t lane, int64_t position, bool holds) {
-      if (holds)
-        copy_elements(offset_by(memory, position * bytes), 0, offset_by(target, lane * bytes), 0, 1,
-                      bytes);
-    });
-  }
-  if (target == spare_) convert(spare_, type, tile(instruction), operation.held_as, count);
-}
-
-void Interpreter::store(const Operation& operation, int64_t count) {
-  const DataType type = operation.code.type;
-  const int bytes = element_bytes(type);
-  void* const memory = call_.buffers[operation.code.buffer];
-  const void* values = results_[operation.code.operands[0]];
-  if (type != operation.held_as) {
-    convert(values, operation.held_as, spare_, type, count);
-    values = spare_;
-  }
-  if (!operation.is_linear) {
-    return for_each_point(operation, count, [&](int64_t lane, int64_t position, bool) {
-      copy_elements(static_cast<const char*>(values) + lane * bytes, 0,
-                    offset_by(memory, position * bytes), 0, 1, bytes);
-    });
-  }
-  void* first = offset_by(memory, operation.position(variables()) * bytes);
-  if (operation.stride != 1) return copy_elements(values, 1, first, operation.stride, count, bytes);
-  std::memcpy(first, values, count * bytes);
-}
-
-void Interpreter::clear_totals(int reduction, int64_t count) {
+void Interpreter::clear_totals(int reduction, TileShape shape) {
   const Operation& operation = program_.operations[reduction];
-  std::memcpy(tile(reduction), operation.identity.data(), operation.identity.bytes());
-  repeat_first(tile(reduction), count, element_bytes(operation.held_as));
+  repeat_along_rows(operation.identity.data(), tile(reduction), {1, shape.count()},
+                    element_bytes(operation.held_as));
 }
 
-void Interpreter::end_block(int reduction, int64_t count, bool is_first, bool is_last) {
+void Interpreter::end_block(int reduction, TileShape shape, bool is_first, bool is_last) {
   const Operation& operation = program_.operations[reduction];
   if (!is_first) {
     apply(combiner(operation.code.reduction), operation, operation.simd, tile(reduction),
-          earlier_totals(reduction), tile(reduction), count);
+          second_tile(reduction), tile(reduction), shape.count());
   }
   if (is_last) return;
-  std::memcpy(earlier_totals(reduction), tile(reduction), count * element_bytes(operation.held_as));
-  clear_totals(reduction, count);
+  std::memcpy(second_tile(reduction), tile(reduction),
+              shape.count() * element_bytes(operation.held_as));
+  clear_totals(reduction, shape);
 }
 
-void Interpreter::join_totals(int reduction, int64_t count) {
-  const Operation& operation = program_.operations[reduction];
-  void* const totals = tile(reduction);
-  for (int64_t left = count; left > 1; left -= left / 2) {
-    const void* upper = offset_by(totals, (left - left / 2) * element_bytes(operation.held_as));
-    apply(combiner(operation.code.reduction), operation, operation.simd, totals, upper, totals,
-          left / 2);
+/// Into the first of the totals, by halves.
+void Interpreter::join(const Operation& reduction, void* totals, int64_t count) {
+  const Function function = combiner(reduction.code.reduction);
+  // With fewer, a call for each half costs more than a plain loop.
+  const int64_t few = reduction.held_as != DataType::float32 ? 1
+                      : function == Function::add            ? 128
+                      : function == Function::max            ? 32
+                                                             : 1;
+  for (; count > few; count -= count / 2) {
+    const void* upper = offset_by(totals, (count - count / 2) * element_bytes(reduction.held_as));
+    apply(function, reduction, reduction.simd, totals, upper, totals, count / 2);
   }
-  spread(reduction, count);
+  if (count == 1) return;
+  auto* const floats = static_cast<float*>(totals);
+  *floats = function == Function::add ? sum_of(floats, count) : largest_of(floats, count);
+}
+
+void Interpreter::join_totals(int reduction, TileShape shape) {
+  const Operation& operation = program_.operations[reduction];
+  const int bytes = element_bytes(operation.held_as);
+  void* const totals = tile(reduction);
+  if (program_.reduces_each_row()) {
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      void* const own = offset_by(totals, row * shape.width * bytes);
+      join(operation, own, shape.width);
+      with_width(bytes, [=]<class T>(T) { write_element(totals, row, read_element<T>(own, 0)); });
+    }
+  } else {
+    join(operation, totals, shape.count());
+    repeat_along_rows(totals, totals, {1, shape.rows}, bytes);
+  }
+  spread(reduction, shape);
 }
 
 }  // namespace taut::cpu
