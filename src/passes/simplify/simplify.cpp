@@ -15,6 +15,15 @@ Value fold_empty(Value value) {
   return constant(value.graph(), Tensor(value.element(), *shape));
 }
 
+/// A kernel would move what does not vary along an empty axis out of the loop over it, and so read
+/// and check elements that are not there.
+Value skip_empty_operand(Value value) {
+  if (!ir::is_any<op::Reduce>(value)) return {};
+  const Value x = value.operand();
+  if (!contains(x.shape(), 0) || to_constants(x.shape()) || is_scalar(x)) return {};
+  return rebuild(value, {broadcast_to(scalar(x, 0), x.shape())});
+}
+
 /// Exporters bake masks and index tensors that hold one number throughout.
 Value compress_uniform_integers(Value value) {
   const Tensor* tensor = constant_of(value);
@@ -68,9 +77,10 @@ Value fold_constant(Value value) { return reference::fold_constant(value); }
 }  // namespace
 
 Value simplify_value(Value value) {
-  for (const auto rule : {fold_empty, compress_uniform_integers, sink_broadcasts, simplify_view,
-                          fold_constant, reference::fold_sizes, simplify_arithmetic,
-                          simplify_quantization, split_wide_concat, fold_pad_into_conv}) {
+  for (const auto rule :
+       {fold_empty, skip_empty_operand, compress_uniform_integers, sink_broadcasts, simplify_view,
+        fold_constant, reference::fold_sizes, simplify_arithmetic, simplify_quantization,
+        split_wide_concat, fold_pad_into_conv}) {
     if (const Value simpler = rule(value)) return simpler;
   }
   return {};

@@ -105,6 +105,12 @@ TEST(MergeSiblings, JoinsMatmulsWithAndWithoutABias) {
   EXPECT_EQ(operations(*graph), "dot add");
 }
 
+TEST(Simplify, ReadsNothingForAReductionOverAnEmptyAxis) {
+  const auto graph = rewritten(simplify, R"(size m 1 3 5  %x = input "x" f32[m,0]
+    %e = exp %x  %y = reduce %e max [1]  return %y)");
+  EXPECT_EQ(graph->inputs()[0].uses(), 0);
+}
+
 TEST(Folding, EndsWithinAPassButMayConvertEveryWeightInTheNext) {
   constexpr int64_t kCount = 1 << 20;
   const Tensor weight(DataType::uint8, {kCount});
