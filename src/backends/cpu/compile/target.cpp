@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "backends/cpu/compile/loops.h"
 #include "backends/cpu/compile/ordered.h"
 #include "backends/cpu/compile/requantization.h"
 #include "backends/cpu/run/cpu.h"
@@ -40,20 +41,6 @@ struct Family {
 
 Candidate ready(const plan::Variant& variant) {
   return {[variant] { return variant; }};
-}
-
-/// The interpreter pays for each run along the innermost axis, so a short one, such as an image's
-/// three channels, changes places with the longest.
-plan::Step loop_step(loop::Nest nest) {
-  constexpr int64_t kShortest = 8;
-  Axes order = axis_range(0, length(nest.axes));
-  const auto extent = [&](int axis) { return optimum(nest.axes[axis].extent); };
-  if (!order.empty() && extent(order.back()) < kShortest) {
-    const auto longest = std::ranges::max_element(order, {}, extent);
-    std::rotate(longest, longest + 1, order.end());
-    reorder_axes(nest, order);
-  }
-  return plan::make_step(LoopStep{std::move(nest)});
 }
 
 /// For a family whose one kernel is named after the anchor.
@@ -143,7 +130,7 @@ OrDeclined<Candidates> gemm_candidates(const KernelRequest& request) {
 }
 
 OrDeclined<Candidates> generic_candidates(const KernelRequest& request) {
-  return Candidates{ready({"loop", {loop_step(codegen::lower(request.problem.fusion))}})};
+  return Candidates{ready(loop_variant(request.problem))};
 }
 
 /// A matmul becomes a convolution with one tap, since oneDNN's own matmul takes twice as long on

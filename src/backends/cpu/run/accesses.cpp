@@ -223,6 +223,11 @@ void Interpreter::store(const Operation& operation, TileShape shape) {
     return;
   }
   for_each_row(operation, shape, [&](int64_t first) {
+    if (operation.position.is_linear()) {
+      return copy_tile(static_cast<const char*>(values) + first * bytes, {0, 1},
+                       offset_by(memory, at_start(operation.position) * bytes),
+                       {0, operation.position.step}, {1, shape.width}, bytes);
+    }
     evaluate(operation.position, operation, first, shape.width, positions_);
     with_width(bytes, [=, positions = positions_]<class T>(T) {
       for (int64_t i = 0; i < shape.width; ++i)

@@ -96,20 +96,20 @@ class Binder {
             ? !program_.reduced.back()
             : std::ranges::any_of(expressions, [&](Dim e) { return moves(e); }) ||
                   std::ranges::any_of(code.operands, [&](int i) { return source(i).is_vector; });
-    const bool has_whole_rows =
-        program_.largest_tile.width == program_.extents.back() && !contains(program_.extents, 0);
-    const Dims unchanging = has_whole_rows ? Dims{x_} : Dims{};
+    const Dims unchanging =
+        program_.largest_tile.width == program_.extents.back() ? Dims{x_} : Dims{};
+    // Along an empty axis a position may look constant, and yet there is nothing to read.
     operation.is_invariant =
-        code.kind != Kind::reduce && code.kind != Kind::store &&
+        code.kind != Kind::reduce && code.kind != Kind::store && !contains(program_.extents, 0) &&
         std::ranges::all_of(expressions, [&](Dim e) { return depends_only_on(e, unchanging); }) &&
         std::ranges::all_of(code.operands, [&](int i) { return source(i).is_invariant; });
   }
 
   void spread_operands(const loop::Instruction& code) const {
     for (int position = 0; const int operand : code.operands) {
-      // A condition that the whole tile shares picks one of two tiles.
-      const bool picks = position++ == 0 && code.kind == Kind::map &&
-                         code.function == ir::Function::select && program_.largest_tile.rows == 1;
+      // A condition that a row shares picks one of two rows.
+      const bool picks =
+          position++ == 0 && code.kind == Kind::map && code.function == ir::Function::select;
       Operation& read = source(operand);
       if (!read.is_vector && !picks && read.code.kind != Kind::lookup) read.is_spread = true;
     }

@@ -21,6 +21,18 @@ void repeat_along_rows(const void* from, void* to, TileShape shape, int bytes) {
   });
 }
 
+/// A select with no branch.
+void blend(const int64_t* conditions, const void* if_true, const void* if_false, void* result,
+           int64_t count, int bytes) {
+  with_width(bytes, [=]<class T>(T) {
+    for (int64_t i = 0; i < count; ++i) {
+      const T mask = static_cast<T>(-static_cast<int64_t>(conditions[i] != 0));
+      write_element<T>(
+          result, i, (read_element<T>(if_true, i) & mask) | (read_element<T>(if_false, i) & ~mask));
+    }
+  });
+}
+
 template <class Held, class Wide, class Result>
 void apply_scalar(Wide (*function)(Wide, Wide), const void* a, const void* b, Result* result,
                   int64_t count) {
@@ -35,6 +47,22 @@ void apply_real(const ir::FunctionRow& function, const void* a, const void* b, v
   if (function.gives_bool)
     return apply_scalar<Held>(function.real, a, b, static_cast<int64_t*>(result), count);
   apply_scalar<Held>(function.real, a, b, static_cast<Held*>(result), count);
+}
+
+/// For a function whose results are integers or bools.
+template <class Held, class Body>
+void apply_inline(const void* a, const void* b, void* result, int64_t count, const Body& body) {
+  for (int64_t i = 0; i < count; ++i) {
+    write_element(result, i,
+                  static_cast<int64_t>(body(read_element<Held>(a, i), read_element<Held>(b, i))));
+  }
+}
+
+/// False for any function but the orderings, which leaky ReLUs and masks spend their time in.
+bool compare_floats(Function function, const void* a, const void* b, void* result, int64_t count) {
+  if (function == Function::less) apply_inline<float>(a, b, result, count, std::less());
+  if (function == Function::less_equal) apply_inline<float>(a, b, result, count, std::less_equal());
+  return function == Function::less || function == Function::less_equal;
 }
 
 bool overflows_half(const float* values, int64_t count) {
@@ -133,7 +161,7 @@ void Interpreter::execute(int instruction, TileShape shape) {
       load(instruction, own);
       break;
     case Kind::map:
-      map(instruction, own.count());
+      map(instruction, own);
       break;
     case Kind::cast:
     case Kind::saturate:
@@ -178,21 +206,21 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
     return simd(static_cast<const float*>(a), static_cast<const float*>(b),
                 static_cast<float*>(result), count);
   const ir::FunctionRow& meaning = row(function);
-  if (operand.held_as == DataType::float32) return apply_real<float>(meaning, a, b, result, count);
+  if (operand.held_as == DataType::float32) {
+    if (!compare_floats(function, a, b, result, count))
+      apply_real<float>(meaning, a, b, result, count);
+    return;
+  }
   if (operand.held_as == DataType::float64) return apply_real<double>(meaning, a, b, result, count);
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),
                                        count);
-  const auto inlined = [&](const auto& body) {
-    const auto* first = static_cast<const int64_t*>(a);
-    std::transform(first, first + count, static_cast<const int64_t*>(b),
-                   static_cast<int64_t*>(result), body);
-  };
   // Quantized pools and corrections for zero points spend their time in these.
   if (function == Function::max)
-    return inlined([](int64_t x, int64_t y) { return std::max(x, y); });
+    return apply_inline<int64_t>(a, b, result, count,
+                                 [](auto x, auto y) { return std::max(x, y); });
   if (function == Function::subtract) {
-    inlined([](std::uint64_t x, std::uint64_t y) { return static_cast<int64_t>(x - y); });
+    apply_inline<std::uint64_t>(a, b, result, count, std::minus());
   } else {
     apply_scalar<int64_t>(meaning.integer, a, b, static_cast<int64_t*>(result), count);
   }
@@ -202,28 +230,32 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
   convert(spare_, operand.code.type, result, DataType::int64, count);
 }
 
-void Interpreter::map(int instruction, int64_t count) {
+void Interpreter::map(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
   const std::vector<int>& x = operation.code.operands;
   if (operation.code.function != Function::select) {
     return apply(operation.code.function, program_.operations[x[0]], operation.simd,
                  operand(x.front(), operation), operand(x.back(), operation), tile(instruction),
-                 count);
+                 shape.count());
   }
   const void* if_true = operand(x[1], operation);
   const void* if_false = operand(x[2], operation);
-  if (program_.largest_tile.rows == 1 && !program_.operations[x[0]].is_vector) {
-    results_[instruction] = read_element<int64_t>(results_[x[0]], 0) != 0 ? if_true : if_false;
+  const auto* conditions = static_cast<const int64_t*>(results_[x[0]]);
+  const int bytes = element_bytes(operation.held_as);
+  void* const result = tile(instruction);
+  results_[instruction] = result;
+  if (program_.operations[x[0]].is_vector || shape.width == 1)
+    return blend(conditions, if_true, if_false, result, shape.count(), bytes);
+  const auto chosen = [&](int64_t row) { return conditions[row] != 0 ? if_true : if_false; };
+  if (std::equal(conditions + 1, conditions + shape.rows, conditions)) {
+    results_[instruction] = chosen(0);
     return;
   }
-  const auto* condition = static_cast<const int64_t*>(operand(x[0], operation));
-  with_width(element_bytes(operation.held_as), [=, result = tile(instruction)]<class T>(T) {
-    for (int64_t i = 0; i < count; ++i) {
-      const T mask = static_cast<T>(-static_cast<int64_t>(condition[i] != 0));  // with no branch
-      write_element<T>(
-          result, i, (read_element<T>(if_true, i) & mask) | (read_element<T>(if_false, i) & ~mask));
-    }
-  });
+  const int64_t row_bytes = shape.width * bytes;
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    std::memcpy(offset_by(result, row * row_bytes),
+                static_cast<const char*>(chosen(row)) + row * row_bytes, row_bytes);
+  }
 }
 
 void Interpreter::clear_totals(int reduction, TileShape shape) {

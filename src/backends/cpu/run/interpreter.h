@@ -40,7 +40,7 @@ class Interpreter {
   void apply(ir::Function function, const Operation& operand, simd::Map simd, const void* a,
              const void* b, void* result, int64_t count);
   void change_type(int instruction, int64_t count);
-  void map(int instruction, int64_t count);
+  void map(int instruction, TileShape shape);
   void join(const Operation& reduction, void* totals, int64_t count);
 
   // For these, `shape` has a width of 1 unless the operation is a vector.
