@@ -304,6 +304,12 @@ SplitReduction split_reduction(const Nest& nest, const SplitOptions& options) {
   return ReductionSplitter(nest, options).split();
 }
 
+int longest_reduced_axis(const Nest& nest, const Bindings& sizes) {
+  return std::ranges::max(axis_range(0, length(nest.axes)), {}, [&](int axis) {
+    return nest.axes[axis].reduced ? evaluate(nest.axes[axis].extent, sizes) : -1;
+  });
+}
+
 Axes interleaved_axes(const Nest& nest, int split_axis) {
   constexpr int64_t kMostElements = 256;
   int first = length(nest.axes);

@@ -31,6 +31,9 @@ struct SplitReduction {
 /// The nest must have no lookups.
 SplitReduction split_reduction(const loop::Nest& nest, const SplitOptions& options);
 
+/// At these sizes. It is the one to cut.
+int longest_reduced_axis(const loop::Nest& nest, const Bindings& sizes);
+
 /// The short reduced axes that lie inside a kept one, such as a group's channels in a channels-last
 /// group norm. The kernels that sweep memory treat them as kept, so that their accesses coalesce.
 Axes interleaved_axes(const loop::Nest& nest, int split_axis);

@@ -16,9 +16,7 @@ std::optional<codegen::SplitOptions> choose_split(const builder::Problem& proble
   if (!nest.has(loop::Kind::reduce) || nest.has(loop::Kind::lookup) ||
       sampled(product(nest.extents())) < kFewestElements)
     return std::nullopt;
-  const int axis = std::ranges::max(axis_range(0, length(nest.axes)), {}, [&](int x) {
-    return nest.axes[x].reduced ? sampled(nest.axes[x].extent) : -1;
-  });
+  const int axis = codegen::longest_reduced_axis(nest, problem.sizes);
   const bool is_interleaved = !codegen::interleaved_axes(nest, axis).empty();
   const int64_t chunk_length = is_interleaved ? 64 : 1 << 14;
   if ((!is_interleaved && sampled(nest.count(false)) > kFewRows) ||

@@ -76,7 +76,8 @@ OrDeclined<Candidates> reduce_candidates(const KernelRequest& request) {
   const int64_t groups = reduces_innermost(nest) ? rows : rows / configs[0].lanes;
   const bool is_interleaved =
       !nest.axes.empty() &&
-      !codegen::interleaved_axes(nest, longest_reduced_axis(request, nest)).empty();
+      !codegen::interleaved_axes(nest, codegen::longest_reduced_axis(nest, request.problem.sizes))
+           .empty();
   if (nest.has(loop::Kind::lookup) || columns < kShortRow || rows * columns < kFewElements ||
       (groups >= 4 * request.target.sm_count && !is_interleaved))
     return whole_rows;

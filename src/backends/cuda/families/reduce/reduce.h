@@ -7,7 +7,6 @@ namespace taut::cuda {
 /// For a nest with reductions. The likeliest to be fastest is first.
 std::vector<LoopConfig> reduce_configs(const KernelRequest& request, const loop::Nest& nest);
 
-int longest_reduced_axis(const KernelRequest& request, const loop::Nest& nest);
 /// The one that shares a row among several blocks, or none if a row is too short to cut.
 Candidates split_reduce_candidates(const KernelRequest& request, const loop::Nest& nest);
 

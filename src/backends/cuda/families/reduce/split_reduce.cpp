@@ -78,16 +78,10 @@ plan::Variant make_split_variant(const KernelRequest& request, const loop::Nest&
 
 }  // namespace
 
-int longest_reduced_axis(const KernelRequest& request, const loop::Nest& nest) {
-  return std::ranges::max(axis_range(0, length(nest.axes)), {}, [&](int axis) {
-    return nest.axes[axis].reduced ? request.sampled(nest.axes[axis].extent) : -1;
-  });
-}
-
 Candidates split_reduce_candidates(const KernelRequest& request, const loop::Nest& nest) {
   const ir::Graph& region = *request.fusion().region;
   codegen::SplitOptions options{
-      .axis = longest_reduced_axis(request, nest),
+      .axis = codegen::longest_reduced_axis(nest, request.problem.sizes),
       .reuse = kReuse,
       .first_scratch = length(region.inputs()) + length(region.outputs())};
   options.chunk_length = choose_chunk_length(request, nest, options.axis);
