@@ -55,7 +55,7 @@ def test_builds_with_new_shapes_keep_nothing(device, is_fixed):
     assert kept_by_each(build) < 10_000
 
 
-def test_builds_for_a_gpu_keep_little_for_each_kernel(root):
+def test_builds_for_a_gpu_keep_nothing_for_each_thread(root):
     if not (root / "build/lib/taut/cuda_build.so").exists():
         pytest.skip("Taut was built without CUDA")
     model = small.model("g (float[n] x) => (float[n] y) { y = Relu(x) }")
