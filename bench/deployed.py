@@ -4,6 +4,7 @@ Real architectures with seeded weights, as in zoo.py. Two families need pure-Pyt
 their own: `ultralytics` and `diffusers`.
 """
 
+import os
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -28,6 +29,7 @@ def settle(model: nn.Module, *inputs: torch.Tensor) -> nn.Module:
 
 
 def yolo(name: str, batch: int, size: int = 640) -> Case:
+    os.environ.setdefault("YOLO_OFFLINE", "true")  # or the import looks for the internet
     from ultralytics.nn.tasks import DetectionModel
 
     model = settle(DetectionModel(f"{name}.yaml", verbose=False), torch.rand(2, 3, 320, 320))

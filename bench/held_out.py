@@ -75,6 +75,62 @@ def long_text_encoder(batch: int, length: int) -> Case:
     return hugging_face(model, padded_text(batch, length))
 
 
+def protein_encoder(batch: int, length: int) -> Case:
+    from transformers import EsmConfig, EsmModel
+
+    config = EsmConfig(
+        vocab_size=33,
+        pad_token_id=1,
+        mask_token_id=32,
+        hidden_size=480,
+        num_attention_heads=20,
+        intermediate_size=1920,
+        position_embedding_type="rotary",
+        token_dropout=True,
+    )
+    inputs = padded_text(batch, length) | {"input_ids": torch.randint(4, 24, (batch, length))}
+    return hugging_face(EsmModel(config, add_pooling_layer=False), inputs)
+
+
+def matting(batch: int) -> Case:
+    from transformers import VitDetConfig, VitMatteConfig, VitMatteForImageMatting
+
+    backbone = VitDetConfig(
+        num_channels=4,
+        image_size=512,
+        hidden_size=384,
+        num_attention_heads=6,
+        use_relative_position_embeddings=True,
+        window_size=14,
+        window_block_indices=[0, 1, 3, 4, 6, 7, 9, 10],
+        residual_block_indices=[2, 5, 8, 11],
+        out_features=["stage12"],
+    )
+    config = VitMatteConfig(
+        backbone_config=backbone,
+        convstream_hidden_sizes=[48, 96, 192],
+        fusion_hidden_sizes=[256, 128, 64, 32],
+    )
+    model = VitMatteForImageMatting(config)
+    for name, parameter in model.named_parameters():
+        if "rel_pos" in name or "norm3" in name:  # zeros would hide them
+            torch.nn.init.normal_(parameter, std=0.02)
+    model = settle(model, torch.randn(1, 4, 512, 512))
+    return hugging_face(model, {"pixel_values": torch.randn(batch, 4, 512, 512)})
+
+
+def document_encoder(batch: int, length: int) -> Case:
+    from transformers import LayoutLMv3Config, LayoutLMv3Model
+
+    corners = torch.randint(0, 800, (batch, length, 2))
+    inputs = padded_text(batch, length) | {
+        "bbox": torch.cat([corners, corners + torch.randint(1, 200, corners.shape)], -1),
+        "pixel_values": torch.randn(batch, 3, 224, 224),
+    }
+    config = LayoutLMv3Config(num_hidden_layers=6, max_position_embeddings=length + 2)
+    return hugging_face(LayoutLMv3Model(config), inputs)
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "depth_anything-b4": lambda: depth_anything(4),
     "raft-b2": lambda: optical_flow(2),
@@ -82,4 +138,7 @@ CASES: dict[str, Callable[[], Case]] = {
     "patchtst-b64": lambda: forecaster(64),
     "dac_decoder-b2": lambda: audio_codec(2),
     "modernbert-b1s4096": lambda: long_text_encoder(1, 4096),
+    "esm2-b8s1000": lambda: protein_encoder(8, 1000),
+    "vitmatte-b2": lambda: matting(2),
+    "layoutlmv3-b4s512": lambda: document_encoder(4, 512),
 }
