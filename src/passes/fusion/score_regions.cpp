@@ -9,7 +9,7 @@ namespace {
 
 // In operations for each score. A kernel's own softmax takes about five.
 constexpr int kMostOfOwnBias = 16;
-/// What all heads share is computed once if it is stored, but for each head if it is not.
+/// What heads or layers share is computed once if it is stored, but for each of them if it is not.
 constexpr int kMostOfSharedBias = 5;
 
 /// Whether a kernel can compute one element of it in a few instructions.
@@ -35,7 +35,7 @@ class RegionFinder {
   /// Of the attention that reads a value, at the optimum sizes.
   struct Reader {
     int64_t each_head = 0;  ///< Queries times keys.
-    int64_t all = 0;        ///< Those of all heads and sequences.
+    int64_t all = 0;        ///< Those of all heads and sequences, in all the attentions.
     int uses = 0;           ///< Of the value, by nodes that can recompute it.
   };
 
@@ -45,7 +45,7 @@ class RegionFinder {
       const Value bias = value.operand(op::Attention::kBias);
       if (bias.size(2) == 1 || bias.size(3) == 1) return;
       const int64_t each_head = optimum(bias.size(2) * bias.size(3));
-      return reach(bias, {each_head, each_head * optimum(value.size(0) * value.size(1))});
+      return reach(bias, {each_head, each_head * optimum(value.size(0) * value.size(1))}, true);
     }
     const auto known = readers_.find(value);
     if (known == readers_.end()) {
@@ -57,8 +57,8 @@ class RegionFinder {
     const Reader reader = known->second;
     if (!is_view(value)) {
       const bool is_shared = optimum(value.type().count()) < reader.all;
-      if (!is_in_region(value, reader) ||
-          !fits(value, reader, is_shared ? kMostOfSharedBias : kMostOfOwnBias))
+      const int most = is_shared ? kMostOfSharedBias : kMostOfOwnBias;
+      if (!is_in_region(value, reader) || !(adds_mask(value, reader) || fits(value, reader, most)))
         return;
       found_.insert(value);
     }
@@ -67,14 +67,23 @@ class RegionFinder {
     for (int i = first; i < length(value.node().operands); ++i) reach(value.operand(i), reader);
   }
 
-  void reach(Value value, const Reader& reader) {
+  void reach(Value value, const Reader& reader, bool is_new_reader = false) {
     Reader& known = readers_[value];
-    known = {reader.each_head, reader.all, known.uses + 1};
+    const int64_t all = is_new_reader ? known.all + reader.all : std::max(known.all, reader.all);
+    known = {reader.each_head, all, known.uses + 1};
   }
 
   /// Its size tells whether it spans both the queries and the keys. A wrong guess only costs time.
   static bool is_in_region(Value value, const Reader& reader) {
     return is_cheap_per_score(value) && optimum(value.type().count()) % reader.each_head == 0;
+  }
+
+  /// Whether it adds something small, such as a padding mask. If a large bias is stored without
+  /// that, it has no huge values, and so may have 16 bits.
+  static bool adds_mask(Value value, const Reader& reader) {
+    return value.is(Function::add) && std::ranges::any_of(value.node().operands, [&](Value x) {
+             return optimum(view_base(x).type().count()) < reader.each_head;
+           });
   }
 
   /// Whether the region from `value` down has at most so many operations.

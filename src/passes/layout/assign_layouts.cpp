@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/views.h"
 #include "passes/passes.h"
@@ -79,9 +80,25 @@ Axes gathered_order(Value gather) {
   return order;
 }
 
+/// The elementwise nodes that make attentions' biases. Kernels read those along the keys, but a
+/// lookup in a table of relative positions leaves the heads innermost.
+std::unordered_set<Value> find_bias_terms(const Graph& graph) {
+  std::unordered_set<Value> found;
+  for (int i = length(graph.nodes()) - 1; i >= 0; --i) {
+    const Value value = graph.nodes()[i]->result();
+    const Values& operands = value.node().operands;
+    if (ir::is_any<op::Attention>(value) && length(operands) > op::Attention::kBias)
+      found.insert(operands[op::Attention::kBias]);
+    if (!is_elementwise(value)) found.erase(value);
+    if (found.contains(value)) found.insert(operands.begin(), operands.end());
+  }
+  return found;
+}
+
 class Layouts {
  public:
-  explicit Layouts(const LayoutOptions& options) : options_(options) {}
+  Layouts(const Graph& graph, const LayoutOptions& options)
+      : options_(options), bias_terms_(find_bias_terms(graph)) {}
 
   Value assign(Value value) {
     if (is_view(value) || value.node().operands.empty()) return {};
@@ -93,7 +110,7 @@ class Layouts {
       return dense == value.node().operands ? value : rebuild(value, dense);
     }
     if (!is_contraction(value)) {
-      value.set_order(inherited_order(value));
+      value.set_order(bias_terms_.contains(value) ? row_major(value) : inherited_order(value));
       return {};
     }
     const Values operands = ir::is_any<op::Dot>(value)    ? dot_operands(value)
@@ -189,13 +206,14 @@ class Layouts {
   }
 
   LayoutOptions options_;
+  std::unordered_set<Value> bias_terms_;
   std::unordered_map<Value, std::map<Axes, Value>> copies_;
 };
 
 }  // namespace
 
 void assign_layouts(Graph& graph, const LayoutOptions& options) {
-  Layouts layouts(options);
+  Layouts layouts(graph, options);
   graph.rewrite([&](Value value) { return layouts.assign(value); });
   for (int i = 0; i < length(graph.outputs()); ++i) {
     const Value output = graph.outputs()[i].value;

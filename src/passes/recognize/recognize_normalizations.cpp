@@ -82,12 +82,34 @@ Value recognize_softmax(Value value) {
   return cast(value.graph().add(op::Softmax{total->axes}, {x}), value.element());
 }
 
+/// The other operand of a product with a positive number, and that number. It may be 1.
+std::pair<Value, double> split_factor(Value value) {
+  const double factor = value.is(Function::multiply) ? scalar_of(value.operand(1)).value_or(0) : 0;
+  return factor > 0 ? std::pair(value.operand(0), factor) : std::pair(value, 1.0);
+}
+
+/// A softmax subtracts each row's maximum itself. Some models do so first, on a smaller scale, as
+/// in CogView's PB-Relax (arXiv:2105.13290). Without the shift, only a larger scale could overflow.
+Value drop_softmax_shift(Value value) {
+  const auto* softmax = value.as<op::Softmax>();
+  if (softmax == nullptr) return {};
+  const auto [shifted, outer] = split_factor(value.operand());
+  const Value scaled = match_shifted(shifted, Reduction::max, softmax->axes);
+  if (!scaled || scaled.element() != value.element()) return {};
+  const auto [x, inner] = split_factor(scaled);
+  const double factor = outer * inner;
+  if (factor > 1 || x.shape() != value.shape()) return {};
+  return value.graph().add(*softmax, {factor == 1 ? x : x * factor});
+}
+
 }  // namespace
 
 void recognize_normalizations(Graph& graph) {
   graph.rewrite([](Value value) {
-    const Value norm = recognize_norm(value);
-    return norm ? norm : recognize_softmax(value);
+    for (const auto rule : {recognize_norm, recognize_softmax, drop_softmax_shift}) {
+      if (const Value found = rule(value)) return found;
+    }
+    return Value();
   });
 }
 

@@ -70,6 +70,14 @@ TEST(FindScoreRegions, StoresABiasOnlyIfItIsCostlyOrReadElsewhere) {
   EXPECT_EQ(length(groups_around_bias("%b = negate %s", "%y %b")), 2);
 }
 
+TEST(FindScoreRegions, StoresACostlyBiasThatLayersShareWithoutItsMask) {
+  const std::string bias = R"(%t = negate %s  %u = abs %t  %v = multiply %u %s  %w = min %v %t
+    %x = max %w %u  %m = input "m" f32[1,1,1,16]  %b = add %x %m )";
+  EXPECT_THAT(groups_around_bias(bias, "%y"), ElementsAre("attention copy"));
+  EXPECT_THAT(groups_around_bias(bias + "%z = attention %q %q %q %b 1 false", "%y %z"),
+              ElementsAre("add negate abs multiply min max", "attention copy", "attention copy"));
+}
+
 TEST(Partition, AWidenedInputIsStoredOnlyForAContraction) {
   const std::string widened = R"(%h = input "h" f16[4,4]  %x = cast %h f32 )";
   EXPECT_THAT(groups(widened + "%a = softmax %x [0]  %b = softmax %x [1]  return %a %b"),

@@ -165,6 +165,15 @@ TEST(AssignLayouts, RunsConvolutionsChannelsLastAndCopiesTheOutput) {
     %r = relu %c : f32[2,4,5,5]{0,2,3,1}  %y = copy %r  return %y)");
 }
 
+TEST(AssignLayouts, KeepsTheKeysOfABiasInnermost) {
+  const auto graph = rewritten(
+      [](Graph& g) { assign_layouts(g, {.computes_attention_bias = true}); },
+      R"(%q = input "q" f32[1,2,16,8]  %r = input "r" f32[1,16,16,2]  %t = transpose %r [0,3,1,2]
+         %b = tanh %t  %y = attention %q %q %q %b 0.5 false  return %y)");
+  const Value bias = graph->outputs()[0].value.operand().operand(op::Attention::kBias);
+  EXPECT_EQ(bias.type().memory_order(), (Axes{0, 1, 2, 3}));
+}
+
 TEST(AssignLayouts, ReadsAStemsImageInPlace) {
   const auto laid_out = [](bool reads_strided_stems) {
     return operations(*rewritten(

@@ -69,6 +69,18 @@ TEST(RecognizeNormalizations, FindsRmsNormAndSoftmax) {
                  "%y = softmax %x [0]  return %y");
 }
 
+TEST(RecognizeNormalizations, DropsAShiftBeforeASoftmaxUnlessItPreventsAnOverflow) {
+  const auto relaxed = [](double inner) {
+    return format(
+        "%c = constant f32[] [{}]  %s = multiply %x %c  %m = reduce %s max [1]  %d = subtract %s %m"
+        "  %k = constant f32[] [32]  %e = multiply %d %k  %y = softmax %e [1]  return %y",
+        inner);
+  };
+  expect_rewrite(recognize_normalizations, kRows, relaxed(1.0 / 32),
+                 "%y = softmax %x [1]  return %y");
+  expect_rewrite(recognize_normalizations, kRows, relaxed(0.5), relaxed(0.5));
+}
+
 /// `scores` turns %s into %t, which the softmax takes.
 std::string attention_in(const std::string& scores, const std::string& outputs = "%y") {
   return print(*rewritten(recognize_attention, R"(size n 1 5 9
