@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
+#include "builder/tuning/candidate_budget.h"
 #include "builder/tuning/plugins.h"
 #include "codegen/lower.h"
 #include "plan/collective_step.h"
@@ -45,46 +46,6 @@ void make_first_candidate(ShapeSample& sample) {
   }
 }
 
-/// Keeps the two likeliest, the likeliest of each other family, and the references.
-void shorten_list(ShapeSample& sample) {
-  Candidates kept;
-  for (const Candidate& candidate : sample.candidates) {
-    if (kept.size() < 2 || candidate.is_reference || kept.back().family != candidate.family)
-      kept.push_back(candidate);
-  }
-  sample.candidates = std::move(kept);
-  sample.made.resize(sample.candidates.size());
-}
-
-/// A model with many distinct fusions would spend most of its build on those that take little of
-/// its run. So they get short lists.
-void shorten_minor_lists(std::vector<TuningTask>& tasks, const Target& target) {
-  constexpr int kMostCandidates = 600;
-  constexpr double kMinorShare = 0.2;  // of the sum of the floors
-  using Weighted = std::pair<double, ShapeSample*>;
-  std::vector<Bindings> sizes;
-  std::vector<std::vector<Weighted>> runs;
-  int count = 0;
-  for (TuningTask& task : tasks) {
-    for (ShapeSample& sample : task.samples) {
-      if (!sample.is_timed) continue;
-      count += length(sample.candidates);
-      const int run = find_or_add(sizes, sample.problem.sizes);
-      runs.resize(sizes.size());
-      runs[run].emplace_back(task.uses * target.estimate(sample.problem, {}).floor, &sample);
-    }
-  }
-  if (count <= kMostCandidates) return;
-  for (std::vector<Weighted>& run : runs) {
-    std::ranges::stable_sort(run, {}, &Weighted::first);
-    double left = 0;
-    for (const auto& entry : run) left += kMinorShare * entry.first;
-    for (const auto& [seconds, sample] : run) {
-      if ((left -= seconds) > 0) shorten_list(*sample);
-    }
-  }
-}
-
 /// A family whose candidates all failed to build, as a library's may, has declined after all.
 void note_unbuilt_families(ShapeSample& sample) {
   std::vector<std::string_view> settled;
@@ -120,7 +81,7 @@ void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, De
   });
   std::erase_if(samples, [](const ShapeSample* sample) { return !sample->is_timed; });
   if (samples.empty()) return;
-  if (config.effort != Effort::thorough) shorten_minor_lists(tasks, target);
+  if (config.effort != Effort::thorough) limit_candidates(tasks, target);
 
   std::vector<std::pair<ShapeSample*, int>> jobs;
   for (ShapeSample* sample : samples) {

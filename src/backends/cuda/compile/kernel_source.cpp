@@ -36,7 +36,7 @@ bool is_argument(const Atom* atom) {
 
 KernelSource::KernelSource(const KernelRequest& request, std::string header)
     : request_(request), header_(std::move(header)) {
-  if (request.target.is_16_bit()) define("TAUT_FAST_ACTIVATIONS", 1);
+  if (request.target.precision != Precision::fp32) define("TAUT_FAST_ACTIVATIONS", 1);
   const Features& has = request.target.architecture.has;
   if (has.fp8) define("TAUT_HAS_FP8", 1);
   if (has.dependent_launch) define("TAUT_HAS_DEPENDENT_LAUNCH", 1);

@@ -29,7 +29,6 @@ struct TargetGpu {
   int64_t workspace_limit = kMostWorkspace;
   bool compiles = true;  ///< If not, kernels are left without code.
 
-  bool is_16_bit() const { return plan::half_type(precision).has_value(); }
   int shared_bytes_per_block() const { return architecture.portable_shared_bytes(); }
   /// Nothing if kernels may use wgmma, with TMA and clusters.
   std::optional<Declined> why_no_wgmma() const;

@@ -1,7 +1,8 @@
 // The scalar functions of ir/function.h, under the same names.
 //
-// With TAUT_FAST_ACTIVATIONS, which 16-bit plans define, the activations use the hardware's
-// approximate exponential, reciprocal and sine. They stay within about 1e-6 of the exact values.
+// With TAUT_FAST_ACTIVATIONS, which all plans but fp32 ones define, the activations use the
+// hardware's approximate exponential, reciprocal and sine. They stay within about 1e-6 of the exact
+// values.
 #pragma once
 
 #include "backends/cuda/device/prelude.cuh"
