@@ -3,6 +3,7 @@
 
 #include <taut/builder.h>
 #include <taut/config.h>
+#include <taut/generate.h>
 #include <taut/network.h>
 #include <taut/partition.h>
 #include <taut/refit.h>

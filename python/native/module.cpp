@@ -101,5 +101,6 @@ NB_MODULE(_native, module) {
   add_communicators(module);
   add_plans(module);
   add_contexts(module);
+  add_generators(module);
   add_cancellation(module);
 }

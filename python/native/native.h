@@ -52,5 +52,6 @@ void add_partitions(nb::module_& module);
 void add_communicators(nb::module_& module);
 void add_plans(nb::module_& module);
 void add_contexts(nb::module_& module);
+void add_generators(nb::module_& module);
 
 }  // namespace taut::python

@@ -12,6 +12,7 @@ from ._context import Context, StepTime
 from ._devices import DeviceInfo, query_device
 from ._engine import Engine
 from ._errors import Error
+from ._generator import GenerateOptions, Generator, generate
 from ._network import Network, Value, parse_onnx
 from ._options import BuildOptions, Calibration
 from ._partition import NodeSupport, Partition, Subgraph, ort_provider_path, partition_onnx
@@ -33,6 +34,8 @@ __all__ = [
     "DeviceInfo",
     "Engine",
     "Error",
+    "GenerateOptions",
+    "Generator",
     "Network",
     "NodeSupport",
     "Partition",
@@ -46,6 +49,7 @@ __all__ = [
     "Value",
     "build",
     "from_torch",
+    "generate",
     "load",
     "load_plugins",
     "merge_timing_cache",

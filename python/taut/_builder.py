@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from . import _native
 from ._arrays import as_arrays, error_context
-from ._build_thread import BuildThread
+from ._build_thread import BuildThread, Result
 from ._devices import device_name
 from ._errors import Error
 from ._logging import forward_logs, forwarding_logs
@@ -40,9 +40,10 @@ def _batch_reader(batches: Iterable[Any], network: Network) -> Callable[[], Batc
     return lambda: next(remaining, None)
 
 
-def _build(
-    work: Callable[[_native.Config], _native.Plan], options: BuildOptions, network: Network | None
-) -> Plan:
+def run_build(
+    work: Callable[[_native.Config], Result], options: BuildOptions, network: Network | None = None
+) -> Result:
+    """Gives `work` the options, with callbacks for the progress and the network's calibration."""
     config = make_config(options)
     thread, bar = BuildThread(), ProgressBar()
     wanted = options.get("progress", True)
@@ -68,7 +69,7 @@ def _build(
         config.calibration.set_source(next_batch)
     with forwarding_logs():
         try:
-            return Plan(thread.run(lambda: work(config)))
+            return thread.run(lambda: work(config))
         finally:
             bar.clear()
 
@@ -84,8 +85,10 @@ class Builder:
     def build(self, model: Model, **options: Unpack[BuildOptions]) -> Plan:
         network = as_network(model)
         with network._being_read() as native:
-            return _build(
-                lambda config: _native.build(self.device, native, config), options, network
+            return Plan(
+                run_build(
+                    lambda config: _native.build(self.device, native, config), options, network
+                )
             )
 
     def retarget(self, plan: Plan, **options: Unpack[BuildOptions]) -> Plan:
@@ -93,8 +96,8 @@ class Builder:
         for name in _KEPT_BY_RETARGET:
             if name in options:
                 raise Error(f"a plan keeps its {name}; build again from the model")
-        return _build(
-            lambda config: _native.retarget(self.device, plan._native, config), options, None
+        return Plan(
+            run_build(lambda config: _native.retarget(self.device, plan._native, config), options)
         )
 
 

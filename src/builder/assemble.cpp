@@ -85,7 +85,6 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
       buffer_of(node->result(), Role::weight, weights.number_of(*weight));
     const auto* fusion = std::get_if<ir::op::Fusion>(&node->op);
     if (fusion == nullptr) continue;
-    for (const Dim symbol : ir::symbols_of(*fusion)) find_or_add(segment.symbols, symbol);
     program.tasks.push_back({*next_routine++, transformed(inputs_of(*node), buffer_of),
                              transformed(axis_range(0, length(node->results)),
                                          [&](int i) { return buffer_of(node->result(i)); }),
@@ -93,6 +92,8 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
                              codegen::multiplications_in(codegen::find_contraction(*fusion)),
                              aliases_of(*fusion)});
     plan::Task& task = program.tasks.back();
+    task.symbols = ir::symbols_of(*fusion);
+    for (const Dim symbol : task.symbols) find_or_add(segment.symbols, symbol);
     task.is_collective = ir::is_any<ir::op::Collective>(codegen::find_anchor(*fusion));
     note_checks(*fusion->region, task);
   }

@@ -38,6 +38,10 @@ std::string to_string(Effort effort) {
   fail(ErrorCode::invalid_argument, "{} is not a level of effort", static_cast<int>(effort));
 }
 
+bool plan::Program::has_growing_states() const {
+  return std::ranges::any_of(states, [](const State& state) { return state.axis >= 0; });
+}
+
 int plan::Program::task_that_overflowed(int reporter) const {
   const int buffer = tasks.at(reporter).checked_buffer;
   for (int task = reporter - 1; buffer >= 0 && task >= 0; --task) {

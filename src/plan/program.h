@@ -114,9 +114,10 @@ struct Task {
   /// The plan's outputs that it checks as it narrows them to float16, or else the input that it
   /// checks for being too small.
   std::vector<std::string> checked_ports = {};
+  Dims symbols = {};  ///< All that it depends on.
 
   TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables,
-              is_collective, checked_buffer, checked_ports)
+              is_collective, checked_buffer, checked_ports, symbols)
 };
 
 /// Tasks that run without the host.
@@ -162,6 +163,7 @@ struct Program {
   bool may_use_libraries = true;  ///< As it was built, and so is widened.
   FaultCause fault_cause = FaultCause::none;
 
+  bool has_growing_states() const;
   /// The task whose result overflowed, when task number `reporter` reports an overflow.
   int task_that_overflowed(int reporter) const;
 

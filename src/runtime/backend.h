@@ -33,6 +33,8 @@ class Launch {
   /// Whether a captured graph holds the address of this buffer of its call for good, as it does for
   /// whatever a library reads or writes.
   virtual bool pins_address(int /*buffer*/) const { return true; }
+  /// Whether a captured graph can be given this launch in place of one of the same step.
+  virtual bool can_replace(const Launch& /*old*/) const { return true; }
   /// Whether it waits for the device, which keeps it out of captured graphs.
   virtual bool waits() const { return false; }
   /// Of a collective, what all ranks must have alike. Otherwise 0.
@@ -70,7 +72,8 @@ class LaunchGraph {
  public:
   virtual ~LaunchGraph() = default;
   virtual void replay(Stream stream) = 0;
-  /// Gives the call at `position` other buffers, in place of those that it does not pin.
+  /// Gives the call at `position` other buffers, in place of those that it does not pin, or a
+  /// launch that can replace its own.
   virtual void rebind(int position, const Call& call) = 0;
 };
 
@@ -80,7 +83,9 @@ class Event {
   virtual ~Event() = default;
   /// Moves it to the end of the work that is now on the queue's stream.
   virtual void record() = 0;
-  /// Waits for the work before it. `earlier` is of the same device.
+  /// Waits for the work before it.
+  virtual void wait() const {}
+  /// It waits too. `earlier` is of the same device.
   virtual double milliseconds_since(const Event& earlier) const = 0;
 };
 

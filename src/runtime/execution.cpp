@@ -58,13 +58,29 @@ ShapeBinding& Execution::binding_for(ShapeBindingKey key) {
     bindings_.splice(bindings_.begin(), bindings_, known->second);
     return bindings_.front();
   }
-  bindings_.emplace_front(*executable_, key);
+  ShapeBinding made(*executable_, key,
+                    [&](const ShapeBinding& wanted) { return recycle_schedule(wanted); });
+  bindings_.push_front(std::move(made));
   bindings_by_key_.emplace(std::move(key), bindings_.begin());
   if (bindings_.size() > kMostBindings) {
     bindings_by_key_.erase(bindings_.back().key);
     bindings_.pop_back();
   }
   return bindings_.front();
+}
+
+std::optional<Schedule> Execution::recycle_schedule(const ShapeBinding& wanted) {
+  constexpr int kMostTries = 16;
+  if (!executable_->program().has_growing_states()) return std::nullopt;
+  auto old = bindings_.begin();
+  for (int tries = 0; tries < kMostTries && old != bindings_.end(); ++tries, ++old) {
+    if (!old->schedule->resize(wanted.sizes, wanted.profile)) continue;
+    std::optional<Schedule> schedule = std::move(old->schedule);
+    bindings_by_key_.erase(old->key);
+    bindings_.erase(old);
+    return schedule;
+  }
+  return std::nullopt;
 }
 
 ShapeBinding& Execution::shape_binding() {

@@ -58,6 +58,8 @@ class Execution {
  private:
   std::map<std::string, Tensor> run_staged(const std::map<std::string, TensorView>& inputs);
   ShapeBinding& binding_for(ShapeBindingKey key);
+  /// Takes the schedule of an earlier binding that can be resized, and forgets that binding.
+  std::optional<Schedule> recycle_schedule(const ShapeBinding& wanted);
   void check_output(int number, const Shape& needed) const;
   /// From the output allocator.
   void* allocate_output(int number, const Shape& shape) const;

@@ -14,7 +14,8 @@ Schedule::Schedule(const Executable& executable, int segment, const Bindings& si
                    const std::vector<int>& variants)
     : executable_(&executable),
       input_count_(executable.program().segments[segment].input_count),
-      sizes_(sizes) {
+      sizes_(sizes),
+      has_growing_states_(executable.program().has_growing_states()) {
   add_calls(executable.program().segments[segment], sizes, profile, variants);
   fetch_weights_ahead();
   for (const Call& call : calls_) {
@@ -26,9 +27,15 @@ Schedule::Schedule(const Executable& executable, int segment, const Bindings& si
 void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
                          const std::vector<int>& variants) {
   const plan::Program& program = executable_->program();
+  const auto reserve = [&](Dim size, int64_t bytes) {
+    if (size.is_constant()) return bytes;
+    find_or_add(reserved_, {size, reserved_bytes(bytes)});
+    return reserved_bytes(bytes);
+  };
   const auto bytes_of = [&](int buffer) {
     const ir::Type& type = program.buffers[buffer].type;
-    return storage_bytes(type.element, element_count(evaluate(type.shape, sizes)));
+    const int64_t bytes = storage_bytes(type.element, element_count(evaluate(type.shape, sizes)));
+    return has_growing_states_ ? reserve(type.bytes(), bytes) : bytes;
   };
   // The program's buffers come first, under their own numbers. Only activations get a size. Time
   // is counted in waves: runs of tasks that may overlap.
@@ -40,21 +47,19 @@ void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, in
     lifetimes.push_back({bytes, wave, wave});
     return length(lifetimes) - 1;
   };
-  std::map<const Kernel*, const Launch*> prepared;
   const auto launch_of = [&](const Kernel& kernel) {
-    const Launch*& launch = prepared[&kernel];
-    if (launch == nullptr) launch = launches_.emplace_back(kernel.prepare(sizes)).get();
-    return launch;
+    if (!launches_.contains(&kernel)) launches_.emplace(&kernel, kernel.prepare(sizes));
+    return launches_.at(&kernel).get();
   };
-  std::map<int, int> usable;  // by routine
   const auto variant_of = [&](const plan::Task& task) {
-    if (usable.contains(task.routine)) return usable[task.routine];
-    int variant = variants.empty() ? program.routines[task.routine].variant_for(sizes, profile)
-                                   : variants[task.routine];
-    for (;;) {
+    if (choices_.contains(task.routine)) return choices_[task.routine].used;
+    const int wanted = variants.empty() ? program.routines[task.routine].variant_for(sizes, profile)
+                                        : variants[task.routine];
+    for (int variant = wanted;;) {
       try {
         for (const auto& kernel : executable_->kernels(task.routine, variant)) launch_of(*kernel);
-        return usable[task.routine] = variant;
+        choices_[task.routine] = {wanted, variant, &task};
+        return variant;
       } catch (const Error& error) {
         const std::optional<int> next = executable_->fallback_for(task, variant, error);
         if (!next) throw;
@@ -88,11 +93,12 @@ void Schedule::add_calls(const plan::Segment& segment, const Bindings& sizes, in
     }
     std::vector<int> buffers = concatenated(task.reads, task.writes);
     for (const Dim bytes : routine.variants[variant].scratch_bytes)
-      buffers.push_back(add_temporary(evaluate(bytes, sizes)));
+      buffers.push_back(add_temporary(reserve(bytes, evaluate(bytes, sizes))));
 
     for (const auto& kernel : kernels) {
       const Launch* launch = launch_of(*kernel);
-      arena_references_.push_back({length(calls_), -1, add_temporary(launch->workspace_bytes())});
+      arena_references_.push_back(
+          {length(calls_), -1, add_temporary(reserved_bytes(launch->workspace_bytes()))});
       calls_.push_back({launch,
                         {},
                         nullptr,

@@ -30,6 +30,10 @@ class Schedule {
 
   bool is_captured() const { return graph_ != nullptr; }
 
+  /// Makes it, and any graph that it has captured, serve other sizes. That is only possible if they
+  /// need the same kernels and the same memory plan. If not, it returns false and is unchanged.
+  bool resize(const Bindings& sizes, int profile);
+
   /// `ports` has the addresses of the inputs, then of the outputs.
   void bind(void* arena, const std::vector<void*>& ports);
   /// Captures the calls as a graph, unless there is one. Memory must be bound.
@@ -46,6 +50,17 @@ class Schedule {
     int64_t target;
   };
 
+  /// The variant that a routine's amount of work has chosen, and the one that could be used.
+  struct Choice {
+    int wanted, used;
+    const plan::Task* task;  ///< One of those that run it.
+  };
+  using Launches = std::map<const Kernel*, std::unique_ptr<Launch>>;
+
+  /// What is set aside for a buffer whose size varies.
+  int64_t reserved_bytes(int64_t bytes) const;
+  /// The launches that differ at those sizes, if they can take the place of the present ones.
+  std::optional<Launches> prepare_changed(const Bindings& sizes, int profile) const;
   void add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
                  const std::vector<int>& variants);
   /// Gives the newest call its buffers.
@@ -58,7 +73,10 @@ class Schedule {
   const Executable* executable_;
   int input_count_;
   Bindings sizes_;
-  std::vector<std::unique_ptr<Launch>> launches_;
+  bool has_growing_states_;
+  std::map<int, Choice> choices_;                  ///< By routine.
+  std::vector<std::pair<Dim, int64_t>> reserved_;  ///< For each size of buffer that varies.
+  Launches launches_;
   std::vector<Call> calls_;
   std::vector<const plan::Variant*> variants_;  ///< Of each call.
   std::vector<Reference> arena_references_;     ///< To offsets.

@@ -105,7 +105,8 @@ void bind_states(ShapeBinding& binding, const plan::Program& program) {
 
 }  // namespace
 
-ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked)
+ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked,
+                           const Recycler& recycle)
     : key(std::move(asked)) {
   const plan::Program& program = executable.program();
   for (int i = 0; i < length(program.inputs); ++i) {
@@ -123,7 +124,8 @@ ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked)
     output_shapes.push_back(plan::squeezed_shape(executable.squeezed_axes(), output.name, shape));
   }
   bind_states(*this, program);
-  if (program.script.empty()) schedule.emplace(executable, 0, sizes, profile);
+  if (recycle) schedule = recycle(*this);
+  if (program.script.empty() && !schedule) schedule.emplace(executable, 0, sizes, profile);
 }
 
 }  // namespace taut::runtime

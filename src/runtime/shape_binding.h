@@ -15,8 +15,11 @@ struct ShapeBindingKey {
 };
 
 struct ShapeBinding {
+  /// Gives a schedule that is ready for the binding's sizes, if there is one to be had.
+  using Recycler = std::function<std::optional<Schedule>(const ShapeBinding&)>;
+
   /// Throws if the plan does not take the shapes.
-  ShapeBinding(const Executable& executable, ShapeBindingKey asked);
+  ShapeBinding(const Executable& executable, ShapeBindingKey asked, const Recycler& recycle = {});
 
   ShapeBindingKey key;
   int profile = 0;

@@ -24,6 +24,16 @@ Value skip_empty_operand(Value value) {
   return rebuild(value, {broadcast_to(scalar(x, 0), x.shape())});
 }
 
+/// Counting the ones of a mask that has nothing else gives a size.
+Value count_ones(Value value) {
+  const auto* sum = value.as<op::Reduce>();
+  if (sum == nullptr || sum->reduction != Reduction::sum || value.element() != DataType::int64 ||
+      scalar_of(value.operand()) != 1.0)
+    return {};
+  const Dim count = product(permuted(value.operand().shape(), sum->axes));
+  return broadcast_to(sizes(value.graph(), {count}, {}), value.shape());
+}
+
 /// Exporters bake masks and index tensors that hold one number throughout.
 Value compress_uniform_integers(Value value) {
   const Tensor* tensor = constant_of(value);
@@ -78,9 +88,9 @@ Value fold_constant(Value value) { return reference::fold_constant(value); }
 
 Value simplify_value(Value value) {
   for (const auto rule :
-       {fold_empty, skip_empty_operand, compress_uniform_integers, sink_broadcasts, simplify_view,
-        fold_constant, reference::fold_sizes, simplify_arithmetic, simplify_quantization,
-        split_wide_concat, fold_pad_into_conv}) {
+       {fold_empty, skip_empty_operand, count_ones, compress_uniform_integers, sink_broadcasts,
+        simplify_view, fold_constant, reference::fold_sizes, simplify_arithmetic,
+        simplify_quantization, split_wide_concat, fold_pad_into_conv}) {
     if (const Value simpler = rule(value)) return simpler;
   }
   return {};

@@ -7,35 +7,37 @@
 
 namespace taut::cuda {
 
-extern const Family kClusterRnn, kCublasLt, kCudnn, kDepthwise, kDirectConv, kElementwise, kFft,
-    kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce, kScalarAttention, kScan, kScatter,
-    kSimtGemm, kSort, kStem, kTopK, kWeightOnly, kWgmmaAttention, kWgmmaGemm;
+extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwise, kDirectConv,
+    kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce,
+    kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kTopK, kWeightOnly, kWgmmaAttention,
+    kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
-    &kSort,             // sorts
-    &kTopK,             // top-k by selection
-    &kNms,              // non-maximum suppression
-    &kFft,              // Fourier transforms
-    &kScan,             // cumulative sums and products, and the positions of true elements
-    &kScatter,          // scatters
-    &kClusterRnn,       // small LSTMs, GRUs and simple RNNs
-    &kGridRnn,          // large ones
-    &kWgmmaAttention,   // FlashAttention-3
-    &kMmaAttention,     // FlashAttention-2
-    &kScalarAttention,  // attention without tensor cores
-    &kStem,             // convolutions over very few channels
-    &kDirectConv,       // convolutions with stride 1 on Hopper
-    &kWgmmaGemm,        // matmuls and convolutions on Hopper
-    &kDepthwise,        // depthwise convolutions
-    &kCublasLt,         // matmuls
-    &kCudnn,            // convolutions and attention
-    &kMmaGemm,          // matmuls and convolutions with a small K or N
-    &kSimtGemm,         // matmuls and convolutions in float32, or of any shape
-    &kWeightOnly,       // matmuls with quantized weights
-    &kElementwise,      // maps, views and gathers
-    &kReduce,           // reductions, norms, softmaxes and pools
-    &kGeneric,          // the last resort for matmuls and convolutions
+    &kSort,               // sorts
+    &kTopK,               // top-k by selection
+    &kNms,                // non-maximum suppression
+    &kFft,                // Fourier transforms
+    &kScan,               // cumulative sums and products, and the positions of true elements
+    &kScatter,            // scatters
+    &kClusterRnn,         // small LSTMs, GRUs and simple RNNs
+    &kGridRnn,            // large ones
+    &kDecodingAttention,  // Flash-Decoding
+    &kWgmmaAttention,     // FlashAttention-3
+    &kMmaAttention,       // FlashAttention-2
+    &kScalarAttention,    // attention without tensor cores
+    &kStem,               // convolutions over very few channels
+    &kDirectConv,         // convolutions with stride 1 on Hopper
+    &kWgmmaGemm,          // matmuls and convolutions on Hopper
+    &kDepthwise,          // depthwise convolutions
+    &kCublasLt,           // matmuls
+    &kCudnn,              // convolutions and attention
+    &kMmaGemm,            // matmuls and convolutions with a small K or N
+    &kSimtGemm,           // matmuls and convolutions in float32, or of any shape
+    &kWeightOnly,         // matmuls with quantized weights
+    &kElementwise,        // maps, views and gathers
+    &kReduce,             // reductions, norms, softmaxes and pools
+    &kGeneric,            // the last resort for matmuls and convolutions
 };
 
 }  // namespace taut::cuda

@@ -53,6 +53,8 @@ class Launch : public runtime::Launch {
   /// The GPU's context is current.
   virtual void start(const runtime::Call& call, const LaunchSite& site) const = 0;
 
+  bool can_replace(const runtime::Launch& /*old*/) const override { return false; }
+
   /// For a launch that pins no address. Its `start` adds just this kernel node to a capture.
   virtual void rebind(CUgraphExec /*graph*/, CUgraphNode /*node*/, const runtime::Call& /*call*/,
                       const LaunchSite& /*site*/) const {}

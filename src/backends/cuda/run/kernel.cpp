@@ -94,6 +94,11 @@ class GeneratedLaunch : public Launch {
   bool can_overlap() const override { return blocks_ > 0 && has_dependent_launch(); }
   bool pins_address(int /*buffer*/) const override { return false; }
 
+  /// An empty launch has no node.
+  bool can_replace(const runtime::Launch& old) const override {
+    return (blocks_ == 0) == (static_cast<const GeneratedLaunch&>(old).blocks_ == 0);
+  }
+
   void rebind(CUgraphExec graph, CUgraphNode node, const runtime::Call& call,
               const LaunchSite& site) const override {
     with_arguments(call, site, [&](void** arguments) {

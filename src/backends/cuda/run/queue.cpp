@@ -104,9 +104,14 @@ class CudaEvent : public runtime::Event {
     TAUT_CU(cuEventRecord, event_.get(), stream_);
   }
 
-  double milliseconds_since(const Event& earlier) const override {
+  void wait() const override {
     const ContextScope scope(gpu_.context());
     TAUT_CU(cuEventSynchronize, event_.get());
+  }
+
+  double milliseconds_since(const Event& earlier) const override {
+    const ContextScope scope(gpu_.context());
+    wait();
     float milliseconds = 0;
     TAUT_CU(cuEventElapsedTime, &milliseconds, static_cast<const CudaEvent&>(earlier).event_.get(),
             event_.get());

@@ -41,6 +41,9 @@ struct Layout {
   Value added;        ///< The new keys that go into the cache.
   /// A windowed cache drops this many of its oldest tokens at once. 0 for a cache that keeps all.
   Dim eviction = 0;
+  /// Whether the lengths follow from shapes, and show that every entry's new tokens come right
+  /// after a full past.
+  bool appends = false;
 
   Layout(Import& op, Dim queries, Dim keys, int64_t window) {
     ir::Graph& graph = op.graph();
@@ -55,6 +58,12 @@ struct Layout {
     const bool is_windowed = is_on(op, "sliding_window_cache");
     capacity = is_windowed ? past : max(op.size(kTotalLength), past);
     length = by_entry(kLastPositions) + 1;
+    appends = !is_windowed && !op.has_input(kQueryLengths) && keys == queries &&
+              capacity == past + keys && contents_of(view_base(length)) == Dims{capacity};
+    if (appends) {
+      cached = first_query = with_rank(number(graph, past), 4);
+      return;
+    }
     if (is_windowed) {
       const std::string rule = format("a cache of {} cannot hold a window of {}", past, window);
       expect_valid(window > 0, "{}", rule);
@@ -84,6 +93,7 @@ struct Layout {
 /// The past's tokens, the new ones after each entry's own, and then zeros. A windowed cache grows
 /// by the new ones, since a query may need a token that a later one evicts.
 Value extend_cache(Value past, Value fresh, const Layout& layout) {
+  if (layout.appends) return past ? concat({past, fresh}, 2) : fresh;
   const Dim rows = layout.capacity + (layout.is_windowed() ? fresh.size(2) : 0);
   const Value first_new =
       layout.is_windowed() ? layout.cached - layout.first_row(layout.cached) : layout.cached;
@@ -204,6 +214,8 @@ void rotate_heads(Import& op, Attending& a, const Layout& layout) {
   }
 }
 
+bool has_sinks(Import& op) { return is_on(op, "smooth_softmax") || op.has_input(kHeadSinks); }
+
 /// Applies the mask and the bias, and returns the mask.
 Value mask_keys(Import& op, Attending& a, const Layout& layout, int64_t window) {
   const Value query = layout.first_query + a.query_positions();
@@ -214,7 +226,9 @@ Value mask_keys(Import& op, Attending& a, const Layout& layout, int64_t window) 
   expect_valid(causal || window < 0, "local_window_size is {}, but needs causal=1", window);
   if (causal) visible = visible & less_equal(key, query);
   if (window >= 0) visible = visible & less(query - key, static_cast<double>(window));
-  a.allow_only(visible);
+  // A sink would be the last key, and so move the diagonal.
+  a.causal = layout.appends && causal && window < 0 && !has_sinks(op);
+  if (!a.causal) a.allow_only(visible);
   if (!op.has_input(kBias)) return visible;
 
   // Its columns are positions, whatever the cache holds.
@@ -229,7 +243,7 @@ Value mask_keys(Import& op, Attending& a, const Layout& layout, int64_t window) 
 /// A sink takes a share of the softmax and gives nothing: a key and a value of zeros, whose bias is
 /// its score.
 void add_sinks(Import& op, Attending& a) {
-  if (!is_on(op, "smooth_softmax") && !op.has_input(kHeadSinks)) return;
+  if (!has_sinks(op)) return;
   const Value is_sink =
       equal(iota(op.graph(), a.key.size(2) + 1, 3, 4), number(op.graph(), a.key.size(2)));
   const Value score = op.has_input(kHeadSinks)

@@ -39,6 +39,25 @@ const bool kRegistered = register_cases({
                   declines("attention/wgmma",
                            "the number of keys, t, may be 0, which TMA does not take", kHopper,
                            {fp16})}},
+    {.name = "decoding_with_grouped_heads",
+     .graph = R"(
+        size s 1 2 7  size t 0 1100 1300
+        %q = input "q" f32[2,6,s,64]  %k = input "k" f32[2,2,t,64]  %v = input "v" f32[2,2,t,64]
+        %y = attention %q %k %v 0.3 true
+        return "y" %y)",
+     .precisions = {fp32, fp16},
+     .families = {takes("attention/decoding", kGpus)}},
+    {.name = "decoding_with_masks",
+     .graph = R"(
+        %q = input "q" f32[3,4,1,40]  %k = input "k" f32[3,4,544,40]  %v = input "v" f32[3,4,544,24]
+        %m = input "m" bool[3,1,1,544]  %rows = input "rows" bool[3,4,1,1]  %slopes = input "slopes" f32[1,4,1,544]
+        %zero = constant f32[] [0]  %low = constant f32[] [-3.4028235e38]  %none = constant f32[] [-inf]
+        %by_key = select %m %slopes %low  %by_row = select %rows %zero %none
+        %a = attention %q %k %v %by_key 0.5 false cap 2  %x = tanh %a
+        %y = attention %q %k %v %by_row 0.5 false
+        return "x" %x "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("attention/decoding", kGpus)}},
     {.name = "attention_with_a_full_bias",
      .graph = R"(
         %q = input "q" f32[2,2,19,40]  %k = input "k" f32[2,2,70,40]  %v = input "v" f32[2,2,70,24]  %bias = input "bias" f32[1,2,19,70]

@@ -9,12 +9,9 @@ namespace {
 /// As the kernel lays it out: the queries, two stages of keys, values and biases, and the range of
 /// keys.
 int mma_shared_bytes(const AttentionOperands& operands, const AttentionTiling& tiling) {
-  const auto pitch = [&](int width) {
-    return static_cast<int>(round_up(int64_t{width} * element_bytes(operands.attention.type), 32) +
-                            16);
-  };
-  return 8 + tiling.block_rows() * pitch(operands.depth()) +
-         2 * tiling.block_keys * (pitch(operands.depth()) + pitch(operands.value_depth()) + 4);
+  const int key = operands.padded_pitch(operands.depth());
+  return 8 + tiling.block_rows() * key +
+         2 * tiling.block_keys * (key + operands.padded_pitch(operands.value_depth()) + 4);
 }
 
 plan::Variant make_mma_attention(const KernelRequest& request, const AttentionOperands& operands,
@@ -22,8 +19,7 @@ plan::Variant make_mma_attention(const KernelRequest& request, const AttentionOp
   KernelSource source = operands.source(
       request, "backends/cuda/families/attention/mma_attention.cuh", tiling.block_keys);
   tiling.write(source);
-  const bool is_true_float32 =
-      !is_half(operands.attention.type) && request.target.precision != Precision::tf32;
+  const bool is_true_float32 = operands.is_true_float32(request);
   source.constant("kIsTrueFloat32", is_true_float32);
   const KernelStep launch{.name = "taut_attention",
                           .blocks = operands.tiles(tiling.block_rows()),

@@ -1,4 +1,4 @@
-// An attention fusion in the form that all three kernels take.
+// An attention fusion in the form that all its kernels take.
 #pragma once
 
 #include "backends/cuda/families/attention/bias.h"
@@ -26,6 +26,14 @@ struct AttentionOperands {
   /// The tiles of `rows` queries.
   Dim tiles(int rows) const {
     return attention.batch * attention.heads * value_parts() * ceil_div(attention.queries, rows);
+  }
+
+  /// The bytes from row to row of a PaddedTile of that width.
+  int padded_pitch(int width) const {
+    return static_cast<int>(round_up(int64_t{width} * element_bytes(attention.type), 32) + 16);
+  }
+  bool is_true_float32(const KernelRequest& request) const {
+    return !is_half(attention.type) && request.target.precision != Precision::tf32;
   }
 
   /// Nothing if the head sizes suit the tensor cores.
