@@ -11,6 +11,7 @@
 #include "builder/tuning/tuner.h"
 #include "ir/text.h"
 #include "passes/fusion/fusion.h"
+#include "passes/layout/scatter_into_caches.h"
 #include "passes/precision/keep_fp32.h"
 
 namespace taut::builder {
@@ -147,6 +148,7 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   const auto target = open_target(options);
   // A first build takes the same road as a retargeting, which keeps the portable form complete.
   auto graph = ir::parse(contents.graph, contents.weights);
+  passes::scatter_into_caches(*graph, contents.states);
   decompose_opaque_composites(*graph, *target);
   if (revision != nullptr)
     run_pass({"widen_overflows", with(passes::widen_overflows, revision->widening)}, *graph);

@@ -1,9 +1,11 @@
 // Outputs that live in inputs, against the same network without that.
 #include <limits>
+#include <set>
 
 #include "base/tensor.h"
 #include "device/devices.h"
 #include "device/memory.h"
+#include "runtime/execution.h"
 
 namespace taut::tests {
 namespace {
@@ -157,6 +159,63 @@ TEST_P(States, NeverCopyWhatIsAppendedTo) {
   };
   constexpr int64_t kLong = 100000;
   EXPECT_LT(needed(kLong), kLong * kHeads * kWidth / 4);  // an eighth of one layer's keys
+}
+
+TEST_P(States, GrowInOneScheduleAndOneGraph) {
+  Context context =
+      context_for(decoder(), {.vendor_libraries = false,
+                              .effort = Effort::quick,
+                              .states = {{"keys", "next_keys"}, {"values", "next_values"}}});
+  const OnDevice x(GetParam(), floats({1, kHeads, 1, kWidth}, 1));
+  const OnDevice y(GetParam(), floats({1, kHeads, 1, kWidth}, 2));
+  const OnDevice keys(GetParam(), floats({1, kHeads, 30, kWidth}, 3));
+  const OnDevice values(GetParam(), floats({1, kHeads, 30, kWidth}, 4));
+  context.bind("x", x.view);
+  context.bind("y", y.view);
+  std::set<const runtime::Call*> schedules;
+  for (int64_t length = 20; length < 30; ++length) {
+    context.bind_state("keys", keys.view, length);
+    context.bind_state("values", values.view, length);
+    const runtime::Schedule& schedule = *ContextAccess::execution(context).shape_binding().schedule;
+    schedules.insert(schedule.calls().data());
+    EXPECT_EQ(schedule.is_captured(), GetParam().kind == DeviceKind::cuda && length > 21);
+    context.execute();
+  }
+  EXPECT_EQ(length(schedules), 1);
+}
+
+TEST_P(States, TakeOnlyTheNewRowsOfAStaticCacheAndNoneBeyondItsEnd) {
+  constexpr int64_t kRows = 4096;
+  Network network;
+  const Value cache = network.add_input("cache", DataType::float32, {2, kHeads, kRows, kWidth});
+  const Value x = network.add_input("x", DataType::float32, {2, kHeads, 3, kWidth});
+  const Value starts = network.add_input("starts", DataType::int64, {2});
+  const Value next = network.add_operator("TensorScatter", {cache, x, starts})[0];
+  network.mark_output(next, "next_cache");
+  network.mark_output(network.add_operator("Attention", {x, next, next})[0], "y");
+  Context plain = context_for(network, {.effort = Effort::quick});
+  Context in_place =
+      context_for(network, {.effort = Effort::quick, .states = {{"cache", "next_cache"}}});
+
+  Inputs inputs{{"cache", floats({2, kHeads, kRows, kWidth}, 1)},
+                {"x", floats({2, kHeads, 3, kWidth}, 2)},
+                {"starts", Tensor({2}, Shape{5, kRows - 3})}};
+  const Inputs want = plain.run({inputs.begin(), inputs.end()});
+  inputs["y"] = Tensor(DataType::float32, want.at("y").shape());
+  std::map<std::string, OnDevice> bound;
+  for (const auto& [name, tensor] : inputs)
+    in_place.bind(name, bound.try_emplace(name, GetParam(), tensor).first->second.view);
+  in_place.execute();
+  EXPECT_TRUE(is_close(runtime::download(bound.at("y").view), want.at("y"), 1e-5));
+  EXPECT_LT(in_place.memory_bytes(), inputs["cache"].bytes() / 8);
+
+  for (const int64_t outside : {kRows - 2, int64_t{-1}}) {
+    const OnDevice beyond(GetParam(), Tensor({2}, Shape{0, outside}));
+    in_place.bind("starts", beyond.view);
+    EXPECT_THAT([&] { in_place.execute(); },
+                fails_with(ErrorCode::invalid_argument, "out of range"));
+    EXPECT_TRUE(identical(runtime::download(bound.at("cache").view), want.at("next_cache")));
+  }
 }
 
 TEST_P(States, AreOverwrittenOnlyWhenNothingNeedsTheOldOnes) {

@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import language_models
 import numpy as np
 import pytest
 
@@ -34,6 +35,7 @@ def folder(taut, root, tree, monkeypatch):
     save_model(folder / "model.onnx", PLAIN, 0)
     save_model(folder / "retrained.onnx", PLAIN, 1)
     save_model(folder / "quantized.onnx", QUANTIZED, 0)
+    language_models.export(folder / "exported", "optimum")
     shutil.copytree(root / "samples", folder / "samples")
     for name in ("batch.npz", "samples/typical.npz"):
         np.savez(folder / name, ids=np.random.default_rng(0).integers(100, size=(16, 32)))

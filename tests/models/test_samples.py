@@ -37,6 +37,10 @@ def test_the_questions_are_answered(sample):
     assert answers == ["1890", "John Fowler and Benjamin Baker", "steel"]
 
 
+def test_the_chat_answers(sample):
+    assert "Paris" in sample("chat")
+
+
 def test_the_recommender_beats_the_mean(sample):
     shown = sample("recommend")
     ours, plain = re.search(r"off by (\S+) stars; the mean, by (\d\.\d+)", shown).groups()

@@ -72,13 +72,32 @@ Value scatter_nd(Import& op) {
   return scatter_updates(op, data, index);
 }
 
+/// A start outside 0 to `last` is an error of the run. All starts then become `beyond`, so that the
+/// run writes nothing.
+Value checked_starts(Value starts, Dim last, Dim beyond) {
+  ir::Graph& graph = starts.graph();
+  const Value checked =
+      checked_index(select(less(starts, 0), number(graph, last + 1), starts), last + 1);
+  const Value failures =
+      reduce(Reduction::sum, cast(logical_not(equal(checked, starts)), DataType::int64), {0});
+  return select(equal(failures, 0), checked, number(graph, beyond));
+}
+
 Value tensor_scatter(Import& op) {
   const Value cache = op.input(0);
   const ir::op::CacheUpdate update{op.axis("axis", -2),
                                    op.choice("mode", {"linear", "circular"}) == "circular"};
-  const Value starts =
-      op.has_input(2) ? along_axis(op.input(2), 0, cache.rank()) : number(op.graph(), 0);
-  return add_composite(update, {cache, op.input(1, cache.rank()), starts})[0];
+  const Value rows = op.input(1, cache.rank());
+  const Dim capacity = cache.size(update.axis);
+  const Dim room = capacity - rows.size(update.axis);
+  op.graph().require(min(room, 0), format("{} new rows do not fit a cache of {}",
+                                          rows.size(update.axis), capacity));
+  Value starts = number(op.graph(), 0);
+  if (op.has_input(2)) {
+    starts = along_axis(cast(op.input(2), DataType::int64), 0, cache.rank());
+    if (!update.circular) starts = checked_starts(starts, max(room, 0), capacity);
+  }
+  return add_composite(update, {cache, rows, starts})[0];
 }
 
 }  // namespace

@@ -34,6 +34,16 @@ Value count_ones(Value value) {
   return broadcast_to(sizes(value.graph(), {count}, {}), value.shape());
 }
 
+/// An outer product, as of positions and rotary frequencies, needs no kernel of its own. No sum is
+/// -0.
+Value expand_outer_product(Value value) {
+  if (!ir::is_any<op::Dot>(value) || value.operand().size(-1) != 1 ||
+      !is_real(value.operand().element()) || !is_real(value.operand(1).element()))
+    return {};
+  const auto operand = [&](int i) { return cast(value.operand(i), value.element()); };
+  return broadcast_to(operand(0) * operand(1) + 0, value.shape());
+}
+
 /// Exporters bake masks and index tensors that hold one number throughout.
 Value compress_uniform_integers(Value value) {
   const Tensor* tensor = constant_of(value);
@@ -88,8 +98,8 @@ Value fold_constant(Value value) { return reference::fold_constant(value); }
 
 Value simplify_value(Value value) {
   for (const auto rule :
-       {fold_empty, skip_empty_operand, count_ones, compress_uniform_integers, sink_broadcasts,
-        simplify_view, fold_constant, reference::fold_sizes, simplify_arithmetic,
+       {fold_empty, skip_empty_operand, count_ones, expand_outer_product, compress_uniform_integers,
+        sink_broadcasts, simplify_view, fold_constant, reference::fold_sizes, simplify_arithmetic,
         simplify_quantization, split_wide_concat, fold_pad_into_conv}) {
     if (const Value simpler = rule(value)) return simpler;
   }

@@ -123,5 +123,18 @@ TEST(Folding, EndsWithinAPassButMayConvertEveryWeightInTheNext) {
   EXPECT_TRUE(graph.pay_for_folding(kCount));
 }
 
+TEST(Simplify, CountsAMaskOfOnesAsASize) {
+  expect_rewrite(
+      simplify, R"(size n 0 5 9  %x = input "x" f32[n])",
+      "%one = constant i64[] [1]  %m = broadcast %one [n]  %y = reduce %m sum [0]  return %y",
+      "%y = dims i64 [1] [n]  return %y");
+}
+
+TEST(Simplify, MakesAProductOfAMatmulWithNothingToSum) {
+  expect_rewrite(simplify, R"(%a = input "a" f32[3,1]  %b = input "b" f32[1,5])",
+                 "%y = dot %a %b  return %y",
+                 "%p = multiply %a %b  %zero = constant f32[] [0]  %y = add %p %zero  return %y");
+}
+
 }  // namespace
 }  // namespace taut::tests
