@@ -80,6 +80,20 @@ Axes gathered_order(Value gather) {
   return order;
 }
 
+/// A group norm works on a reshaped image, whose axes have no order. This is that image, for the
+/// norm's result in the image's shape. Any other value stays as it is.
+Value image_before_norm(Value value) {
+  if (!ir::is_any<op::Reshape>(value)) return value;
+  constexpr int kFarthest = 4;  // a scale, a shift and their casts
+  Value norm = value.operand();
+  for (int steps = 0; steps < kFarthest && is_elementwise(norm); ++steps) norm = norm.operand();
+  const Value grouped =
+      ir::is_any<op::Normalize>(norm) ? skip_float_casts(norm.operand()) : Value();
+  return ir::is_any<op::Reshape>(grouped) && grouped.operand().shape() == value.shape()
+             ? grouped.operand()
+             : value;
+}
+
 /// The elementwise nodes that make attentions' biases. Kernels read those along the keys, but a
 /// lookup in a table of relative positions leaves the heads innermost.
 std::unordered_set<Value> find_bias_terms(const Graph& graph) {
@@ -147,7 +161,7 @@ class Layouts {
     }
     const bool is_gather = ir::is_any<op::Gather>(value);
     if (is_gather ? is_constant(view_base(value.operand())) : !largest) return row_major(value);
-    Axes order = is_gather ? gathered_order(value) : order_in_memory(largest);
+    Axes order = is_gather ? gathered_order(value) : order_in_memory(image_before_norm(largest));
     Axes moving = order;
     std::erase_if(moving, [&](int axis) { return value.size(axis) == 1; });
     return std::ranges::is_sorted(moving) ? row_major(value) : order;

@@ -41,7 +41,7 @@ Value match_softmax(Value weights) {
 
 /// Something added to the scores. With a condition, `value` replaces the scores that it hides.
 struct BiasTerm {
-  Dims batch;  ///< Of the scores, where it is applied.
+  Dims shape;  ///< Of the scores, where it is applied.
   Value value;
   double scale = 1;
   Value condition = {};
@@ -76,7 +76,10 @@ std::optional<int> find_tempered_dot(Value value) {
 std::optional<Scores> match_scores(Value value, Scores found, int depth) {
   value = skip_plumbing(value);
   if (value.as<op::Dot>() != nullptr) return Scores{value, found.scale, found.terms, found.cap};
-  if (depth == 0 || value.as<op::Map>() == nullptr) return std::nullopt;
+  if (depth == 0) return std::nullopt;
+  // A decomposed position bias is added where the queries and the keys each have several axes.
+  if (ir::is_any<op::Reshape>(value)) return match_scores(value.operand(), found, depth - 1);
+  if (value.as<op::Map>() == nullptr) return std::nullopt;
   const Values& x = value.node().operands;
   const auto through = [&](int position, double factor, const std::optional<BiasTerm>& term) {
     Scores next = found;
@@ -97,16 +100,16 @@ std::optional<Scores> match_scores(Value value, Scores found, int depth) {
   if (const auto position = find_tempered_dot(value))
     return Scores{x[*position], found.scale, found.terms, found.cap, value};
   if (value.is(Function::subtract))
-    return through(0, 1, BiasTerm{batch_of(value), x[1], -found.scale});
+    return through(0, 1, BiasTerm{value.shape(), x[1], -found.scale});
   if (value.is(Function::add)) {
-    const auto first = through(0, 1, BiasTerm{batch_of(value), x[1], found.scale});
-    return first ? first : through(1, 1, BiasTerm{batch_of(value), x[0], found.scale});
+    const auto first = through(0, 1, BiasTerm{value.shape(), x[1], found.scale});
+    return first ? first : through(1, 1, BiasTerm{value.shape(), x[0], found.scale});
   }
   for (const int position : {1, 2}) {
     const double fill = value.is(Function::select) ? scalar_of(x[3 - position]).value_or(0) : 0;
     if (fill <= kHidingScore && fill * found.scale <= kScaledHidingScore) {
       return through(position, 1,
-                     BiasTerm{batch_of(value), x[3 - position], found.scale, x[0], position == 1});
+                     BiasTerm{value.shape(), x[3 - position], found.scale, x[0], position == 1});
     }
   }
   return std::nullopt;
@@ -132,6 +135,18 @@ Value with_batch(Value matrices, const Dims& batch) {
   return reshape(matrices, concatenated(batch, {matrices.size(-2), matrices.size(-1)}));
 }
 
+/// A model that calls bmm joins the batch and the heads in one axis, which has no single stride in
+/// the projection's result. Apart again, they let a kernel read that in place.
+Dims separate_heads(Value values, const Dims& heads) {
+  constexpr int64_t kMostHeads = 128;
+  if (heads[0] != 1 || strides_of(with_batch(values, heads))) return heads;
+  for (int64_t count = 2; count <= kMostHeads; ++count) {
+    if (!always_divisible(heads[1], count)) continue;
+    if (Dims apart{heads[1] / count, count}; strides_of(with_batch(values, apart))) return apart;
+  }
+  return heads;
+}
+
 /// Whether each run of `count` heads shows one and the same.
 bool repeats_heads(Value x, int64_t count) {
   const Dims index = index_variables({x.size(0), x.size(1) / count, x.size(2), x.size(3), count});
@@ -154,24 +169,38 @@ void undo_repeated_heads(Value& key, Value& value) {
   }
 }
 
-Value build_term(const BiasTerm& term, const Dims& heads) {
+/// The batch axes of a shape that ends with the scores' queries and keys.
+std::optional<Dims> batch_if_matrices(const Dims& shape, Value softmax) {
+  const int rank = length(shape);
+  if (rank < 2 || shape[rank - 2] != softmax.size(-2) || shape[rank - 1] != softmax.size(-1))
+    return std::nullopt;
+  return sublist(shape, 0, rank - 2);
+}
+
+Value build_term(const BiasTerm& term, Value softmax, const Dims& heads) {
   Value bias = widen(term.value) * term.scale;
   if (term.condition) {
     const Value zero = scalar(bias, 0);
     bias = term.true_is_visible ? select(term.condition, zero, bias)
                                 : select(term.condition, bias, zero);
   }
-  bias = with_rank(bias, length(term.batch) + 2);
+  const std::optional<Dims> batch = batch_if_matrices(term.shape, softmax);
+  if (!batch) {
+    return reshape(broadcast_to(bias, term.shape),
+                   concatenated(heads, {softmax.size(-2), softmax.size(-1)}));
+  }
+  bias = with_rank(bias, length(term.shape));
   if (product(batch_of(bias)) == 1) return with_batch(bias, {1, 1});
-  if (term.batch.size() <= 2 && two_axes(term.batch) == heads) return with_rank(bias, 4);
-  return with_batch(broadcast_to(bias, concatenated(term.batch, {bias.size(-2), bias.size(-1)})),
+  if (batch->size() <= 2 && two_axes(*batch) == heads) return with_rank(bias, 4);
+  return with_batch(broadcast_to(bias, concatenated(*batch, {bias.size(-2), bias.size(-1)})),
                     heads);
 }
 
-std::vector<MaskTerm> build_terms(const std::vector<BiasTerm>& terms, const Dims& heads) {
+std::vector<MaskTerm> build_terms(const std::vector<BiasTerm>& terms, Value softmax,
+                                  const Dims& heads) {
   std::vector<MaskTerm> built = transformed(terms, [&](const BiasTerm& term) {
     return MaskTerm{
-        build_term(term, heads),
+        build_term(term, softmax, heads),
         term.condition ? std::optional(*scalar_of(term.value) * term.scale) : std::nullopt};
   });
   std::ranges::reverse(built);
@@ -210,7 +239,7 @@ Value recognize(Value value) {
   if (softmax.as<op::Softmax>()->axes != Axes{softmax.rank() - 1})
     return near_miss(softmax, "it is not over the last axis");
   auto scores = match_scores(softmax.operand(), {}, kLongestScoreChain);
-  if (!scores)
+  if (!scores || !batch_if_matrices(scores->dot.shape(), softmax))
     return near_miss(softmax,
                      "its scores are not a matmul with scales, a soft cap, biases and masks");
   if (!is_batched_alike(scores->dot) ||
@@ -222,8 +251,10 @@ Value recognize(Value value) {
     return near_miss(softmax, "its weights are used elsewhere too");
   }
 
+  const Dims& last_shape = scores->terms.empty() ? softmax.shape() : scores->terms.front().shape;
   const Dims heads =
-      two_axes(scores->terms.empty() ? batch_of(softmax) : scores->terms.front().batch);
+      separate_heads(value.operand(1),
+                     two_axes(batch_if_matrices(last_shape, softmax).value_or(batch_of(softmax))));
   Value query = without_scale(scores->dot.operand(0), scores->scale);
   if (scores->tempered) {
     Values operands = scores->tempered.node().operands;
@@ -235,7 +266,7 @@ Value recognize(Value value) {
                   with_batch(value.operand(1), heads)};
   undo_repeated_heads(operands[1], operands[2]);
   const AttentionMask mask =
-      combine_masks(build_terms(scores->terms, heads), query.size(-2), key.size(-2));
+      combine_masks(build_terms(scores->terms, softmax, heads), query.size(-2), key.size(-2));
   if (mask.bias) operands.push_back(cast(mask.bias, value.element()));
   const op::Attention attention{scores->scale, mask.causal, mask.hiding, !guarded, scores->cap};
   return reshape(value.graph().add(attention, operands), value.shape());

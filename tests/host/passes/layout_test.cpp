@@ -174,6 +174,13 @@ TEST(AssignLayouts, KeepsTheKeysOfABiasInnermost) {
   EXPECT_EQ(bias.type().memory_order(), (Axes{0, 1, 2, 3}));
 }
 
+TEST(AssignLayouts, KeepsAnImagesOrderThroughAGroupNorm) {
+  const auto graph = rewritten([](Graph& g) { assign_layouts(g, {}); }, R"(
+    %x = input "x" f32[2,8,5,5]  %w = constant f32[4,8,1,1] ?  %c = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1
+    %g = reshape %c [2,2,50]  %n = normalize %g [2] 0 true  %i = reshape %n [2,4,5,5]  %y = relu %i  return %y)");
+  EXPECT_EQ(graph->outputs()[0].value.operand().type().order, ir::channels_last(4));
+}
+
 TEST(AssignLayouts, ReadsAStemsImageInPlace) {
   const auto laid_out = [](bool reads_strided_stems) {
     return operations(*rewritten(

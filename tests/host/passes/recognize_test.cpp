@@ -117,6 +117,34 @@ TEST(RecognizeAttention, TakesASoftCapButNoBiasInsideIt) {
               testing::Not(HasSubstr("attention")));
 }
 
+TEST(RecognizeAttention, TakesBiasesThatAreAddedToRegroupedScores) {
+  const auto operations_with = [](const char* scores) {
+    return operations(*rewritten(recognize_attention, format(R"(
+      %q = input "q" f32[3,6,4]  %k = input "k" f32[3,4,6]  %v = input "v" f32[3,6,5]
+      %rows = input "rows" f32[3,2,3,2,1]  %columns = input "columns" f32[1,2,3,1,3]
+      %s = dot %q %k  %grid = reshape %s [3,2,3,2,3]  %a = add %grid %rows  %b = add %a %columns
+      {}  %p = softmax %t [2]  %y = dot %p %v  return %y)",
+                                                             scores)));
+  };
+  EXPECT_EQ(operations_with("%t = reshape %b [3,6,6]"), "add attention");
+  EXPECT_THAT(operations_with("%u = transpose %b [0,3,4,1,2]  %t = reshape %u [3,6,6]"),
+              testing::Not(HasSubstr("attention")));
+}
+
+TEST(RecognizeAttention, LeavesScoresWhoseRowsAreCutAnew) {
+  const auto graph = rewritten(recognize_attention, R"(
+    %q = input "q" f32[3,6,4]  %k = input "k" f32[3,4,6]  %v = input "v" f32[3,9,5]
+    %s = dot %q %k  %t = reshape %s [3,4,9]  %p = softmax %t [2]  %y = dot %p %v  return %y)");
+  EXPECT_EQ(operations(*graph), "dot softmax dot");
+}
+
+TEST(RecognizeAttention, SeparatesHeadsFromTheBatch) {
+  const auto graph = rewritten(recognize_attention, R"(size b 1 2 5
+    %x = input "x" f32[b,5,3,4]  %m = input "m" f32[b*3,1,5]  %h = transpose %x [0,2,1,3]  %q = reshape %h [b*3,5,4]
+    %k = transpose %q [0,2,1]  %s = dot %q %k  %t = add %s %m  %p = softmax %t [2]  %y = dot %p %q  return %y)");
+  EXPECT_EQ(view_base(graph->outputs()[0].value).size(1), 3);
+}
+
 TEST(RecognizeAttention, ReadsRepeatedHeadsInPlace) {
   const auto graph = rewritten(recognize_attention, R"(
     %q = input "q" f32[2,6,5,4]  %k = input "k" f32[2,2,1,7,4]  %b = broadcast %k [2,2,3,7,4]  %r = reshape %b [2,6,7,4]
