@@ -30,6 +30,20 @@ GeneratorConfig with_length(GeneratorConfig config, const Settings& settings) {
   return config;
 }
 
+/// The loop counts tokens, so a cache that drops its oldest ones would be misread.
+void expect_appended_caches(const Plan& decoder, const DecoderPorts& ports) {
+  const std::vector<std::string> sums{"past+1", "past+new", "new+past"};
+  for (const State& state : decoder.states()) {
+    const int axis = std::ranges::find(ports.caches, state.input, &Cache::input)->growing_axis;
+    if (axis < 0) continue;
+    const std::string size = find_tensor(decoder.outputs(), state.output)->sizes[axis];
+    if (contains(sums, size)) continue;
+    fail(ErrorCode::unsupported,
+         "cache {} must grow by the new tokens, but its length becomes {}; run it with states",
+         quote(state.input), size);
+  }
+}
+
 }  // namespace
 
 std::optional<TensorInfo> find_tensor(const std::vector<TensorInfo>& tensors,
@@ -43,6 +57,7 @@ LoadedModel::LoadedModel(const ExportFolder& folder, GeneratorConfig config, Dev
   const GeneratorPlans plans = build_plans(folder, config_, device);
   config_.build.progress = {};  // samplers are built later, when nobody is watching
   ports_ = plans.ports;
+  expect_appended_caches(plans.decoder, ports_);
   for (const Plan& plan : plans.encoders) encoders_.emplace_back(plan, device);
   decoder_.emplace(plans.decoder, device);
   logits_ = *find_tensor(decoder_->outputs(), ports_.names.logits);

@@ -162,6 +162,18 @@ def test_other_names_are_asked_for_in_turn(small, tmp_path):
     assert list(tokens) == list(small[1].generate([1], **ENDLESS))
 
 
+def test_a_cache_that_drops_tokens_is_refused(tmp_path):
+    text = """g (int64[1, new] input_ids, float[1, past, 32] past_0)
+        => (float[1, new, 97] logits, float[1, kept, 32] present_0) {
+        x = Gather(table, input_ids)  logits = MatMul(x, head)  all = Concat<axis = 1>(past_0, x)
+        first = Constant<value_ints = [-8]>()  end = Constant<value_ints = [9999]>()
+        present_0 = Slice(all, first, end, one)
+    }"""
+    onnx.save(language_models.parse(text), tmp_path / "model.onnx")
+    with pytest.raises(taut.Error, match='cache "past_0" must grow by the new tokens'):
+        generator(tmp_path)
+
+
 RENAMED = {
     "input_ids": "ids",
     "logits": "scores",
