@@ -13,6 +13,7 @@ import os
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -132,6 +133,7 @@ def peer() -> None:
 def taut_loop(folder: str, *options: str) -> None:
     import taut
 
+    more: dict[str, Any] = dict(option.split("=") for option in options)
     for batch, past in POINTS:
         cache = [(batch, KV_HEADS, length, HEAD) for length in (1, past, past + 256)]
         began = time.perf_counter()
@@ -141,7 +143,7 @@ def taut_loop(folder: str, *options: str) -> None:
             io_dtype="float16",
             shapes={"ids": (batch, 1), CACHES[0]: cache},
             states={f"next_{n}": n for n in CACHES},
-            **dict(option.split("=") for option in options),
+            **more,
         )
         row = {
             "batch": batch,

@@ -32,7 +32,7 @@ class PlanChain {
       if (!range) continue;
       for (Profile& profile : config.profiles) profile[input.name] = *range;
     }
-    const Plan plan = builder_.build(NetworkAccess::make(std::move(model)), config);
+    Plan plan = builder_.build(NetworkAccess::make(std::move(model)), config);
     provided_ = concatenated(provided_, plan.outputs());
     return plan;
   }

@@ -100,11 +100,12 @@ void remove_unused(onnx::Model& model) {
   for (const onnx::Output& output : model.outputs) needed.insert(output.value);
   const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
   std::vector<onnx::Node> kept;
-  for (auto node = model.nodes.rbegin(); node != model.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_needed)) continue;
-    for (std::string& name : onnx::names_read(*node)) needed.insert(std::move(name));
+  for (int i = length(model.nodes) - 1; i >= 0; --i) {
+    onnx::Node& node = model.nodes[i];
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    for (std::string& name : onnx::names_read(node)) needed.insert(std::move(name));
     needed.erase("");
-    kept.push_back(std::move(*node));
+    kept.push_back(std::move(node));
   }
   model.nodes.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
   std::erase_if(model.inputs, [&](const onnx::Input& input) { return !is_needed(input.name); });

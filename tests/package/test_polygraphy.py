@@ -33,7 +33,7 @@ def polygraphy(root, tmp_path, model, device):
     metadata.mkdir()
     (metadata / "METADATA").write_text("Name: taut\nVersion: 0\n")
     (metadata / "entry_points.txt").write_text(f"[{group}]\ntaut = {groups[group]['taut']}\n")
-    path = os.pathsep.join([str(tmp_path), os.path.dirname(taut.__path__[0])])
+    path = os.pathsep.join([str(tmp_path), os.path.dirname(taut.__path__[0]), *sys.path])
 
     def run(*arguments, status=0):
         program = os.path.join(os.path.dirname(sys.executable), "polygraphy")

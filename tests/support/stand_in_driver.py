@@ -16,7 +16,7 @@ def install(folder, root, monkeypatch):
     rest = "".join(f"__attribute__((weak)) int {x.decode()}() {{ return 0; }}" for x in names)
     source = Path(__file__).with_suffix(".c")
     call("cc", "-shared", "-fPIC", source, "-xc", "-", "-o", folder / "libcuda.so.1", input=rest)
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=":")
     monkeypatch.setenv("PYTHONPATH", str(root / "build/python"), prepend=":")
     return lambda gpus: monkeypatch.setenv("GPUS", gpus)
 

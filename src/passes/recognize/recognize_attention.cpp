@@ -142,7 +142,10 @@ Dims separate_heads(Value values, const Dims& heads) {
   if (heads[0] != 1 || strides_of(with_batch(values, heads))) return heads;
   for (int64_t count = 2; count <= kMostHeads; ++count) {
     if (!always_divisible(heads[1], count)) continue;
-    if (Dims apart{heads[1] / count, count}; strides_of(with_batch(values, apart))) return apart;
+    Dims apart{heads[1] / count, count};
+    // Heads that repeat are grouped heads, which `undo_repeated_heads` deals with.
+    const auto view = strides_of(with_batch(values, apart));
+    if (view && view->strides[1] != 0) return apart;
   }
   return heads;
 }

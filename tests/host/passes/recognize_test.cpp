@@ -145,6 +145,13 @@ TEST(RecognizeAttention, SeparatesHeadsFromTheBatch) {
   EXPECT_EQ(view_base(graph->outputs()[0].value).size(1), 3);
 }
 
+TEST(RecognizeAttention, MakesNoBatchOfOneSequencesGroups) {
+  const auto graph = rewritten(recognize_attention, R"(
+    %q = input "q" f32[1,6,5,4]  %k = input "k" f32[1,2,1,7,4]  %b = broadcast %k [1,2,3,7,4]  %r = reshape %b [1,6,7,4]
+    %t = transpose %r [0,1,3,2]  %s = dot %q %t  %p = softmax %s [3]  %y = dot %p %r  return %y)");
+  EXPECT_EQ(view_base(graph->outputs()[0].value).operand(1).shape(), (Dims{1, 2, 7, 4}));
+}
+
 TEST(RecognizeAttention, ReadsRepeatedHeadsInPlace) {
   const auto graph = rewritten(recognize_attention, R"(
     %q = input "q" f32[2,6,5,4]  %k = input "k" f32[2,2,1,7,4]  %b = broadcast %k [2,2,3,7,4]  %r = reshape %b [2,6,7,4]

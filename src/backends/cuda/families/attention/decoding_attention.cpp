@@ -66,12 +66,13 @@ plan::Variant make_decoding_attention(const KernelRequest& request,
 }
 
 /// The likeliest first. A second kernel only pays where each block would take several steps.
-std::vector<int> shortlist_splits(int64_t tiles, int64_t steps, int64_t sm_count) {
+Shape shortlist_splits(int64_t tiles, int64_t steps, int64_t sm_count) {
   constexpr int kMostSplits = 16, kFewestSteps = 4;
-  int most = 1;
+  int64_t most = 1;
   while (most < kMostSplits && 2 * most <= steps && 2 * most * tiles <= 3 * sm_count) most *= 2;
-  std::vector<int> splits{steps < kFewestSteps ? 1 : most};
-  for (const int other : {most, most / 2, 1}) find_or_add(splits, std::max(other, 1));
+  Shape splits{steps < kFewestSteps ? 1 : most};
+  for (const int64_t other : Shape{most, most / 2, 1})
+    find_or_add(splits, std::max<int64_t>(other, 1));
   return splits;
 }
 
@@ -99,9 +100,10 @@ OrDeclined<Candidates> decoding_attention_candidates(const KernelRequest& reques
   const int64_t steps = ceil_div(request.sampled(a.keys), int64_t{kDecodingWarps} * c.warp_keys);
   return transformed(
       shortlist_splits(request.sampled(decoding_tiles(a)), steps, request.target.sm_count),
-      [&](int splits) {
+      [&](int64_t splits) {
         return Candidate{[=] {
-          return make_decoding_attention(request, operands, {c.warp_keys, splits});
+          return make_decoding_attention(request, operands,
+                                         {c.warp_keys, static_cast<int>(splits)});
         }};
       });
 }
