@@ -136,6 +136,16 @@ std::optional<Dims> result_sizes(Value value, const Numbered& numbered, const Sh
   return numbered.sizes_at(evaluate(value.node().op, numbered.operands)[0]);
 }
 
+/// Counting the ones of a mask that has nothing else gives a size.
+Value count_ones(Value value) {
+  const auto* sum = value.as<op::Reduce>();
+  if (sum == nullptr || sum->reduction != ir::Reduction::sum ||
+      value.element() != DataType::int64 || scalar_of(value.operand()) != 1.0)
+    return {};
+  const Dim count = product(permuted(value.operand().shape(), sum->axes));
+  return broadcast_to(sizes(value.graph(), {count}, {}), value.shape());
+}
+
 const Tensor& tensor_of(const ir::Op& constant) {
   const auto* weight = std::get_if<op::Weight>(&constant);
   return weight != nullptr ? weight->tensor : std::get<op::Constant>(constant).tensor;
@@ -192,6 +202,7 @@ Value fold_constant(Value value, int64_t most_elements) {
 }
 
 Value fold_sizes(Value value) {
+  if (const Value count = count_ones(value)) return count;
   const auto shape = to_constants(value.shape());
   const auto holds_sizes = [](Value operand) { return operand.as<op::Sizes>() != nullptr; };
   if (!shape || element_count(*shape) > kLongestShapeTensor || has_symbolic_attribute(value) ||

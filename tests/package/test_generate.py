@@ -162,6 +162,23 @@ def test_other_names_are_asked_for_in_turn(small, tmp_path):
     assert list(tokens) == list(small[1].generate([1], **ENDLESS))
 
 
+def test_group_query_attention_appends_in_place_if_its_mask_is_all_ones():
+    mask = """cached = Shape<start = 2, end = 3>(past_key_valuesDOT0DOTkey)
+        added = Shape<start = 1>(input_ids)  both = Add(cached, added)
+        mask_shape = Concat<axis = 0>(one, both)  attention_mask = Expand(one, mask_shape)
+        count ="""
+    text = language_models.GENAI.replace("int64[batch, total] attention_mask, ", "")
+    names = {f"present.0.{kind}": f"past_key_values.0.{kind}" for kind in ("key", "value")}
+    past = [(1, 1, length, 16) for length in (0, 9, 100_000)]
+    engine = taut.build(
+        language_models.parse(text.replace("count =", mask)),
+        effort="quick",
+        states=names,
+        shapes={"input_ids": (1, 1), **dict.fromkeys(names.values(), past)},
+    )
+    assert engine.needed_memory_bytes(dict.fromkeys(names.values(), past[2])) < 100_000 * 16
+
+
 def test_a_cache_that_drops_tokens_is_refused(tmp_path):
     text = """g (int64[1, new] input_ids, float[1, past, 32] past_0)
         => (float[1, new, 97] logits, float[1, kept, 32] present_0) {

@@ -24,16 +24,6 @@ Value skip_empty_operand(Value value) {
   return rebuild(value, {broadcast_to(scalar(x, 0), x.shape())});
 }
 
-/// Counting the ones of a mask that has nothing else gives a size.
-Value count_ones(Value value) {
-  const auto* sum = value.as<op::Reduce>();
-  if (sum == nullptr || sum->reduction != Reduction::sum || value.element() != DataType::int64 ||
-      scalar_of(value.operand()) != 1.0)
-    return {};
-  const Dim count = product(permuted(value.operand().shape(), sum->axes));
-  return broadcast_to(sizes(value.graph(), {count}, {}), value.shape());
-}
-
 /// An outer product, as of positions and rotary frequencies, needs no kernel of its own. No sum is
 /// -0.
 Value expand_outer_product(Value value) {
@@ -98,7 +88,7 @@ Value fold_constant(Value value) { return reference::fold_constant(value); }
 
 Value simplify_value(Value value) {
   for (const auto rule :
-       {fold_empty, skip_empty_operand, count_ones, expand_outer_product, compress_uniform_integers,
+       {fold_empty, skip_empty_operand, expand_outer_product, compress_uniform_integers,
         sink_broadcasts, simplify_view, fold_constant, reference::fold_sizes, simplify_arithmetic,
         simplify_quantization, split_wide_concat, fold_pad_into_conv}) {
     if (const Value simpler = rule(value)) return simpler;
