@@ -53,6 +53,13 @@ def status_of(server, ids):
     return 200
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
 def post(server, body, path="lookup/infer"):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
     try:
@@ -171,19 +178,25 @@ def test_no_request_is_lost_with_a_replica(server):
         clients = [pool.submit(load, seed) for seed in range(12)]
         time.sleep(1)
         try:
-            for _ in range(5):  # until one held a request when it died
-                victim = server.replicas()[0]
-                victim.kill()
-                deadline = time.monotonic() + 60
-                while len(set(server.replicas()) - {victim}) < 2 and time.monotonic() < deadline:
-                    time.sleep(0.2)
-                if server.metric("taut_retries_total") > 0:
-                    break
+            victim = server.replicas()[0]
+            victim.kill()
+            wait_until(lambda: len(set(server.replicas()) - {victim}) == 2)
         finally:
             stop.set()
     assert {status for client in clients for status in client.result()} == {200}
-    assert server.metric("taut_retries_total") > 0
-    assert len(server.replicas()) == 2
+
+
+def test_a_request_is_run_again_if_its_replica_dies(plan):
+    # The replica holds a request for as long as it waits for a batch to fill.
+    flags = ["--name=lookup", "--max-batch=16", "--batch-wait-ms=8000", "--timeout=120"]
+    with serving(plan, *flags) as server, ThreadPoolExecutor(1) as pool:
+        status = pool.submit(status_of, server, np.array([[1, 2]]))
+        wait_until(lambda: server.metric("taut_unanswered_requests") == 1)
+        time.sleep(3)
+        [replica] = server.replicas()
+        replica.kill()
+        assert status.result() == 200
+        assert server.metric("taut_retries_total") > 0
 
 
 def test_a_batch_keeps_to_its_rows():
