@@ -31,6 +31,7 @@ struct Network::State {
 struct NetworkAccess {
   /// Its nodes need not be sorted.
   static Network make(onnx::Model model);
+  static Network::State& state(Network& network) { return *network.state_; }
   static const onnx::Model& model(const Network& network) { return network.state_->model; }
 };
 

@@ -40,7 +40,8 @@ std::string_view guess_file_kind(std::string_view bytes) {
   if (bytes.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")) return kPyTorch;  // before 1.6
   if (bytes.starts_with("\x1f\x8b\x08")) return "a file compressed with gzip";
   if (bytes.starts_with("\x93NUMPY")) return "a NumPy array";
-  if (bytes.starts_with("ftrt") || bytes.starts_with("ptrt")) return "a TensorRT engine";
+  if (bytes.starts_with("ftrt") || bytes.starts_with("ptrt"))
+    return "a TensorRT engine (build again from the ONNX file, with Taut)";
   if (bytes.size() > 10 && bytes.substr(7, 3) == "\0{\""sv) return "a safetensors file";
   return {};
 }

@@ -2,10 +2,10 @@
 #include "tools/config.h"
 
 #include <charconv>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/lists.h"
+#include "builder/tuning/timing_cache.h"
 #include "tools/calibration_files.h"
 
 namespace taut::tools {
@@ -91,13 +91,6 @@ std::vector<Profile> parse_profiles(const std::vector<std::string>& arguments) {
   return profiles.empty() ? std::vector<Profile>(1) : profiles;
 }
 
-std::string default_timing_cache() {
-  const char* cache = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (cache != nullptr && *cache != '\0') return format("{}/taut", cache);
-  return home != nullptr ? format("{}/.cache/taut", home) : "";
-}
-
 }  // namespace
 
 std::optional<Shape> parse_shape(std::string_view text) {
@@ -131,7 +124,7 @@ BuilderConfig make_config(const BuildOptions& options) {
   config.calibration = make_calibration(options.calibration);
   if (!options.no_timing_cache)
     config.timing_cache =
-        options.timing_cache.empty() ? default_timing_cache() : options.timing_cache;
+        options.timing_cache.empty() ? builder::default_timing_cache() : options.timing_cache;
   for (const std::string& argument : options.node_precisions) {
     const std::size_t equals = argument.rfind('=');
     if (equals == std::string::npos)

@@ -34,7 +34,7 @@ OTHER_FILES = [
     (zipped(**{"archive/data.pkl": pickle.dumps({})}), "a PyTorch checkpoint"),
     (pickle.dumps(0x1950A86A20F9469CFC6C, 2) + pickle.dumps(1001, 2), "a PyTorch checkpoint"),
     (safetensors(), "a safetensors file"),
-    (b"ftrt" + bytes(60), "a TensorRT engine"),
+    (b"ftrt" + bytes(60), "a TensorRT engine (build again from the ONNX file, with Taut)"),
     (b"\x1f\x8b\x08" + bytes(20), "compressed with gzip"),
 ]
 

@@ -4,7 +4,7 @@ import re
 
 ORDER = [
     "base", "shape", "ir", "reference", "loop", "plan", "runtime", "onnx", "passes", "codegen",
-    "builder", "calibration", "backends", "api", "generation", "tools",
+    "builder", "calibration", "backends", "api", "generation", "tensorrt", "tools",
 ]  # fmt: skip
 BUILD_HALF = ("compile", "families", "device")
 

@@ -1,5 +1,6 @@
 #include "builder/tuning/timing_cache.h"
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "base/file.h"
@@ -70,6 +71,13 @@ void TimingCache::store(const std::string& key, const plan::Routine& routine) {
     writable_ = false;
     log(Severity::warning, "the timing cache is not updated: {}", error.what());
   }
+}
+
+std::string default_timing_cache() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  if (cache != nullptr && *cache != '\0') return format("{}/taut", cache);
+  return home != nullptr ? format("{}/.cache/taut", home) : "";
 }
 
 }  // namespace taut::builder

@@ -27,4 +27,7 @@ class TimingCache {
   bool writable_ = true;
 };
 
+/// The folder that the command and Python use. Empty if the user has no home.
+std::string default_timing_cache();
+
 }  // namespace taut::builder

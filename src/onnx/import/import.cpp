@@ -10,7 +10,7 @@ Import::Import(Scope& scope, const Node& node, Items inputs)
       graph_(scope.graph()),
       node_(node),
       inputs_(std::move(inputs)),
-      opset_(scope.opset()) {}
+      opset_(node.opset != 0 ? node.opset : scope.opset()) {}
 
 int Import::ranks() const { return scope_.ranks(); }
 

@@ -29,7 +29,8 @@ struct Node {
   std::map<std::string, std::shared_ptr<Subgraph>> graphs = {};
   /// Inside a function: the attributes that stand for the caller's, by name.
   std::map<std::string, std::string> references = {};
-  int position = 0;  ///< Among the nodes of its graph in the file.
+  int position = 0;        ///< Among the nodes of its graph in the file.
+  std::int64_t opset = 0;  ///< If it is not that of its graph.
 
   /// The type, after its domain if it has one.
   std::string full_type() const { return domain.empty() ? type : domain + "." + type; }

@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/scratch_folder.h"
 #include "onnx/partition/pieces.h"
-#include "tools/accuracy/scratch_folder.h"
 #include "tools/python.h"
 
 namespace taut::tools {

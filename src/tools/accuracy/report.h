@@ -1,8 +1,8 @@
 // Findings, for people and as JSON.
 #pragma once
 
+#include "base/json.h"
 #include "tools/accuracy/comparison.h"
-#include "tools/json_file.h"
 
 namespace taut::tools {
 

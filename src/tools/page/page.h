@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "tools/json_file.h"
+#include "base/json.h"
 #include "tools/subject.h"
 
 namespace taut::tools {

@@ -3,43 +3,14 @@
 #include <array>
 #include <ctime>
 
+#include "base/json.h"
 #include "base/tensor.h"
 #include "runtime/gpus.h"
 #include "tools/console.h"
-#include "tools/json_file.h"
 #include "tools/timing/steps.h"
 
 namespace taut::tools {
 namespace {
-
-Json describe_tensors(const plan::Program& program, const std::vector<int>& buffers) {
-  Json all = Json::array();
-  for (const int number : buffers) {
-    const plan::Buffer& buffer = program.buffers[number];
-    if (buffer.role == plan::Buffer::Role::weight) continue;
-    const bool is_port = program.script.empty() && buffer.role != plan::Buffer::Role::activation;
-    const auto& ports = buffer.role == plan::Buffer::Role::input ? program.inputs : program.outputs;
-    const TensorInfo info = plan::describe(
-        is_port ? ports[buffer.index].name : format("buffer {}", number), buffer.type);
-    all.push_back({{"Name", info.name},
-                   {"Dimensions", info.shape},
-                   {"Format/Datatype", to_string(info.type)}});
-  }
-  return all;
-}
-
-Json describe_layer(const plan::Program& program, const plan::Task& task) {
-  std::vector<std::string> kernels;
-  for (const plan::Variant& variant : program.routines[task.routine].variants)
-    find_or_add(kernels, variant.name);
-  const auto mention = [](const std::string& node) { return format("[ONNX Layer: {}]", node); };
-  return {{"Name", nodes_text(task)},
-          {"LayerType", operator_type(task)},
-          {"Inputs", describe_tensors(program, task.reads)},
-          {"Outputs", describe_tensors(program, task.writes)},
-          {"TacticName", join(kernels, " | ")},
-          {"Metadata", join(transformed(task.origins, mention), "")}};
-}
 
 Json describe_query(const Query& query) {
   return {{"startEnqMs", query.enqueue.start},     {"endEnqMs", query.enqueue.end},
@@ -61,19 +32,14 @@ void inform(std::string_view line) {
 }
 
 void report_layers(const TrtexecRequest& request, const plan::Program& program) {
-  const auto layers = transformed(program.tasks, [&](const plan::Task& task) {
-    return request.details_layers ? describe_layer(program, task) : Json(nodes_text(task));
-  });
-  const auto bindings = transformed(concatenated(program.inputs, program.outputs),
-                                    [](const plan::Port& port) { return port.name; });
-  if (!request.layers_path.empty())
-    write_json(request.layers_path, {{"Layers", layers}, {"Bindings", bindings}});
+  const Json all = tensorrt::describe_layers(program, request.details_layers);
+  if (!request.layers_path.empty()) write_json(request.layers_path, all);
   if (!request.dumps_layers) return;
   inform("Layers:");
-  for (const Json& layer : layers)
+  for (const Json& layer : all["Layers"])
     inform(layer.is_string() ? layer.get<std::string>() : json_text(layer));
   inform("Bindings:");
-  for (const std::string& name : bindings) inform(name);
+  for (const Json& name : all["Bindings"]) inform(name.get<std::string>());
 }
 
 void report_times(const TrtexecRequest& request, const Load& load, Device device) {

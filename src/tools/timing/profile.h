@@ -1,7 +1,7 @@
 // Each step's time, beside the least that it could take.
 #pragma once
 
-#include "tools/json_file.h"
+#include "base/json.h"
 #include "tools/timing/roofline.h"
 
 namespace taut::tools {

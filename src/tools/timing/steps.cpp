@@ -1,7 +1,5 @@
 #include "tools/timing/steps.h"
 
-#include <sstream>
-
 #include "ir/function.h"
 
 namespace taut::tools {
@@ -105,21 +103,6 @@ std::vector<TimedStep> time_within_runs(BoundRun& run, Precision precision) {
 }
 
 }  // namespace
-
-std::string operator_type(const plan::Task& task) {
-  std::vector<std::string> leaders;
-  std::istringstream words(task.operations);
-  for (std::string word; words >> word;) {
-    if (word == "dot" || word == "conv" || word == "attention") return word;
-    if (!ir::parse_function(word)) leaders.push_back(word);
-  }
-  if (task.operations == "copy") return task.operations;
-  return leaders.empty() ? "elementwise" : leaders.back();
-}
-
-std::string nodes_text(const plan::Task& task) {
-  return task.origins.empty() ? task.operations : join(task.origins, " + ");
-}
 
 std::vector<TimedStep> time_steps(BoundRun& run, Precision precision) {
   const plan::Program& program = run.program();

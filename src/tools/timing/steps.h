@@ -1,6 +1,7 @@
 // The time of each step of a plan.
 #pragma once
 
+#include "tensorrt/layers.h"
 #include "tools/timing/bound_run.h"
 
 namespace taut::tools {
@@ -15,10 +16,8 @@ struct TimedStep {
   double milliseconds = 0, multiplications = 0, bytes = 0;
 };
 
-/// What leads a step, such as "conv" or "softmax", or else "elementwise".
-std::string operator_type(const plan::Task& task);
-/// Such as "/a/MatMul + /a/Add".
-std::string nodes_text(const plan::Task& task);
+using tensorrt::nodes_text;
+using tensorrt::operator_type;
 
 /// Each step is repeated by itself, so that its launch is hidden and its operands may be in the
 /// cache. Those of a plan that needs the host along the way are timed within runs instead.

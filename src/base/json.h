@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 
-namespace taut::tools {
+namespace taut {
 
 using Json = nlohmann::ordered_json;
 
@@ -17,4 +17,4 @@ inline void write_json(const std::string& path, const Json& json, int indent = 2
   write_file(path, {json_text(json, indent), "\n"});
 }
 
-}  // namespace taut::tools
+}  // namespace taut

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-namespace taut::tools {
+namespace taut {
 
 /// A new folder among the system's temporary files, which is removed with all that it holds.
 class ScratchFolder {
@@ -23,10 +23,11 @@ class ScratchFolder {
     std::filesystem::remove_all(path_, ignored);
   }
 
+  const std::string& path() const { return path_; }
   std::string file(std::string_view name) const { return format("{}/{}", path_, name); }
 
  private:
   std::string path_;
 };
 
-}  // namespace taut::tools
+}  // namespace taut
