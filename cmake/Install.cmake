@@ -1,8 +1,8 @@
 include(CMakePackageConfigHelpers)
 
-install(TARGETS taut taut_runtime taut_plugin EXPORT taut)
+install(TARGETS taut taut_runtime taut_plugin taut_nvinfer EXPORT taut)
 install(TARGETS taut_command)
-install(DIRECTORY include/taut TYPE INCLUDE)
+install(DIRECTORY include/taut include/taut_nvinfer TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 # Debian has these three only as shared libraries. With them the tree runs wherever it is copied.
 foreach(library fmt::fmt hwy::hwy)

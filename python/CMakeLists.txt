@@ -2,7 +2,7 @@
 taut_sources(sources native)
 nanobind_add_module(_native BACKEND_MODULE nanobind_backend STABLE_ABI_VERSION 3.11 NOMINSIZE
                     PROTECT_STACK NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_native PRIVATE taut taut_internal)
+target_link_libraries(_native PRIVATE taut taut_internal nlohmann_json::nlohmann_json)
 # The interpreter brings its own symbols.
 get_target_property(link_options _native LINK_OPTIONS)
 list(REMOVE_ITEM link_options LINKER:--no-undefined)
@@ -11,8 +11,8 @@ set_target_properties(_native PROPERTIES LINK_OPTIONS "${link_options}"
                       LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib;$ORIGIN/lib/taut")
 
 file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/taut taut/*.py
-     taut/py.typed)
-file(GLOB old_links ${package}/*.py ${package}/*/*.py)
+     taut/py.typed taut/*.egg-info)
+file(GLOB old_links ${package}/*.py ${package}/*/*.py ${package}/*/*/*.py)
 file(REMOVE ${old_links} ${package}/py.typed)
 foreach(name ${files})
   cmake_path(GET name PARENT_PATH folder)

@@ -35,12 +35,6 @@ class LogQueue {
   std::deque<LogMessage> messages_;
 };
 
-/// A model's names need not be UTF-8.
-nb::str lenient(std::string_view text) {
-  return nb::steal<nb::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
 void raise_in_python(const std::exception_ptr& thrown, void* /*unused*/) {
   try {
     std::rethrow_exception(thrown);
@@ -102,5 +96,6 @@ NB_MODULE(_native, module) {
   add_plans(module);
   add_contexts(module);
   add_generators(module);
+  add_tensorrt(module);
   add_cancellation(module);
 }

@@ -39,11 +39,26 @@ bool can_be_bound(const TensorView& view, DataType type, Device device);
 
 std::map<std::string, Tensor> tensors_of(const std::map<std::string, Array>& arrays);
 
+/// An `Attribute`, but for its tensor.
+using Field = std::variant<std::int64_t, double, std::string, Shape, std::vector<double>,
+                           std::vector<std::string>, Array>;
+using Fields = std::map<std::string, Field>;
+
+Attributes attributes_of(const Fields& fields);
+
 /// The reverse of `to_string`.
 DataType data_type(std::string_view name);
 
 /// A file's name, as `os.fsencode` gives it.
 inline std::string path_of(const nb::bytes& name) { return {name.c_str(), name.size()}; }
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+/// A model's names need not be UTF-8.
+inline nb::str lenient(std::string_view text) {
+  return nb::steal<nb::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
 
 // One file each.
 void add_arrays(nb::module_& module);
@@ -53,5 +68,7 @@ void add_communicators(nb::module_& module);
 void add_plans(nb::module_& module);
 void add_contexts(nb::module_& module);
 void add_generators(nb::module_& module);
+void add_tensorrt(nb::module_& module);
+void add_tensorrt_graphs(nb::module_& module);
 
 }  // namespace taut::python

@@ -4,27 +4,6 @@ namespace taut::python {
 namespace {
 
 using Value = Network::Value;
-using Reals = std::vector<double>;
-using Texts = std::vector<std::string>;
-
-/// An `Attribute`, but for its tensor.
-using Field = std::variant<std::int64_t, double, std::string, Shape, Reals, Texts, Array>;
-
-Attributes attributes_of(const std::map<std::string, Field>& fields) {
-  Attributes attributes;
-  for (const auto& [name, field] : fields) {
-    attributes[name] = std::visit(
-        []<class T>(const T& value) -> Attribute {
-          if constexpr (std::is_same_v<T, Array>) {
-            return value.tensor();
-          } else {
-            return value;
-          }
-        },
-        field);
-  }
-  return attributes;
-}
 
 void add_operands(nb::module_& module) {
   nb::enum_<Activation>(module, "Activation")
@@ -67,6 +46,22 @@ void add_operands(nb::module_& module) {
 
 }  // namespace
 
+Attributes attributes_of(const Fields& fields) {
+  Attributes attributes;
+  for (const auto& [name, field] : fields) {
+    attributes[name] = std::visit(
+        []<class T>(const T& value) -> Attribute {
+          if constexpr (std::is_same_v<T, Array>) {
+            return value.tensor();
+          } else {
+            return value;
+          }
+        },
+        field);
+  }
+  return attributes;
+}
+
 void add_networks(nb::module_& module) {
   add_operands(module);
   nb::class_<Network>(module, "Network")
@@ -95,7 +90,7 @@ void add_networks(nb::module_& module) {
            })
       .def("add_operator",
            [](Network& self, const std::string& type, const std::vector<Value>& inputs,
-              const std::map<std::string, Field>& fields, int output_count) {
+              const Fields& fields, int output_count) {
              return self.add_operator(type, inputs, attributes_of(fields), output_count);
            })
       .def("add_convolution", &Network::add_convolution)

@@ -1,0 +1,4 @@
+// Programs include this for a part of what NvInferRuntime.h has.
+#pragma once
+
+#include "NvInferRuntime.h"

@@ -1,0 +1,1 @@
+"""Networks that can change until they are built. Each build writes them out as ONNX nodes."""
