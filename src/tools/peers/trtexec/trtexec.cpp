@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "tools/console.h"
 #include "tools/peers/raw_inputs.h"
-#include "tools/peers/trtexec_reports.h"
+#include "tools/peers/trtexec/reports.h"
 
 namespace taut::tools {
 namespace {

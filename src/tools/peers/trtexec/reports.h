@@ -1,7 +1,7 @@
 // What trtexec prints and exports, in its words and with its keys.
 #pragma once
 
-#include "tools/peers/trtexec_flags.h"
+#include "tools/peers/trtexec/request.h"
 #include "tools/timing/load.h"
 
 namespace taut::tools {

@@ -1,4 +1,4 @@
-#include "tools/peers/trtexec_reports.h"
+#include "tools/peers/trtexec/reports.h"
 
 #include <array>
 #include <ctime>

@@ -1,4 +1,4 @@
-#include "tools/peers/trtexec_flags.h"
+#include "tools/peers/trtexec/request.h"
 
 #include <cmath>
 #include <filesystem>
