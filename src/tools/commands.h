@@ -61,6 +61,8 @@ struct LoadOptions {
   int streams = 1;
   bool transfers = false;
   std::vector<double> percentiles = {90, 95, 99};
+  double delay_milliseconds = 0;  ///< Before the warm-up.
+  double idle_milliseconds = 0;   ///< Between the timed queries of a stream.
 };
 
 struct Tolerances {
@@ -81,6 +83,7 @@ struct Options {
   BuildOptions build;
   InputOptions inputs;
   LoadOptions load;
+  std::optional<int> used_profile;  ///< Of the plan. Without it, the shapes choose one.
   CompareOptions compare;
   std::string destination;  ///< The plan or the model to write.
   bool strips_weights = false;
@@ -115,9 +118,8 @@ void reduce(const Options& options);
 /// Becomes a Python process, which reads the arguments.
 [[noreturn]] void serve(const std::vector<std::string>& arguments);
 
-// These take the command lines of other tools.
-void trtexec(const std::vector<std::string>& arguments);
-/// Whether the accuracy test passes, if there is one.
+// These take the command lines of other tools, and tell whether any accuracy test passes.
+bool trtexec(const std::vector<std::string>& arguments);
 bool benchmark(const std::vector<std::string>& arguments);
 
 }  // namespace taut::tools

@@ -17,9 +17,7 @@ ExitStatus carry_out(int argc, char** argv) {
     const std::vector<std::string> rest(argv + position + 1, argv + argc);
     if (name == "serve" && position == 1) serve(rest);
     if (name == "benchmark") return benchmark(rest) ? kDone : kDiffers;
-    if (name != "trtexec") continue;
-    trtexec(rest);
-    return kDone;
+    if (name == "trtexec") return trtexec(rest) ? kDone : kDiffers;
   }
   return dispatch(argc, argv);
 }

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "tools/console.h"
+#include "tools/port_types.h"
 #include "tools/subject.h"
 
 namespace taut::tools {
@@ -26,7 +27,7 @@ void refit(const Options& options) {
   if (weights.ends_with(".npz")) {
     plan = taut::refit(plan, read_weights(weights));
   } else if (!weights.empty()) {
-    plan = taut::refit(plan, parse_onnx(weights));
+    plan = refit_from_model(plan, weights);
   }
   (options.strips_weights ? strip_weights(plan) : plan).save(options.destination);
   say("{}: {} in {:.2f} s", options.destination, options.strips_weights ? "stripped" : "refitted",

@@ -8,6 +8,7 @@
 #include "runtime/executable.h"
 #include "tools/calibration_files.h"
 #include "tools/console.h"
+#include "tools/port_types.h"
 #include "tools/tensor_files.h"
 
 namespace taut::tools {
@@ -50,12 +51,14 @@ void apply(const Marks& marks, Network& network) {
 NamedTensors random_inputs(const Workload& workload, const Options& options) {
   const plan::Program program = program_of(workload);
   const plan::Contents& contents = PlanAccess::contents(workload.plan);
-  const Profile asked = make_config(options.build).profiles[0];
+  Profile asked = make_config(options.build).profiles[0];
   for (const auto& entry : asked) {
     runtime::expect_not_folded(contents.folded_inputs, entry.first);
     if (std::ranges::count(program.inputs, entry.first, &plan::Port::name) == 0)
       fail(ErrorCode::invalid_argument, "the plan has no input {}", quote(entry.first));
   }
+  if (workload.profile && !contents.profiles.empty())
+    asked.merge(Profile(contents.profiles[*workload.profile]));
   NamedTensors inputs;
   for (const plan::Port& port : program.inputs) {
     const Shape shape =
@@ -120,9 +123,14 @@ void Subject::set_shapes(const std::vector<std::string>& shapes) {
   config_ = make_config(options_);
 }
 
-void Subject::refit(const Network& weights) {
+void Subject::set_options(const BuildOptions& options) {
+  options_ = options;
+  config_ = make_config(options_);
+}
+
+void Subject::refit(const std::string& model) {
   if (!plan_) fail(ErrorCode::invalid_argument, "only a plan can be refitted, and not a model");
-  plan_ = taut::refit(*plan_, weights);
+  plan_ = refit_from_model(*plan_, model);
 }
 
 Plan Subject::plan(const NamedTensors& examples, bool uses_values) const {
@@ -177,7 +185,12 @@ Workload prepare_workload(const Options& options) {
 Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Options& options) {
   const Stopwatch building;
   const Plan plan = subject.plan(inputs, options.calibrates_on_inputs);
-  Workload workload{subject.device(), plan, std::move(inputs), building.seconds()};
+  Workload workload{subject.device(), plan, std::move(inputs), building.seconds(),
+                    options.used_profile};
+  if (const int count = std::max(length(plan.profiles()), 1); workload.profile >= count) {
+    fail(ErrorCode::invalid_argument, "there is no profile {}: the plan has {}", *workload.profile,
+         count);
+  }
   if (workload.inputs.empty()) workload.inputs = random_inputs(workload, options);
   const plan::Contents& contents = PlanAccess::contents(plan);
   for (const auto& entry : workload.inputs)
@@ -199,10 +212,16 @@ ContextOptions context_options(const Options& options) {
           .nvtx = options.nvtx};
 }
 
-NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher,
-                      const std::vector<std::string>& watched) {
+Context create_context(const Workload& workload, const Options& options) {
   Context context = Engine(workload.plan, workload.device).create_context(context_options(options));
   if (workload.plan.ranks() > 1) context.set_communicator(Communicator::world(workload.device));
+  context.set_profile(workload.profile);
+  return context;
+}
+
+NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher,
+                      const std::vector<std::string>& watched) {
+  Context context = create_context(workload, options);
   if (watcher) context.set_watcher(watcher, watched);
   return context.run({workload.inputs.begin(), workload.inputs.end()});
 }

@@ -18,12 +18,14 @@ class Subject {
   Device device() const { return device_; }
   /// For flags that can be read only once the inputs are known.
   void set_shapes(const std::vector<std::string>& shapes);
+  void set_options(const BuildOptions& options);
   /// Of a model.
   void set_outputs(const std::vector<std::string>& names) { network_.value().set_outputs(names); }
-  /// Of a plan.
-  void refit(const Network& weights);
+  /// Of a plan, with the weights of an ONNX file.
+  void refit(const std::string& model);
   /// With its marks. Null for a plan.
   const Network* network() const { return network_ ? &*network_ : nullptr; }
+  Network* network() { return network_ ? &*network_ : nullptr; }
   /// Those that a run must be given.
   std::vector<TensorInfo> inputs() const;
   /// Those that have a default, even if a plan has it as a constant.
@@ -52,6 +54,7 @@ struct Workload {
   Plan plan;
   NamedTensors inputs;
   double build_seconds = 0;
+  std::optional<int> profile = {};  ///< As `Context::set_profile` takes it.
 };
 
 Workload prepare_workload(const Options& options);
@@ -60,6 +63,7 @@ Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Opt
 
 plan::Program program_of(const Workload& workload);
 ContextOptions context_options(const Options& options);
+Context create_context(const Workload& workload, const Options& options);
 /// The watcher, if there is one, is shown the tensors in `watched`, or else all that it can be.
 NamedTensors run_once(const Workload& workload, const Options& options, const Watcher& watcher = {},
                       const std::vector<std::string>& watched = {});

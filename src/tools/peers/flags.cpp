@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 #include "base/lists.h"
@@ -30,6 +31,11 @@ double parse_real(std::string_view text, const std::string& flag) {
   return value;
 }
 
+void expect_one_of(const std::string& flag, const std::string& value, std::string_view choices) {
+  if (value.empty() || contains(split(choices, ' '), value)) return;
+  fail(ErrorCode::invalid_argument, "--{} has {}; use one of: {}", flag, quote(value), choices);
+}
+
 Flags::Flags(const std::vector<std::string>& arguments) {
   for (const std::string& argument : arguments) {
     if (argument == "-h") {
@@ -42,6 +48,11 @@ Flags::Flags(const std::vector<std::string>& arguments) {
     given_.push_back({argument.substr(2, equals - 2), {}});
     if (equals < argument.size()) given_.back().value = argument.substr(equals + 1);
   }
+}
+
+bool Flags::has(const std::string& name) {
+  known_.insert(name);
+  return std::ranges::count(given_, name, &Given::name) > 0;
 }
 
 std::vector<std::string> Flags::all(const std::string& name) {
@@ -58,6 +69,21 @@ std::vector<std::string> Flags::all(const std::string& name) {
 std::string Flags::text(const std::string& name) {
   const std::vector<std::string> values = all(name);
   return values.empty() ? "" : values.back();
+}
+
+std::string Flags::optional_text(const std::string& name) {
+  known_.insert(name);
+  std::string value;
+  for (const Given& flag : given_) {
+    if (flag.name == name) value = flag.value.value_or("");
+  }
+  return value;
+}
+
+std::string Flags::choice(const std::string& name, std::string_view choices) {
+  std::string value = text(name);
+  expect_one_of(name, value, choices);
+  return value;
 }
 
 std::vector<std::string> Flags::list(const std::string& name) {
@@ -89,11 +115,52 @@ bool Flags::is_on(const std::string& name) {
   return is_on;
 }
 
+bool Flags::is_any_on(std::string_view names) {
+  // Each is read, so that each becomes known.
+  return std::ranges::count_if(split(names, ' '),
+                               [&](const std::string& name) { return is_on(name); }) > 0;
+}
+
+std::vector<Flags> Flags::groups(const std::string& leader, std::string_view members) {
+  const std::vector<std::string> names = split(members, ' ');
+  known_.insert(names.begin(), names.end());
+  if (!has(leader)) return {*this};
+  std::map<int, Flags> numbered;
+  Flags* current = nullptr;
+  for (const Given& flag : given_) {
+    if (flag.name == leader) {
+      Flags group(std::vector<std::string>{});
+      group.given_ = {flag};
+      const int number = group.integer(leader).value_or(0);
+      if (numbered.contains(number))
+        fail(ErrorCode::invalid_argument, "--{}={} is given twice", leader, number);
+      current = &numbered.emplace(number, std::move(group)).first->second;
+    } else if (contains(names, flag.name)) {
+      if (current == nullptr)
+        fail(ErrorCode::invalid_argument, "--{} must follow the --{}=N that it belongs to",
+             flag.name, leader);
+      current->given_.push_back(flag);
+    }
+  }
+  std::vector<Flags> groups;
+  for (auto& [number, group] : numbered) {
+    if (number != length(groups))
+      fail(ErrorCode::invalid_argument, "--{0}={1} is given, but not --{0}={2}", leader, number,
+           groups.size());
+    groups.push_back(std::move(group));
+  }
+  return groups;
+}
+
 void Flags::ignore(std::string_view names, std::string_view reason) {
   for (const std::string& name : split(names, ' ')) {
-    known_.insert(name);
-    if (std::ranges::count(given_, name, &Given::name) > 0)
-      log(Severity::info, "--{} has no effect: {}", name, reason);
+    if (has(name)) log(Severity::info, "--{} has no effect: {}", name, reason);
+  }
+}
+
+void Flags::refuse(std::string_view names, std::string_view reason) {
+  for (const std::string& name : split(names, ' ')) {
+    if (has(name)) fail(ErrorCode::unsupported, "--{} is not supported: {}", name, reason);
   }
 }
 

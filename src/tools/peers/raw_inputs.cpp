@@ -8,12 +8,18 @@
 
 namespace taut::tools {
 
-std::vector<std::string> matching_inputs(std::string_view pattern,
-                                         const std::vector<TensorInfo>& inputs) {
-  if (pattern.size() > 1 && pattern.front() == '\'' && pattern.back() == '\'')
-    pattern = pattern.substr(1, pattern.size() - 2);
-  const auto names = transformed(inputs, [](const TensorInfo& input) { return input.name; });
-  if (contains(names, pattern)) return {std::string(pattern)};
+std::string unquoted(std::string_view name) {
+  const bool is_quoted = name.size() > 1 && name.front() == '\'' && name.back() == '\'';
+  return std::string(is_quoted ? name.substr(1, name.size() - 2) : name);
+}
+
+std::vector<std::string> matching_ports(std::string_view pattern,
+                                        const std::vector<TensorInfo>& ports,
+                                        std::string_view kind) {
+  const std::string bare = unquoted(pattern);
+  pattern = bare;
+  const auto names = transformed(ports, [](const TensorInfo& port) { return port.name; });
+  if (contains(names, bare)) return {bare};
   std::vector<std::string> matches = names;
   const std::size_t star = pattern.find('*');
   std::erase_if(matches, [&](const std::string& name) {
@@ -21,7 +27,7 @@ std::vector<std::string> matching_inputs(std::string_view pattern,
            !name.starts_with(pattern.substr(0, star)) || !name.ends_with(pattern.substr(star + 1));
   });
   if (matches.empty()) {
-    fail(ErrorCode::invalid_argument, "there is no input {}; the inputs are {}", quote(pattern),
+    fail(ErrorCode::invalid_argument, "there is no {0} {1}; the {0}s are {2}", kind, quote(pattern),
          join(transformed(names, quote), ", "));
   }
   return matches;
@@ -43,7 +49,7 @@ NamedShapes parse_shapes(const std::vector<std::string>& entries, const std::str
     const std::optional<Shape> shape = text.empty() ? Shape() : parse_shape(text);
     if (!shape)
       fail(ErrorCode::invalid_argument, "--{} has {}, which is not a shape", flag, quote(text));
-    for (const std::string& name : matching_inputs(pattern, inputs)) {
+    for (const std::string& name : matching_ports(pattern, inputs, "input")) {
       // A full name wins over a pattern.
       if (!shapes.contains(name) || !contains(pattern, '*')) shapes[name] = *shape;
     }
@@ -87,15 +93,17 @@ std::vector<std::string> shape_arguments(const Profile& profile, int number) {
   });
 }
 
-void load_raw(const std::string& path, const std::string& input, Workload& workload) {
-  Tensor& tensor = workload.inputs.at(input);
+void read_raw(const std::string& path, const std::string& title, Tensor& tensor) {
   const SharedBytes file = read_file(path);
   if (std::ssize(file.view) != tensor.bytes()) {
-    fail(ErrorCode::invalid_argument, "{} has {} bytes, but input {} is {} {} and needs {}",
-         quote(path), file.view.size(), quote(input), tensor.type(), shape_text(tensor.shape()),
-         tensor.bytes());
+    fail(ErrorCode::invalid_argument, "{} has {} bytes, but {} is {} {} and needs {}", quote(path),
+         file.view.size(), title, tensor.type(), shape_text(tensor.shape()), tensor.bytes());
   }
   std::ranges::copy(file.view, static_cast<char*>(tensor.data()));
+}
+
+void load_raw(const std::string& path, const std::string& input, Workload& workload) {
+  read_raw(path, "input " + quote(input), workload.inputs.at(input));
 }
 
 }  // namespace taut::tools

@@ -13,6 +13,7 @@ std::shared_ptr<const runtime::Executable> load_executable(const Workload& workl
 BoundRun::BoundRun(std::shared_ptr<const runtime::Executable> executable, const Workload& workload,
                    const ContextOptions& options)
     : executable_(std::move(executable)), execution_(executable_, options) {
+  execution_.set_profile(workload.profile);
   execution_.bind_staged({workload.inputs.begin(), workload.inputs.end()});
   runtime::Ports& ports = execution_.ports();
   for (const TensorInfo& output : workload.plan.outputs()) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 #include <deque>
+#include <thread>
 
 #include "base/tensor.h"
 #include "tools/console.h"
@@ -27,6 +28,10 @@ struct Transfer {
   int64_t bytes;
 };
 
+void pause_for(double milliseconds) {
+  std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(milliseconds));
+}
+
 int64_t bytes_of(const TensorView& view) {
   return storage_bytes(view.type, element_count(view.shape));
 }
@@ -46,8 +51,10 @@ class Sender {
     for (; clocks.now() < options_.warm_up_milliseconds; ++sent) start(sent, clocks);
     const int uncounted = sent;
     const double end = clocks.now() + 1e3 * options_.duration_seconds;
-    for (; sent - uncounted < options_.iterations || clocks.now() < end; ++sent)
+    for (; sent - uncounted < options_.iterations || clocks.now() < end; ++sent) {
+      if (sent > uncounted) pause_for(options_.idle_milliseconds);
       start(sent, clocks);
+    }
     for (int number = std::max(sent - kInFlight, 0); number < sent; ++number)
       finish(slots_[number % kInFlight], clocks);
     run_.execution().synchronize();
@@ -147,6 +154,8 @@ void check(const LoadOptions& options) {
   constexpr double kLongest = 1e9;
   expect("the warm-up", options.warm_up_milliseconds, 0, kLongest);
   expect("the duration", options.duration_seconds, 0, kLongest);
+  expect("the delay", options.delay_milliseconds, 0, kLongest);
+  expect("the idle time", options.idle_milliseconds, 0, kLongest);
   expect("the number of iterations", options.iterations, 1, kLongest);
   expect("the number of streams", options.streams, 1, kMostStreams);
   for (const double percent : options.percentiles) expect("a percentile", percent, 0, 100);
@@ -161,6 +170,7 @@ Load send_queries(BoundRun& first, const Workload& workload, const Options& opti
                     : others.emplace_back(first.executable(), workload, context_options(options));
     senders.emplace_back(run, stream, workload, options.load);
   }
+  pause_for(options.load.delay_milliseconds);
   const auto origin = first.queue().create_event();
   first.queue().wait();
   origin->record();

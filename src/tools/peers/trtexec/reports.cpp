@@ -21,6 +21,19 @@ Json describe_query(const Query& query) {
           {"d2hMs", query.download.length()},      {"latencyMs", query.latency()}};
 }
 
+/// Of each whole group of `count` consecutive queries.
+void report_averages(const Load& load, int count, std::string_view processor) {
+  inform("=== Trace details ===");
+  for (int end = count; end <= length(load.queries); end += count) {
+    const Load group{sublist(load.queries, end - count, end)};
+    inform(
+        format("Average on {} runs - {} latency: {:g} ms - Host latency: {:g} ms (enqueue {:g} ms)",
+               count, processor, group.lengths(&Query::compute).mean(), group.latency().mean(),
+               group.lengths(&Query::enqueue).mean()));
+  }
+  inform("");
+}
+
 }  // namespace
 
 void inform(std::string_view line) {
@@ -60,7 +73,9 @@ void report_times(const TrtexecRequest& request, const Load& load, Device device
   const bool is_cpu = device.kind == DeviceKind::cpu;
   const bool stands_in =
       is_cpu && runtime::choose_device(runtime::launched_local_rank()).passed_over_gpu;
-  const std::string compute = stands_in ? "CPU Compute Time" : "GPU Compute Time";
+  const std::string processor = stands_in ? "CPU" : "GPU";
+  const std::string compute = processor + " Compute Time";
+  if (request.averaged_runs > 0) report_averages(load, request.averaged_runs, processor);
   inform("=== Performance summary ===");
   if (is_cpu)
     inform(format("All times are the CPU's: {}.",

@@ -4,31 +4,37 @@
 #include <filesystem>
 
 #include "base/log.h"
-#include "tools/destinations.h"
 #include "tools/peers/raw_inputs.h"
+#include "tools/peers/trtexec/other_flags.h"
 
 namespace taut::tools {
 
 const std::string_view kTrtexecHelp = R"(Takes the flags of trtexec, as --name or --name=value.
 
-  Model      --onnx --loadEngine --saveEngine --staticPlugins --refit --stripWeights
+  Model      --onnx --loadEngine --saveEngine --staticPlugins --getPlanVersionOnly
+  Refitting  --refit --refitFromOnnx --stripWeights --weightless --dumpRefit --timeRefit
   Shapes     --minShapes --optShapes --maxShapes --shapes, each as ids:1x128,mask:1x128
-  Precision  --fp16 --bf16 --int8 --fp8 --best --noTF32 --stronglyTyped --layerPrecisions
+             --profile --useProfile --dumpOptimizationProfile
+  Precision  --fp16 --bf16 --int8 --fp8 --best --noTF32 --stronglyTyped --calib
+             --layerPrecisions --layerOutputTypes --precisionConstraints
              --inputIOFormats --outputIOFormats
   Building   --memPoolSize --builderOptimizationLevel --timingCacheFile --noBuilderCache
   Running    --skipInference --device --loadInputs --warmUp --duration --iterations --infStreams
              --useCudaGraph --noCudaGraph --noDataTransfers --includeDataTransfers
-  Reports    --percentile --dumpProfile --dumpLayerInfo --dumpOutput --exportTimes --exportProfile
-             --exportLayerInfo --exportOutput --profilingVerbosity --verbose
+             --sleepTime --idleTime --timeDeserialize
+  Accuracy   --loadRefOutputs --refPair --accuracyAlgorithm --accuracyThreshold --atol --rtol
+  Tensors    --dumpOutput --exportOutput --dumpRawBindingsToFile --markDebug --saveDebugTensors
+             --markUnfusedTensorsAsDebugTensors --saveAllDebugTensors
+  Reports    --percentile --avgRuns --dumpProfile --dumpLayerInfo --exportTimes --exportProfile
+             --exportLayerInfo --profilingVerbosity --verbose
 
-An engine is a Taut plan. trtexec's other flags get a note that they have no effect.)";
+An engine is a Taut plan. The other flags of releases 8.6, 10 and 11 get a note that they have no
+effect, or are refused if they ask for something that Taut cannot do.)";
 
 namespace {
 
-void expect_one_of(const std::string& flag, const std::string& value, std::string_view choices) {
-  if (value.empty() || contains(split(choices, ' '), value)) return;
-  fail(ErrorCode::invalid_argument, "--{} has {}; use one of: {}", flag, quote(value), choices);
-}
+constexpr std::string_view kPrecisionFlags =
+    "fp16 bf16 int8 fp8 best calib layerPrecisions layerOutputTypes precisionConstraints";
 
 /// A bare number is MiB.
 int64_t parse_bytes(std::string text, const std::string& flag) {
@@ -42,57 +48,39 @@ int64_t parse_bytes(std::string text, const std::string& flag) {
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
 
-/// Such as "fp16:chw". Integer inputs and outputs always keep their types.
-void read_formats(Flags& flags, BuildOptions& build) {
-  std::set<std::string> types;
-  for (const char* flag : {"inputIOFormats", "outputIOFormats"}) {
-    if (flags.list(flag).empty()) types.insert("fp32");
-    for (const std::string& entry : flags.list(flag)) {
-      const auto [type, layouts] = split_name(entry, flag);
-      if (!contains(split(layouts, '+'), "chw"))
-        fail(ErrorCode::unsupported, "--{} has {}, but Taut's tensors are chw", flag, quote(entry));
-      expect_one_of(flag, type, "fp32 fp16 bf16 int32 int64 uint8 bool");
-      if (type.ends_with("16") || type == "fp32") types.insert(type);
-    }
-  }
-  if (types.size() > 1) {
-    fail(ErrorCode::unsupported,
-         "floating-point inputs and outputs have one type; give --inputIOFormats and "
-         "--outputIOFormats the same");
-  }
-  if (!types.empty() && !types.contains("fp32")) build.io_precision = *types.begin();
+std::vector<NamedFile> read_files(Flags& flags, const std::string& flag) {
+  return transformed(flags.list(flag), [&](const std::string& entry) {
+    const auto [name, path] = split_name(entry, flag);
+    if (path.empty())
+      fail(ErrorCode::invalid_argument, "--{} has {}, which names no file", flag, quote(entry));
+    return NamedFile{unquoted(name), path};
+  });
 }
 
-void read_precision(Flags& flags, TrtexecRequest& request) {
-  BuildOptions& build = request.options.build;
-  read_formats(flags, build);
+void read_precision(Flags& flags, BuildRequest& request, BuildOptions& build) {
+  request.input_formats = flags.list("inputIOFormats");
+  request.output_formats = flags.list("outputIOFormats");
   build.precision = flags.is_on("noTF32") ? "fp32" : "tf32";
   if (flags.is_on("stronglyTyped"))
-    return flags.ignore("fp16 bf16 int8 fp8 best layerPrecisions",
-                        "with --stronglyTyped, the model's types count");
+    return flags.ignore(kPrecisionFlags, "with --stronglyTyped, the model's types count");
   if (flags.is_on("bf16")) build.precision = "bf16";
-  for (const char* flag : {"fp16", "best"}) {
-    if (flags.is_on(flag)) build.precision = "fp16";
+  if (flags.is_any_on("fp16 best")) build.precision = "fp16";
+  request.permits_int8 = flags.is_any_on("int8 best");
+  request.permits_fp8 = flags.is_any_on("fp8 best");
+  if (request.permits_int8 || request.permits_fp8) {
+    request.calibration_cache = flags.text("calib");
+  } else {
+    flags.ignore("calib", "it needs --int8, --fp8 or --best");
   }
-  for (const char* flag : {"int8", "fp8", "best"})
-    request.wants_8_bits = flags.is_on(flag) || request.wants_8_bits;
-  for (const std::string& entry : flags.list("layerPrecisions")) {
-    auto [nodes, precision] = split_name(entry, "layerPrecisions");
-    std::erase(nodes, '\'');
-    // The last override counts, whereas here a name wins over a pattern.
-    build.node_precisions.insert(
-        contains(nodes, '*') ? build.node_precisions.begin() : build.node_precisions.end(),
-        format("{}={}", nodes, precision));
-  }
-  if (!build.precision.ends_with("16")) build.node_precisions.clear();
+  const std::string constraints = flags.choice("precisionConstraints", "none prefer obey");
+  if (constraints == "none")
+    return flags.ignore("layerPrecisions layerOutputTypes", "--precisionConstraints is none");
+  request.must_obey = constraints == "obey";
+  request.layer_precisions = flags.list("layerPrecisions");
+  request.layer_output_types = flags.list("layerOutputTypes");
 }
 
-void read_building(Flags& flags, TrtexecRequest& request) {
-  BuildOptions& build = request.options.build;
-  read_precision(flags, request);
-  request.min_shapes = flags.list("minShapes");
-  request.opt_shapes = flags.list("optShapes");
-  request.max_shapes = flags.list("maxShapes");
+void read_workspace(Flags& flags, BuildOptions& build) {
   if (const std::string size = flags.text("workspace"); !size.empty())
     build.workspace_limit = parse_bytes(size, "workspace");
   for (const std::string& entry : flags.list("memPoolSize")) {
@@ -105,10 +93,43 @@ void read_building(Flags& flags, TrtexecRequest& request) {
       log(Severity::info, "--memPoolSize={} has no effect: Taut has no such pool", entry);
     }
   }
-  const std::string level = flags.text("builderOptimizationLevel");
-  expect_one_of("builderOptimizationLevel", level, "0 1 2 3 4 5");
+}
+
+void read_building(Flags& flags, TrtexecRequest& request) {
+  flags.refuse("refitFromOnnx getPlanVersionOnly",
+               "it is for a saved engine; give --loadEngine=PLAN");
+  BuildOptions& build = request.options.build;
+  read_precision(flags, request.build, build);
+  read_workspace(flags, build);
+  for (Flags& group : flags.groups("profile", "minShapes optShapes maxShapes")) {
+    request.build.profiles.push_back(
+        {group.list("minShapes"), group.list("optShapes"), group.list("maxShapes")});
+  }
+  const std::string level = flags.choice("builderOptimizationLevel", "0 1 2 3 4 5");
   if (!level.empty()) build.effort = level == "0" ? "quick" : (level < "4" ? "normal" : "thorough");
   build.refittable = flags.is_on("refit") || request.options.strips_weights;
+  request.build.debug_tensors = transformed(flags.list("markDebug"), unquoted);
+}
+
+void read_loading(Flags& flags, TrtexecRequest& request) {
+  constexpr std::string_view kBuilt = "the engine is already built";
+  const std::string model = flags.text("onnx");
+  if (flags.is_on("refit")) request.refit_from = model;
+  if (flags.has("refitFromOnnx")) {
+    const std::string named = flags.optional_text("refitFromOnnx");
+    request.refit_from = named.empty() ? model : named;
+    if (request.refit_from.empty())
+      fail(ErrorCode::invalid_argument, "--refitFromOnnx needs a model: --refitFromOnnx=MODEL");
+  }
+  // It is kept from being overwritten even where it is not refitted from.
+  request.options.weights_path = request.refit_from.empty() ? model : request.refit_from;
+  request.shows_version_only = flags.is_on("getPlanVersionOnly");
+  if (request.refit_from != model) flags.ignore("onnx", kBuilt);
+  flags.ignore(kPrecisionFlags, kBuilt);
+  flags.ignore(
+      "noTF32 stronglyTyped inputIOFormats outputIOFormats profile minShapes optShapes maxShapes "
+      "workspace memPoolSize builderOptimizationLevel markDebug",
+      kBuilt);
 }
 
 void read_cache(Flags& flags, BuildOptions& build) {
@@ -124,14 +145,18 @@ void read_cache(Flags& flags, BuildOptions& build) {
 void read_running(Flags& flags, TrtexecRequest& request) {
   Options& options = request.options;
   request.shapes = flags.list("shapes");
-  request.input_files = flags.list("loadInputs");
-  request.skips_inference = flags.is_on("buildOnly");
-  if (flags.is_on("skipInference")) request.skips_inference = true;
+  options.used_profile = flags.integer("useProfile");
+  if (!options.used_profile && request.shapes.empty()) options.used_profile = 0;
+  request.skips_inference = flags.is_any_on("skipInference buildOnly");
+  request.times_deserializing = flags.is_on("timeDeserialize");
+  request.times_refit = flags.is_on("timeRefit");
   if (const int device = flags.integer("device").value_or(0); device > 0)
     options.build.device = format("cuda:{}", device);
   options.load = {flags.real("warmUp").value_or(200), flags.real("duration").value_or(3),
                   std::max(flags.integer("iterations").value_or(10), 1),
                   flags.integer("infStreams").value_or(flags.integer("streams").value_or(1))};
+  options.load.delay_milliseconds = flags.real("sleepTime").value_or(0);
+  options.load.idle_milliseconds = flags.real("idleTime").value_or(0);
   if (const auto percents = flags.list("percentile"); !percents.empty()) {
     options.load.percentiles = transformed(
         percents, [](const std::string& text) { return parse_real(text, "percentile"); });
@@ -146,80 +171,102 @@ void read_running(Flags& flags, TrtexecRequest& request) {
   options.load.transfers = is_opposed("noDataTransfers", "includeDataTransfers");
 }
 
+AccuracyRule read_accuracy_rule(Flags& flags) {
+  AccuracyRule rule;
+  if (const std::string name = flags.choice("accuracyAlgorithm", "l0 l1 l2 lInf cos");
+      !name.empty())
+    rule.algorithm = name;
+  rule.threshold = flags.real("accuracyThreshold").value_or(0);
+  if (rule.threshold <= 0)
+    fail(ErrorCode::invalid_argument, "--loadRefOutputs needs an --accuracyThreshold above 0");
+  if (rule.algorithm != "l0") flags.ignore("atol rtol", "only --accuracyAlgorithm=l0 uses it");
+  rule.absolute = flags.real("atol").value_or(rule.absolute);
+  rule.relative = flags.real("rtol").value_or(rule.relative);
+  if (rule.absolute < 0 || rule.relative < 0)
+    fail(ErrorCode::invalid_argument, "--atol and --rtol cannot be negative");
+  return rule;
+}
+
+void read_samples(Flags& flags, TrtexecRequest& request) {
+  const bool compares = flags.has("refPair") || flags.has("loadRefOutputs");
+  for (Flags& group : flags.groups("refPair", "loadInputs loadRefOutputs")) {
+    Sample sample{read_files(group, "loadInputs"), read_files(group, "loadRefOutputs")};
+    if (compares && (sample.inputs.empty() || sample.references.empty())) {
+      fail(ErrorCode::invalid_argument,
+           "reference pair {} needs both --loadInputs and --loadRefOutputs",
+           request.samples.size());
+    }
+    request.samples.push_back(std::move(sample));
+  }
+  if (!compares) {
+    return flags.ignore("accuracyAlgorithm accuracyThreshold atol rtol",
+                        "there is no --loadRefOutputs to compare with");
+  }
+  if (request.skips_inference || request.times_deserializing || request.shows_version_only) {
+    fail(ErrorCode::invalid_argument,
+         "--loadRefOutputs needs a run; leave out --skipInference, --timeDeserialize and "
+         "--getPlanVersionOnly");
+  }
+  request.accuracy = read_accuracy_rule(flags);
+}
+
 void read_reports(Flags& flags, TrtexecRequest& request) {
+  request.averaged_runs = flags.integer("avgRuns").value_or(0);
   request.dumps_profile = flags.is_on("dumpProfile");
   request.dumps_layers = flags.is_on("dumpLayerInfo");
   request.dumps_outputs = flags.is_on("dumpOutput");
+  request.dumps_weights = flags.is_on("dumpRefit");
+  request.dumps_ranges = flags.is_on("dumpOptimizationProfile");
+  request.dumps_bindings = flags.is_on("dumpRawBindingsToFile");
   request.times_path = flags.text("exportTimes");
   request.profile_path = flags.text("exportProfile");
   request.layers_path = flags.text("exportLayerInfo");
   request.outputs_path = flags.text("exportOutput");
-  const std::string verbosity = flags.text("profilingVerbosity");
-  expect_one_of("profilingVerbosity", verbosity, "layer_names_only detailed none");
-  request.details_layers = verbosity == "detailed";
-}
-
-void ignore_the_rest(Flags& flags) {
-  expect_one_of("allocationStrategy", flags.text("allocationStrategy"), "static profile runtime");
-  flags.ignore("allocationStrategy", "activation memory is always sized for the actual shapes");
-  flags.ignore("preview", "activations always fit the shapes, and plugins may always alias");
-  flags.ignore("separateProfileRun", "steps are always timed in a run of their own");
-  flags.ignore("versionCompatible vc hardwareCompatibilityLevel excludeLeanRuntime useRuntime",
-               "every plan opens in later releases and on other devices");
-  flags.ignore("calib calibProfile int4", "quantize with `taut build`");
-  flags.ignore("precisionConstraints layerOutputTypes", "--layerPrecisions is always obeyed");
-  flags.ignore("useDLACore allowGPUFallback buildDLAStandalone layerDeviceTypes",
-               "Taut has no DLA");
-  flags.ignore(
-      "explicitBatch tacticSources sparsity avgTiming minTiming maxTactics maxAuxStreams directIO "
-      "heuristic noCompilationCache errorOnTimingCacheMiss tilingOptimizationLevel "
-      "allowWeightStreaming weightStreamingBudget tempdir tempfileControls monitorMemory",
-      "it steers TensorRT's own builder");
-  flags.ignore(
-      "useSpinWait threads exposeDMA useManagedMemory sleepTime idleTime avgRuns "
-      "persistentCacheRatio dumpRefit dumpOptimizationProfile",
-      "it steers trtexec's own timing or log");
+  for (const char* flag : {"nvtxMode", "profilingVerbosity"}) {
+    const std::string level = flags.choice(flag, "layer_names_only detailed none default verbose");
+    if (!level.empty()) request.details_layers = level == "detailed" || level == "verbose";
+  }
+  request.debug_files = read_files(flags, "saveDebugTensors");
+  request.debugs_unfused = flags.is_on("markUnfusedTensorsAsDebugTensors");
+  request.debug_formats = flags.list("saveAllDebugTensors");
+  for (const std::string& name : request.debug_formats)
+    expect_one_of("saveAllDebugTensors", name, "raw numpy string summary");
 }
 
 }  // namespace
 
+FileUse TrtexecRequest::files() const {
+  FileUse use{.read = {build.calibration_cache},
+              .written = {times_path, profile_path, layers_path, outputs_path}};
+  for (const Sample& sample : samples) {
+    for (const NamedFile& file : concatenated(sample.inputs, sample.references))
+      use.read.push_back(file.path);
+  }
+  for (const NamedFile& file : debug_files) use.written.push_back(file.path);
+  return use;
+}
+
 TrtexecRequest read_trtexec_flags(Flags& flags) {
+  refuse_unsupported_flags(flags);
   TrtexecRequest request;
   Options& options = request.options;
   const std::string model = flags.text("onnx");
   const std::string engine = flags.text("loadEngine");
   options.file = engine.empty() ? model : engine;
   options.destination = flags.text("saveEngine");
-  for (const char* flag : {"stripWeights", "stripAllWeights"})
-    options.strips_weights = flags.is_on(flag) || options.strips_weights;
+  options.strips_weights = flags.is_any_on("stripWeights stripAllWeights weightless");
   for (const char* flag : {"staticPlugins", "dynamicPlugins", "plugins"})
     options.plugins = concatenated(options.plugins, flags.list(flag));
-  if (engine.empty()) {
-    read_building(flags, request);
-  } else {
-    if (flags.is_on("refit")) request.refit_from = model;
-    flags.ignore(
-        "fp16 bf16 int8 fp8 best noTF32 stronglyTyped layerPrecisions inputIOFormats "
-        "outputIOFormats minShapes optShapes maxShapes workspace memPoolSize "
-        "builderOptimizationLevel",
-        "the engine is already built");
-    if (request.refit_from.empty()) flags.ignore("onnx", "the engine is already built");
-  }
+  engine.empty() ? read_building(flags, request) : read_loading(flags, request);
   read_cache(flags, options.build);
   read_running(flags, request);
+  read_samples(flags, request);
   read_reports(flags, request);
-  ignore_the_rest(flags);
+  note_ignored_flags(flags);
   flags.expect_all_known();
   if (options.file.empty())
     fail(ErrorCode::invalid_argument, "give --onnx=MODEL or --loadEngine=PLAN; see --help");
-  if (!engine.empty())
-    options.weights_path = model;  // kept safe even where it is not refitted from
-  const auto path_of = [](const std::string& entry) {
-    return split_name(entry, "loadInputs").second;
-  };
-  check_destinations(options, {.read = transformed(request.input_files, path_of),
-                               .written = {request.times_path, request.profile_path,
-                                           request.layers_path, request.outputs_path}});
+  check_destinations(options, request.files());
   return request;
 }
 
