@@ -229,6 +229,20 @@ def test_the_bias_counts_only_elements_that_are_off(taut, benchmark_tool, x):
     benchmark_tool(f"{ACCURACY} --accuracyThreshold=1000", status=1)
 
 
+def test_the_cosine_must_pass_as_well_as_the_bias(taut, benchmark_tool, x):
+    y = expected(x).ravel().astype(float)
+    reference = y * np.linspace(1, 2, 10)
+    write_expected(taut, reference)
+    cosine = y @ reference / np.linalg.norm(y) / np.linalg.norm(reference)
+    line = f"{ACCURACY} --accuracyThreshold=100 --cosineDistanceThreshold"
+    shown = benchmark_tool(f"{line}={cosine - 1e-3}").stdout
+    printed = re.search(r"Cosine distance of all nodes/tensors: (\S+)", shown)[1]
+    assert float(printed) == pytest.approx(cosine, abs=1e-6)
+    assert "too small" in benchmark_tool(f"{line}={cosine + 1e-3}", status=1).stdout
+    assert "Cosine" not in benchmark_tool(f"{line}=-1.1").stdout
+    assert "too big" in benchmark_tool(f"{ACCURACY} --cosineDistanceThreshold=0", status=1).stdout
+
+
 def test_the_times_and_their_tables(benchmark_tool):
     line = "--modelFile=model.onnx --inputShape=input:8,3,64,64 --inputShapes=9,9 --numThreads=1"
     shown = benchmark_tool(
@@ -258,6 +272,9 @@ def test_the_times_and_their_tables(benchmark_tool):
         ("--modelFile=model.onnx --device=NPU", "use CPU or GPU"),
         ("--modelFile=model.onnx --loopcount=3", "--loopcount"),
         ("--modelFile=model.onnx --inDataFile=input.bin,input.bin", "one for each input"),
+        (f"{ACCURACY} --cosineDistanceThreshold=99", "no cosine is above 1"),
+        ("--modelFile=model.onnx --decryptKey=00", "--decryptKey is not supported"),
+        ("--modelFile=model.onnx --enableParallelPredict=true", "taut bench --streams"),
         (ACCURACY.replace("output.out", "input.bin"), "is not an output"),
     ],
 )

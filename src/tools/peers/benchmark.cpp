@@ -26,7 +26,9 @@ constexpr std::string_view kHelp =
   --loopCount          Runs that are (default: 10)
   --timeProfiling      true: show the time of each step, and of each operator type
   --benchmarkDataFile  Expected outputs as text: test the accuracy instead of the time
-  --accuracyThreshold  The most mean bias that passes, in percent (default: 0.5))";
+  --accuracyThreshold  The most mean bias that passes, in percent (default: 0.5)
+  --cosineDistanceThreshold
+                       The least mean cosine similarity that passes, from -1 to 1 (default: any))";
 
 struct Request {
   Options options;
@@ -35,7 +37,20 @@ struct Request {
   double threshold;
   int warm_up_runs, runs;
   bool profiles;
+  std::optional<double> least_cosine = {};
 };
+
+/// A value below -1 turns the test off.
+std::optional<double> read_least_cosine(Flags& flags) {
+  const std::optional<double> least = flags.real("cosineDistanceThreshold");
+  if (least > 1) {
+    fail(ErrorCode::invalid_argument, "--cosineDistanceThreshold is {}, but no cosine is above 1",
+         *least);
+  }
+  if (!flags.has("benchmarkDataFile"))
+    flags.ignore("cosineDistanceThreshold", "there is no --benchmarkDataFile to compare with");
+  return least >= -1 ? least : std::nullopt;
+}
 
 Request read_request(Flags& flags) {
   Request request{{},
@@ -47,15 +62,23 @@ Request read_request(Flags& flags) {
                   flags.integer("warmUpLoopCount").value_or(3),
                   flags.integer("loopCount").value_or(10),
                   flags.is_on("timeProfiling")};
+  request.least_cosine = read_least_cosine(flags);
   Options& options = request.options;
   options.file = flags.text("modelFile");
   options.build.threads = flags.integer("numThreads").value_or(2);
   const bool is_half = flags.is_on("enableFp16");
   const std::string device = flags.text("device");
   flags.ignore("modelType", "a model and a plan are told apart by their contents");
-  flags.ignore("cpuBindMode enableParallel interOpParallelNum", "Taut places its own threads");
+  flags.ignore(
+      "cpuBindMode cpuCoreList enableParallel interOpParallelNum enableSharedThreadPool "
+      "threadNumLimitPerWorker threadNumRemainingPerWorker",
+      "Taut places its own threads");
+  if (flags.is_on("enableParallelPredict"))
+    flags.refuse("enableParallelPredict", "time concurrent runs with `taut bench --streams`");
+  flags.ignore("parallelNum parallelTaskNum workersNum", "there is one run at a time");
+  flags.refuse("decryptKey cryptoLibPath", "Taut reads no encrypted models; decrypt it first");
   flags.ignore("benchmarkDataType", "each output is compared in its own type");
-  flags.ignore("configFile perfProfiling perfEvent enableGLTexture delegateMode",
+  flags.ignore("configFile perfProfiling perfEvent enableGLTexture delegateMode provider",
                "it belongs to MindSpore Lite's own runtime");
   flags.expect_all_known();
 
@@ -151,7 +174,7 @@ bool benchmark(const std::vector<std::string>& arguments) {
 
   bool passes = true;
   if (!request.expected.empty()) {
-    passes = test_bias(run(), request.expected, request.threshold);
+    passes = test_accuracy(run(), request.expected, request.threshold, request.least_cosine);
   } else {
     for (int i = 0; i < request.warm_up_runs; ++i) run();
     const Statistics times(transformed(axis_range(0, request.runs), [&](int) {

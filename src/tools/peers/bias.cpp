@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/tensor.h"
+#include "tools/accuracy/difference.h"
 #include "tools/console.h"
 
 namespace taut::tools {
@@ -82,12 +83,7 @@ double bias_of(const std::vector<double>& values, const std::vector<double>& exp
   return count == 0 ? 0 : sum / static_cast<double>(count);
 }
 
-}  // namespace
-
-bool test_bias(const NamedTensors& outputs, const std::string& path, double most_percent) {
-  const SharedBytes file = read_file(path);
-  const auto all =
-      with_place([&] { return quote(path); }, [&] { return read_expected(file.view, outputs); });
+bool test_bias(const NamedTensors& outputs, const std::vector<Expected>& all, double most_percent) {
   say("================ Comparing Output data ================");
   double mean = 0;
   for (const Expected& expected : all) {
@@ -99,6 +95,34 @@ bool test_bias(const NamedTensors& outputs, const std::string& path, double most
   say("{:=<55}", "");
   if (mean > most_percent) say("Mean bias of all nodes/tensors is too big: {:g}", mean);
   return mean <= most_percent;
+}
+
+/// MindSpore Lite calls the similarity a distance, though 1 is the best.
+bool test_cosine(const NamedTensors& outputs, const std::vector<Expected>& all, double least) {
+  double sum = 0;
+  for (const Expected& expected : all) {
+    const Tensor& output = outputs.at(expected.name);
+    const double cosine =
+        measure(output, Tensor(output.shape(), expected.values), {}, false).cosine;
+    say("Mean cosine distance of node/tensor {} : {:g}%", plain_text(expected.name), 100 * cosine);
+    sum += cosine;
+  }
+  const double mean = sum / length(all);
+  say("Cosine distance of all nodes/tensors: {:.15g}", mean);
+  say("{:=<55}", "");
+  if (mean < least) say("Mean cosine distance of all nodes/tensors is too small: {:.15g}", mean);
+  return mean >= least;
+}
+
+}  // namespace
+
+bool test_accuracy(const NamedTensors& outputs, const std::string& path, double most_percent,
+                   std::optional<double> least_cosine) {
+  const SharedBytes file = read_file(path);
+  const auto all =
+      with_place([&] { return quote(path); }, [&] { return read_expected(file.view, outputs); });
+  return test_bias(outputs, all, most_percent) &&
+         (!least_cosine || test_cosine(outputs, all, *least_cosine));
 }
 
 }  // namespace taut::tools
