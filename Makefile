@@ -21,7 +21,8 @@ test:
 	scripts/setup --browser --hosts --rust $(SETUP_FLAGS)
 	$(MAKE) all CMAKE_FLAGS=-DTAUT_TESTS=ON
 	ctest --test-dir build --output-on-failure
-	$(PYTHON) -m pytest tests/python tests/files tests/promises tests/package tests/hosts tests/docs
+	$(PYTHON) -m pytest tests/python tests/files tests/promises tests/package tests/compatibility tests/hosts \
+	  tests/docs
 	$(MAKE) test-rust
 
 test-rust:

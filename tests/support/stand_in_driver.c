@@ -41,8 +41,25 @@ int cuDeviceTotalMem_v2(size_t* bytes, int gpu) {
 
 int cuDevicePrimaryCtxRetain(void** context, int gpu) {
   fprintf(stderr, "opened GPU %d\n", gpu);
+  *context = (char*)NULL + 1 + gpu;
   return kind(gpu) == 'f' ? 2 : (kind(gpu) == 'b' ? 46 : 0);
 }
+
+/* $CURRENT is the GPU whose primary context is current, or "own" for another context of GPU 0. */
+static const char* current(void) { return getenv("CURRENT") != NULL ? getenv("CURRENT") : ""; }
+
+int cuCtxGetCurrent(void** context) {
+  *context =
+      *current() == '\0' ? NULL : (char*)NULL + (*current() == 'o' ? 99 : 1 + atoi(current()));
+  return 0;
+}
+
+int cuCtxGetDevice(int* gpu) {
+  *gpu = atoi(current());
+  return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(int gpu) { return 0; }
 
 int cuGetErrorString(int error, const char** text) {
   *text = error == 46 ? "busy or unavailable" : "some error";
