@@ -2,10 +2,10 @@
 #pragma once
 
 #define NV_TENSORRT_MAJOR 10
-#define NV_TENSORRT_MINOR 13
-#define NV_TENSORRT_PATCH 0
+#define NV_TENSORRT_MINOR 15
+#define NV_TENSORRT_PATCH 1
 #define NV_TENSORRT_BUILD 0
-#define NV_TENSORRT_VERSION 101300
+#define NV_TENSORRT_VERSION 101501
 
 /// Tells Taut's headers from TensorRT's.
 #define TAUT_NVINFER 1

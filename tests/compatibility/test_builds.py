@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import taut
 import taut.tensorrt as trt
-from trt_program import Program, address, on_device
+from trt_program import Program, address, on_device, run
 
 Flag = trt.BuilderFlag
 RANDOM = np.random.default_rng(0)
@@ -108,6 +108,22 @@ def test_layers_keep_the_precision_that_they_are_given():
     for layer in program.network:  # the constants too, which compute nothing
         layer.precision = trt.float32
     assert error_of(program) < 1e-5
+
+
+def test_weights_are_read_by_the_build_and_not_after_it(program):
+    weights = np.zeros(5000, np.float32)
+    layer = program.network.add_constant(
+        [5000], trt.Weights(trt.float32, weights.ctypes.data, 5000)
+    )
+    total = program.network.add_elementwise(
+        program.input(weights), layer.get_output(0), trt.ElementWiseOperation.SUM
+    )
+    program.network.mark_output(total.get_output(0))
+    weights[:] = np.arange(5000)
+    engine = program.builder.build_engine_with_config(program.network, program.config)
+    weights[:] = 0
+    [result] = run(engine.create_execution_context(), x0=weights).values()
+    np.testing.assert_array_equal(result, np.arange(5000))
 
 
 def test_a_dynamic_input_needs_a_whole_profile(program):

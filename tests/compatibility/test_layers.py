@@ -186,6 +186,17 @@ def test_products(program):
     )
 
 
+def test_attention(program):
+    q, k, v = normal(1, 4, 3, 8), normal(1, 2, 3, 8), normal(1, 2, 3, 8)
+    seen, softmax = np.tril(np.ones((1, 1, 3, 3), bool)), trt.AttentionNormalizationOp.SOFTMAX
+    operands = [program.input(x) for x in (q, k, v)]
+    causal, masked = (program.network.add_attention(*operands, softmax, x) for x in (True, False))
+    masked.mask = program.input(seen)
+    weights = np.exp(q @ k.repeat(2, 1).swapaxes(2, 3)) * seen
+    expected = weights / weights.sum(3, keepdims=True) @ v.repeat(2, 1)
+    program.check((causal, expected), (masked, expected))
+
+
 def test_reductions(program):
     x = normal(2, 3, 4, 5)
     network, given = program.network, program.input(x)
@@ -263,7 +274,10 @@ def test_strict_slices(program):
     network, given = program.network, program.input(x)
     some = network.add_slice(given, (1,), (2,), (3,))
     some.axes = (1,)
+    spread = network.add_slice(given, (2, 0), (3, 2), (1, 1))
+    spread.set_input(3, program.constant([0, 1]))
     program.check(
+        (spread, x[[2, 2, 2], :2]),
         (network.add_slice(given, (1, 5), (2, 6), (2, -1)), x[1::2, ::-1]),
         (network.add_slice(given, (2, 0), (3, 2), (0, 1)), x[[2, 2, 2], :2]),
         (some, x[:, 1::3]),

@@ -5,13 +5,14 @@ import taut.tensorrt as trt
 `python -m taut.tensorrt SCRIPT` runs a program whose `import tensorrt` gives this module.
 """
 
+import sys as _sys
 from typing import Any
 
 from ._base import refusal as _refusal
 from ._builder import Builder
 from ._config import IBuilderConfig, IOptimizationProfile, ITimingCache
 from ._context import IExecutionContext
-from ._engine import EngineInspector, ICudaEngine, Runtime
+from ._engine import EngineInspector, ICudaEngine, ISerializationConfig, Runtime
 from ._enums import (
     BuilderFlag,
     CalibrationAlgoType,
@@ -30,6 +31,7 @@ from ._enums import (
     ProfilingVerbosity,
     QuantizationFlag,
     RuntimePlatform,
+    SerializationFlag,
     TacticSource,
     TensorFormat,
     TensorIOMode,
@@ -38,6 +40,7 @@ from ._enums import (
     WeightsRole,
 )
 from ._interfaces import (
+    IAlgorithmSelector,
     IInt8Calibrator,
     IInt8EntropyCalibrator,
     IInt8EntropyCalibrator2,
@@ -50,6 +53,7 @@ from ._interfaces import (
     Profiler,
 )
 from ._logger import ILogger, Logger
+from ._network.attention import IAttention
 from ._network.conditionals import (
     IConditionLayer,
     IIfConditional,
@@ -72,6 +76,7 @@ from ._network.elementwise import (
 )
 from ._network.enums import (
     ActivationType,
+    AttentionNormalizationOp,
     BoundingBoxFormat,
     CumulativeOperation,
     ElementWiseOperation,
@@ -151,7 +156,9 @@ from ._values import (
     volume,
 )
 
-__version__ = "10.13.0"  # the release of TensorRT whose API this follows
+__version__ = "10.15.1"  # the release of TensorRT whose API this follows
+
+tensorrt = _sys.modules[__name__]  # the name of TensorRT's own native module
 
 # These hide Python's own `bool` from here on.
 float32, float16, int8, int32, bool, uint8, fp8, bfloat16, int64, int4, fp4, e8m0 = DataType

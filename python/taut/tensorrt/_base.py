@@ -3,6 +3,8 @@
 import re
 from typing import TYPE_CHECKING, Any, Self
 
+from ._enums import Choice
+
 _HINTS = {
     r".*binding.*|execute|execute_async(_v2)?|build_(cuda_)?engine|max_(workspace|batch)_size": (
         "TensorRT 10 has removed it too"
@@ -41,3 +43,18 @@ class Object:
 
     def __exit__(self, *_: object) -> None:
         pass
+
+
+class Flagged(Object):
+    """It has a bit of `flags` for each member of an enumeration."""
+
+    flags = 0
+
+    def set_flag(self, flag: Choice) -> None:
+        self.flags |= 1 << flag.value
+
+    def clear_flag(self, flag: Choice) -> None:
+        self.flags &= ~(1 << flag.value)
+
+    def get_flag(self, flag: Choice) -> bool:
+        return bool(self.flags >> flag.value & 1)

@@ -83,7 +83,9 @@ class Builder(Object):
     def build_engine_with_config(
         self, network: INetworkDefinition, config: IBuilderConfig
     ) -> ICudaEngine:
-        return ICudaEngine(self._build(network, config), self._logger)
+        # The plan points into the program's weights, which it may free after this call.
+        copy = _native.Plan.deserialize(self._build(network, config).serialize())
+        return ICudaEngine(copy, self._logger)
 
     def _build(self, network: INetworkDefinition, config: IBuilderConfig) -> _native.Plan:
         device, thread, settings = _native.current_device(), BuildThread(), config._settings()

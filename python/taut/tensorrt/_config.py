@@ -6,7 +6,7 @@ from typing import Any
 from .. import _native
 from .._errors import Error
 from . import _enums as enums
-from ._base import Object
+from ._base import Flagged, Object
 from ._interfaces import IInt8Calibrator, IProgressMonitor
 from ._logger import ILogger, reporting
 from ._network.layer import ILayer
@@ -54,7 +54,7 @@ class ITimingCache(Object):
         return True
 
 
-class IBuilderConfig(Object):
+class IBuilderConfig(Flagged):
     flags = 1 << int(enums.BuilderFlag.TF32)
     builder_optimization_level = 3
     int8_calibrator: IInt8Calibrator | None = None
@@ -87,15 +87,6 @@ class IBuilderConfig(Object):
         self._previews: dict[enums.PreviewFeature, bool] = {}
         self._device_types: dict[ILayer, enums.DeviceType] = {}
         self._tactic_sources = 0
-
-    def set_flag(self, flag: enums.BuilderFlag) -> None:
-        self.flags |= 1 << enums.BuilderFlag(flag).value
-
-    def clear_flag(self, flag: enums.BuilderFlag) -> None:
-        self.flags &= ~(1 << enums.BuilderFlag(flag).value)
-
-    def get_flag(self, flag: enums.BuilderFlag) -> bool:
-        return bool(self.flags >> int(flag) & 1)
 
     def set_quantization_flag(self, flag: enums.QuantizationFlag) -> None:
         self.quantization_flags |= 1 << int(flag)

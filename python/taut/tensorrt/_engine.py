@@ -7,10 +7,10 @@ from typing import Any
 from .. import _native
 from .._errors import Error
 from . import _enums as enums
-from ._base import Object
+from ._base import Flagged, Object
 from ._context import IExecutionContext
 from ._interfaces import IStreamReader
-from ._logger import ILogger, expect_logger, reporting
+from ._logger import ILogger, Severity, expect_logger, reporting
 from ._values import NO_DIMS, Dims, IHostMemory, type_of
 
 _READ_BYTES = 1 << 26
@@ -40,6 +40,10 @@ class EngineInspector(Object):
             return json.dumps(layers, indent=2)
         lines = [self.get_layer_information(at, format) for at in range(len(layers["Layers"]))]
         return "\n".join(["Layers:", *lines, "", "Bindings:", *layers["Bindings"], ""])
+
+
+class ISerializationConfig(Flagged):
+    """Only `EXCLUDE_WEIGHTS` has an effect."""
 
 
 class ICudaEngine(Object):
@@ -79,6 +83,17 @@ class ICudaEngine(Object):
     @property
     def num_optimization_profiles(self) -> int:
         return self._native.profile_count()
+
+    @property
+    def weight_streaming_budget_v2(self) -> int:
+        return self.streamable_weights_size
+
+    @weight_streaming_budget_v2.setter
+    def weight_streaming_budget_v2(self, budget: int) -> None:
+        self._logger.log(Severity.WARNING, "Taut streams no weights: all stay on the device")
+
+    def get_weight_streaming_automatic_budget(self) -> int:
+        return self.streamable_weights_size
 
     @property
     def refittable(self) -> bool:
@@ -157,6 +172,15 @@ class ICudaEngine(Object):
 
     def serialize(self) -> IHostMemory:
         return IHostMemory(self._native.plan().serialize())
+
+    def create_serialization_config(self) -> ISerializationConfig:
+        return ISerializationConfig()
+
+    @reporting(None)
+    def serialize_with_config(self, config: ISerializationConfig) -> IHostMemory:
+        if not config.get_flag(enums.SerializationFlag.EXCLUDE_WEIGHTS):
+            return self.serialize()
+        return IHostMemory(self._native.plan().strip_weights().serialize())
 
 
 class Runtime(Object):

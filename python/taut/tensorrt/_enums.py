@@ -101,6 +101,10 @@ class QuantizationFlag(Choice):
     CALIBRATE_BEFORE_FUSION = 0
 
 
+class SerializationFlag(Choice):
+    EXCLUDE_WEIGHTS, EXCLUDE_LEAN_RUNTIME, INCLUDE_REFIT = range(3)
+
+
 class WeightsRole(Choice):
     KERNEL, BIAS, SHIFT, SCALE, CONSTANT, ANY = range(6)
 

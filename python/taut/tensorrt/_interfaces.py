@@ -86,6 +86,10 @@ class IOutputAllocator:
         pass
 
 
+class IAlgorithmSelector:
+    """Programs name it in annotations. A config takes none, since Taut has other kernels."""
+
+
 class IStreamReader:
     """A source of an engine's bytes."""
 

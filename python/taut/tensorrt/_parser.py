@@ -7,7 +7,7 @@ from .. import _errors, _native
 from .._errors import Error
 from .._partition import partition_onnx
 from .._paths import Path, encoded
-from ._base import Object
+from ._base import Flagged, Object
 from ._enums import ErrorCode, OnnxParserFlag
 from ._logger import ILogger, Severity, expect_logger, forward_logs
 from ._network.definition import INetworkDefinition
@@ -98,7 +98,7 @@ class ModelReader(Object):
         return not errors
 
 
-class OnnxParser(ModelReader):
+class OnnxParser(ModelReader, Flagged):
     flags = 1 << int(OnnxParserFlag.NATIVE_INSTANCENORM)
     """They choose among TensorRT's own layers, so they have no effect."""
 
@@ -136,14 +136,9 @@ class OnnxParser(ModelReader):
     def get_subgraph_nodes(self, index: int) -> list[int]:
         return self._subgraphs[index]
 
-    def set_flag(self, flag: OnnxParserFlag) -> None:
-        self.flags |= 1 << int(flag)
-
-    def clear_flag(self, flag: OnnxParserFlag) -> None:
-        self.flags &= ~(1 << int(flag))
-
-    def get_flag(self, flag: OnnxParserFlag) -> bool:
-        return bool(self.flags >> int(flag) & 1)
+    def set_builder_config(self, builder_config: object) -> bool:
+        """It serves only the DLA."""
+        return True
 
     def get_used_vc_plugin_libraries(self) -> list[str]:
         return []

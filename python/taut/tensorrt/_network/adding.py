@@ -6,6 +6,7 @@ from typing import Any
 from .._enums import DataType
 from .._plugins import IPluginV2
 from . import elementwise, enums, indexing, movement, reductions, sampling, sources, windows
+from .attention import IAttention
 from .conditionals import IIfConditional
 from .loops import ILoop
 from .plugin import IPluginV2Layer
@@ -35,6 +36,16 @@ class LayerAdder(NetworkState):
         self, input: ITensor, type: enums.ActivationType
     ) -> elementwise.IActivationLayer:
         return elementwise.IActivationLayer(self, [input], type=type)
+
+    def add_attention(
+        self,
+        query: ITensor,
+        key: ITensor,
+        value: ITensor,
+        norm_op: enums.AttentionNormalizationOp,
+        causal: bool,
+    ) -> IAttention:
+        return IAttention(self, [query, key, value], norm_op=norm_op, causal=causal)
 
     def add_cast(self, input: ITensor, to_type: DataType) -> elementwise.ICastLayer:
         return elementwise.ICastLayer(self, [input], to_type=to_type)

@@ -100,7 +100,7 @@ class ISliceLayer(ILayer):
         axes = [axis % x._rank for axis in self.axes or range(x._rank)]
         fields = enumerate((self.start, self.shape, self.stride), 1)
         start, size, stride = (ops.sizes(self._optional(at), field) for at, field in fields)
-        if self.mode == SampleMode.STRICT_BOUNDS and (self._optional(3) or 0 not in self.stride):
+        if self.mode == SampleMode.STRICT_BOUNDS:
             return self._crop(ops, axes, start, size, stride)
         fill = ops.cast(given, x._type) if (given := self._optional(4)) else number(0, x._type)
         if self.mode == SampleMode.FILL and not self._optional(3) and set(self.stride) == {1}:
@@ -116,20 +116,23 @@ class ISliceLayer(ILayer):
 
     def _crop(self, ops: Ops, axes: list[int], start: Any, size: Any, stride: Any) -> str:
         x = self._input(0)
-        end = ops("Add", start, ops("Mul", size, stride))
-        end = ops("Where", ops("Less", end, 0), _BEFORE_ALL, end)
-        result = ops("Slice", x, start, end, axes, stride)
-        # ONNX clamps a slice that is out of bounds. With its own shape, it is an error instead.
-        others = ops("Shape", x)
-        parts = [
-            ops("Gather", size, [axes.index(axis)])
-            if axis in axes
-            else ops("Gather", others, [axis])
-            for axis in range(x._rank)
-        ]
         if not self._optional(1) and min(self.start, default=0) < 0:
             raise Error(f"its start {self.start} is out of bounds")
-        return ops("Reshape", result, ops("Concat", *parts, axis=0), allowzero=True)
+
+        def whole_shape(sizes: Any) -> str:
+            given = ops("Concat", ops("Shape", x), sizes, axis=0)
+            places = [x._rank + axes.index(at) if at in axes else at for at in range(x._rank)]
+            return ops("Gather", given, places)
+
+        repeats = ops("Equal", stride, 0)  # that is how programs broadcast
+        step = ops("Where", repeats, 1, stride)
+        count = ops("Where", repeats, ops("Min", size, 1), size)
+        end = ops("Add", start, ops("Mul", count, step))
+        end = ops("Where", ops("Less", end, 0), _BEFORE_ALL, end)
+        # ONNX clamps a slice that is out of bounds. The reshape makes that an error.
+        part = ops("Slice", x, start, end, axes, step)
+        part = ops("Reshape", part, whole_shape(count), allowzero=True)
+        return ops("Expand", part, whole_shape(size))
 
     def _sample(self, ops: Ops, x: str, axis: int, places: str, fill: Any) -> str:
         length = ops("Gather", ops("Shape", x), axis)
@@ -139,8 +142,6 @@ class ISliceLayer(ILayer):
         elif self.mode == SampleMode.REFLECT:
             period = ops("Max", ops("Mul", last, 2), 1)
             inside = ops("Sub", last, ops("Abs", ops("Sub", ops("Mod", places, period), last)))
-        elif self.mode == SampleMode.STRICT_BOUNDS:
-            inside = places
         else:
             inside = ops("Clip", places, 0, last)
         result = ops("Gather", x, inside, axis=axis)
