@@ -6,11 +6,18 @@
 namespace taut::ort {
 namespace {
 
+/// By each of our tensors: its place among those of the fused node, which lacks unused outputs.
+/// `names` are those that the model has for ours.
 std::map<std::string, std::size_t> places_of(const std::vector<TensorInfo>& ours,
-                                             const std::vector<Ort::ConstValueInfo>& theirs) {
+                                             const std::vector<std::string>& names,
+                                             const std::vector<Ort::ConstValueInfo>& fused) {
+  if (names.size() != ours.size())
+    throw Error(ErrorCode::invalid_model, "an EPContext node does not fit its plan");
   std::map<std::string, std::size_t> all, places;
-  for (std::size_t place = 0; place < theirs.size(); ++place) all[theirs[place].GetName()] = place;
-  for (const TensorInfo& info : ours) places.insert(all.extract(info.name));
+  for (std::size_t place = 0; place < fused.size(); ++place) all[fused[place].GetName()] = place;
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    if (all.contains(names[i])) places[ours[i].name] = all.at(names[i]);
+  }
   return places;
 }
 
@@ -18,12 +25,7 @@ bool is_dynamic(const TensorInfo& info) { return std::ranges::count(info.shape, 
 
 }  // namespace
 
-Kernel::Kernel(Network network, Ort::ConstNode fused, Settings settings)
-    : OrtNodeComputeInfo{},
-      settings_(std::move(settings)),
-      inputs_(places_of(network.inputs(), fused.GetInputs())),
-      outputs_(places_of(network.outputs(), fused.GetOutputs())),
-      network_(std::move(network)) {
+Kernel::Kernel(Settings settings) : OrtNodeComputeInfo{}, settings_(std::move(settings)) {
   ort_version_supported = kOldestApi;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
@@ -33,7 +35,21 @@ Kernel::Kernel(Network network, Ort::ConstNode fused, Settings settings)
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* call) {
     return guarded([&] { static_cast<Kernel*>(self)->compute(Ort::KernelContext(call)); });
   };
+}
+
+Kernel::Kernel(Network network, Ort::ConstNode fused, Settings settings)
+    : Kernel(std::move(settings)) {
+  inputs_ = places_of(network.inputs(), names_of(network.inputs()), fused.GetInputs());
+  outputs_ = places_of(network.outputs(), names_of(network.outputs()), fused.GetOutputs());
+  network_ = std::move(network);
   if (std::ranges::none_of(network_.inputs(), is_dynamic)) build({});
+}
+
+Kernel::Kernel(const Plan& plan, const PortNames& names, Ort::ConstNode fused, Settings settings)
+    : Kernel(std::move(settings)) {
+  inputs_ = places_of(plan.inputs(), names.inputs, fused.GetInputs());
+  outputs_ = places_of(plan.outputs(), names.outputs, fused.GetOutputs());
+  engine_.emplace(plan, settings_.device);
 }
 
 void Kernel::build(const Inputs& typical) {

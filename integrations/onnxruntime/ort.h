@@ -6,6 +6,8 @@
 
 #include <taut/taut.h>
 
+#include <algorithm>
+
 namespace taut::ort {
 
 constexpr const char* kProviderName = "TautExecutionProvider";
@@ -43,6 +45,20 @@ inline std::optional<DataType> data_type(ONNXTensorElementDataType type) {
       {22, int4},       {23, float4e2m1}};
   const auto found = by_number.find(type);
   return found == by_number.end() ? std::nullopt : std::optional(found->second);
+}
+
+inline std::vector<std::string> names_of(const std::vector<TensorInfo>& tensors) {
+  std::vector<std::string> names(tensors.size());
+  std::ranges::transform(tensors, names.begin(), &TensorInfo::name);
+  return names;
+}
+
+inline std::vector<std::string> names_of(const std::vector<Ort::ConstValueInfo>& values) {
+  std::vector<std::string> names(values.size());
+  std::ranges::transform(values, names.begin(), [](const Ort::ConstValueInfo& value) {
+    return value == nullptr ? "" : value.GetName();
+  });
+  return names;
 }
 
 inline std::optional<TensorView> view_of(Ort::ConstValue value) {

@@ -2,10 +2,19 @@
 
 #include <algorithm>
 
+#include "context_node.h"
 #include "encode.h"
-#include "kernel.h"
 
 namespace taut::ort {
+namespace {
+
+void fuse(const std::vector<const OrtNode*>& members, OrtEpGraphSupportInfo* claims) {
+  const OrtNodeFusionOptions options{kOldestApi, /*drop_constant_initializers=*/true};
+  Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, members.data(),
+                                                                      members.size(), &options));
+}
+
+}  // namespace
 
 Provider::Provider(Settings settings, const OrtLogger* logger)
     : OrtEp{}, settings_(std::move(settings)), logger_(logger) {
@@ -14,16 +23,18 @@ Provider::Provider(Settings settings, const OrtLogger* logger)
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
     return guarded([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), claims); });
   };
-  Compile = [](OrtEp* base, const OrtGraph**, const OrtNode** nodes, std::size_t count,
-               OrtNodeComputeInfo** made, OrtNode**) noexcept {
+  Compile = [](OrtEp* base, const OrtGraph** graphs, const OrtNode** nodes, std::size_t count,
+               OrtNodeComputeInfo** made, OrtNode** context_nodes) noexcept {
     return guarded([&] {
       Provider& self = *static_cast<Provider*>(base);
-      std::vector<std::unique_ptr<Kernel>> kernels;
-      for (const OrtNode* node : std::span(nodes, count)) {
-        const Ort::ConstNode fused(node);
-        kernels.push_back(std::make_unique<Kernel>(self.network_of(fused), fused, self.settings_));
+      std::vector<Compiled> all;
+      all.reserve(count);
+      for (std::size_t i = 0; i < count; ++i)
+        all.push_back(self.compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i])));
+      for (std::size_t i = 0; i < count; ++i) {
+        made[i] = all[i].kernel.release();
+        if (self.settings_.context.is_wanted) context_nodes[i] = all[i].context_node.release();
       }
-      for (std::unique_ptr<Kernel>& kernel : kernels) *made++ = kernel.release();
       self.partition_.reset();
     });
   };
@@ -40,6 +51,14 @@ void Provider::log(OrtLoggingLevel level, const std::string& message) const {
 void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   if (graph.GetParentNode() != nullptr) return;  // a branch or a loop is taken whole, or not at all
   partition_.reset();
+  const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
+  if (std::ranges::any_of(nodes, is_context_node)) {
+    // The other nodes were left out when the model was compiled.
+    for (const Ort::ConstNode& node : nodes) {
+      if (is_context_node(node)) fuse({node}, claims);
+    }
+    return;
+  }
   Encoded encoded = encode(graph);
   std::ranges::copy(settings_.excluded, std::back_inserter(encoded.options.excluded));
   try {
@@ -53,15 +72,39 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     log(ORT_LOGGING_LEVEL_INFO,
         "Taut leaves node \"" + node.name + "\" (" + node.type + "): " + node.reason);
   }
-  const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
-  const OrtNodeFusionOptions options{kOldestApi, /*drop_constant_initializers=*/true};
   for (const Subgraph& subgraph : partition_->subgraphs()) {
     std::vector<const OrtNode*> members;
     members.reserve(subgraph.nodes.size());
     for (const int position : subgraph.nodes) members.push_back(nodes[position]);
-    Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, members.data(),
-                                                                        members.size(), &options));
+    fuse(members, claims);
   }
+}
+
+Provider::Compiled Provider::compile(Ort::ConstGraph graph, Ort::ConstNode fused) const {
+  const Ort::ConstNode first = graph.GetNodes().at(0);
+  if (!is_context_node(first) && !settings_.context.is_wanted)
+    return {std::make_unique<Kernel>(network_of(fused), fused, settings_)};
+
+  Compiled compiled;
+  const Builder builder(settings_.device);
+  Plan plan = is_context_node(first) ? read_context_node(first, graph, settings_.context)
+                                     : builder.build(network_of(fused), settings_.config);
+  const PortNames names = is_context_node(first)
+                              ? PortNames{names_of(first.GetInputs()), names_of(first.GetOutputs())}
+                              : PortNames{names_of(plan.inputs()), names_of(plan.outputs())};
+  try {
+    compiled.kernel = std::make_unique<Kernel>(plan, names, fused, settings_);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::incompatible_plan) throw;
+    log(ORT_LOGGING_LEVEL_WARNING,
+        "the plan has no code for " + to_string(settings_.device) + ", so Taut builds that now");
+    plan = builder.retarget(plan, settings_.config);
+    compiled.kernel = std::make_unique<Kernel>(plan, names, fused, settings_);
+  }
+  if (settings_.context.is_wanted)
+    compiled.context_node =
+        make_context_node(plan, names, fused.GetName(), graph, settings_.context);
+  return compiled;
 }
 
 Network Provider::network_of(Ort::ConstNode fused) const {

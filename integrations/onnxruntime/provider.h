@@ -1,6 +1,6 @@
 #pragma once
 
-#include "settings.h"
+#include "kernel.h"
 
 namespace taut::ort {
 
@@ -10,6 +10,12 @@ class Provider : public OrtEp {
   Provider(Settings settings, const OrtLogger* logger);
 
  private:
+  struct Compiled {
+    std::unique_ptr<Kernel> kernel;
+    Ort::Node context_node{nullptr};  ///< If the session is to write an EPContext model.
+  };
+
+  Compiled compile(Ort::ConstGraph graph, Ort::ConstNode fused) const;
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims);
   Network network_of(Ort::ConstNode fused) const;
   void log(OrtLoggingLevel level, const std::string& message) const;

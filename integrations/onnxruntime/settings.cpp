@@ -63,6 +63,8 @@ Settings read_settings(const OrtSessionOptions* session) {
   for (const auto& [key, value] : pairs) {
     if (key.starts_with(kPrefix)) set(settings, key.substr(kPrefix.size()), value);
   }
+  settings.context = {pairs["ep.context_enable"] == "1", pairs["ep.context_embed_mode"] == "1",
+                      pairs["ep.context_file_path"], pairs["ep.context_node_name_prefix"]};
   return settings;
 }
 

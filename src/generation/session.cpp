@@ -53,6 +53,9 @@ Tensor converted(const Tensor& given, const TensorInfo& input) {
   Tensor result = given.cast(input.type);
   if (is_float(given.type()) && has_overflowed(given, result))
     fail(ErrorCode::overflow, "input {} does not fit {}", quote(input.name), input.type);
+  if (!is_float(input.type) && to_integers(result) != to_integers(given))
+    fail(ErrorCode::invalid_argument, "input {} has a value that does not fit {}",
+         quote(input.name), input.type);
   return result;
 }
 

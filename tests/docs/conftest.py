@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import language_models
 import numpy as np
@@ -18,6 +19,10 @@ QUANTIZED = """scale = Constant<value = float {0.05}>()
     codes = QuantizeLinear(rows, scale)
     rounded = DequantizeLinear(codes, scale)
     y = MatMul(rounded, weights)"""
+
+TENSORRT_PROGRAM = """import sys, tensorrt as trt
+logger = trt.Logger()
+assert trt.OnnxParser(trt.Builder(logger).create_network(), logger).parse_from_file(sys.argv[1])"""
 
 
 def save_model(path, layers, seed):
@@ -40,9 +45,12 @@ def folder(taut, root, tree, monkeypatch):
     for name in ("batch.npz", "samples/typical.npz"):
         np.savez(folder / name, ids=np.random.default_rng(0).integers(100, size=(16, 32)))
     np.savez(folder / "some.npz", weights=np.eye(64, dtype=np.float32))
+    (folder / "infer.py").write_text(TENSORRT_PROGRAM)
     taut("build", "model.onnx", "-o", "model.taut", "--timing-cache=theirs")
 
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     monkeypatch.setenv("PATH", f"{tree}/bin", prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(root / "build/python"), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     return folder

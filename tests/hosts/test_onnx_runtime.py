@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import language_models
 import numpy as np
 import provider
 import pytest
@@ -36,6 +37,18 @@ LAYERS = model(
 
 def test_a_whole_model_is_one_node(device):
     assert check(LAYERS, {"x": X}, device=device) == {"taut": 1}
+
+
+def test_grouped_query_attention_is_taken(device, tmp_path):
+    path = language_models.export(tmp_path, "genai") / "graph.onnx"
+    ids, inputs = np.array([[5, 9, 2]]), {}
+    for given in provider.session(path, effort="quick").get_inputs():
+        is_cache = len(given.shape) == 4
+        inputs[given.name] = np.zeros((1, given.shape[1], 0, 16), np.float32) if is_cache else ids
+    inputs["attention_mask"] = np.ones_like(ids)
+    got, ran = provider.run(path, inputs, device=device)
+    assert ran == {"taut": 1}
+    np.testing.assert_allclose(got[0], provider.run_without(path, inputs)[0], 1e-4, 1e-4)
 
 
 def test_an_input_with_a_default_may_be_given(device):

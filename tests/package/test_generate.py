@@ -191,6 +191,19 @@ def test_a_cache_that_drops_tokens_is_refused(tmp_path):
         generator(tmp_path)
 
 
+def test_an_integer_that_does_not_fit_its_input_is_refused(tmp_path):
+    text = """g (int64[1, new] input_ids, int32[1] style, float[1, past, 32] past_0)
+        => (float[1, new, 97] logits, float[1, all, 32] present_0) {
+        rows = Gather(table, input_ids)  shift = Gather(table, style)  x = Add(rows, shift)
+        logits = MatMul(x, head)  present_0 = Concat<axis = 1>(past_0, x)
+    }"""
+    onnx.save(language_models.parse(text), tmp_path / "model.onnx")
+    model = generator(tmp_path, max_length=8)
+    assert len(list(model.generate([1], inputs={"style": np.int64([5])}, max_new_tokens=2))) == 2
+    with pytest.raises(taut.Error, match="does not fit int32"):
+        list(model.generate([1], inputs={"style": np.int64([2**32 + 5])}, max_new_tokens=2))
+
+
 RENAMED = {
     "input_ids": "ids",
     "logits": "scores",

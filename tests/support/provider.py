@@ -18,9 +18,14 @@ def devices():
     return [device for device in onnxruntime.get_ep_devices() if device.ep_name == NAME]
 
 
-def session(model, profile=None, **options):
+def session_options(**options):
     settings = onnxruntime.SessionOptions()
     settings.add_provider_for_devices(devices(), options)
+    return settings
+
+
+def session(model, profile=None, **options):
+    settings = session_options(**options)
     if profile:
         settings.enable_profiling, settings.profile_file_prefix = True, profile
     return onnxruntime.InferenceSession(model, settings, enable_fallback=False)
