@@ -1,66 +1,96 @@
-"""Taut beside ONNX Runtime on the CPU, in float32, with the same number of threads."""
+"""Taut beside ONNX Runtime and OpenVINO on the CPU, in float32, with the same number of threads.
+
+Taut's plan is built for the case's shapes, or with --dynamic for any that the model allows. The
+error is the relative L2 distance of the first output from ONNX Runtime's.
+"""
 
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
-from common import DEFAULT_BIN, Taut, finish, print_heading, print_row, start_exports
+import taut
+from common import print_heading, print_row
+from cpu_cases import USUAL, Inputs, prepare
 
-TURNS = 3
+Run = Callable[[], Any]
+TURNS, TURN_SECONDS, LEAST_RUNS = 5, 0.3, 3
+REST_SECONDS = 0.25  # each runtime's threads spin for a while after a run
 
 
-def onnxruntime_ms(model: Path, data: Path, threads: int) -> float:
+def with_onnxruntime(model: Path, inputs: Inputs, threads: int) -> Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    inputs = {port.name: np.load(data)[port.name] for port in session.get_inputs()}
-    times = []
-    for _ in range(4 + 15):
+    return lambda: session.run(None, inputs)[0]
+
+
+def with_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # it would report usage
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(array.shape) for name, array in inputs.items()})
+    settings = {"INFERENCE_NUM_THREADS": threads, "INFERENCE_PRECISION_HINT": "f32"}
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+
+def with_taut(model: Path, inputs: Inputs, threads: int, is_dynamic: bool) -> Run:
+    shapes = None if is_dynamic else {name: array.shape for name, array in inputs.items()}
+    engine = taut.build(model, device="cpu", threads=threads, shapes=shapes, progress=False)
+    context = engine.create_context(threads=threads)
+    return lambda: next(iter(context.run(inputs).values()))
+
+
+def time_turn(run: Run) -> float:
+    time.sleep(REST_SECONDS)
+    run()
+    times: list[float] = []
+    while len(times) < LEAST_RUNS or sum(times) < TURN_SECONDS:
         began = time.perf_counter()
-        session.run(None, inputs)
-        times.append(1e3 * (time.perf_counter() - began))
-    return statistics.median(times[4:])
+        run()
+        times.append(time.perf_counter() - began)
+    return 1e3 * statistics.median(times)
+
+
+def compare(case: str, options: argparse.Namespace, folder: Path) -> float:
+    model, inputs = prepare(case, folder)
+    runs = [
+        with_onnxruntime(model, inputs, options.threads),
+        with_openvino(model, inputs, options.threads),
+        with_taut(model, inputs, options.threads, options.dynamic),
+    ]
+    expected, got = runs[0](), runs[2]()
+    error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
+    turns = [[time_turn(run) for run in runs] for _ in range(TURNS)]
+    times = [statistics.median(own) for own in zip(*turns, strict=True)]
+    ratio = times[2] / min(times[:2])
+    print_row([case, *(f"{x:.1f}" for x in times), f"{ratio:.2f}", f"{error:.0e}"])
+    return ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=["resnet50-b1", "bert_base-b1s128"])
+    parser.add_argument("cases", nargs="*", default=USUAL)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--bin", type=Path, default=DEFAULT_BIN, help="the folder that holds taut")
+    parser.add_argument("--dynamic", action="store_true")
     parser.add_argument("--models", type=Path, help="a folder that keeps the exported cases")
     options = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        models, taut = options.models or scratch, Taut(options.bin, scratch)
-        finish(start_exports(models, options.cases))
-        flags = ["--device=cpu", f"--threads={options.threads}", f"--timing-cache={scratch}/cache"]
-        print_heading(["Case", "ONNX Runtime, ms", "Taut, ms", "Taut / ONNX Runtime", "Error"])
-        for case in options.cases:
-            model, data = models / f"{case}.onnx", models / f"{case}.npz"
-            turns = [
-                (onnxruntime_ms(model, data, options.threads), taut.bench_case(model, data, *flags))
-                for _ in range(TURNS)
-            ]
-            theirs = statistics.median(peer for peer, _ in turns)
-            ours = statistics.median(figures["median_ms"] for _, figures in turns)
-            figures = turns[0][1]
-            print_row(
-                [
-                    case,
-                    f"{theirs:.1f}",
-                    f"{ours:.1f}",
-                    f"{ours / theirs:.2f}",
-                    f"{figures['error']:.1e}",
-                ]
-            )
-        setting = f"{options.threads} threads, ONNX Runtime {onnxruntime.__version__}"
-        print(f"\n{figures['device_name']}, {setting}")
+    print_heading(["Case", "ONNX Runtime", "OpenVINO", "Taut", "Taut / the faster", "Error"])
+    with tempfile.TemporaryDirectory() as scratch:
+        ratios = [compare(case, options, options.models or Path(scratch)) for case in options.cases]
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")
+    print(f"{taut.query_device('cpu').name}, {options.threads} threads")
 
 
 if __name__ == "__main__":
