@@ -22,14 +22,14 @@ bool is_plan_file(const fs::path& path) {
 fs::path find_model_file(const fs::path& folder, const std::string& named) {
   std::vector<std::string> names = {"model.taut", "model.plan", "model.onnx"};
   if (contains(names, named)) {
-    std::ranges::stable_partition(names, [&](const std::string& name) { return name == named; });
+    std::stable_partition(names.begin(), names.end(),
+                          [&](const std::string& name) { return name == named; });
   } else if (!named.empty()) {
     names = {named};
   }
   std::optional<fs::path> foreign_plan;
   for (const std::string& name : names) {
-    const fs::path path =
-        fs::is_directory(folder / name) ? folder / name / "model.onnx" : folder / name;
+    fs::path path = fs::is_directory(folder / name) ? folder / name / "model.onnx" : folder / name;
     if (!fs::exists(path)) continue;
     if (path.extension() != ".plan" || is_plan_file(path)) return path;
     foreign_plan = path;
