@@ -2,7 +2,9 @@
 
 import sys
 
+import numpy as np
 import pytest
+import triton_server
 from manual import promised_output, snippets
 from programs import call
 
@@ -35,7 +37,7 @@ def test_the_wheel_needs_no_development_package(venv, root):
 
     [package] = venv.glob("lib/*/site-packages/taut")
     modules = {path.name for path in package.rglob("*.so")}
-    assert {"cpu_onednn.so", "cuda_run.so", "cuda_build.so"} <= modules
+    assert {"cpu_onednn.so", "cuda_run.so", "cuda_build.so", "libtriton_taut.so"} <= modules
     assert {"py.typed", "_native.pyi"} <= {path.name for path in package.iterdir()}
     for path in [package / "bin/taut", *package.rglob("*.so")]:
         if path.name == "mpi.so":  # it must use the library that mpirun is of
@@ -67,6 +69,16 @@ print(onnxruntime.get_ep_devices()[-1].ep_name)
 """
     assert call("python", "-c", script).split() == ["torch_backend", "TautExecutionProvider"]
     assert "--max-batch" in call("taut", "serve", "--help")
+
+
+def test_triton_loads_the_back_end(venv, root, tmp_path):
+    [wheel] = root.glob("dist/taut-*.whl")
+    call("pip", "install", wheel)
+    [libraries] = venv.glob("lib/*/site-packages/taut/lib")
+    model = triton_server.graph("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    with triton_server.running(tmp_path, triton_server.ON_DEMAND, backends=libraries) as server:
+        name = server.load(model, triton_server.instances("cpu"))
+        assert server.infer(name, {"x": np.float32([1, 2])})["y"].tolist() == [-1, -2]
 
 
 def test_the_cuda_extra_brings_nvidias_compiler(venv, root):
