@@ -4,6 +4,7 @@ import shutil
 import language_models
 import numpy as np
 import pytest
+import triton_server
 
 import onnx
 from onnx import numpy_helper
@@ -44,5 +45,6 @@ def folder(taut, root, tree, monkeypatch):
 
     monkeypatch.chdir(folder)
     monkeypatch.setenv("PATH", f"{tree}/bin", prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(triton_server.PROGRAM.parent), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     return folder
