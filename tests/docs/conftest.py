@@ -5,6 +5,7 @@ import sys
 import language_models
 import numpy as np
 import pytest
+import triton_server
 
 import onnx
 from onnx import numpy_helper
@@ -52,5 +53,6 @@ def folder(taut, root, tree, monkeypatch):
     monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     monkeypatch.setenv("PATH", f"{tree}/bin", prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(root / "build/python"), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(triton_server.PROGRAM.parent), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
     return folder
