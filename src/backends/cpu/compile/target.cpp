@@ -93,18 +93,24 @@ OrDeclined<Candidates> attention_candidates(const KernelRequest& request) {
   return Candidates{with_tail("attention", plan::make_step(step), split)};
 }
 
+std::vector<ir::Function> vector_activations() {
+  using enum ir::Function;
+  return {relu, sigmoid, silu, gelu, gelu_tanh, tanh, exp};
+}
+
 /// Taut's own kernel for a matmul or a convolution, which oneDNN's falls back on.
 struct OwnGemm {
   SplitEpilogue split;
   bool packs = false;
   plan::Step step;
 
-  explicit OwnGemm(const KernelRequest& request) {
+  explicit OwnGemm(const KernelRequest& request,
+                   std::vector<ir::Function> activations = vector_activations()) {
     const ir::Value contraction = request.contraction;
     codegen::EpilogueAbility ability{.narrows = false};
     if (is_float(contraction.element()))
       ability = {
-          .bias = true, .residual = true, .activations = {ir::Function::relu}, .narrows = false};
+          .bias = true, .residual = true, .activations = std::move(activations), .narrows = false};
     split = codegen::split_epilogue(request.problem.fusion, ability);
     if (const auto conv = codegen::as_convolution(contraction)) {
       packs = is_packable(request.problem, conv->weights, contraction.operand(1).shape());
@@ -127,6 +133,37 @@ OrDeclined<Candidates> gemm_candidates(const KernelRequest& request) {
     return decline("a depthwise convolution would fill only one column of each panel");
   const OwnGemm own(request);
   return Candidates{with_tail(is_convolution ? "convolution" : "matmul", own.step, own.split)};
+}
+
+OrDeclined<Candidates> depthwise_candidates(const KernelRequest& request) {
+  if (const auto declined = why_no_kernel(request.contraction)) return *declined;
+  if (!is_float(request.contraction.element())) return decline("it has no kernel for integers");
+  const SplitEpilogue split = OwnGemm(request).split;
+  const DepthwiseStep step{*codegen::as_convolution(request.contraction), split.head};
+  return Candidates{with_tail("depthwise", plan::make_step(step), split)};
+}
+
+OrDeclined<Candidates> winograd_candidates(const KernelRequest& request) {
+  constexpr int64_t kFewestChannels = 16, kFewestTiles = 8;
+  const loop::Convolution conv = *codegen::as_convolution(request.contraction);
+  if (conv.type != DataType::float32) return decline("it is not used for {}", conv.type);
+  if (conv.groups != 1 || conv.window.strides != Shape{1, 1} ||
+      conv.window.dilations != Shape{1, 1})
+    return decline("it takes no groups, strides or dilations");
+  const OwnGemm own(request);
+  if (!own.packs) return decline("the weights are not a constant that it can transform");
+  if (std::min(conv.channels().min(), conv.filters().min()) < kFewestChannels)
+    return decline("its transforms do not pay with fewer than {} channels", kFewestChannels);
+  Candidates candidates;
+  for (const int size : {4, 2}) {
+    if (evaluate(conv.result_pixels(), request.problem.sizes) < kFewestTiles * size * size)
+      continue;
+    candidates.push_back(with_tail(format("Winograd {}x{}", size, size),
+                                   plan::make_step(WinogradStep{conv, own.split.head, size}),
+                                   own.split));
+  }
+  if (candidates.empty()) return decline("too few pixels would share its larger weights");
+  return candidates;
 }
 
 OrDeclined<Candidates> generic_candidates(const KernelRequest& request) {
@@ -174,7 +211,7 @@ OrDeclined<Candidates> onednn_candidates(const KernelRequest& request) {
     return decline("it is not used for {}", type);
   if (is_byte_integer(type) && needs_exact_integers(request.problem))
     return decline("it would round the integer result through float32");
-  const OwnGemm own(request);
+  const OwnGemm own(request, {ir::Function::relu});
   if (!own.packs) return decline("the right operand is not a constant that it can repack");
   const auto convolution = as_onednn_convolution(request.contraction);
   if (!convolution) return convolution.declined();
@@ -206,6 +243,13 @@ bool is_dense_gemm(const KernelRequest& request) {
   return ir::is_any<ir::op::Dot, ir::op::Conv>(request.contraction) &&
          !has_quantized_weights(request);
 }
+bool is_depthwise_convolution(const KernelRequest& request) {
+  return ir::is_any<ir::op::Conv>(request.contraction) && is_depthwise(request.contraction);
+}
+bool has_3x3_filters(const KernelRequest& request) {
+  return ir::is_any<ir::op::Conv>(request.contraction) && !is_depthwise(request.contraction) &&
+         request.contraction.as<ir::op::Conv>()->window.size == Dims{3, 3};
+}
 bool is_left_over(const KernelRequest& request) { return !request.is_taken; }
 
 /// They are asked in this order, which their candidates keep.
@@ -224,6 +268,8 @@ constexpr auto kFamilies = std::to_array<Family>({
     {.name = "attention", .applies = is_attention, .candidates = attention_candidates},
     {.name = "weight_only", .applies = has_quantized_weights, .candidates = weight_only_candidates},
     {.name = "gemm", .applies = is_dense_gemm, .candidates = gemm_candidates},
+    {.name = "depthwise", .applies = is_depthwise_convolution, .candidates = depthwise_candidates},
+    {.name = "winograd", .applies = has_3x3_filters, .candidates = winograd_candidates},
     {.name = "generic", .applies = is_left_over, .candidates = generic_candidates},
     {.name = "vendor/onednn", .applies = is_dense_gemm, .candidates = onednn_candidates},
 });

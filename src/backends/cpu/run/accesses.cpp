@@ -22,6 +22,13 @@ void copy_tile(const void* from, TileSteps read, void* to, TileSteps written, Ti
     }
     return;
   }
+  if (bytes == 4 && read.point == 0 && read.row == 1 && written.point == 1 &&
+      written.row == shape.width)
+    return simd::repeat_words(from, to, shape.rows, shape.width);
+  if (bytes == 4 && read.row == 1 && written.point == 1 && shape.rows >= 4)
+    return simd::transpose_words(from, read.point, to, written.row, shape.width, shape.rows);
+  if (bytes == 4 && read.point == 1 && written.row == 1 && shape.rows >= 4)
+    return simd::transpose_words(from, read.row, to, written.point, shape.rows, shape.width);
   if (shape.rows > shape.width) {  // the longer loop goes inside
     std::swap(shape.rows, shape.width);
     std::swap(read.row, read.point);
@@ -158,16 +165,20 @@ void Interpreter::look_up(int instruction, TileShape shape) {
   });
 }
 
-void Interpreter::load_row(const Operation& operation, int64_t first, int64_t width, void* target) {
+void* Interpreter::load_row(const Operation& operation, int64_t first, TileShape shape,
+                            void* target) {
+  const int64_t width = shape.width;
   const int bytes = element_bytes(operation.code.type);
   void* const memory = call_.buffers[operation.code.buffer];
   if (operation.position.is_linear() && operation.has_linear_conditions()) {
     const auto [begin, end] = range_of_conditions(operation, width);
     if (end - begin < width) std::memset(target, 0, width * bytes);
-    if (begin == end) return;  // the tensor may be empty, and have no address
+    if (begin == end) return target;  // the tensor may be empty, and have no address
     const int64_t step = operation.position.step;
-    return copy_tile(offset_by(memory, (at_start(operation.position) + begin * step) * bytes),
-                     {0, step}, offset_by(target, begin * bytes), {0, 1}, {1, end - begin}, bytes);
+    void* const source = offset_by(memory, (at_start(operation.position) + begin * step) * bytes);
+    if (shape.rows == 1 && step == 1 && end - begin == width) return source;
+    copy_tile(source, {0, step}, offset_by(target, begin * bytes), {0, 1}, {1, end - begin}, bytes);
+    return target;
   }
   evaluate(operation.position, operation, first, width, positions_);
   const bool is_conditional = !operation.conditions.empty();
@@ -179,6 +190,7 @@ void Interpreter::load_row(const Operation& operation, int64_t first, int64_t wi
           !is_conditional || flags[i] != 0 ? read_element<T>(memory, positions[i]) : zero);
     }
   });
+  return target;
 }
 
 void Interpreter::load(int instruction, TileShape shape) {
@@ -196,13 +208,20 @@ void Interpreter::load(int instruction, TileShape shape) {
       copy_tile(first, steps, loaded, {shape.width, 1}, shape, bytes);
     }
   } else {
+    void* const rows = loaded;
     for_each_row(operation, shape, [&](int64_t first) {
-      load_row(operation, first, shape.width, offset_by(loaded, first * bytes));
+      void* const own = load_row(operation, first, shape, offset_by(rows, first * bytes));
+      if (first == 0) loaded = own;
     });
   }
   results_[instruction] = type == operation.held_as ? loaded : tile(instruction);
   if (type != operation.held_as)
     convert(loaded, type, tile(instruction), operation.held_as, shape.count());
+}
+
+void* Interpreter::dense_destination(const Operation& store, TileShape shape) const {
+  if (!is_dense({*store.row_step, store.position.step}, shape)) return nullptr;
+  return static_cast<float*>(call_.buffers[store.code.buffer]) + at_start(store.position);
 }
 
 void Interpreter::store(const Operation& operation, TileShape shape) {
@@ -219,7 +238,7 @@ void Interpreter::store(const Operation& operation, TileShape shape) {
     void* const first = offset_by(memory, at_start(operation.position) * bytes);
     if (!is_dense(steps, shape))
       return copy_tile(values, {shape.width, 1}, first, steps, shape, bytes);
-    std::memmove(first, values, shape.count() * bytes);
+    if (first != values) std::memmove(first, values, shape.count() * bytes);
     return;
   }
   for_each_row(operation, shape, [&](int64_t first) {

@@ -31,13 +31,6 @@ struct Heads {
   }
 };
 
-/// Floats that belong to one thread, aligned for panels.
-float* thread_scratch(int64_t count) {
-  thread_local Tensor scratch;
-  if (scratch.count() < count) scratch = uninitialized_tensor(DataType::float32, {count});
-  return scratch.values<float>().data();
-}
-
 class AttentionLaunch : public Launch {
  public:
   AttentionLaunch(const AttentionStep& step, const Bindings& sizes)
@@ -109,25 +102,22 @@ class AttentionLaunch : public Launch {
     const int64_t seen =
         attention_.causal ? std::clamp<int64_t>(query + 1 + keys_ - queries_, 0, keys_) : keys_;
     const auto scale = static_cast<float>(attention_.scale);
-    for (int64_t key = 0; key < seen; ++key) scores[key] *= scale;
-    if (const auto cap = static_cast<float>(attention_.cap); cap > 0) {
-      for (int64_t key = 0; key < seen; ++key) scores[key] = cap * std::tanh(scores[key] / cap);
+    const auto cap = static_cast<float>(attention_.cap);
+    if (cap > 0) {
+      for (int64_t key = 0; key < seen; ++key) scores[key] *= scale / cap;
+      simd::find_map(ir::Function::tanh)(scores, scores, scores, seen);
     }
+    float factor = cap > 0 ? cap : scale;
     if (attention_.bias.present()) {
       const auto* bias =
           static_cast<const float*>(bias_.row(call, DataType::float32, batch, head, query));
       // Nothing is at most NaN.
       const auto hiding = static_cast<float>(attention_.hiding < 0 ? attention_.hiding : kNaN);
-      for (int64_t key = 0; key < seen; ++key) {
-        const float own = bias[key * bias_.strides[3]];
-        scores[key] = own <= hiding ? own : scores[key] + own;
-      }
+      simd::add_score_bias(scores, seen, std::exchange(factor, 1), bias, bias_.strides[3], hiding);
     }
-    const float total = simd::exponentiate_row(scores, seen);
-    const float share = total == 0 ? 0 : 1 / total;
-    for (int64_t key = 0; key < seen; ++key) scores[key] *= share;
+    const bool sees_any = simd::softmax_row(scores, seen, factor);
     std::fill(scores + seen, scores + keys_, 0.0F);
-    if (total == 0 && attention_.unguarded) std::fill(scores, scores + keys_, kNaN);
+    if (!sees_any && attention_.unguarded) std::fill(scores, scores + keys_, kNaN);
   }
 
   void attend(const runtime::Call& call, int64_t batch, int64_t head, int64_t first,
@@ -144,7 +134,7 @@ class AttentionLaunch : public Launch {
               .depth = depth_,
               .locate = rows_of(queries.first, queries.stride),
               .packed = keys,
-              .result = scores,
+              .epilogue = {.result = scores},
               .stride = keys_});
     for (int64_t row = 0; row < rows; ++row)
       weigh(call, batch, head, first + row, scores + row * keys_);
@@ -155,7 +145,7 @@ class AttentionLaunch : public Launch {
               .depth = keys_,
               .locate = rows_of(scores, keys_),
               .packed = values,
-              .result = result,
+              .epilogue = {.result = result},
               .stride = heads_ * value_depth_});
   }
 

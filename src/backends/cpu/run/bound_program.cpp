@@ -11,15 +11,30 @@ DataType register_type(DataType type) {
   return is_float(type) ? compute_type(type) : (type == DataType::uint64 ? type : DataType::int64);
 }
 
-/// Integers that are only converted or stored need not be widened on the way.
+bool is_wrapping_arithmetic(const loop::Instruction& code) {
+  using enum ir::Function;
+  return code.kind == Kind::map && code.type == DataType::int32 &&
+         (code.function == add || code.function == subtract || code.function == multiply);
+}
+
+/// Integers that are only converted or stored need not be widened on the way. Nor need the int32
+/// sums and products that correct accumulators for their zero points.
 std::vector<bool> find_passing_integers(const loop::Nest& program) {
   std::vector<bool> passes = transformed(program.code, [](const loop::Instruction& code) {
-    return is_integer(code.type) &&
-           (code.kind == Kind::load || code.kind == Kind::saturate || code.kind == Kind::cast);
+    return is_wrapping_arithmetic(code) ||
+           (is_integer(code.type) &&
+            (code.kind == Kind::load || code.kind == Kind::saturate || code.kind == Kind::cast));
   });
-  for (const loop::Instruction& code : program.code) {
-    if (code.kind == Kind::cast || code.kind == Kind::store) continue;
-    for (const int operand : code.operands) passes[operand] = false;
+  for (std::vector<bool> before; std::exchange(before, passes) != passes;) {
+    for (int i = 0; i < length(program.code); ++i) {
+      const loop::Instruction& code = program.code[i];
+      if (code.kind == Kind::cast || code.kind == Kind::store) continue;
+      if (is_wrapping_arithmetic(code)) {
+        passes[i] = passes[i] && passes[code.operands[0]] && passes[code.operands[1]];
+        if (passes[i]) continue;
+      }
+      for (const int operand : code.operands) passes[operand] = false;
+    }
   }
   return passes;
 }
@@ -80,6 +95,9 @@ class Binder {
       operation.simd =
           simd::find_map(code.kind == Kind::map ? code.function : combiner(code.reduction));
     }
+    if (code.kind == Kind::reduce && operation.simd != nullptr && program_.reduces_in_one_tile &&
+        program_.reduced.back() && (program_.reduces_each_row() || program_.row_axis < 0))
+      operation.reduce_rows = simd::find_row_reduction(combiner(code.reduction));
     if (operation.is_vector || code.kind == Kind::reduce) spread_operands(code);
     program_.operations.push_back(std::move(operation));
   }
@@ -155,6 +173,58 @@ class Binder {
   };
 };
 
+bool covers_reduced_axes(const BoundProgram& program) {
+  for (int axis = 0; axis <= program.innermost(); ++axis) {
+    const int64_t covered = axis == program.innermost() ? program.largest_tile.width
+                            : axis == program.row_axis  ? program.largest_tile.rows
+                                                        : 1;
+    if (program.reduced[axis] && program.extents[axis] != covered) return false;
+  }
+  return true;
+}
+
+/// For each instruction, those that take it as an operand.
+std::vector<std::vector<int>> find_users(const BoundProgram& program) {
+  std::vector<std::vector<int>> users(program.operations.size());
+  for (int i = 0; i < length(program.operations); ++i) {
+    for (const int operand : program.operations[i].code.operands) users[operand].push_back(i);
+  }
+  return users;
+}
+
+/// Finds the results that need no tile of their own.
+void skip_tiles(BoundProgram& program) {
+  using enum ir::Function;
+  const auto users = find_users(program);
+  const auto at = [&](int i) -> const Operation& { return program.operations[i]; };
+  for (int i = 0; i < length(program.operations); ++i) {
+    Operation& operation = program.operations[i];
+    const loop::Instruction& code = operation.code;
+    if (code.kind != Kind::map || !operation.is_vector || operation.is_invariant) continue;
+    const auto selects_floats = [&](int user) {
+      return at(user).code.kind == Kind::map && at(user).code.function == select &&
+             at(user).held_as == DataType::float32;
+    };
+    operation.is_inlined = (code.function == less || code.function == less_equal) &&
+                           at(code.operands[0]).held_as == DataType::float32 &&
+                           std::ranges::all_of(users[i], selects_floats);
+    // Nothing is read between the two, so the store may as well come early.
+    if (operation.simd != nullptr && users[i] == std::vector{i + 1} &&
+        at(i + 1).code.kind == Kind::store && at(i + 1).code.type == DataType::float32 &&
+        at(i + 1).row_step)
+      operation.store = i + 1;
+  }
+}
+
+/// With one tile to reduce, what an earlier phase has computed is still there.
+void drop_repeated_work(std::vector<loop::Phase>& phases) {
+  std::vector<int> done;
+  for (loop::Phase& phase : phases) {
+    std::erase_if(phase.body, [&](int i) { return contains(done, i); });
+    done = concatenated(done, phase.body);
+  }
+}
+
 }  // namespace
 
 BoundProgram::BoundProgram(loop::Nest program, const Bindings& sizes)
@@ -165,10 +235,13 @@ BoundProgram::BoundProgram(loop::Nest program, const Bindings& sizes)
   reduced = transformed(program.axes, [](const loop::Axis& axis) { return axis.reduced; });
   slots = length(extents);
   choose_tile(*this);
+  reduces_in_one_tile = covers_reduced_axes(*this);
+  if (reduces_in_one_tile) drop_repeated_work(phases);
   const std::vector<bool> passes = find_passing_integers(program);
   Binder binder(*this, sizes);
   for (const loop::Instruction& code : program.code)
     binder.add(code, passes[operations.size()] ? code.type : register_type(code.type));
+  skip_tiles(*this);
 }
 
 }  // namespace taut::cpu

@@ -35,6 +35,12 @@ struct Operation {
   /// If the position moves by a fixed step from row to row too, and there are no conditions.
   std::optional<int64_t> row_step = {};
   simd::Map simd = nullptr;
+  /// Of a reduction whose rows each lie in one tile, and so need no running totals.
+  simd::RowReduction reduce_rows = nullptr;
+  /// Of a comparison of floats that only selects use. They do it as they go.
+  bool is_inlined = false;
+  /// The store that it is computed for, if it may be written straight to where that puts it.
+  int store = -1;
   Tensor identity = {};  ///< Of a reduction, as it is held.
   int slot = 0;          ///< Of a lookup's variable,
   int64_t extent = 0;    ///< and the size of its axis.
@@ -58,6 +64,7 @@ struct BoundProgram {
   std::vector<Operation> operations;
   std::vector<loop::Phase> phases;
   int slots = 0;
+  bool reduces_in_one_tile = false;
 
   BoundProgram(loop::Nest program, const Bindings& sizes);
   int innermost() const { return length(extents) - 1; }

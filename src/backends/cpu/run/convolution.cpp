@@ -65,15 +65,14 @@ class ConvolutionLaunch : public Launch {
           runs += simd::kTileRows;
         });
       };
-      Product product{.rows = pixels_,
-                      .columns = filters_.count,
-                      .taps = filters_.taps,
-                      .depth = filters_.channels,
-                      .locate = locate,
-                      .packed = packed + group * filters_.packed_each(),
-                      .stride = filters_.groups * filters_.count};
-      product.set_epilogue(step_.epilogue, call, 0, group * filters_.count);
-      return product;
+      return Product{.rows = pixels_,
+                     .columns = filters_.count,
+                     .taps = filters_.taps,
+                     .depth = filters_.channels,
+                     .locate = locate,
+                     .packed = packed + group * filters_.packed_each(),
+                     .epilogue = BoundEpilogue::of(step_.epilogue, call, 0, group * filters_.count),
+                     .stride = filters_.groups * filters_.count};
     });
   }
 

@@ -80,6 +80,15 @@ class Queue : public runtime::Queue {
   std::atomic<int> fault_ = 0;
 };
 
+/// Null if the step is of none of these kinds.
+template <class... Steps>
+std::unique_ptr<runtime::Kernel> load_among(const plan::Step& step) {
+  std::unique_ptr<runtime::Kernel> kernel;
+  ((step.kind == Steps::kKind ? void(kernel = load_step(from_bytes<Steps>(step.payload))) : void()),
+   ...);
+  return kernel;
+}
+
 class Cpu : public runtime::Backend {
  public:
   const DeviceInfo& info() const override { return info_; }
@@ -93,25 +102,12 @@ class Cpu : public runtime::Backend {
   }
 
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override {
-    if (step.kind == LoopStep::kKind) return load_step(from_bytes<LoopStep>(step.payload));
-    if (step.kind == MatmulStep::kKind) return load_step(from_bytes<MatmulStep>(step.payload));
-    if (step.kind == ConvolutionStep::kKind)
-      return load_step(from_bytes<ConvolutionStep>(step.payload));
-    if (step.kind == WeightOnlyGemmStep::kKind)
-      return load_step(from_bytes<WeightOnlyGemmStep>(step.payload));
-    if (step.kind == RequantizeStep::kKind)
-      return load_step(from_bytes<RequantizeStep>(step.payload));
-    if (step.kind == AttentionStep::kKind)
-      return load_step(from_bytes<AttentionStep>(step.payload));
-    if (step.kind == TopKStep::kKind) return load_step(from_bytes<TopKStep>(step.payload));
-    if (step.kind == NonZeroStep::kKind) return load_step(from_bytes<NonZeroStep>(step.payload));
-    if (step.kind == NmsStep::kKind) return load_step(from_bytes<NmsStep>(step.payload));
-    if (step.kind == PrefixStep::kKind) return load_step(from_bytes<PrefixStep>(step.payload));
-    if (step.kind == ScatterStep::kKind) return load_step(from_bytes<ScatterStep>(step.payload));
-    if (step.kind == plan::PluginStep::kKind)
-      return load_step(from_bytes<plan::PluginStep>(step.payload));
-    if (step.kind == plan::CollectiveStep::kKind)
-      return load_step(from_bytes<plan::CollectiveStep>(step.payload));
+    if (auto own =
+            load_among<LoopStep, MatmulStep, ConvolutionStep, DepthwiseStep, WinogradStep,
+                       WeightOnlyGemmStep, RequantizeStep, AttentionStep, TopKStep, NonZeroStep,
+                       NmsStep, PrefixStep, ScatterStep, plan::PluginStep, plan::CollectiveStep>(
+                step))
+      return own;
     if (step.kind != OnednnStep::kKind)
       fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
     const auto chosen = from_bytes<OnednnStep>(step.payload);

@@ -53,6 +53,8 @@ void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
 std::unique_ptr<runtime::Kernel> load_step(LoopStep step);
 std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(ConvolutionStep step);
+std::unique_ptr<runtime::Kernel> load_step(DepthwiseStep step);
+std::unique_ptr<runtime::Kernel> load_step(WinogradStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(WeightOnlyGemmStep step);
 std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);

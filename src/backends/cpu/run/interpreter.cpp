@@ -1,6 +1,5 @@
 #include "backends/cpu/run/interpreter.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -13,6 +12,7 @@ using runtime::offset_by;
 
 /// Repeats each of `shape.rows` values along a row.
 void repeat_along_rows(const void* from, void* to, TileShape shape, int bytes) {
+  if (bytes == 4) return simd::repeat_words(from, to, shape.rows, shape.width);
   with_width(bytes, [=]<class T>(T) {
     for (int64_t row = 0; row < shape.rows; ++row) {
       const T element = read_element<T>(from, row);
@@ -58,7 +58,7 @@ void apply_inline(const void* a, const void* b, void* result, int64_t count, con
   }
 }
 
-/// False for any function but the orderings, which leaky ReLUs and masks spend their time in.
+/// False for any function but the orderings, which masks spend their time in.
 bool compare_floats(Function function, const void* a, const void* b, void* result, int64_t count) {
   if (function == Function::less) apply_inline<float>(a, b, result, count, std::less());
   if (function == Function::less_equal) apply_inline<float>(a, b, result, count, std::less_equal());
@@ -76,25 +76,15 @@ bool overflows_half(const float* values, int64_t count) {
   return found != 0;
 }
 
-float sum_of(const float* values, int64_t count) {
-  std::array<float, 8> sums{};
-  int64_t i = 0;
-  for (; i + length(sums) <= count; i += length(sums)) {
-    for (int lane = 0; lane < length(sums); ++lane) sums[lane] += values[i + lane];
-  }
-  float rest = 0;
-  for (; i < count; ++i) rest += values[i];
-  return ((sums[0] + sums[4]) + (sums[1] + sums[5])) + ((sums[2] + sums[6]) + (sums[3] + sums[7])) +
-         rest;
-}
-
-float largest_of(const float* values, int64_t count) {
-  float largest = values[0];
-  for (int64_t i = 1; i < count; ++i) {
-    if (std::isnan(values[i])) return values[i];
-    largest = std::max(largest, values[i]);
-  }
-  return largest;
+void apply_wrapping(Function function, const void* a, const void* b, void* result, int64_t count) {
+  using Word = std::uint32_t;
+  const auto each = [=](const auto& body) {
+    for (int64_t i = 0; i < count; ++i)
+      write_element<Word>(result, i, body(read_element<Word>(a, i), read_element<Word>(b, i)));
+  };
+  if (function == Function::add) each(std::plus());
+  if (function == Function::subtract) each(std::minus());
+  if (function == Function::multiply) each(std::multiplies());
 }
 
 }  // namespace
@@ -120,7 +110,8 @@ Interpreter::Interpreter(const BoundProgram& program, const runtime::Call& call,
 
 void Interpreter::run(const std::vector<int>& instructions, TileShape shape) {
   for (const int instruction : instructions) {
-    if (!program_.operations[instruction].is_invariant) execute(instruction, shape);
+    const Operation& operation = program_.operations[instruction];
+    if (!operation.is_invariant && !operation.is_inlined) execute(instruction, shape);
   }
 }
 
@@ -169,8 +160,13 @@ void Interpreter::execute(int instruction, TileShape shape) {
       change_type(instruction, own.count());
       break;
     case Kind::reduce:
-      return apply(combiner(code.reduction), operation, operation.simd, result,
-                   operand(code.operands[0], operation), result, shape.count());
+      if (operation.reduce_rows == nullptr) {
+        return apply(combiner(code.reduction), operation, operation.simd, result,
+                     operand(code.operands[0], operation), result, shape.count());
+      }
+      operation.reduce_rows(static_cast<const float*>(operand(code.operands[0], operation)),
+                            shape.rows, shape.width, static_cast<float*>(result));
+      break;
     case Kind::store:
       return store(operation, own);
     case Kind::check:
@@ -211,6 +207,7 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
       apply_real<float>(meaning, a, b, result, count);
     return;
   }
+  if (operand.held_as == DataType::int32) return apply_wrapping(function, a, b, result, count);
   if (operand.held_as == DataType::float64) return apply_real<double>(meaning, a, b, result, count);
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),
@@ -233,17 +230,32 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
 void Interpreter::map(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
   const std::vector<int>& x = operation.code.operands;
-  if (operation.code.function != Function::select) {
-    return apply(operation.code.function, program_.operations[x[0]], operation.simd,
-                 operand(x.front(), operation), operand(x.back(), operation), tile(instruction),
-                 shape.count());
-  }
+  if (operation.code.function == Function::select) return select(instruction, shape);
+  void* result = operation.store < 0
+                     ? nullptr
+                     : dense_destination(program_.operations[operation.store], shape);
+  if (result == nullptr) result = tile(instruction);
+  results_[instruction] = result;
+  apply(operation.code.function, program_.operations[x[0]], operation.simd,
+        operand(x.front(), operation), operand(x.back(), operation), result, shape.count());
+}
+
+void Interpreter::select(int instruction, TileShape shape) {
+  const Operation& operation = program_.operations[instruction];
+  const std::vector<int>& x = operation.code.operands;
   const void* if_true = operand(x[1], operation);
   const void* if_false = operand(x[2], operation);
   const auto* conditions = static_cast<const int64_t*>(results_[x[0]]);
   const int bytes = element_bytes(operation.held_as);
   void* const result = tile(instruction);
   results_[instruction] = result;
+  if (const Operation& test = program_.operations[x[0]]; test.is_inlined) {
+    const auto floats = [](const void* values) { return static_cast<const float*>(values); };
+    return simd::select_by_order(test.code.function == Function::less_equal,
+                                 floats(operand(test.code.operands[0], test)),
+                                 floats(operand(test.code.operands[1], test)), floats(if_true),
+                                 floats(if_false), static_cast<float*>(result), shape.count());
+  }
   if (program_.operations[x[0]].is_vector || shape.width == 1)
     return blend(conditions, if_true, if_false, result, shape.count(), bytes);
   const auto chosen = [&](int64_t row) { return conditions[row] != 0 ? if_true : if_false; };
@@ -276,21 +288,17 @@ void Interpreter::end_block(int reduction, TileShape shape, bool is_first, bool 
   clear_totals(reduction, shape);
 }
 
-/// Into the first of the totals, by halves.
+/// Into the first of the totals.
 void Interpreter::join(const Operation& reduction, void* totals, int64_t count) {
   const Function function = combiner(reduction.code.reduction);
-  // With fewer, a call for each half costs more than a plain loop.
-  const int64_t few = reduction.held_as != DataType::float32 ? 1
-                      : function == Function::add            ? 128
-                      : function == Function::max            ? 32
-                                                             : 1;
-  for (; count > few; count -= count / 2) {
+  const simd::RowReduction reduce_rows =
+      reduction.simd != nullptr ? simd::find_row_reduction(function) : nullptr;
+  auto* const floats = static_cast<float*>(totals);
+  if (reduce_rows != nullptr) return reduce_rows(floats, 1, count, floats);
+  for (; count > 1; count -= count / 2) {
     const void* upper = offset_by(totals, (count - count / 2) * element_bytes(reduction.held_as));
     apply(function, reduction, reduction.simd, totals, upper, totals, count / 2);
   }
-  if (count == 1) return;
-  auto* const floats = static_cast<float*>(totals);
-  *floats = function == Function::add ? sum_of(floats, count) : largest_of(floats, count);
 }
 
 void Interpreter::join_totals(int reduction, TileShape shape) {

@@ -41,6 +41,7 @@ class Interpreter {
              const void* b, void* result, int64_t count);
   void change_type(int instruction, int64_t count);
   void map(int instruction, TileShape shape);
+  void select(int instruction, TileShape shape);
   void join(const Operation& reduction, void* totals, int64_t count);
 
   // For these, `shape` has a width of 1 unless the operation is a vector.
@@ -49,6 +50,8 @@ class Interpreter {
   void look_up(int instruction, TileShape shape);
   void load(int instruction, TileShape shape);
   void store(const Operation& operation, TileShape shape);
+  /// Where a store puts this tile, or null unless it lies there as it does here.
+  void* dense_destination(const Operation& store, TileShape shape) const;
 
   /// Calls `visit` with the number of each row's first point, with the variables at that point.
   template <class Visitor>
@@ -63,7 +66,8 @@ class Interpreter {
   int64_t at_start(const RowFormula& formula) const;
   /// The part of a row in which linear conditions hold.
   std::pair<int64_t, int64_t> range_of_conditions(const Operation& operation, int64_t width) const;
-  void load_row(const Operation& operation, int64_t first, int64_t width, void* target);
+  /// Returns where the row is: at `target`, or in memory if it is the tile's only one.
+  void* load_row(const Operation& operation, int64_t first, TileShape shape, void* target);
 
   const BoundProgram& program_;
   const runtime::Call& call_;

@@ -68,13 +68,14 @@ class TiledLoop {
   /// `position` starts at the origin, and comes back to it.
   void run_phase(Interpreter& interpreter, const loop::Phase& phase, Shape& position) const {
     const TileShape whole = clipped(program_.largest_tile, interpreter.variables(), false);
-    const auto is_reduction = [&](int i) {
-      return program_.operations[i].code.kind == loop::Kind::reduce;
+    const auto has_totals = [&](int i) {
+      const Operation& operation = program_.operations[i];
+      return operation.code.kind == loop::Kind::reduce && operation.reduce_rows == nullptr;
     };
     interpreter.run(phase.once, whole);
     if (phase.body.empty()) return;
     for (const int i : phase.body) {
-      if (is_reduction(i)) interpreter.clear_totals(i, whole);
+      if (has_totals(i)) interpreter.clear_totals(i, whole);
     }
     for (int64_t step = 0; step < reduced_steps_; ++step, advance(position, reduced_.steps)) {
       reduced_.go_to(position, interpreter.variables());
@@ -82,11 +83,11 @@ class TiledLoop {
       const bool is_last = step + 1 == reduced_steps_;
       if ((step + 1) % block_steps_ != 0 && !is_last) continue;
       for (const int i : phase.body) {
-        if (is_reduction(i)) interpreter.end_block(i, whole, step < block_steps_, is_last);
+        if (has_totals(i)) interpreter.end_block(i, whole, step < block_steps_, is_last);
       }
     }
     for (const int i : phase.body) {
-      if (program_.reduced.back() && is_reduction(i)) interpreter.join_totals(i, whole);
+      if (program_.reduced.back() && has_totals(i)) interpreter.join_totals(i, whole);
     }
   }
 

@@ -68,14 +68,14 @@ class MatmulLaunch : public Launch {
     multiply_all(site, left_.shape[0], [&](int64_t batch) {
       const auto locate = [first = left + batch * strides[0], stride = strides[1]](
                               int64_t row, const float** runs) { *runs = first + row * stride; };
-      Product product{.rows = left_.shape[1],
-                      .columns = right_.shape[2],
-                      .depth = left_.shape[2],
-                      .locate = locate,
-                      .packed = packed + batch * right_.packed_each(),
-                      .stride = right_.shape[2]};
-      product.set_epilogue(step_.epilogue, call, batch * product.rows * product.columns, 0);
-      return product;
+      return Product{.rows = left_.shape[1],
+                     .columns = right_.shape[2],
+                     .depth = left_.shape[2],
+                     .locate = locate,
+                     .packed = packed + batch * right_.packed_each(),
+                     .epilogue = BoundEpilogue::of(step_.epilogue, call,
+                                                   batch * left_.shape[1] * right_.shape[2]),
+                     .stride = right_.shape[2]};
     });
   }
 

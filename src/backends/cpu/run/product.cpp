@@ -1,7 +1,7 @@
 #include "backends/cpu/run/product.h"
 
-#include "backends/cpu/run/simd.h"
 #include "base/element.h"
+#include "base/tensor.h"
 
 namespace taut::cpu {
 namespace {
@@ -37,6 +37,7 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
                     int64_t rows, int64_t first_panel, int64_t end_panel) {
   const int64_t width = simd::panel_width();
   const int64_t tiles = ceil_div(rows, kTileRows);
+  const bool is_relu = p.epilogue.activation == ir::Function::relu;
   thread_local std::vector<const float*> runs;
   runs.resize(tiles * p.taps * kTileRows);
   for (int64_t row = 0; row < rows; ++row)
@@ -54,26 +55,38 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
       // The weights come from memory, so each tile fetches a share of those that are needed next.
       const float* next = panel + 1 < end_panel || is_last ? address(stretch, panel + 1)
                                                            : address(*(&stretch + 1), first_panel);
+      if (is_last && panel + 1 == end_panel && p.ahead != nullptr) next = p.ahead;
       for (int64_t tile = 0; tile < tiles; ++tile) {
         for (int64_t line = 0; line < lines_a_tile && tiles > 2; ++line, next += kLineFloats)
           __builtin_prefetch(next, 0, 2);
         const int64_t corner = (first_row + tile * kTileRows) * p.stride + panel * width;
-        const float* start = is_first ? p.residual : p.result;
+        const float* start = is_first ? p.epilogue.residual : p.epilogue.result;
         simd::multiply_tile(
             {.left = runs.data() + (tile * p.taps + stretch.first_tap) * kTileRows,
              .taps = stretch.taps,
              .offset = stretch.offset,
              .depth = stretch.depth,
              .panel = address(stretch, panel),
-             .result = p.result + corner,
+             .result = p.epilogue.result + corner,
              .start = start != nullptr ? start + corner : nullptr,
-             .bias = is_last && p.bias != nullptr ? p.bias + panel * width : nullptr,
+             .bias =
+                 is_last && p.epilogue.bias != nullptr ? p.epilogue.bias + panel * width : nullptr,
              .stride = p.stride,
              .rows = static_cast<int>(std::min<int64_t>(kTileRows, rows - tile * kTileRows)),
              .columns = static_cast<int>(std::min(width, p.columns - panel * width)),
-             .relu = is_last && p.relu});
+             .relu = is_last && is_relu});
       }
     }
+  }
+
+  const simd::Map activate = is_relu ? nullptr : p.epilogue.map();
+  const int64_t columns = std::min(end_panel * width, p.columns) - first_panel * width;
+  float* const block = p.epilogue.result + first_row * p.stride + first_panel * width;
+  if (activate != nullptr && columns == p.stride)
+    return activate(block, block, block, rows * columns);
+  for (int64_t row = 0; activate != nullptr && row < rows; ++row) {
+    float* const own = block + row * p.stride;
+    activate(own, own, own, columns);
   }
 }
 
@@ -113,14 +126,28 @@ int64_t packed_count(int64_t depth, int64_t columns) {
 void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
                  int64_t column_stride, float* packed) {
   const int64_t width = simd::panel_width();
-  for (int64_t first = 0; first < columns; first += width) {
+  for (int64_t first = 0; first < columns; first += width, packed += depth * width) {
     const int64_t present = std::min(width, columns - first);
-    for (int64_t k = 0; k < depth; ++k, packed += width) {
-      const float* source = matrix + k * depth_stride + first * column_stride;
-      for (int64_t i = 0; i < present; ++i) packed[i] = source[i * column_stride];
-      std::fill(packed + present, packed + width, 0.0F);
+    const float* source = matrix + first * column_stride;
+    if (present < width) std::fill_n(packed, depth * width, 0.0F);
+    if (depth_stride == 1) {
+      simd::transpose_words(source, column_stride, packed, width, present, depth);
+    } else if (column_stride == 1) {
+      for (int64_t k = 0; k < depth; ++k)
+        std::copy_n(source + k * depth_stride, present, packed + k * width);
+    } else {
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t i = 0; i < present; ++i)
+          packed[k * width + i] = source[k * depth_stride + i * column_stride];
+      }
     }
   }
+}
+
+float* thread_scratch(int64_t count) {
+  thread_local Tensor scratch;
+  if (scratch.count() < count) scratch = uninitialized_tensor(DataType::float32, {count});
+  return scratch.values<float>().data();
 }
 
 const float* as_floats(const void* data, DataType type, int64_t count,
@@ -138,15 +165,15 @@ int64_t span_of(const Shape& shape, const Shape& strides) {
   return span;
 }
 
-void Product::set_epilogue(const loop::SimpleEpilogue& epilogue, const runtime::Call& call,
-                           int64_t offset, int64_t column) {
+BoundEpilogue BoundEpilogue::of(const loop::SimpleEpilogue& epilogue, const runtime::Call& call,
+                                int64_t offset, int64_t column) {
   const auto floats = [&](int buffer, int64_t from) {
     return buffer >= 0 ? static_cast<float*>(call.buffers[buffer]) + from : nullptr;
   };
-  result = floats(epilogue.result, offset + column);
-  residual = floats(epilogue.residual, offset + column);
-  bias = floats(epilogue.bias, column);
-  relu = epilogue.activation == ir::Function::relu;
+  return {.result = floats(epilogue.result, offset + column),
+          .bias = floats(epilogue.bias, column),
+          .residual = floats(epilogue.residual, offset + column),
+          .activation = epilogue.activation};
 }
 
 void multiply(const Product& product) {

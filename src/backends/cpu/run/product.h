@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/run/cpu.h"
+#include "backends/cpu/run/simd.h"
 
 namespace taut::cpu {
 
@@ -18,21 +19,33 @@ const float* as_floats(const void* data, DataType type, int64_t count, std::vect
 /// The elements from the first to the last of a strided array.
 int64_t span_of(const Shape& shape, const Shape& strides);
 
-/// result = relu?(left * right + bias + residual). Each row of `left` is `taps` runs of `depth`.
+/// Floats that belong to the calling thread until its next call, aligned for panels.
+float* thread_scratch(int64_t count);
+
+/// An epilogue with its buffers' addresses.
+struct BoundEpilogue {
+  float* result = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  ir::Function activation = ir::Function::copy;
+
+  /// The result starts `offset` into its buffer, at `column`.
+  static BoundEpilogue of(const loop::SimpleEpilogue& epilogue, const runtime::Call& call,
+                          int64_t offset = 0, int64_t column = 0);
+  /// Null where there is no activation.
+  simd::Map map() const { return simd::find_map(activation); }
+};
+
+/// result = activation(left * right + bias + residual). Each row of `left` is `taps` runs of
+/// `depth`.
 struct Product {
   int64_t rows = 0, columns = 0, taps = 1, depth = 0;
   /// Gives the address of each run of a row, `simd::kTileRows` pointers apart.
   std::function<void(int64_t row, const float** runs)> locate;
   const float* packed = nullptr;
-  float* result = nullptr;
-  int64_t stride = 0;  ///< Of the rows of the result and the residual.
-  const float* bias = nullptr;
-  const float* residual = nullptr;
-  bool relu = false;
-
-  /// Takes the rest from a step's buffers. The result starts `offset` into its own, at `column`.
-  void set_epilogue(const loop::SimpleEpilogue& epilogue, const runtime::Call& call, int64_t offset,
-                    int64_t column);
+  BoundEpilogue epilogue = {};
+  int64_t stride = 0;            ///< Of the rows of the result and the residual.
+  const float* ahead = nullptr;  ///< Weights that are needed next, unless they follow these.
 };
 
 /// On the calling thread.

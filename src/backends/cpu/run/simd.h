@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "ir/function.h"
 
@@ -14,8 +15,30 @@ using Map = void (*)(const float* a, const float* b, float* result, std::int64_t
 /// Null for a function that has no SIMD form.
 Map find_map(ir::Function function);
 
-/// Replaces each x by exp(x - the largest), and returns their sum: 0 if all were minus infinity.
-float exponentiate_row(float* row, std::int64_t count);
+/// result = a < b ? if_true : if_false, or the same with <=.
+void select_by_order(bool or_equal, const float* a, const float* b, const float* if_true,
+                     const float* if_false, float* result, std::int64_t count);
+
+/// score = score * scale + bias, or the bias alone where that is at most `hiding`.
+void add_score_bias(float* scores, std::int64_t count, float scale, const float* bias,
+                    std::int64_t stride, float hiding);
+
+/// Replaces the scores by the softmax of `scale` times them. If all of those are minus infinity it
+/// gives zeros, and returns false.
+bool softmax_row(float* scores, std::int64_t count, float scale);
+
+/// Repeats each of the values, which have 4 bytes, along a row. `from` may be `to` for one row.
+void repeat_words(const void* from, void* to, std::int64_t rows, std::int64_t width);
+
+/// One total for each row, which must not be empty.
+using RowReduction = void (*)(const float* rows, std::int64_t count, std::int64_t width,
+                              float* totals);
+/// Null but for sums and extremes.
+RowReduction find_row_reduction(ir::Function combiner);
+
+/// to[column, row] = from[row, column], for elements of 4 bytes.
+void transpose_words(const void* from, std::int64_t from_stride, void* to, std::int64_t to_stride,
+                     std::int64_t rows, std::int64_t columns);
 
 constexpr int kTileRows = 6;
 /// The columns of one panel of a packed right operand.
@@ -36,6 +59,47 @@ struct Tile {
 };
 
 void multiply_tile(const Tile& tile);
+
+/// Pixels of a depthwise convolution whose windows cover the same taps. Channels are innermost.
+struct DepthwiseRun {
+  /// Where a tap's channels start: in the input for the first pixel, and in the weights.
+  struct Tap {
+    std::int64_t input, weights;
+  };
+
+  const float* input;
+  const float* weights;
+  std::span<const Tap> taps;
+  std::int64_t pixels, channels;
+  std::int64_t step;  ///< In the input, from one pixel to the next.
+  float* result;
+  const float* start;  ///< Laid out as the result is; null for zeros.
+  const float* bias;   ///< Null for none.
+};
+
+void convolve_depthwise(const DepthwiseRun& run);
+
+/// The points of Winograd's F(4x4, 3x3) are 0, infinity, and plus and minus these two. They lose
+/// less accuracy than 1 and 2, and their powers are exact. F(2x2, 3x3) has only plus and minus 1.
+constexpr float kNearPoint = 0.625F, kFarPoint = 1.5F;
+
+/// From the channels of a patch of (size + 2)^2 pixels to as many rows, `stride` apart.
+void transform_patch(int size, const float* const* pixels, std::int64_t channels, float* rows,
+                     std::int64_t stride);
+
+/// From (size + 2)^2 rows, `stride` apart, back to size^2 pixels.
+struct WinogradResult {
+  int size;
+  const float* rows;
+  std::int64_t stride, channels;
+  const std::int64_t* pixels;  ///< Where each starts in the result, or -1 if it lies outside.
+  float* result;
+  const float* start;  ///< Laid out as the result is; null for zeros.
+  const float* bias;   ///< Null for none.
+};
+
+/// Returns whether all was finite before the bias and `start` were added.
+bool transform_result(const WinogradResult& tile);
 
 /// result = left * panel, exactly, for kTileRows rows and one panel.
 struct IntegerTile {
@@ -66,5 +130,13 @@ void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t c
 void dequantize_row(const void* quantized, DataType type, std::int64_t count, std::int64_t block,
                     const float* scales, const float* zeros, float* result);
 float inner_product(const float* a, const float* b, std::int64_t count);
+
+/// The blocks of `inner_product_of_halves` are multiples of this.
+constexpr std::int64_t kHalvesBlock = 32;
+/// With weights of 4 bits, as `split_bytes` and `dequantize_row` would give them. `even` and `odd`
+/// hold every other element of the left operand.
+float inner_product_of_halves(const float* even, const float* odd, const std::uint8_t* bytes,
+                              std::int64_t count, std::int64_t block, const float* scales,
+                              const float* zeros);
 
 }  // namespace taut::cpu::simd

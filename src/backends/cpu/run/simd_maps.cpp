@@ -156,24 +156,106 @@ Map find_map_here(Function function) {
                     F::multiply, F::divide, F::min, F::max>(function);
 }
 
-float exponentiate_row_here(float* row, std::int64_t count) {
+void select_by_order_here(bool or_equal, const float* a, const float* b, const float* if_true,
+                          const float* if_false, float* result, std::int64_t count) {
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
+  std::int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    const Vector x = hn::LoadU(Tag(), a + i);
+    const Vector y = hn::LoadU(Tag(), b + i);
+    hn::StoreU(hn::IfThenElse(or_equal ? hn::Le(x, y) : hn::Lt(x, y), hn::LoadU(Tag(), if_true + i),
+                              hn::LoadU(Tag(), if_false + i)),
+               Tag(), result + i);
+  }
+  for (; i < count; ++i)
+    result[i] = (or_equal ? a[i] <= b[i] : a[i] < b[i]) ? if_true[i] : if_false[i];
+}
+
+template <Function kFunction>
+HWY_INLINE float reduce_row(const float* row, std::int64_t width) {
+  constexpr bool kAdds = kFunction == Function::add;
+  constexpr float kIdentity = kAdds ? 0 : (kFunction == Function::max ? -kInfinity : kInfinity);
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
+  Vector totals[4] = {all(kIdentity), all(kIdentity), all(kIdentity), all(kIdentity)};
+  std::int64_t i = 0;
+  for (; i + 4 * lanes <= width; i += 4 * lanes) {
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v)
+      totals[v] = apply<kFunction>(totals[v], hn::LoadU(Tag(), row + i + v * lanes));
+  }
+  Vector total = apply<kFunction>(apply<kFunction>(totals[0], totals[1]),
+                                  apply<kFunction>(totals[2], totals[3]));
+  for (; i + lanes <= width; i += lanes) total = apply<kFunction>(total, hn::LoadU(Tag(), row + i));
+  if (i < width && width >= lanes) {  // the last vector, less what it shares with the one before
+    const auto is_taken = hn::FirstN(Tag(), lanes - (width - i));
+    total = apply<kFunction>(
+        total, hn::IfThenElse(is_taken, all(kIdentity), hn::LoadU(Tag(), row + width - lanes)));
+  } else if (i < width) {
+    total = load_rest(row, width, kIdentity);
+  }
+  if (kAdds) return hn::GetLane(hn::SumOfLanes(Tag(), total));
+  if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
+  return hn::GetLane(kFunction == Function::max ? hn::MaxOfLanes(Tag(), total)
+                                                : hn::MinOfLanes(Tag(), total));
+}
+
+template <Function kFunction>
+void reduce_rows(const float* rows, std::int64_t count, std::int64_t width, float* totals) {
+  for (std::int64_t i = 0; i < count; ++i)
+    totals[i] = reduce_row<kFunction>(rows + i * width, width);
+}
+
+RowReduction find_row_reduction_here(Function combiner) {
+  if (combiner == Function::add) return reduce_rows<Function::add>;
+  if (combiner == Function::max) return reduce_rows<Function::max>;
+  return combiner == Function::min ? reduce_rows<Function::min> : nullptr;
+}
+
+void add_score_bias_here(float* scores, std::int64_t count, float scale, const float* bias,
+                         std::int64_t stride, float hiding) {
+  const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
+  std::int64_t i = 0;
+  for (; stride == 1 && i + lanes <= count; i += lanes) {
+    const Vector own = hn::LoadU(Tag(), bias + i);
+    const Vector sum = hn::MulAdd(hn::LoadU(Tag(), scores + i), all(scale), own);
+    hn::StoreU(hn::IfThenElse(hn::Le(own, all(hiding)), own, sum), Tag(), scores + i);
+  }
+  for (; i < count; ++i) {
+    const float own = bias[i * stride];
+    scores[i] = own <= hiding ? own : scores[i] * scale + own;
+  }
+}
+
+bool softmax_row_here(float* scores, std::int64_t count, float scale) {
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
   const std::int64_t whole = count / lanes * lanes;
-  const Vector rest = load_rest(row + whole, count - whole, -kInfinity);
+  Vector rest = all(-kInfinity);
+  if (whole < count) {
+    rest = hn::IfThenElse(hn::FirstN(Tag(), count - whole),
+                          hn::Mul(load_rest(scores + whole, count - whole, 0), all(scale)), rest);
+  }
   Vector largest = rest;
-  for (std::int64_t i = 0; i < whole; i += lanes)
-    largest = hn::Max(largest, hn::LoadU(Tag(), row + i));
+  for (std::int64_t i = 0; i < whole; i += lanes) {
+    const Vector scaled = hn::Mul(hn::LoadU(Tag(), scores + i), all(scale));
+    hn::StoreU(scaled, Tag(), scores + i);
+    largest = hn::Max(largest, scaled);
+  }
   largest = hn::MaxOfLanes(Tag(), largest);
   const Vector shift = hn::IfThenZeroElse(hn::Eq(largest, all(-kInfinity)), largest);
 
-  Vector total = exponential(hn::Sub(rest, shift));
-  store_rest(total, row + whole, count - whole);
+  rest = whole < count ? exponential(hn::Sub(rest, shift)) : all(0);
+  Vector totals = rest;
   for (std::int64_t i = 0; i < whole; i += lanes) {
-    const Vector e = exponential(hn::Sub(hn::LoadU(Tag(), row + i), shift));
-    hn::StoreU(e, Tag(), row + i);
-    total = hn::Add(total, e);
+    const Vector e = exponential(hn::Sub(hn::LoadU(Tag(), scores + i), shift));
+    hn::StoreU(e, Tag(), scores + i);
+    totals = hn::Add(totals, e);
   }
-  return hn::GetLane(hn::SumOfLanes(Tag(), total));
+  const float total = hn::GetLane(hn::SumOfLanes(Tag(), totals));
+  const Vector share = all(total == 0 ? 0 : 1 / total);
+  for (std::int64_t i = 0; i < whole; i += lanes)
+    hn::StoreU(hn::Mul(hn::LoadU(Tag(), scores + i), share), Tag(), scores + i);
+  if (whole < count) store_rest(hn::Mul(rest, share), scores + whole, count - whole);
+  return total != 0;
 }
 
 }  // namespace taut::cpu::simd::HWY_NAMESPACE
@@ -183,11 +265,25 @@ HWY_AFTER_NAMESPACE();
 namespace taut::cpu::simd {
 
 HWY_EXPORT(find_map_here);
-HWY_EXPORT(exponentiate_row_here);
+HWY_EXPORT(select_by_order_here);
+HWY_EXPORT(find_row_reduction_here);
+HWY_EXPORT(add_score_bias_here);
+HWY_EXPORT(softmax_row_here);
 
 Map find_map(ir::Function function) { return HWY_DYNAMIC_DISPATCH(find_map_here)(function); }
-float exponentiate_row(float* row, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(exponentiate_row_here)(row, count);
+void select_by_order(bool or_equal, const float* a, const float* b, const float* if_true,
+                     const float* if_false, float* result, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(select_by_order_here)(or_equal, a, b, if_true, if_false, result, count);
+}
+RowReduction find_row_reduction(ir::Function combiner) {
+  return HWY_DYNAMIC_DISPATCH(find_row_reduction_here)(combiner);
+}
+void add_score_bias(float* scores, std::int64_t count, float scale, const float* bias,
+                    std::int64_t stride, float hiding) {
+  HWY_DYNAMIC_DISPATCH(add_score_bias_here)(scores, count, scale, bias, stride, hiding);
+}
+bool softmax_row(float* scores, std::int64_t count, float scale) {
+  return HWY_DYNAMIC_DISPATCH(softmax_row_here)(scores, count, scale);
 }
 
 }  // namespace taut::cpu::simd

@@ -87,6 +87,25 @@ struct ConvolutionStep {
   TAUT_FIELDS(convolution, epilogue, packs_weights)
 };
 
+/// A float convolution whose filters each read the one channel that they write.
+struct DepthwiseStep {
+  static constexpr std::string_view kKind = "cpu.depthwise";
+  loop::Convolution convolution;
+  loop::SimpleEpilogue epilogue;
+
+  TAUT_FIELDS(convolution, epilogue)
+};
+
+/// A float32 convolution with constant 3x3 filters, one group, and no stride or dilation.
+struct WinogradStep {
+  static constexpr std::string_view kKind = "cpu.winograd";
+  loop::Convolution convolution;
+  loop::SimpleEpilogue epilogue;
+  int size = 4;  ///< The side of a tile of the result: 2 or 4.
+
+  TAUT_FIELDS(convolution, epilogue, size)
+};
+
 /// The usual tail of an integer contraction, in one pass over its dense rows:
 /// quantized = saturate(round(accumulators * scale + shifts + (residual - zero) * residual_scale) +
 /// result_zero).

@@ -16,22 +16,40 @@ class Unpacker {
         scales_(weights.row_blocks()),
         zeros_(weights.row_blocks(), static_cast<float>(weights.default_zero_point)) {}
 
+  /// Whether `multiply_halves` takes these weights.
+  bool has_whole_blocks_of_halves() const {
+    return weights_.bits == 4 && weights_.length % simd::kHalvesBlock == 0 &&
+           weights_.block % simd::kHalvesBlock == 0;
+  }
+
+  /// `left` has its even elements first, and then its odd ones.
+  float multiply_halves(int64_t row, const float* left) {
+    return simd::inner_product_of_halves(left, left + weights_.length / 2, go_to(row),
+                                         weights_.length, weights_.block, scales_.data(),
+                                         zeros_.data());
+  }
+
   void unpack(int64_t row, float* result) {
-    read(weights_.scales, row, scales_);
-    if (weights_.zeros.buffer >= 0) read(weights_.zeros, row, zeros_);
-    const auto* quantized =
-        static_cast<const std::uint8_t*>(call_.buffers[weights_.values.buffer]) +
-        row * weights_.row_bytes();
+    const std::uint8_t* quantized = go_to(row);
     if (weights_.bits == 4) simd::split_bytes(quantized, halves_.data(), weights_.row_bytes());
     simd::dequantize_row(weights_.bits == 4 ? halves_.data() : quantized, weights_.values.type,
                          weights_.length, weights_.block, scales_.data(), zeros_.data(), result);
   }
 
  private:
+  /// Reads the row's scales and zero points, and returns its values.
+  const std::uint8_t* go_to(int64_t row) {
+    read(weights_.scales, row, scales_);
+    if (weights_.zeros.buffer >= 0) read(weights_.zeros, row, zeros_);
+    return static_cast<const std::uint8_t*>(call_.buffers[weights_.values.buffer]) +
+           row * weights_.row_bytes();
+  }
+
   void read(const loop::PackedWeights::Part& part, int64_t row, std::vector<float>& to) const {
     const int64_t count = weights_.row_blocks();
-    convert(runtime::offset_by(call_.buffers[part.buffer], storage_bytes(part.type, row * count)),
-            part.type, to.data(), DataType::float32, count);
+    simd::convert_to_floats(
+        runtime::offset_by(call_.buffers[part.buffer], storage_bytes(part.type, row * count)),
+        part.type, to.data(), count);
   }
 
   const loop::PackedWeights& weights_;
@@ -71,6 +89,12 @@ class WeightOnlyGemmLaunch : public Launch {
     Unpacker unpacker(step_.weights, call);
     std::vector<float> weights(depth);
     auto* result = static_cast<float*>(call.buffers[step_.result]);
+    if (shape_[1] == 1 && unpacker.has_whole_blocks_of_halves()) {
+      simd::transpose_words(left, 2, weights.data(), depth / 2, depth / 2, 2);
+      for (int64_t column = first; column < end; ++column)
+        result[column] = unpacker.multiply_halves(column, weights.data());
+      return;
+    }
     for (int64_t column = first; column < end; ++column) {
       unpacker.unpack(column, weights.data());
       for (int64_t row = 0; row < shape_[1]; ++row)
@@ -95,7 +119,7 @@ class WeightOnlyGemmLaunch : public Launch {
                 .depth = depth,
                 .locate = [&](int64_t row, const float** runs) { *runs = left + row * depth; },
                 .packed = panel.values<float>().data(),
-                .result = static_cast<float*>(call.buffers[step_.result]) + first,
+                .epilogue = {.result = static_cast<float*>(call.buffers[step_.result]) + first},
                 .stride = step_.weights.rows});
     }
   }
