@@ -28,8 +28,8 @@ target_compile_features(taut_runtime PUBLIC cxx_std_20)
 target_link_libraries(taut_runtime PRIVATE taut_internal)
 set_target_properties(taut_runtime PROPERTIES EXPORT_NAME runtime)
 
-taut_sources(builder_sources ir reference onnx passes codegen builder calibration api generation
-             tensorrt)
+taut_sources(builder_sources ir reference onnx mindspore passes codegen builder calibration api
+             generation tensorrt)
 list(REMOVE_ITEM builder_sources ${runtime_sources} ${runtime_extras})
 add_library(taut SHARED ${builder_sources})
 target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})

@@ -1,8 +1,8 @@
 
 #include "api/network_state.h"
 #include "builder/refit.h"
+#include "mindspore/model.h"
 #include "onnx/import/import.h"
-#include "onnx/proto/model_file.h"
 #include "onnx/proto/outputs.h"
 #include "plan/program.h"
 
@@ -45,13 +45,13 @@ Network NetworkAccess::make(onnx::Model model) {
 }
 
 Network parse_onnx(const std::string& path) {
-  const SharedBytes file = onnx::read_model_file(path);
+  const SharedBytes file = mindspore::read_either_file(path);
   return with_place([&] { return quote(path); },
-                    [&] { return NetworkAccess::make(onnx::read_model(file, path)); });
+                    [&] { return NetworkAccess::make(mindspore::read_either(file, path)); });
 }
 
 Network parse_onnx(std::span<const std::byte> bytes) {
-  return NetworkAccess::make(onnx::read_model(
+  return NetworkAccess::make(mindspore::read_either(
       copy_bytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), std::nullopt));
 }
 

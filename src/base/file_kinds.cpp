@@ -42,6 +42,10 @@ std::string_view guess_file_kind(std::string_view bytes) {
   if (bytes.starts_with("\x93NUMPY")) return "a NumPy array";
   if (bytes.starts_with("ftrt") || bytes.starts_with("ptrt"))
     return "a TensorRT engine (build again from the ONNX file, with Taut)";
+  const std::string_view identifier = bytes.size() >= 8 ? bytes.substr(4, 4) : "";  // FlatBuffers'
+  if (identifier == "MSL2") return "a MindSpore Lite model";
+  if (identifier == "MSL1")
+    return "a MindSpore Lite model in a format older than MSL2 (convert the original again)";
   if (bytes.size() > 10 && bytes.substr(7, 3) == "\0{\""sv) return "a safetensors file";
   return {};
 }

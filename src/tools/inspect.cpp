@@ -2,9 +2,9 @@
 
 #include "builder/cliffs.h"
 #include "ir/text.h"
+#include "mindspore/model.h"
 #include "onnx/import/importer.h"
 #include "onnx/import/operator_table.h"
-#include "onnx/proto/model_file.h"
 #include "plan/access.h"
 #include "tools/console.h"
 #include "tools/page/page.h"
@@ -51,13 +51,15 @@ int64_t total_bytes(const std::vector<Tensor>& tensors) {
 }
 
 void inspect_model(const Options& options) {
-  const SharedBytes file = onnx::read_model_file(options.file);
+  const SharedBytes file = mindspore::read_either_file(options.file);
   onnx::Model model = with_place([&] { return quote(options.file); },
-                                 [&] { return onnx::read_model(file, options.file); });
+                                 [&] { return mindspore::read_either(file, options.file); });
   if (!options.graph) {
-    say("{}: an ONNX model of opset {}, with {} of weights", options.file, model.opset,
-        bytes_text(total_bytes(
-            transformed(model.constants, [](const auto& entry) { return entry.second; }))));
+    say("{}: {} of opset {}, with {} of weights", options.file,
+        mindspore::is_model(file.view) ? "a MindSpore Lite model, read as ONNX" : "an ONNX model",
+        model.opset, bytes_text(total_bytes(transformed(model.constants, [](const auto& entry) {
+          return entry.second;
+        }))));
     say("nodes    {}: {}", model.nodes.size(),
         tally(transformed(model.nodes, [](const onnx::Node& node) { return node.type; })));
   }

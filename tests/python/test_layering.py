@@ -3,8 +3,8 @@
 import re
 
 ORDER = [
-    "base", "shape", "ir", "reference", "loop", "plan", "runtime", "onnx", "passes", "codegen",
-    "builder", "calibration", "backends", "api", "generation", "tensorrt", "tools",
+    "base", "shape", "ir", "reference", "loop", "plan", "runtime", "onnx", "mindspore", "passes",
+    "codegen", "builder", "calibration", "backends", "api", "generation", "tensorrt", "tools",
 ]  # fmt: skip
 BUILD_HALF = ("compile", "families", "device")
 

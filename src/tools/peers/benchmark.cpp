@@ -1,7 +1,10 @@
 // The command line of MindSpore Lite's `benchmark`.
 #include <filesystem>
 
+#include "api/network_state.h"
+#include "base/input_file.h"
 #include "base/log.h"
+#include "mindspore/model.h"
 #include "tools/console.h"
 #include "tools/peers/bias.h"
 #include "tools/peers/flags.h"
@@ -15,7 +18,7 @@ namespace {
 constexpr std::string_view kHelp =
     R"(Takes the flags of MindSpore Lite's benchmark, as --name=value.
 
-  --modelFile          An ONNX model or a plan
+  --modelFile          A .ms file, an ONNX model or a plan
   --device             CPU (the default) or GPU
   --enableFp16         true or false
   --numThreads         On the CPU (default: 2)
@@ -103,6 +106,17 @@ void expect_one_each(const std::vector<std::string>& given, const std::vector<Te
        given.size(), join(transformed(inputs, name), ", "));
 }
 
+/// MindSpore Lite resizes a model's inputs even where its file fixes their sizes.
+void resize_inputs(Network& network, const Profile& profile) {
+  onnx::Model model = NetworkAccess::model(network);
+  for (onnx::Input& input : model.inputs) {
+    const auto given = profile.find(input.name);
+    if (given != profile.end() && given->second.opt.size() == input.shape.size())
+      input.shape.assign(given->second.opt.begin(), given->second.opt.end());
+  }
+  network = NetworkAccess::make(std::move(model));
+}
+
 Workload prepare(Request& request) {
   Subject subject(request.options);
   const std::vector<TensorInfo> inputs = subject.inputs();
@@ -117,6 +131,8 @@ Workload prepare(Request& request) {
   const char* flag = request.shapes_by_name.empty() ? "inputShapes" : "inputShape";
   for (const auto& [name, shape] : parse_shapes(entries, flag, inputs))
     profile[name] = ShapeRange::fixed(shape);
+  if (mindspore::is_model(InputFile(request.options.file).read_start().view))
+    resize_inputs(*subject.network(), profile);
   if (subject.network() != nullptr) complete(profile, inputs);
   subject.set_shapes(request.options.build.shapes = shape_arguments(profile));
 
