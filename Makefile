@@ -68,7 +68,8 @@ test-sanitized: all sanitized
 	  tests/python/test_onnx_suite.py tests/python/test_*operators.py
 
 fuzz: all sanitized
-	cmake --build build/sanitized --parallel $$(nproc) --target fuzz_arrays fuzz_onnx fuzz_plan fuzz_text
+	cmake --build build/sanitized --parallel $$(nproc) --target fuzz_arrays fuzz_mindspore fuzz_onnx \
+	  fuzz_plan fuzz_text
 	$(PYTHON) scripts/fuzz.py build/sanitized $(FUZZ_SECONDS)
 
 test-models:

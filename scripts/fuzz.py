@@ -1,11 +1,12 @@
 """Runs the fuzzers of a sanitized build, from seeds that it makes.
 
-python scripts/fuzz.py BUILD_FOLDER SECONDS [arrays|onnx|plan|text ...]
+python scripts/fuzz.py BUILD_FOLDER SECONDS [arrays|mindspore|onnx|plan|text ...]
 
 What they learn, and any input that is a finding, stay in BUILD_FOLDER/fuzz.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import onnx.backend.test.case.node
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "build/bin/taut"
-LARGEST = {"arrays": 2048, "onnx": 2048, "plan": 32768, "text": 2048}
+LARGEST = {"arrays": 2048, "mindspore": 16384, "onnx": 2048, "plan": 32768, "text": 2048}
 
 
 def small_models() -> dict[str, bytes]:
@@ -36,6 +37,10 @@ def make_seeds(target: str, folder: Path, models: dict[str, bytes]) -> None:
             array: np.ndarray = np.ones([2, 3, 1][: number % 4], dtype, "F" if number % 2 else "C")
             np.save(folder / f"{number}.npy", array)
             (np.savez, np.savez_compressed)[number % 2](folder / f"{number}.npz", array, x=array)
+        return
+    if target == "mindspore":
+        for path in (ROOT / "tests/python/ms_files").glob("*.ms"):
+            shutil.copy(path, folder)
         return
     for name, model in list(models.items())[:: 12 if target == "plan" else 1]:
         seed, source = folder / name, folder / f"{name}.onnx"

@@ -1,5 +1,5 @@
 # Without the sanitizers they are only compiled, so that the linter reads them.
-foreach(name arrays onnx plan text)
+foreach(name arrays mindspore onnx plan text)
   if(TAUT_SANITIZE)
     add_executable(fuzz_${name} ${name}.cpp main.cpp)
     target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
