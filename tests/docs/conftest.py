@@ -36,6 +36,7 @@ def folder(taut, root, tree, monkeypatch):
     save_model(folder / "retrained.onnx", PLAIN, 1)
     save_model(folder / "quantized.onnx", QUANTIZED, 0)
     language_models.export(folder / "exported", "optimum")
+    shutil.copy(root / "tests/python/ms_files/classifier.ms", folder / "model.ms")
     shutil.copytree(root / "samples", folder / "samples")
     for name in ("batch.npz", "samples/typical.npz"):
         np.savez(folder / name, ids=np.random.default_rng(0).integers(100, size=(16, 32)))
