@@ -7,7 +7,7 @@ namespace {
 
 /// Input `position`, with its last two axes swapped if `is_transposed`.
 Name matrix(Primitive& op, int position, bool is_transposed, int64_t channel_axis) {
-  const Name x = op.operand(position, channel_axis);
+  Name x = op.operand(position, channel_axis);
   if (!is_transposed) return x;
   const int rank = op.rank(position);
   if (rank < 0) return op.add("Einsum", {x}, {{"equation", "...ij->...ji"}});
