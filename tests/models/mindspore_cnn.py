@@ -2,8 +2,9 @@
 
 import sys
 
-import mindspore
 import numpy as np
+
+import mindspore
 from mindspore import nn, ops
 
 
