@@ -1,5 +1,7 @@
 """The models of the CPU benchmark: some of the zoo's, and trained ones as they are published."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from huggingface_hub import hf_hub_download
 
 Inputs = dict[str, Any]
 MINILM = "Xenova/all-MiniLM-L6-v2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def sentences() -> Inputs:
@@ -30,7 +33,6 @@ def next_token() -> Inputs:
     return {
         "input_ids": np.array([[500]]),
         "attention_mask": np.ones((1, 129), np.int64),
-        "position_ids": np.array([[128]]),
     } | {name: random.standard_normal((1, 3, 128, 64), np.float32) for name in names}
 
 
@@ -42,7 +44,6 @@ PUBLISHED: dict[str, tuple[str, str, Callable[[], Inputs]]] = {
         "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx",
         phonemes,
     ),
-    "smollm2_int4-token": ("HuggingFaceTB/SmolLM2-135M-Instruct", "onnx/model_q4.onnx", next_token),
 }
 USUAL = [
     "bert_base-b1s128", "resnet50-b1", "minilm-b8s64", "efficientnet_b0-b1", "piper", "yolo11s-b1",
@@ -51,7 +52,20 @@ USUAL = [
 ]  # fmt: skip
 
 
+def export_int4_decoder(folder: Path) -> Path:
+    """By onnxruntime-genai's model builder."""
+    if not (folder / "model.onnx").exists():
+        command = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", SMOLLM2]
+        command += ["-o", str(folder), "-c", str(folder / "cache"), "-p", "int4", "-e", "cpu"]
+        subprocess.run(
+            [*command, "--extra_options", "hf_token=false"], check=True, stdout=sys.stderr
+        )
+    return folder / "model.onnx"
+
+
 def prepare(case: str, folder: Path) -> tuple[Path, Inputs]:
+    if case == "smollm2_int4-token":
+        return export_int4_decoder(folder / case), next_token()
     if case in PUBLISHED:
         repository, name, make_inputs = PUBLISHED[case]
         return Path(hf_hub_download(repository, name)), make_inputs()

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <exception>
+#include <fstream>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -13,10 +14,28 @@
 
 namespace taut {
 
+namespace {
+
+const std::optional<int64_t> kQuota = container_quota("/sys/fs/cgroup");
+
+}  // namespace
+
+std::optional<int64_t> container_quota(const std::string& cgroups) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (!(std::ifstream(cgroups + "/cpu.max") >> quota >> period)) {
+    std::ifstream(cgroups + "/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream(cgroups + "/cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional(ceil_div(quota, period)) : std::nullopt;
+}
+
 int core_count() {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                        ? CPU_COUNT(&allowed)
+                        : static_cast<int>(std::thread::hardware_concurrency());
+  return static_cast<int>(std::max<int64_t>(1, std::min<int64_t>(cores, kQuota.value_or(cores))));
 }
 
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {

@@ -3,10 +3,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <string>
 
 namespace taut {
 
-/// The cores that this process may run on.
+/// The cores' worth of time that the control group mounted there allows, rounded up.
+std::optional<std::int64_t> container_quota(const std::string& cgroups);
+
+/// The cores that this process may run on, or its container's quota if that is less.
 int core_count();
 
 /// Calls `body(begin, end)` on pieces of [0, count), each at most `grain` long, from several

@@ -68,12 +68,17 @@ class EpilogueMatcher {
     if (head_.type == DataType::float16) check_head();
     remove_dead_code(nest_);
     if (nest_.code.empty()) return result;
-    arrange_axes(nest_);
+    ability_.needs_matrix_tail ? arrange_as_matrix() : arrange_axes(nest_);
     result.tail = std::move(nest_);
     return result;
   }
 
  private:
+  void arrange_as_matrix() {
+    reorder_axes(nest_, result_order(contraction_));
+    while (length(nest_.axes) > 2) merge_axes(nest_, 1);
+  }
+
   /// Whether it stores where the head could.
   bool is_direct_store(const Instruction& i) const {
     return i.kind == Kind::store && i.position == dense_position(contraction_) &&

@@ -31,6 +31,8 @@ struct EpilogueAbility {
   bool quantizes = false;
   /// The buffers that it must neither read nor write. The tail does that.
   std::vector<int> avoided_buffers = {};
+  /// Whether the tail's two axes must be the rows and columns of the head's result.
+  bool needs_matrix_tail = false;
 };
 
 /// An epilogue as the part that a library does, and a kernel of our own for the rest.

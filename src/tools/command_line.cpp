@@ -20,7 +20,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* summary, Opti
     for (const std::string& library : options.plugins) load_plugins(library);
     body(options);
   });
-  command->add_option("file", options.file, "An ONNX model or a plan")
+  command->add_option("file", options.file, "A model (.onnx or .ms) or a plan")
       ->required()
       ->type_name("MODEL|PLAN");
   command->add_option("--plugin", options.plugins, "A library of custom operators, which is run")

@@ -50,6 +50,14 @@ TEST(CpuLoops, ReduceSeveralShortRowsInATile) {
                {0, 1, 53});
 }
 
+TEST(CpuLoops, SelectByComparisonsThatHaveOneUserOrSeveral) {
+  check_on_cpu(
+      R"(size n 0 50 99  %x = input "x" f32[n,37]  %m = reduce %x min [1]  %z = constant f32[1,1] [0]
+    %e = exp %x  %below = less %x %z  %a = select %below %e %x  %least = less_equal %x %m
+    %b = select %least %z %a  %f = cast %least f32  %y = add %b %f  return "y" %y)",
+      {0, 1, 53});
+}
+
 TEST(CpuLoops, ReadNothingAlongAnEmptyAxis) {
   check_on_cpu(R"(size n 0 2 9  %x = input "x" f32[n,5]  %t = transpose %x [1,0]  %p = prefix %t sum
     %u = transpose %p [1,0]  %r = reshape %u [1,5*n]  %f = slice %r [0,5*n-1] [1,-1] [1,5*n]

@@ -32,7 +32,7 @@ def test_a_build_gives_the_reasons_also_from_the_timing_cache(taut):
     first, second = (taut("build", "model.onnx", "-o", "plan", *options).stderr for _ in range(2))
     assert ", 0 of them not in the timing cache" in second
     for said in (first, second, taut("inspect", "plan").stdout):
-        assert "by generic: loop" in said
+        assert "by depthwise: depthwise" in said
         assert f"not by gemm: {ON_THE_CPU}" in said
         assert "not by vendor/onednn: the build leaves out the vendor libraries" in said
 
@@ -43,7 +43,7 @@ def test_a_profile_gives_the_reasons_as_json(taut):
     taut("bench", "model.onnx", *options, "--json=out.json")
     steps = json.loads((taut.folder / "out.json").read_text())["steps"]
     [step] = [step for step in steps if step["type"] == "conv"]
-    assert (step["family"], step["declined"]["gemm"]) == ("generic", ON_THE_CPU)
+    assert (step["family"], step["declined"]["gemm"]) == ("depthwise", ON_THE_CPU)
 
 
 def test_the_generic_gpu_kernel_is_never_a_silent_choice(taut):

@@ -18,8 +18,11 @@ std::optional<codegen::SplitOptions> choose_split(const builder::Problem& proble
     return std::nullopt;
   const int axis = codegen::longest_reduced_axis(nest, problem.sizes);
   const bool is_interleaved = !codegen::interleaved_axes(nest, axis).empty();
-  const int64_t chunk_length = is_interleaved ? 64 : 1 << 14;
-  if ((!is_interleaved && sampled(nest.count(false)) > kFewRows) ||
+  // The points along a kept innermost axis, such as a global pool's channels, share a tile.
+  const int64_t width =
+      nest.axes.back().reduced ? 1 : std::min<int64_t>(sampled(nest.axes.back().extent), 1024);
+  const int64_t chunk_length = is_interleaved ? 64 : std::max<int64_t>((1 << 14) / width, 64);
+  if ((!is_interleaved && sampled(nest.count(false)) > kFewRows * width) ||
       sampled(nest.axes[axis].extent) < 4 * chunk_length)
     return std::nullopt;
   const ir::Graph& region = *problem.fusion.region;

@@ -27,6 +27,7 @@ struct KernelRequest {
   const Problem& problem;
   ir::Value contraction;  ///< Null if the fusion has none.
   const OrDeclined<const Onednn*>& onednn;
+  Precision precision;
   bool is_taken = false;  ///< Whether an earlier family has candidates.
 
   ir::Value anchor() const { return codegen::find_anchor(problem.fusion); }
@@ -100,6 +101,7 @@ std::vector<ir::Function> vector_activations() {
 
 /// Taut's own kernel for a matmul or a convolution, which oneDNN's falls back on.
 struct OwnGemm {
+  codegen::EpilogueAbility ability{.narrows = false};
   SplitEpilogue split;
   bool packs = false;
   plan::Step step;
@@ -107,7 +109,6 @@ struct OwnGemm {
   explicit OwnGemm(const KernelRequest& request,
                    std::vector<ir::Function> activations = vector_activations()) {
     const ir::Value contraction = request.contraction;
-    codegen::EpilogueAbility ability{.narrows = false};
     if (is_float(contraction.element()))
       ability = {
           .bias = true, .residual = true, .activations = std::move(activations), .narrows = false};
@@ -126,13 +127,41 @@ struct OwnGemm {
   }
 };
 
+/// Whether the head can run a band of rows at a time, and the tail would gain by that.
+bool can_run_in_bands(const KernelRequest& request, const OwnGemm& own) {
+  constexpr int64_t kFewestColumns = 16, kFewestElements = 1 << 15;
+  const ir::Value contraction = request.contraction;
+  const DataType type = contraction.operand().element();
+  if (!own.packs || !own.split.tail || match_requantization(*own.split.tail) ||
+      (type != DataType::float32 && !is_byte_integer(type)))
+    return false;
+  if (const auto matmul = codegen::as_matmul(contraction);
+      matmul && (matmul->sizes.batch != 1 || matmul->left.view.strides[2] != 1))
+    return false;
+  return contraction.size(result_order(contraction).back()).min() >= kFewestColumns &&
+         evaluate(contraction.type().count(), request.problem.sizes) >= kFewestElements;
+}
+
+Candidate in_bands(const std::string& name, const KernelRequest& request, OwnGemm own) {
+  own.ability.needs_matrix_tail = true;
+  const SplitEpilogue split = codegen::split_epilogue(request.problem.fusion, own.ability);
+  const BandedStep step{own.step, *split.tail,
+                        split.scratch_bytes.empty() ? -1 : split.head.result};
+  return ready(
+      {name + to_string(split) + " on each band", {plan::make_step(step)}, split.scratch_bytes});
+}
+
 OrDeclined<Candidates> gemm_candidates(const KernelRequest& request) {
   if (const auto declined = why_no_kernel(request.contraction)) return *declined;
   const bool is_convolution = ir::is_any<ir::op::Conv>(request.contraction);
   if (is_convolution && is_depthwise(request.contraction))
     return decline("a depthwise convolution would fill only one column of each panel");
   const OwnGemm own(request);
-  return Candidates{with_tail(is_convolution ? "convolution" : "matmul", own.step, own.split)};
+  const std::string name = is_convolution ? "convolution" : "matmul";
+  Candidates candidates{with_tail(name, own.step, own.split)};
+  if (can_run_in_bands(request, own))
+    candidates.insert(candidates.begin(), in_bands(name, request, own));
+  return candidates;
 }
 
 OrDeclined<Candidates> depthwise_candidates(const KernelRequest& request) {
@@ -155,7 +184,8 @@ OrDeclined<Candidates> winograd_candidates(const KernelRequest& request) {
   if (std::min(conv.channels().min(), conv.filters().min()) < kFewestChannels)
     return decline("its transforms do not pay with fewer than {} channels", kFewestChannels);
   Candidates candidates;
-  for (const int size : {4, 2}) {
+  for (const int size : {3, 2}) {
+    if (size == 3 && request.precision == Precision::fp32) continue;  // it rounds too much
     if (evaluate(conv.result_pixels(), request.problem.sizes) < kFewestTiles * size * size)
       continue;
     candidates.push_back(with_tail(format("Winograd {}x{}", size, size),
@@ -285,11 +315,11 @@ OrDeclined<const Onednn*> usable_onednn(const builder::TargetOptions& options) {
 class CpuTarget : public builder::Target {
  public:
   explicit CpuTarget(const builder::TargetOptions& options)
-      : backend_(options.backend), onednn_(usable_onednn(options)) {}
+      : backend_(options.backend), onednn_(usable_onednn(options)), precision_(options.precision) {}
 
   std::string fingerprint() const override {
     const DeviceInfo info = backend_ != nullptr ? backend_->info() : DeviceInfo{};
-    return format("cpu {} {} onednn {} {}", info.name, info.processors,
+    return format("cpu {} {} {} onednn {} {}", info.name, info.processors, precision_,
                   onednn_ ? (*onednn_)->version : "", builder::module_digest("cpu_build"));
   }
 
@@ -304,7 +334,7 @@ class CpuTarget : public builder::Target {
   }
 
   builder::CandidateSet find_candidates(const Problem& problem) const override {
-    KernelRequest request{problem, codegen::find_contraction(problem.fusion), onednn_};
+    KernelRequest request{problem, codegen::find_contraction(problem.fusion), onednn_, precision_};
     builder::CandidateSet found;
     for (const Family& family : kFamilies) {
       if (family.applies(request)) found.add(family.name, family.candidates(request));
@@ -316,6 +346,7 @@ class CpuTarget : public builder::Target {
  private:
   const runtime::Backend* backend_;
   OrDeclined<const Onednn*> onednn_;
+  Precision precision_;
 };
 
 }  // namespace

@@ -51,7 +51,7 @@ int choose_row_axis(const BoundProgram& program) {
 }
 
 void choose_tile(BoundProgram& program) {
-  constexpr int64_t kTileLength = 512;  // so that a dozen fit the L1 cache
+  constexpr int64_t kTileLength = 1024;  // so that half a dozen fit the L1 cache
   const int64_t extent = std::max<int64_t>(program.extents.back(), 1);
   // In a whole row, what depends only on the innermost axis is invariant.
   program.largest_tile.width = extent <= 2 * kTileLength ? extent : kTileLength;

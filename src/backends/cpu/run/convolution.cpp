@@ -35,7 +35,7 @@ struct Filters {
   }
 };
 
-class ConvolutionLaunch : public Launch {
+class ConvolutionLaunch : public RowLaunch {
  public:
   ConvolutionLaunch(const ConvolutionStep& step, const Bindings& sizes)
       : step_(step),
@@ -43,7 +43,8 @@ class ConvolutionLaunch : public Launch {
         geometry_(step.convolution, sizes),
         zeros_(filters_.channels),
         input_count_(evaluate(product(step.convolution.input_shape), sizes)),
-        pixels_(evaluate(step.convolution.result_pixels(), sizes)) {}
+        pixels_(evaluate(step.convolution.result_pixels(), sizes)),
+        is_pointwise_(step.convolution.window.is_pointwise()) {}
 
   int64_t workspace_bytes() const override {
     return step_.packs_weights ? 0 : filters_.packed_bytes();
@@ -57,31 +58,47 @@ class ConvolutionLaunch : public Launch {
     const float* input =
         as_floats(call.buffers[step_.convolution.input], filters_.type, input_count_, storage);
 
-    multiply_all(site, filters_.groups, [&](int64_t group) {
-      const auto locate = [this, first = input + group * filters_.channels](int64_t pixel,
-                                                                            const float** runs) {
-        geometry_.for_each_tap(pixel, [&](int64_t source) {
-          *runs = source < 0 ? zeros_.data() : first + source * filters_.groups * filters_.channels;
-          runs += simd::kTileRows;
-        });
-      };
-      return Product{.rows = pixels_,
-                     .columns = filters_.count,
-                     .taps = filters_.taps,
-                     .depth = filters_.channels,
-                     .locate = locate,
-                     .packed = packed + group * filters_.packed_each(),
-                     .epilogue = BoundEpilogue::of(step_.epilogue, call, 0, group * filters_.count),
-                     .stride = filters_.groups * filters_.count};
-    });
+    multiply_all(site, filters_.groups,
+                 [&](int64_t group) { return product_of(call, input, packed, group); });
+  }
+
+  void run_rows(const runtime::Call& call, int64_t first, int64_t count) const override {
+    const auto floats = [&](int buffer) { return static_cast<const float*>(call.buffers[buffer]); };
+    for (int64_t group = 0; group < filters_.groups; ++group) {
+      multiply_rows(product_of(call, floats(step_.convolution.input),
+                               floats(step_.convolution.weights), group),
+                    first, count);
+    }
   }
 
  private:
+  Product product_of(const runtime::Call& call, const float* input, const float* packed,
+                     int64_t group) const {
+    const auto locate = [this, first = input + group * filters_.channels](int64_t pixel,
+                                                                          const float** runs) {
+      const int64_t pitch = filters_.groups * filters_.channels;
+      if (is_pointwise_) return void(*runs = first + pixel * pitch);
+      geometry_.for_each_tap(pixel, [&](int64_t source) {
+        *runs = source < 0 ? zeros_.data() : first + source * pitch;
+        runs += simd::kTileRows;
+      });
+    };
+    return Product{.rows = pixels_,
+                   .columns = filters_.count,
+                   .taps = filters_.taps,
+                   .depth = filters_.channels,
+                   .locate = locate,
+                   .packed = packed + group * filters_.packed_each(),
+                   .epilogue = BoundEpilogue::of(step_.epilogue, call, 0, group * filters_.count),
+                   .stride = filters_.groups * filters_.count};
+  }
+
   const ConvolutionStep& step_;
   Filters filters_;
   Geometry geometry_;
   std::vector<float> zeros_;
   int64_t input_count_, pixels_;
+  bool is_pointwise_;
 };
 
 class ConvolutionKernel : public SimpleKernel<ConvolutionStep, ConvolutionLaunch> {

@@ -102,17 +102,7 @@ class Cpu : public runtime::Backend {
   }
 
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override {
-    if (auto own =
-            load_among<LoopStep, MatmulStep, ConvolutionStep, DepthwiseStep, WinogradStep,
-                       WeightOnlyGemmStep, RequantizeStep, AttentionStep, TopKStep, NonZeroStep,
-                       NmsStep, PrefixStep, ScatterStep, plan::PluginStep, plan::CollectiveStep>(
-                step))
-      return own;
-    if (step.kind != OnednnStep::kKind)
-      fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
-    const auto chosen = from_bytes<OnednnStep>(step.payload);
-    auto kernel = find_onednn() != nullptr ? find_onednn()->load(chosen) : nullptr;
-    return kernel ? std::move(kernel) : load(chosen.fallback);
+    return load_step(step);
   }
 
   std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override {
@@ -142,6 +132,20 @@ const Onednn* open_onednn(std::string& problem) {
 }
 
 }  // namespace
+
+std::unique_ptr<runtime::Kernel> load_step(const plan::Step& step) {
+  if (auto own =
+          load_among<LoopStep, MatmulStep, ConvolutionStep, DepthwiseStep, WinogradStep, BandedStep,
+                     WeightOnlyGemmStep, RequantizeStep, AttentionStep, TopKStep, NonZeroStep,
+                     NmsStep, PrefixStep, ScatterStep, plan::PluginStep, plan::CollectiveStep>(
+              step))
+    return own;
+  if (step.kind != OnednnStep::kKind)
+    fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));
+  const auto chosen = from_bytes<OnednnStep>(step.payload);
+  auto kernel = find_onednn() != nullptr ? find_onednn()->load(chosen) : nullptr;
+  return kernel ? std::move(kernel) : load_step(chosen.fallback);
+}
 
 void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
                   const std::function<void(int64_t, int64_t)>& body) {

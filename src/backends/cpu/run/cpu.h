@@ -27,6 +27,14 @@ class Launch : public runtime::Launch {
   virtual void run(const runtime::Call& call, const LaunchSite& site) const = 0;
 };
 
+/// That of a matmul or a convolution, whose rows are pixels.
+class RowLaunch : public Launch {
+ public:
+  /// On the calling thread. The operands must be float32 or 8-bit integers, with dense rows on the
+  /// left, and one matrix of packed weights on the right.
+  virtual void run_rows(const runtime::Call& call, int64_t first, int64_t count) const = 0;
+};
+
 /// A kernel whose launches are made from its step and the sizes alone.
 template <class Step, class StepLaunch>
 class SimpleKernel : public runtime::Kernel {
@@ -49,6 +57,9 @@ class SimpleKernel : public runtime::Kernel {
 void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
                   const std::function<void(int64_t, int64_t)>& body);
 
+/// Of any kind.
+std::unique_ptr<runtime::Kernel> load_step(const plan::Step& step);
+
 // One file each.
 std::unique_ptr<runtime::Kernel> load_step(LoopStep step);
 std::unique_ptr<runtime::Kernel> load_step(MatmulStep step);
@@ -61,6 +72,7 @@ std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
 std::unique_ptr<runtime::Kernel> load_step(NmsStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::PluginStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::CollectiveStep step);
+std::unique_ptr<runtime::Kernel> load_step(BandedStep step);
 // These share one.
 std::unique_ptr<runtime::Kernel> load_integer_step(MatmulStep step);
 std::unique_ptr<runtime::Kernel> load_integer_step(ConvolutionStep step);

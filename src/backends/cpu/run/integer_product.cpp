@@ -110,7 +110,7 @@ Products products_of(const ConvolutionStep& step, const Bindings& sizes) {
 }
 
 template <class Step>
-class IntegerLaunch : public Launch {
+class IntegerLaunch : public RowLaunch {
  public:
   IntegerLaunch(const Step& step, const Bindings& sizes)
       : step_(step), p_(products_of(step, sizes)) {}
@@ -127,25 +127,34 @@ class IntegerLaunch : public Launch {
     const int64_t cost = kBlockRows * panels.across() * panels.panel_bytes() / shares / 64;
     run_parallel(site, blocks * shares, cost, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        run_block(call, i / shares / down, i / shares % down * kBlockRows,
+        const int64_t row = i / shares % down * kBlockRows;
+        run_block(call, i / shares / down, row, std::min(kBlockRows, p_.rows - row),
                   panels.across() * (i % shares) / shares,
                   panels.across() * (i % shares + 1) / shares);
       }
     });
   }
 
+  void run_rows(const runtime::Call& call, int64_t first, int64_t count) const override {
+    for (int64_t matrix = 0; matrix < p_.panels.shape[0]; ++matrix) {
+      for (int64_t row = 0; row < count; row += kBlockRows)
+        run_block(call, matrix, first + row, std::min(kBlockRows, count - row), 0,
+                  p_.panels.across());
+    }
+  }
+
  private:
   static constexpr int64_t kBlockRows = int64_t{8} * kTileRows;
 
-  void run_block(const runtime::Call& call, int64_t matrix, int64_t first_row, int64_t first_panel,
-                 int64_t end_panel) const {
+  void run_block(const runtime::Call& call, int64_t matrix, int64_t first_row, int64_t rows,
+                 int64_t first_panel, int64_t end_panel) const {
     const Panels& panels = p_.panels;
-    const int64_t rows = std::min(kBlockRows, p_.rows - first_row);
     const int64_t pitch = 2 * panels.pairs();
-    thread_local std::vector<std::int16_t> left;
-    left.assign(round_up(rows, kTileRows) * pitch, 0);
+    thread_local std::vector<std::int16_t> storage;
+    storage.assign(round_up(rows, kTileRows) * pitch, 0);
+    std::int16_t* const left = storage.data();
     for (int64_t row = 0; row < rows; ++row)
-      p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row, left.data() + row * pitch);
+      p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row, left + row * pitch);
 
     const int64_t width = simd::integer_panel_width();
     const auto* packed = static_cast<const std::int8_t*>(
@@ -155,7 +164,7 @@ class IntegerLaunch : public Launch {
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
       for (int64_t row = 0; row < rows; row += kTileRows) {
         simd::multiply_integer_tile(
-            {left.data() + row * pitch, panels.pairs(),
+            {left + row * pitch, panels.pairs(),
              packed + (matrix * panels.across() + panel) * panels.panel_bytes(),
              result + row * p_.result_stride + panel * width, p_.result_stride,
              static_cast<int>(std::min<int64_t>(kTileRows, rows - row)),

@@ -76,17 +76,6 @@ bool overflows_half(const float* values, int64_t count) {
   return found != 0;
 }
 
-void apply_wrapping(Function function, const void* a, const void* b, void* result, int64_t count) {
-  using Word = std::uint32_t;
-  const auto each = [=](const auto& body) {
-    for (int64_t i = 0; i < count; ++i)
-      write_element<Word>(result, i, body(read_element<Word>(a, i), read_element<Word>(b, i)));
-  };
-  if (function == Function::add) each(std::plus());
-  if (function == Function::subtract) each(std::minus());
-  if (function == Function::multiply) each(std::multiplies());
-}
-
 }  // namespace
 
 Interpreter::Interpreter(const BoundProgram& program, const runtime::Call& call,
@@ -207,7 +196,8 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
       apply_real<float>(meaning, a, b, result, count);
     return;
   }
-  if (operand.held_as == DataType::int32) return apply_wrapping(function, a, b, result, count);
+  if (operand.held_as == DataType::int32)
+    return simd::apply_wrapping(function, a, b, result, count);
   if (operand.held_as == DataType::float64) return apply_real<double>(meaning, a, b, result, count);
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),

@@ -27,19 +27,21 @@ struct Matrices {
     return storage_bytes(DataType::float32, shape[0] * packed_each());
   }
 
+  void pack_one(const float* source, int64_t matrix, float* packed) const {
+    pack_panels(source + matrix * strides[0], shape[1], shape[2], strides[1], strides[2], packed);
+  }
+
   void pack(const LaunchSite& site, const void* buffer, void* packed) const {
     std::vector<float> storage;
     const float* source = floats(buffer, storage);
     run_parallel(site, shape[0], packed_each(), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        pack_panels(source + i * strides[0], shape[1], shape[2], strides[1], strides[2],
-                    static_cast<float*>(packed) + i * packed_each());
-      }
+      for (int64_t i = begin; i < end; ++i)
+        pack_one(source, i, static_cast<float*>(packed) + i * packed_each());
     });
   }
 };
 
-class MatmulLaunch : public Launch {
+class MatmulLaunch : public RowLaunch {
  public:
   MatmulLaunch(const MatmulStep& step, const Bindings& sizes)
       : step_(step),
@@ -52,9 +54,6 @@ class MatmulLaunch : public Launch {
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const void* right = call.buffers[step_.matmul.right.buffer];
-    if (!step_.packs_weights) right_.pack(site, right, call.workspace);
-    const auto* packed = static_cast<const float*>(step_.packs_weights ? right : call.workspace);
-
     std::vector<float> storage;
     const float* left = left_.floats(call.buffers[step_.matmul.left.buffer], storage);
     Shape strides = left_.strides;
@@ -65,21 +64,53 @@ class MatmulLaunch : public Launch {
       strides = row_major_strides(left_.shape);
     }
 
+    const auto describe = [&](int64_t batch, const float* packed) {
+      return product_of(call, batch, left + batch * strides[0], strides[1], packed);
+    };
+    if (!step_.packs_weights && left_.shape[0] >= int64_t{4} * site.threads)
+      return multiply_each_alone(site, right, describe);
+    if (!step_.packs_weights) right_.pack(site, right, call.workspace);
+    const auto* packed = static_cast<const float*>(step_.packs_weights ? right : call.workspace);
     multiply_all(site, left_.shape[0], [&](int64_t batch) {
-      const auto locate = [first = left + batch * strides[0], stride = strides[1]](
-                              int64_t row, const float** runs) { *runs = first + row * stride; };
-      return Product{.rows = left_.shape[1],
-                     .columns = right_.shape[2],
-                     .depth = left_.shape[2],
-                     .locate = locate,
-                     .packed = packed + batch * right_.packed_each(),
-                     .epilogue = BoundEpilogue::of(step_.epilogue, call,
-                                                   batch * left_.shape[1] * right_.shape[2]),
-                     .stride = right_.shape[2]};
+      return describe(batch, packed + batch * right_.packed_each());
     });
   }
 
+  void run_rows(const runtime::Call& call, int64_t first, int64_t count) const override {
+    const auto floats = [&](int buffer) { return static_cast<const float*>(call.buffers[buffer]); };
+    multiply_rows(product_of(call, 0, floats(step_.matmul.left.buffer) + left_.offset,
+                             left_.strides[1], floats(step_.matmul.right.buffer)),
+                  first, count);
+  }
+
  private:
+  Product product_of(const runtime::Call& call, int64_t batch, const float* left, int64_t stride,
+                     const float* packed) const {
+    return {.rows = left_.shape[1],
+            .columns = right_.shape[2],
+            .depth = left_.shape[2],
+            .locate = [=](int64_t row, const float** runs) { *runs = left + row * stride; },
+            .packed = packed,
+            .epilogue =
+                BoundEpilogue::of(step_.epilogue, call, batch * left_.shape[1] * right_.shape[2]),
+            .stride = right_.shape[2]};
+  }
+
+  /// A thread packs one matrix at a time, which then is still in its cache.
+  void multiply_each_alone(const LaunchSite& site, const void* right,
+                           const std::function<Product(int64_t, const float*)>& describe) const {
+    std::vector<float> storage;
+    const float* source = right_.floats(right, storage);
+    const int64_t cost = right_.packed_each() * (left_.shape[1] + 16) / 32;
+    run_parallel(site, left_.shape[0], cost, [&](int64_t begin, int64_t end) {
+      float* const packed = thread_scratch(right_.packed_each());
+      for (int64_t batch = begin; batch < end; ++batch) {
+        right_.pack_one(source, batch, packed);
+        multiply(describe(batch, packed));
+      }
+    });
+  }
+
   const MatmulStep& step_;
   Matrices left_, right_;
 };

@@ -38,10 +38,11 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
   const int64_t width = simd::panel_width();
   const int64_t tiles = ceil_div(rows, kTileRows);
   const bool is_relu = p.epilogue.activation == ir::Function::relu;
-  thread_local std::vector<const float*> runs;
-  runs.resize(tiles * p.taps * kTileRows);
+  thread_local std::vector<const float*> storage;
+  storage.resize(std::max<int64_t>(length(storage), tiles * p.taps * kTileRows));
+  const float** const runs = storage.data();
   for (int64_t row = 0; row < rows; ++row)
-    p.locate(first_row + row, runs.data() + row / kTileRows * p.taps * kTileRows + row % kTileRows);
+    p.locate(first_row + row, runs + row / kTileRows * p.taps * kTileRows + row % kTileRows);
   const auto address = [&](const Stretch& stretch, int64_t panel) {
     return p.packed + ((panel * p.taps + stretch.first_tap) * p.depth + stretch.offset) * width;
   };
@@ -62,7 +63,7 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
         const int64_t corner = (first_row + tile * kTileRows) * p.stride + panel * width;
         const float* start = is_first ? p.epilogue.residual : p.epilogue.result;
         simd::multiply_tile(
-            {.left = runs.data() + (tile * p.taps + stretch.first_tap) * kTileRows,
+            {.left = runs + (tile * p.taps + stretch.first_tap) * kTileRows,
              .taps = stretch.taps,
              .offset = stretch.offset,
              .depth = stretch.depth,
@@ -92,15 +93,18 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
 
 /// A product as a grid of blocks of about equal size, at least `least` of them where it can be.
 struct Blocks {
+  int64_t top, bottom;  ///< The rows that it covers.
   int64_t tiles, panels, down, across;
 
-  Blocks(const Product& p, int64_t least)
-      : tiles(ceil_div(p.rows, kTileRows)),
-        panels(ceil_div(p.columns, simd::panel_width())),
-        down(ceil_div(p.rows, kBlockRows)) {
+  Blocks(int64_t first_row, int64_t rows, int64_t columns, int64_t least)
+      : top(first_row),
+        bottom(first_row + rows),
+        tiles(ceil_div(rows, kTileRows)),
+        panels(ceil_div(columns, simd::panel_width())),
+        down(ceil_div(rows, kBlockRows)) {
     // The results of a block must stay in L2 too, from one stretch to the next.
     constexpr int64_t kBlockColumns = 256;
-    across = std::min(panels, std::max(ceil_div(p.columns, kBlockColumns),
+    across = std::min(panels, std::max(ceil_div(columns, kBlockColumns),
                                        ceil_div(least, std::max<int64_t>(down, 1))));
     down = std::min(tiles, std::max(down, ceil_div(least, std::max<int64_t>(across, 1))));
   }
@@ -110,8 +114,8 @@ struct Blocks {
   void run(const Product& p, const std::vector<Stretch>& stretches, int64_t block) const {
     const int64_t y = block / across;
     const int64_t x = block % across;
-    const int64_t first_row = tiles * y / down * kTileRows;
-    const int64_t end_row = std::min(tiles * (y + 1) / down * kTileRows, p.rows);
+    const int64_t first_row = top + tiles * y / down * kTileRows;
+    const int64_t end_row = std::min(top + tiles * (y + 1) / down * kTileRows, bottom);
     multiply_block(p, stretches, first_row, end_row - first_row, panels * x / across,
                    panels * (x + 1) / across);
   }
@@ -145,7 +149,7 @@ void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t de
 }
 
 float* thread_scratch(int64_t count) {
-  thread_local Tensor scratch;
+  thread_local Tensor scratch = uninitialized_tensor(DataType::float32, {1});
   if (scratch.count() < count) scratch = uninitialized_tensor(DataType::float32, {count});
   return scratch.values<float>().data();
 }
@@ -176,8 +180,10 @@ BoundEpilogue BoundEpilogue::of(const loop::SimpleEpilogue& epilogue, const runt
           .activation = epilogue.activation};
 }
 
-void multiply(const Product& product) {
-  const Blocks blocks(product, 1);
+void multiply(const Product& product) { multiply_rows(product, 0, product.rows); }
+
+void multiply_rows(const Product& product, int64_t first, int64_t count) {
+  const Blocks blocks(first, count, product.columns, 1);
   const std::vector<Stretch> stretches = stretches_of(product);
   for (int64_t block = 0; block < blocks.count(); ++block) blocks.run(product, stretches, block);
 }
@@ -186,7 +192,8 @@ void multiply_all(const LaunchSite& site, int64_t count,
                   const std::function<Product(int64_t)>& describe) {
   if (count == 0) return;
   const Product first = describe(0);
-  const Blocks blocks(first, site.threads == 1 ? 1 : ceil_div(int64_t{4} * site.threads, count));
+  const Blocks blocks(0, first.rows, first.columns,
+                      site.threads == 1 ? 1 : ceil_div(int64_t{4} * site.threads, count));
   if (blocks.count() == 0) return;
   const std::vector<Stretch> stretches = stretches_of(first);
   const int64_t cost = first.rows * first.columns / blocks.count() * first.taps * first.depth / 32;

@@ -50,6 +50,7 @@ struct Product {
 
 /// On the calling thread.
 void multiply(const Product& product);
+void multiply_rows(const Product& product, int64_t first, int64_t count);
 
 /// `count` products of one size, which `describe` gives by number, shared among the threads.
 void multiply_all(const LaunchSite& site, int64_t count,

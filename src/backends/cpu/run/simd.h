@@ -15,6 +15,10 @@ using Map = void (*)(const float* a, const float* b, float* result, std::int64_t
 /// Null for a function that has no SIMD form.
 Map find_map(ir::Function function);
 
+/// A sum, a difference or a product of int32.
+void apply_wrapping(ir::Function function, const void* a, const void* b, void* result,
+                    std::int64_t count);
+
 /// result = a < b ? if_true : if_false, or the same with <=.
 void select_by_order(bool or_equal, const float* a, const float* b, const float* if_true,
                      const float* if_false, float* result, std::int64_t count);
@@ -79,9 +83,10 @@ struct DepthwiseRun {
 
 void convolve_depthwise(const DepthwiseRun& run);
 
-/// The points of Winograd's F(4x4, 3x3) are 0, infinity, and plus and minus these two. They lose
-/// less accuracy than 1 and 2, and their powers are exact. F(2x2, 3x3) has only plus and minus 1.
-constexpr float kNearPoint = 0.625F, kFarPoint = 1.5F;
+/// The points of Winograd's F(3x3, 3x3) are plus and minus these two, and infinity. They triple the
+/// rounding error of a direct convolution, where the best for F(4x4, 3x3) multiply it by seven.
+/// F(2x2, 3x3) has 0, plus and minus 1, and infinity.
+constexpr float kNearPoint = 0.40625F, kFarPoint = 1.25F;
 
 /// From the channels of a patch of (size + 2)^2 pixels to as many rows, `stride` apart.
 void transform_patch(int size, const float* const* pixels, std::int64_t channels, float* rows,

@@ -57,8 +57,23 @@ HWY_INLINE Vector exponential(Vector x) {
                             hn::Mul(mantissa, hn::BitCast(Tag(), hn::ShiftLeft<23>(exponent))));
 }
 
-HWY_INLINE Vector sigmoid(Vector x) {
-  return hn::Div(all(1), hn::Add(all(1), exponential(hn::Neg(x))));
+/// As `exponential` in fewer steps, but infinite from 88.4 on.
+HWY_INLINE Vector exponential_term(Vector x) {
+  constexpr float kMagic = 0x1.8p23F + 127;  // adding it leaves a biased exponent in the low bits
+  const Vector clamped = hn::IfThenElse(hn::Gt(x, all(88.7F)), all(88.7F), x);
+  const Vector biased = hn::MulAdd(clamped, all(1.442695041F), all(kMagic));
+  const Vector n = hn::Sub(biased, all(kMagic));
+  const Vector r = hn::MulAdd(n, all(2.12194440e-4F), hn::MulAdd(n, all(-0.693359375F), clamped));
+  // A minimax fit, within 1e-7.
+  const Vector mantissa =
+      polynomial(r, 8.29030823e-3F, 4.18979651e-2F, 0.166676365F, 0.499991493F, 0.999999707F, 1.0F);
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Tag>(), biased));
+  return hn::IfThenZeroElse(hn::Lt(x, all(-87.3F)), hn::Mul(hn::BitCast(Tag(), power), mantissa));
+}
+
+/// x * sigmoid(y)
+HWY_INLINE Vector gated(Vector x, Vector y) {
+  return hn::Div(x, hn::Add(all(1), exponential_term(hn::Neg(y))));
 }
 
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
@@ -73,7 +88,7 @@ HWY_INLINE Vector complementary_erf(Vector a) {
   const Vector t = hn::Div(all(1), hn::MulAdd(a, all(0.3275911F), all(1)));
   const Vector series =
       polynomial(t, 1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F);
-  return hn::Mul(hn::Mul(series, t), exponential(hn::Neg(hn::Mul(a, a))));
+  return hn::Mul(hn::Mul(series, t), exponential_term(hn::Neg(hn::Mul(a, a))));
 }
 
 HWY_INLINE Vector error_function(Vector x) {
@@ -102,10 +117,10 @@ HWY_INLINE Vector apply(Vector a, Vector b) {
     case Function::tanh: return hyperbolic_tangent(a);
     case Function::erf: return error_function(a);
     case Function::relu: return hn::IfThenZeroElse(hn::Lt(a, all(0)), a);
-    case Function::sigmoid: return sigmoid(a);
-    case Function::silu: return hn::Mul(a, sigmoid(a));
+    case Function::sigmoid: return gated(all(1), a);
+    case Function::silu: return gated(a, a);
     case Function::gelu: return gelu(a);
-    case Function::gelu_tanh: return hn::Mul(a, sigmoid(hn::Mul(a, polynomial(hn::Mul(a, a), 0.0713548163F, 1.59576912F))));
+    case Function::gelu_tanh: return gated(a, hn::Mul(a, polynomial(hn::Mul(a, a), 0.0713548163F, 1.59576912F)));
     case Function::add: return hn::Add(a, b);
     case Function::subtract: return hn::Sub(a, b);
     case Function::multiply: return hn::Mul(a, b);
@@ -134,6 +149,7 @@ template <Function kFunction>
 void map(const float* a, const float* b, float* result, std::int64_t count) {
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
   std::int64_t i = 0;
+#pragma GCC unroll 2
   for (; i + lanes <= count; i += lanes)
     hn::StoreU(apply<kFunction>(hn::LoadU(Tag(), a + i), hn::LoadU(Tag(), b + i)), Tag(),
                result + i);
@@ -243,10 +259,10 @@ bool softmax_row_here(float* scores, std::int64_t count, float scale) {
   largest = hn::MaxOfLanes(Tag(), largest);
   const Vector shift = hn::IfThenZeroElse(hn::Eq(largest, all(-kInfinity)), largest);
 
-  rest = whole < count ? exponential(hn::Sub(rest, shift)) : all(0);
+  rest = whole < count ? exponential_term(hn::Sub(rest, shift)) : all(0);
   Vector totals = rest;
   for (std::int64_t i = 0; i < whole; i += lanes) {
-    const Vector e = exponential(hn::Sub(hn::LoadU(Tag(), scores + i), shift));
+    const Vector e = exponential_term(hn::Sub(hn::LoadU(Tag(), scores + i), shift));
     hn::StoreU(e, Tag(), scores + i);
     totals = hn::Add(totals, e);
   }

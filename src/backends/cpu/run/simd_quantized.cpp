@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "backends/cpu/run/simd.h"
 #include "base/element.h"
@@ -24,17 +25,17 @@ constexpr int kVectors = kLanes == 16 ? 4 : 2;
 constexpr std::int64_t kWidth = kVectors * kLanes;
 
 #if HWY_TARGET == HWY_SCALAR
-void sum_tile(const IntegerTile& tile, std::int32_t* results) {
+void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
   for (std::int64_t i = 0; i < kTileRows * kWidth; ++i) {
-    results[i] = 0;
+    std::int32_t& sum = results[i / kWidth * stride + i % kWidth] = 0;
     for (std::int64_t k = 0; k < 2 * tile.pairs; ++k)
-      results[i] += tile.left[i / kWidth * 2 * tile.pairs + k] *
-                    tile.panel[(k / 2 * kWidth + i % kWidth) * 2 + k % 2];
+      sum += tile.left[i / kWidth * 2 * tile.pairs + k] *
+             tile.panel[(k / 2 * kWidth + i % kWidth) * 2 + k % 2];
   }
 }
 #else
 /// The operands are widened to 16 bits first, so that no pair of products can saturate.
-void sum_tile(const IntegerTile& tile, std::int32_t* results) {
+void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
   const hn::Repartition<std::int16_t, Integers> shorts;
   const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
   hn::Vec<Integers> accumulators[kTileRows * kVectors];
@@ -63,13 +64,15 @@ void sum_tile(const IntegerTile& tile, std::int32_t* results) {
 #pragma GCC unroll 24
   for (int i = 0; i < kTileRows * kVectors; ++i)
     hn::StoreU(hn::RearrangeToOddPlusEven(accumulators[i], others[i]), Integers(),
-               results + i * kLanes);
+               results + i / kVectors * stride + i % kVectors * kLanes);
 }
 #endif
 
 void multiply_integer_tile_here(const IntegerTile& tile) {
+  if (tile.rows == kTileRows && tile.columns == kWidth)
+    return sum_tile(tile, tile.result, tile.stride);
   std::array<std::int32_t, kTileRows * kWidth> results;
-  sum_tile(tile, results.data());
+  sum_tile(tile, results.data(), kWidth);
   for (int row = 0; row < tile.rows; ++row)
     std::copy_n(&results[row * kWidth], tile.columns, tile.result + row * tile.stride);
 }
@@ -124,6 +127,19 @@ void scale_accumulators_here(const std::int32_t* accumulators, const float* scal
   };
   if (factors == nullptr) return fill(scaled);
   fill([&](std::int64_t i) { return result[i] * factors[i] + scaled(i); });
+}
+
+void apply_wrapping_here(ir::Function function, const void* a, const void* b, void* result,
+                         std::int64_t count) {
+  using Word = std::uint32_t;
+  const auto each = [=](const auto& body) {
+    for (std::int64_t i = 0; i < count; ++i)
+      static_cast<Word*>(result)[i] =
+          body(static_cast<const Word*>(a)[i], static_cast<const Word*>(b)[i]);
+  };
+  if (function == ir::Function::add) each(std::plus());
+  if (function == ir::Function::subtract) each(std::minus());
+  if (function == ir::Function::multiply) each(std::multiplies());
 }
 
 void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
@@ -215,6 +231,7 @@ HWY_EXPORT(integer_panel_width_here);
 HWY_EXPORT(round_and_saturate_here);
 HWY_EXPORT(convert_to_floats_here);
 HWY_EXPORT(scale_accumulators_here);
+HWY_EXPORT(apply_wrapping_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 HWY_EXPORT(inner_product_here);
@@ -235,6 +252,10 @@ void scale_accumulators(const std::int32_t* accumulators, const float* scales, c
                         std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(scale_accumulators_here)
   (accumulators, scales, shifts, factors, zeros, result, count);
+}
+void apply_wrapping(ir::Function function, const void* a, const void* b, void* result,
+                    std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_wrapping_here)(function, a, b, result, count);
 }
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);

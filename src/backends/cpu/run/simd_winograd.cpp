@@ -1,5 +1,5 @@
 // The transforms of Winograd's minimal filtering, a vector of channels at a time. The points come
-// in the order 0, +near, -near, +far, -far, infinity.
+// in the order 0, 1, -1, infinity; or +near, -near, +far, -far, infinity.
 
 #include "backends/cpu/run/simd.h"
 
@@ -31,30 +31,28 @@ HWY_INLINE void to_points(V* d) {
     const V zero = hn::Sub(d[2], d[0]), plus = hn::Add(d[2], d[1]), minus = hn::Sub(d[2], d[1]);
     d[3] = hn::Sub(d[3], d[1]), d[0] = zero, d[1] = plus, d[2] = minus;
   } else {
-    const V near_even = scaled_sum(-kFar2, d[2], d[4]), near_odd = scaled_sum(-kFar2, d[1], d[3]);
-    const V far_even = scaled_sum(-kNear2, d[2], d[4]), far_odd = scaled_sum(-kNear2, d[1], d[3]);
-    d[0] = scaled_sum(kNear2 * kFar2, d[0], scaled_sum(-kNear2 - kFar2, d[2], d[4]));
-    d[5] = scaled_sum(kNear2 * kFar2, d[1], scaled_sum(-kNear2 - kFar2, d[3], d[5]));
-    d[1] = scaled_sum(kNearPoint, near_odd, near_even);
-    d[2] = scaled_sum(-kNearPoint, near_odd, near_even);
-    d[3] = scaled_sum(kFarPoint, far_odd, far_even);
-    d[4] = scaled_sum(-kFarPoint, far_odd, far_even);
+    const V near_even = scaled_sum(-kFar2, d[1], d[3]), near_odd = scaled_sum(-kFar2, d[0], d[2]);
+    const V far_even = scaled_sum(-kNear2, d[1], d[3]), far_odd = scaled_sum(-kNear2, d[0], d[2]);
+    d[4] = scaled_sum(kNear2 * kFar2, d[0], scaled_sum(-kNear2 - kFar2, d[2], d[4]));
+    d[0] = scaled_sum(kNearPoint, near_odd, near_even);
+    d[1] = scaled_sum(-kNearPoint, near_odd, near_even);
+    d[2] = scaled_sum(kFarPoint, far_odd, far_even);
+    d[3] = scaled_sum(-kFarPoint, far_odd, far_even);
   }
 }
 
 /// Along one axis, into the first `kSize`.
 template <int kSize, class V>
 HWY_INLINE void from_points(V* m) {
-  const V near_even = hn::Add(m[1], m[2]), near_odd = hn::Sub(m[1], m[2]);
   if constexpr (kSize == 2) {
-    m[0] = hn::Add(m[0], near_even), m[1] = hn::Add(near_odd, m[3]);
+    m[0] = hn::Add(m[0], hn::Add(m[1], m[2]));
+    m[1] = hn::Add(hn::Sub(m[1], m[2]), m[3]);
   } else {
-    const V far_even = hn::Add(m[3], m[4]), far_odd = hn::Sub(m[3], m[4]);
-    const V none = hn::Zero(hn::DFromV<V>());
-    m[0] = hn::Add(m[0], hn::Add(near_even, far_even));
-    m[1] = scaled_sum(kNearPoint, near_odd, scaled_sum(kFarPoint, far_odd, none));
-    m[2] = scaled_sum(kNear2, near_even, scaled_sum(kFar2, far_even, none));
-    m[3] = scaled_sum(kNear2 * kNearPoint, near_odd, scaled_sum(kFar2 * kFarPoint, far_odd, m[5]));
+    const V near_even = hn::Add(m[0], m[1]), near_odd = hn::Sub(m[0], m[1]);
+    const V far_even = hn::Add(m[2], m[3]), far_odd = hn::Sub(m[2], m[3]);
+    m[0] = hn::Add(near_even, far_even);
+    m[1] = scaled_sum(kNearPoint, near_odd, hn::Mul(hn::Set(hn::DFromV<V>(), kFarPoint), far_odd));
+    m[2] = scaled_sum(kNear2, near_even, scaled_sum(kFar2, far_even, m[4]));
   }
 }
 
@@ -137,11 +135,11 @@ bool transform_result_of(const WinogradResult tile) {
 
 void transform_patch_here(int size, const float* const* pixels, std::int64_t channels, float* rows,
                           std::int64_t stride) {
-  (size == 2 ? transform_patch_of<2> : transform_patch_of<4>)(pixels, channels, rows, stride);
+  (size == 2 ? transform_patch_of<2> : transform_patch_of<3>)(pixels, channels, rows, stride);
 }
 
 bool transform_result_here(const WinogradResult& tile) {
-  return tile.size == 2 ? transform_result_of<2>(tile) : transform_result_of<4>(tile);
+  return tile.size == 2 ? transform_result_of<2>(tile) : transform_result_of<3>(tile);
 }
 
 }  // namespace taut::cpu::simd::HWY_NAMESPACE

@@ -101,9 +101,19 @@ struct WinogradStep {
   static constexpr std::string_view kKind = "cpu.winograd";
   loop::Convolution convolution;
   loop::SimpleEpilogue epilogue;
-  int size = 4;  ///< The side of a tile of the result: 2 or 4.
+  int size = 2;  ///< The side of a tile of the result: 2 or 3.
 
   TAUT_FIELDS(convolution, epilogue, size)
+};
+
+/// A contraction and its tail, a band of rows at a time, so that the tail finds them in the cache.
+struct BandedStep {
+  static constexpr std::string_view kKind = "cpu.banded";
+  plan::Step head;   ///< One whose launches are `RowLaunch`es.
+  loop::Nest tail;   ///< Over the rows and columns of the head's result.
+  int scratch = -1;  ///< The head's result, if only the tail reads it.
+
+  TAUT_FIELDS(head, tail, scratch)
 };
 
 /// The usual tail of an integer contraction, in one pass over its dense rows:

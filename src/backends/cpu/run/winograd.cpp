@@ -1,4 +1,4 @@
-// Winograd's minimal filtering, F(2x2, 3x3) and F(4x4, 3x3), after Lavin and Gray. A thread takes a
+// Winograd's minimal filtering, F(2x2, 3x3) and F(3x3, 3x3), after Lavin and Gray. A thread takes a
 // block of tiles through both transforms, with one matrix product for each point between them.
 //
 // The transforms would spread an infinity or a NaN over its tile, and may overflow where the
@@ -12,7 +12,7 @@
 namespace taut::cpu {
 namespace {
 
-constexpr int kWinogradTaps = 9, kMostWinogradPoints = 36;
+constexpr int kWinogradTaps = 9, kMostWinogradPoints = 25;
 
 /// A packed matrix for each point, and then the weights as they were given.
 struct WinogradFilters {
@@ -33,7 +33,7 @@ struct WinogradFilters {
     using simd::kFarPoint, simd::kNearPoint;
     const std::vector<double> finite =
         side == 4 ? std::vector<double>{0, 1, -1}
-                  : std::vector<double>{0, kNearPoint, -kNearPoint, kFarPoint, -kFarPoint};
+                  : std::vector<double>{kNearPoint, -kNearPoint, kFarPoint, -kFarPoint};
     auto rows = transformed(finite, [&](double point) {
       double divisor = 1;
       for (const double other : finite) divisor *= other == point ? 1 : point - other;

@@ -14,7 +14,7 @@ const bool kRegistered = register_cases({
         %t = tanh %x  %c = conv %t %w [3,3] [1,1] [1,1] [1,1] [1,1] 24  %s = add %c %b  %a = silu %s
         %y = conv %a %v [5,5] [2,2] [1,1] [1,2] [2,2] 24
         return "y" %y)",
-     .families = {takes("depthwise", kGpus), takes("generic", kCpu),
+     .families = {takes("depthwise", kAllTargets),
                   declines("vendor/cudnn", "it is not used for depthwise convolutions", kGpus)}},
     {.name = "wide_dilated_and_3d_depthwise",
      .graph = R"(
@@ -25,7 +25,7 @@ const bool kRegistered = register_cases({
         %c = conv %y %u [3,2,3] [2,1,2] [1,2,2] [1,1,2] [1,1,2] 4
         return "a" %a "b" %b "c" %c)",
      .precisions = {fp32},
-     .families = {takes("depthwise", kGpus), takes("generic", kCpu)}},
+     .families = {takes("depthwise", kAllTargets)}},
     {.name = "large_depthwise",
      .graph = R"(
         %x = input "x" f32[8,96,42,45]  %w = constant f32[96,1,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 96
