@@ -18,7 +18,7 @@ import numpy as np
 import onnxruntime
 import taut
 from common import print_heading, print_row
-from cpu_cases import USUAL, Inputs, prepare
+from cpu_cases import INT4_DECODER, USUAL, Inputs, prepare
 
 Run = Callable[[], Any]
 TURNS, TURN_SECONDS, LEAST_RUNS = 5, 0.3, 3
@@ -64,17 +64,18 @@ def time_turn(run: Run) -> float:
 
 def compare(case: str, options: argparse.Namespace, folder: Path) -> float:
     model, inputs = prepare(case, folder)
-    runs = [
-        with_onnxruntime(model, inputs, options.threads),
-        with_openvino(model, inputs, options.threads),
-        with_taut(model, inputs, options.threads, options.dynamic),
-    ]
-    expected, got = runs[0](), runs[2]()
+    runs = [with_onnxruntime(model, inputs, options.threads)]
+    if case != INT4_DECODER:  # OpenVINO does not read it
+        runs.append(with_openvino(model, inputs, options.threads))
+    runs.append(with_taut(model, inputs, options.threads, options.dynamic))
+    expected, got = runs[0](), runs[-1]()
     error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
     turns = [[time_turn(run) for run in runs] for _ in range(TURNS)]
     times = [statistics.median(own) for own in zip(*turns, strict=True)]
-    ratio = times[2] / min(times[:2])
-    print_row([case, *(f"{x:.1f}" for x in times), f"{ratio:.2f}", f"{error:.0e}"])
+    ratio = times[-1] / min(times[:-1])
+    cells = [f"{x:.1f}" for x in times]
+    cells[1:1] = [""] * (3 - len(cells))
+    print_row([case, *cells, f"{ratio:.2f}", f"{error:.0e}"])
     return ratio
 
 

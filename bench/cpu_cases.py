@@ -45,6 +45,7 @@ PUBLISHED: dict[str, tuple[str, str, Callable[[], Inputs]]] = {
         phonemes,
     ),
 }
+INT4_DECODER = "smollm2_int4-token"
 USUAL = [
     "bert_base-b1s128", "resnet50-b1", "minilm-b8s64", "efficientnet_b0-b1", "piper", "yolo11s-b1",
     "minilm_quantized-b8s64", "convnext_tiny-b1", "conformer-b1", "crnn-b4", "dlrm-b512",
@@ -64,7 +65,7 @@ def export_int4_decoder(folder: Path) -> Path:
 
 
 def prepare(case: str, folder: Path) -> tuple[Path, Inputs]:
-    if case == "smollm2_int4-token":
+    if case == INT4_DECODER:
         return export_int4_decoder(folder / case), next_token()
     if case in PUBLISHED:
         repository, name, make_inputs = PUBLISHED[case]

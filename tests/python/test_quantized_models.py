@@ -139,6 +139,8 @@ def test_dynamic_with_fused_operators(taut, device, operator):
     ("bits", "block", "length", "zeros"),
     [
         (4, 32, 256, None),
+        (4, 16, 64, "u8"),
+        (4, 128, 192, "f32"),
         (4, 128, 416, "u8"),
         (4, 16, 51, "f32"),
         (8, 64, 192, "u8"),
@@ -157,14 +159,37 @@ def test_matmul_n_bits(taut, device, precision, tolerance, bits, block, length, 
         weights["zeros"] = random.uniform(0, 15, (40, blocks)).astype(np.float32)
     attributes = f"K={length}, N=40, bits={bits}, block_size={block}"
     body = f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})"
-    signature = f"(float[2,n,{length}] x) => (float[2,n,40] y)"
+    signature = f"(float[b,n,{length}] x) => (float[b,n,40] y)"
     model = save(taut.folder / "q.onnx", signature, body, weights)
     steps = steps_of(taut, model, device, f"--precision={precision}")
     assert [x for x, _ in steps if "unpack" in x] == ["unpack dot"]
-    for rows in (1, 70):
-        x = random.standard_normal((2, rows, length), np.float32)
+    for rows in ((1, 1), (2, 1), (2, 70)):
+        x = random.standard_normal((*rows, length), np.float32)
         got = taut.run("plan", {"x": x}, f"--device={device}")["y"]
         assert distance(got, by_onnx_runtime(model, x)) < tolerance
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(
+    ("code", "bits"), [("UINT8", 2), ("UINT8", 4), ("UINT8", 8), ("INT4", 4), ("UINT4", 4)]
+)
+def test_gather_block_quantized(taut, device, code, bits, has_zeros):
+    random = np.random.default_rng(0)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(getattr(onnx.TensorProto, code))
+    in_each = 8 // bits if code == "UINT8" else 1
+    low, high = {"UINT8": (0, 256), "INT4": (-8, 8), "UINT4": (0, 16)}[code]
+    weights = {
+        "table": random.integers(low, high, (11, 40 // in_each)).astype(dtype),
+        "scales": random.uniform(-0.1, 0.1, (11, 3)).astype(np.float32),
+    }
+    if has_zeros:
+        weights["zeros"] = random.integers(low, high, (11, -(-3 // in_each))).astype(dtype)
+    operands = ", ".join(["table", "x", *list(weights)[1:]])
+    body = f"y = com.microsoft.GatherBlockQuantized<bits={bits}, block_size=16>({operands})"
+    model = save(taut.folder / "q.onnx", "(int64[2,n] x) => (float[2,n,40] y)", body, weights)
+    x = np.array([[0, 10, -11, 3], [-1, 11, -12, 3]])
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    np.testing.assert_allclose(got, by_onnx_runtime(model, x), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

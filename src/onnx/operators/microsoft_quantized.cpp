@@ -1,6 +1,7 @@
 // The operators that ONNX Runtime's quantizers write. Most are an ordinary one between dequantize
 // and quantize nodes.
 #include "onnx/operators/common/convolution.h"
+#include "onnx/operators/common/narrow_types.h"
 #include "onnx/operators/common/quantization.h"
 
 namespace taut::onnx {
@@ -140,6 +141,58 @@ Value matmul_n_bits(Import& op) {
   return op.has_input(5) ? y + op.input(5) : y;
 }
 
+/// `split_bytes` along the last of any number of axes.
+Value split_last_axis(Value bytes, int bits, Dim count) {
+  const Dims outer = sublist(bytes.shape(), 0, bytes.rank() - 1);
+  return reshape(split_bytes(reshape(bytes, {product(outer), bytes.size(-1)}), bits, count),
+                 concatenated(outer, {count}));
+}
+
+/// Only what is gathered is dequantized. An index out of range gives zeros.
+Value gather_block_quantized(Import& op) {
+  const Item data = op.item(0);
+  const int rank = data.value.rank();
+  const int axis = normalize_axis(op.integer("gather_axis", 0), rank);
+  const int blocked = normalize_axis(op.integer("quantize_axis", 1), rank);
+  const auto given_bits = static_cast<int>(std::clamp<int64_t>(op.integer("bits", 4), 0, 64));
+  const bool has_bytes = data.element() == DataType::uint8;
+  const int bits = has_bytes ? given_bits : 8;  // other types have a code for each element
+  expect_valid(bits == 2 || bits == 4 || bits == 8, "weights cannot have {} bits", bits);
+  if (axis == blocked || (bits < 8 && blocked != rank - 1)) {
+    fail(ErrorCode::unsupported,
+         "blocks along the gathered axis, or across packed bytes, are not supported");
+  }
+  const Dim length = data.value.size(blocked) * (8 / bits);
+  const int64_t given_block = op.integer("block_size", 128);
+  const Dim block = given_block > 0 ? Dim(given_block) : max(length, 1);
+  const Dim blocks = ceil_div(length, block);
+  const Value scales = op.input(2, rank);
+  expect_valid(scales.size(blocked) == blocks, "{} blocks cannot have {} scales", blocks,
+               scales.size(blocked));
+
+  const Value given = reshape(cast(op.input(1), DataType::int64), {op.input(1).type().count()});
+  const Value count = ir::sizes(op.graph(), {data.value.size(axis)}, {});
+  const Value is_inside = less_equal(-count, given) & less(given, count);
+  const auto chosen = [&](Value table) {
+    return table.size(axis) == 1 ? table : gather(table, axis, {select(is_inside, given, 0)});
+  };
+  const auto codes = [&](const Item& item, Dim wanted) {
+    const Value rows = chosen(item.value);
+    return Item(bits < 8 ? split_last_axis(rows, bits, wanted) : rows, item.narrow);
+  };
+  const Value block_of = iota(op.graph(), length) / ir::sizes(op.graph(), {block}, {});
+  const Value scale = gather(cast(chosen(scales), DataType::float32), blocked, {block_of});
+  const Value zero =
+      op.has_input(3)
+          ? gather(cast(decode(codes(op.item(3), blocks)), DataType::float32), blocked, {block_of})
+          : scalar(scale, has_bytes ? 1 << (bits - 1) : 0);
+  const Value y = select(along_axis(is_inside, axis, rank),
+                         dequantize_item(codes(data, length), scale, zero), 0);
+  const Dims before = concatenated(sublist(y.shape(), 0, axis), op.input(1).shape());
+  return cast(reshape(y, concatenated(before, sublist(y.shape(), axis + 1, rank))),
+              scales.element());
+}
+
 /// Input `position`, with its scale and its zero point, for each column or for all, at other
 /// inputs.
 Item real_weights(Import& op, int position, int scale, int zero) {
@@ -194,6 +247,7 @@ Operators microsoft_quantized_operators() {
       {"com.microsoft.DequantizeLinear", same_as("DequantizeLinear")},
       {"com.microsoft.DynamicQuantizeLSTM", dynamic_quantize_lstm},
       {"com.microsoft.DynamicQuantizeMatMul", dynamic_quantize_matmul},
+      {"com.microsoft.GatherBlockQuantized", gather_block_quantized},
       {"com.microsoft.MatMulIntegerToFloat", matmul_integer_to_float},
       {"com.microsoft.MatMulNBits", matmul_n_bits},
       {"com.microsoft.QAttention", quantized_attention},

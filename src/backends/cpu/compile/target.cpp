@@ -319,7 +319,7 @@ class CpuTarget : public builder::Target {
 
   std::string fingerprint() const override {
     const DeviceInfo info = backend_ != nullptr ? backend_->info() : DeviceInfo{};
-    return format("cpu {} {} {} onednn {} {}", info.name, info.processors, precision_,
+    return format("cpu {} {} onednn {} {}", info.name, info.processors,
                   onednn_ ? (*onednn_)->version : "", builder::module_digest("cpu_build"));
   }
 

@@ -136,12 +136,15 @@ void dequantize_row(const void* quantized, DataType type, std::int64_t count, st
                     const float* scales, const float* zeros, float* result);
 float inner_product(const float* a, const float* b, std::int64_t count);
 
-/// The blocks of `inner_product_of_halves` are multiples of this.
-constexpr std::int64_t kHalvesBlock = 32;
-/// With weights of 4 bits, as `split_bytes` and `dequantize_row` would give them. `even` and `odd`
-/// hold every other element of the left operand.
-float inner_product_of_halves(const float* even, const float* odd, const std::uint8_t* bytes,
-                              std::int64_t count, std::int64_t block, const float* scales,
-                              const float* zeros);
+/// One row times weights of 4 bits, which are converted where they lie in their words. Rows must be
+/// a multiple of this long, and blocks a power of two of at least 8.
+constexpr std::int64_t kHalvesStep = 64;
+
+/// Lays out the left operand in `count` * 9 / 8 floats. Returns false if it has an element that is
+/// not finite, or that this would take out of range.
+bool arrange_for_halves(const float* left, std::int64_t count, float* arranged);
+/// It reads up to 8 elements past the ends of `scales` and `zeros`.
+float inner_product_of_halves(const float* arranged, const std::uint8_t* bytes, std::int64_t count,
+                              std::int64_t block, const float* scales, const float* zeros);
 
 }  // namespace taut::cpu::simd

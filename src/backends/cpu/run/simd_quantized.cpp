@@ -194,32 +194,6 @@ float inner_product_here(const float* a, const float* b, std::int64_t count) {
   return total;
 }
 
-float inner_product_of_halves_here(const float* even, const float* odd, const std::uint8_t* bytes,
-                                   std::int64_t count, std::int64_t block, const float* scales,
-                                   const float* zeros) {
-  static_assert(kHalvesBlock % (2 * kLanes) == 0);
-  auto total = hn::Zero(Floats());
-  for (std::int64_t i = 0; i < count / 2; ++scales, ++zeros) {
-    const auto zero = hn::Set(Floats(), *zeros);
-    auto low = hn::Zero(Floats());
-    auto high = low;
-    for (const std::int64_t end = std::min(i + block / 2, count / 2); i < end;) {
-#pragma GCC unroll 4
-      for (int part = 0; part < kHalvesBlock / 2; part += kLanes, i += kLanes) {
-        const auto both =
-            hn::PromoteTo(Integers(), hn::LoadU(hn::Rebind<std::uint8_t, Integers>(), bytes + i));
-        low = hn::MulAdd(
-            hn::Sub(hn::ConvertTo(Floats(), hn::And(both, hn::Set(Integers(), 15))), zero),
-            hn::LoadU(Floats(), even + i), low);
-        high = hn::MulAdd(hn::Sub(hn::ConvertTo(Floats(), hn::ShiftRight<4>(both)), zero),
-                          hn::LoadU(Floats(), odd + i), high);
-      }
-    }
-    total = hn::MulAdd(hn::Add(low, high), hn::Set(Floats(), *scales), total);
-  }
-  return hn::GetLane(hn::SumOfLanes(Floats(), total));
-}
-
 }  // namespace taut::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -235,7 +209,6 @@ HWY_EXPORT(apply_wrapping_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 HWY_EXPORT(inner_product_here);
-HWY_EXPORT(inner_product_of_halves_here);
 
 void multiply_integer_tile(const IntegerTile& tile) {
   HWY_DYNAMIC_DISPATCH(multiply_integer_tile_here)(tile);
@@ -266,12 +239,6 @@ void dequantize_row(const void* quantized, DataType type, std::int64_t count, st
 }
 float inner_product(const float* a, const float* b, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(inner_product_here)(a, b, count);
-}
-float inner_product_of_halves(const float* even, const float* odd, const std::uint8_t* bytes,
-                              std::int64_t count, std::int64_t block, const float* scales,
-                              const float* zeros) {
-  return HWY_DYNAMIC_DISPATCH(inner_product_of_halves_here)(even, odd, bytes, count, block, scales,
-                                                            zeros);
 }
 
 }  // namespace taut::cpu::simd
