@@ -1,7 +1,7 @@
 """Taut beside ONNX Runtime and OpenVINO on the CPU, in float32, with the same number of threads.
 
-Taut's plan is built for the case's shapes, or with --dynamic for any that the model allows. The
-error is the relative L2 distance of the first output from ONNX Runtime's.
+Taut's plan is built for the case's shapes. The error is the relative L2 distance of the first
+output from ONNX Runtime's. With --dynamic, that plan is instead set beside one for any shapes.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from common import print_heading, print_row
 from cpu_cases import INT4_DECODER, USUAL, Inputs, prepare
 
 Run = Callable[[], Any]
-TURNS, TURN_SECONDS, LEAST_RUNS = 5, 0.3, 3
+TURNS, TURN_SECONDS, LEAST_RUNS = 11, 0.15, 1
 REST_SECONDS = 0.25  # each runtime's threads spin for a while after a run
 
 
@@ -44,7 +44,7 @@ def with_openvino(model: Path, inputs: Inputs, threads: int) -> Run:
     return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
 
 
-def with_taut(model: Path, inputs: Inputs, threads: int, is_dynamic: bool) -> Run:
+def with_taut(model: Path, inputs: Inputs, threads: int, is_dynamic: bool = False) -> Run:
     shapes = None if is_dynamic else {name: array.shape for name, array in inputs.items()}
     engine = taut.build(model, device="cpu", threads=threads, shapes=shapes, progress=False)
     context = engine.create_context(threads=threads)
@@ -62,19 +62,27 @@ def time_turn(run: Run) -> float:
     return 1e3 * statistics.median(times)
 
 
-def compare(case: str, options: argparse.Namespace, folder: Path) -> float:
-    model, inputs = prepare(case, folder)
-    runs = [with_onnxruntime(model, inputs, options.threads)]
-    if case != INT4_DECODER:  # OpenVINO does not read it
-        runs.append(with_openvino(model, inputs, options.threads))
-    runs.append(with_taut(model, inputs, options.threads, options.dynamic))
+def time_in_turns(runs: list[Run]) -> tuple[list[float], float]:
+    """Also returns how far the last one's output is from the first one's."""
     expected, got = runs[0](), runs[-1]()
     error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
     turns = [[time_turn(run) for run in runs] for _ in range(TURNS)]
-    times = [statistics.median(own) for own in zip(*turns, strict=True)]
+    return [statistics.median(own) for own in zip(*turns, strict=True)], float(error)
+
+
+def compare(case: str, options: argparse.Namespace, folder: Path) -> float:
+    given = (*prepare(case, folder), options.threads)
+    if options.dynamic:
+        runs = [with_taut(*given, is_dynamic=False), with_taut(*given, is_dynamic=True)]
+    elif case == INT4_DECODER:  # OpenVINO does not read it
+        runs = [with_onnxruntime(*given), with_taut(*given)]
+    else:
+        runs = [with_onnxruntime(*given), with_openvino(*given), with_taut(*given)]
+    times, error = time_in_turns(runs)
     ratio = times[-1] / min(times[:-1])
     cells = [f"{x:.1f}" for x in times]
-    cells[1:1] = [""] * (3 - len(cells))
+    if len(cells) == 2 and not options.dynamic:
+        cells.insert(1, "")
     print_row([case, *cells, f"{ratio:.2f}", f"{error:.0e}"])
     return ratio
 
@@ -87,7 +95,8 @@ def main() -> None:
     parser.add_argument("--models", type=Path, help="a folder that keeps the exported cases")
     options = parser.parse_args()
 
-    print_heading(["Case", "ONNX Runtime", "OpenVINO", "Taut", "Taut / the faster", "Error"])
+    peers = ["ONNX Runtime", "OpenVINO", "Taut", "Taut / the faster"]
+    print_heading(["Case", *(["Fixed", "Dynamic", "Ratio"] if options.dynamic else peers), "Error"])
     with tempfile.TemporaryDirectory() as scratch:
         ratios = [compare(case, options, options.models or Path(scratch)) for case in options.cases]
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}")

@@ -15,7 +15,8 @@ SCRIPT = """
 import importlib.metadata, subprocess, sys
 import tensorrt
 from tensorrt import Builder
-print(__name__, sys.argv[1:], Builder.__module__, importlib.metadata.version("tensorrt"), flush=True)
+version = importlib.metadata.version("tensorrt")
+print(__name__, sys.argv[1:], Builder.__module__, version, flush=True)
 sys.exit(subprocess.call([sys.executable, "-c", "import tensorrt; exit(3)"]))
 """
 

@@ -48,7 +48,7 @@ def test_run_marks_all_outputs_but_those_excluded(launch):
     shown = launch(
         "polygraphy", "run", "model.onnx", "--trt", "--onnxrt", "--atol=1e-4", *SHAPES, *marks
     )
-    assert sorted(compared(shown)) == sorted("h k v kt s t p a o r m up u g y".split())
+    assert sorted(compared(shown)) == sorted([*"hkvstpaormugy", "kt", "up"])
 
 
 def test_convert_then_inspect_and_run_the_engine(launch, tmp_path):
@@ -96,14 +96,15 @@ from polygraphy.backend.trt import *
 
 shape = (2, 12, 64)
 feeds = [{"x": np.random.default_rng(x).standard_normal(shape, np.float32)} for x in range(4)]
-network = ModifyNetworkOutputs(NetworkFromOnnxPath("model.onnx"), outputs=["y", "h"], exclude_outputs=["h"])
-config = CreateConfig(
-    int8=True, calibrator=Calibrator(feeds, "ranges"), profiles=[Profile().add("x", shape, shape, shape)]
-)
+parsed = NetworkFromOnnxPath("model.onnx")
+network = ModifyNetworkOutputs(parsed, outputs=["y", "h"], exclude_outputs=["h"])
+profile = Profile().add("x", shape, shape, shape)
+config = CreateConfig(int8=True, calibrator=Calibrator(feeds, "ranges"), profiles=[profile])
 SaveEngine(EngineFromNetwork(network, config), "model.engine")()
-with TrtRunner(EngineFromPath("model.engine")) as own, OnnxrtRunner(SessionFromOnnx("model.onnx")) as peer:
-    got, expected = own.infer(feeds[0]), peer.infer(feeds[0])
-    print("outputs", list(got), np.linalg.norm(got["y"] - expected["y"]) / np.linalg.norm(expected["y"]))
+session = SessionFromOnnx("model.onnx")
+with TrtRunner(EngineFromPath("model.engine")) as own, OnnxrtRunner(session) as peer:
+    got, expected = own.infer(feeds[0]), peer.infer(feeds[0])["y"]
+    print("outputs", list(got), np.linalg.norm(got["y"] - expected) / np.linalg.norm(expected))
 """
 
 

@@ -13,7 +13,9 @@ X = np.random.default_rng(0).standard_normal((3, 4), np.float32)
 W = np.random.default_rng(1).standard_normal((4, 4), np.float32)
 Y = np.maximum(X @ W, 0) @ W + X
 TEXT = """<ir_version: 10, opset_import: ["": 21]>
-g (float[n, 4] x) => (float[n, 4] y) { a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  y = Add(c, x) }"""
+g (float[n, 4] x) => (float[n, 4] y) {
+    a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  y = Add(c, x)
+}"""
 
 
 @pytest.fixture

@@ -169,6 +169,20 @@ def test_matmul_n_bits(taut, device, precision, tolerance, bits, block, length, 
         assert distance(got, by_onnx_runtime(model, x)) < tolerance
 
 
+@pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-1, -128), (127, -128)])
+def test_integer_sums_never_saturate(taut, device, pair):
+    """The CPU adds pairs of products in 16 bits where the weights are small enough for that."""
+    random = np.random.default_rng(0)
+    weights = random.integers(-64, 65, (39, 37), np.int8)
+    weights[36:38, 36] = pair
+    x = random.integers(0, 256, (13, 39), np.uint8)
+    x[::2] = 255
+    signature = "(uint8[13,39] x) => (int32[13,37] y)"
+    model = save(taut.folder / "q.onnx", signature, "y = MatMulInteger(x, w)", {"w": weights})
+    got = taut.run(model, {"x": x}, f"--device={device}")["y"]
+    np.testing.assert_array_equal(got, x.astype(np.int32) @ weights)
+
+
 @pytest.mark.parametrize("has_zeros", [False, True])
 @pytest.mark.parametrize(
     ("code", "bits"), [("UINT8", 2), ("UINT8", 4), ("UINT8", 8), ("INT4", 4), ("UINT4", 4)]

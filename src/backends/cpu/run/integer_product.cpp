@@ -10,41 +10,68 @@ namespace {
 
 using simd::kTileRows;
 
-/// The right operands, [count, depth, columns].
+/// The right operands, [count, depth, columns]. Packed, they are followed by a byte that gives the
+/// elements in a word: 4 where their values show that no sum can saturate, and otherwise 2.
 struct Panels {
   Shape shape, strides;
   int64_t offset = 0;
 
-  int64_t pairs() const { return ceil_div(shape[1], 2); }
   int64_t across() const { return ceil_div(shape[2], simd::integer_panel_width()); }
-  int64_t panel_bytes() const { return 2 * pairs() * simd::integer_panel_width(); }
-  int64_t bytes() const { return shape[0] * across() * panel_bytes(); }
+  int64_t panel_bytes() const { return round_up(shape[1], 4) * simd::integer_panel_width(); }
+  int64_t all_panel_bytes() const { return shape[0] * across() * panel_bytes(); }
+  int64_t bytes() const { return all_panel_bytes() + 1; }
 
-  void pack(const void* contents, void* packed) const {
+  /// Any two bytes times a pair that sums to at most 128 fit 16 bits.
+  bool has_small_pairs(const std::int8_t* weights) const {
+    for (int64_t column = 0; column < shape[0] * shape[2]; ++column) {
+      const std::int8_t* own =
+          weights + column / shape[2] * strides[0] + column % shape[2] * strides[2];
+      for (int64_t k = 0; k + 1 < shape[1]; k += 2) {
+        if (std::abs(own[k * strides[1]] + own[(k + 1) * strides[1]]) > 128) return false;
+      }
+    }
+    return true;
+  }
+
+  void pack(const void* contents, DataType left, void* packed) const {
     const int64_t width = simd::integer_panel_width();
+    const std::int8_t* weights = static_cast<const std::int8_t*>(contents) + offset;
+    const int shift =
+        left == DataType::uint8 && simd::multiplies_bytes() && has_small_pairs(weights) ? 2 : 1;
+    const int in_word = 1 << shift;
     auto* to = static_cast<std::int8_t*>(packed);
-    std::fill_n(to, bytes(), 0);
+    std::fill_n(to, all_panel_bytes(), 0)[0] = static_cast<std::int8_t>(in_word);
     for (int64_t panel = 0; panel < shape[0] * across(); ++panel, to += panel_bytes()) {
       const int64_t first = panel % across() * width;
-      const auto* from = static_cast<const std::int8_t*>(contents) + offset +
-                         panel / across() * strides[0] + first * strides[2];
+      const std::int8_t* from = weights + panel / across() * strides[0] + first * strides[2];
       for (int64_t k = 0; k < shape[1]; ++k) {
+        std::int8_t* const row = to + (k >> shift) * width * in_word + (k & (in_word - 1));
         for (int64_t i = 0; i < std::min(width, shape[2] - first); ++i)
-          to[(k / 2 * width + i) * 2 + k % 2] = from[k * strides[1] + i * strides[2]];
+          row[i * in_word] = from[k * strides[1] + i * strides[2]];
       }
     }
   }
 };
 
-void widen_run(const void* bytes, DataType type, int64_t first, int64_t stride, int64_t count,
-               std::int16_t* to) {
-  const auto copy = [&](const auto* from) {
-    if (stride == 1) return void(std::copy_n(from + first, count, to));
-    for (int64_t i = 0; i < count; ++i) std::copy_n(from + first + i * stride, 1, to + i);
-  };
-  type == DataType::int8 ? copy(static_cast<const std::int8_t*>(bytes))
-                         : copy(static_cast<const std::uint8_t*>(bytes));
-}
+/// A row of a left operand, as a tile takes it.
+struct LeftRow {
+  void* words;
+  int in_word;
+
+  void write(int64_t position, const void* bytes, DataType type, int64_t first, int64_t stride,
+             int64_t count) const {
+    const auto copy = [&](const auto* from, auto* to) {
+      if (stride == 1) return void(std::copy_n(from + first, count, to + position));
+      for (int64_t i = 0; i < count; ++i)
+        std::copy_n(from + first + i * stride, 1, to + position + i);
+    };
+    const auto* naturals = static_cast<const std::uint8_t*>(bytes);
+    if (in_word == 4) return copy(naturals, static_cast<std::uint8_t*>(words));
+    auto* const wide = static_cast<std::int16_t*>(words);
+    type == DataType::int8 ? copy(static_cast<const std::int8_t*>(bytes), wide)
+                           : copy(naturals, wide);
+  }
+};
 
 /// A step with every size known.
 struct Products {
@@ -53,7 +80,7 @@ struct Products {
   int64_t rows;
   int64_t result_step, result_stride;  ///< From one product to the next, and one row to the next.
   /// Writes a row of a left operand, over zeros.
-  std::function<void(const void* buffer, int64_t product, int64_t row, std::int16_t* to)> read_row;
+  std::function<void(const void* buffer, int64_t product, int64_t row, LeftRow to)> read_row;
 };
 
 Panels panels_of(const MatmulStep& step, const Bindings& sizes) {
@@ -75,14 +102,17 @@ Panels panels_of(const ConvolutionStep& step, const Bindings& sizes) {
 int right_buffer(const MatmulStep& step) { return step.matmul.right.buffer; }
 int right_buffer(const ConvolutionStep& step) { return step.convolution.weights; }
 
+DataType left_type(const MatmulStep& step) { return step.matmul.type; }
+DataType left_type(const ConvolutionStep& step) { return step.convolution.type; }
+
 Products products_of(const MatmulStep& step, const Bindings& sizes) {
   const loop::Matmul& matmul = step.matmul;
   const Shape shape = evaluate(matmul.sizes.result(), sizes);
   const auto read_row = [type = matmul.type, depth = evaluate(matmul.sizes.k, sizes),
                          offset = evaluate(matmul.left.view.offset, sizes),
                          strides = evaluate(matmul.left.view.strides, sizes)](
-                            const void* buffer, int64_t matrix, int64_t row, std::int16_t* to) {
-    widen_run(buffer, type, offset + matrix * strides[0] + row * strides[1], strides[2], depth, to);
+                            const void* buffer, int64_t matrix, int64_t row, LeftRow to) {
+    to.write(0, buffer, type, offset + matrix * strides[0] + row * strides[1], strides[2], depth);
   };
   return {matmul.left.buffer, panels_of(step, sizes),
           shape[1],           shape[1] * shape[2],
@@ -93,11 +123,13 @@ Products products_of(const ConvolutionStep& step, const Bindings& sizes) {
   const loop::Convolution& conv = step.convolution;
   const auto read_row = [&conv, geometry = Geometry(conv, sizes),
                          channels = evaluate(conv.channels(), sizes) / conv.groups](
-                            const void* buffer, int64_t group, int64_t pixel, std::int16_t* to) {
+                            const void* buffer, int64_t group, int64_t pixel, LeftRow to) {
+    int64_t position = 0;
     geometry.for_each_tap(pixel, [&](int64_t source) {
       if (source >= 0)
-        widen_run(buffer, conv.type, (source * conv.groups + group) * channels, 1, channels, to);
-      to += channels;
+        to.write(position, buffer, conv.type, (source * conv.groups + group) * channels, 1,
+                 channels);
+      position += channels;
     });
   };
   const int64_t filters = evaluate(conv.filters(), sizes);
@@ -119,7 +151,8 @@ class IntegerLaunch : public RowLaunch {
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const Panels& panels = p_.panels;
-    if (!step_.packs_weights) panels.pack(call.buffers[right_buffer(step_)], call.workspace);
+    if (!step_.packs_weights)
+      panels.pack(call.buffers[right_buffer(step_)], left_type(step_), call.workspace);
     const int64_t down = ceil_div(p_.rows, kBlockRows);
     const int64_t blocks = panels.shape[0] * down;
     if (blocks * panels.across() == 0) return;
@@ -149,23 +182,27 @@ class IntegerLaunch : public RowLaunch {
   void run_block(const runtime::Call& call, int64_t matrix, int64_t first_row, int64_t rows,
                  int64_t first_panel, int64_t end_panel) const {
     const Panels& panels = p_.panels;
-    const int64_t pitch = 2 * panels.pairs();
+    const auto* packed = static_cast<const std::int8_t*>(
+        step_.packs_weights ? call.buffers[right_buffer(step_)] : call.workspace);
+    const int in_word = packed[panels.all_panel_bytes()] == 4 ? 4 : 2;
+    const int64_t words = ceil_div(panels.shape[1], in_word);
+    const int64_t pitch = 2 * words;
     thread_local std::vector<std::int16_t> storage;
     storage.assign(round_up(rows, kTileRows) * pitch, 0);
     std::int16_t* const left = storage.data();
     for (int64_t row = 0; row < rows; ++row)
-      p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row, left + row * pitch);
+      p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row,
+                  {left + row * pitch, in_word});
 
     const int64_t width = simd::integer_panel_width();
-    const auto* packed = static_cast<const std::int8_t*>(
-        step_.packs_weights ? call.buffers[right_buffer(step_)] : call.workspace);
     auto* result = static_cast<std::int32_t*>(call.buffers[step_.epilogue.result]) +
                    matrix * p_.result_step + first_row * p_.result_stride;
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      const std::int8_t* weights =
+          packed + (matrix * panels.across() + panel) * panels.panel_bytes();
       for (int64_t row = 0; row < rows; row += kTileRows) {
         simd::multiply_integer_tile(
-            {left + row * pitch, panels.pairs(),
-             packed + (matrix * panels.across() + panel) * panels.panel_bytes(),
+            {in_word, left + row * pitch, words, weights,
              result + row * p_.result_stride + panel * width, p_.result_stride,
              static_cast<int>(std::min<int64_t>(kTileRows, rows - row)),
              static_cast<int>(std::min(width, panels.shape[2] - panel * width))});
@@ -189,7 +226,7 @@ class IntegerKernel : public SimpleKernel<Step, IntegerLaunch<Step>> {
   runtime::Memory pack(const void* contents) const override {
     const Panels panels = panels_of(this->step(), {});
     runtime::Memory packed = allocate_host(panels.bytes());
-    panels.pack(contents, packed.get());
+    panels.pack(contents, left_type(this->step()), packed.get());
     return packed;
   }
 };

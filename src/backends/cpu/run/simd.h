@@ -106,17 +106,22 @@ struct WinogradResult {
 /// Returns whether all was finite before the bias and `start` were added.
 bool transform_result(const WinogradResult& tile);
 
-/// result = left * panel, exactly, for kTileRows rows and one panel.
+/// result = left * panel, exactly, for kTileRows rows and one panel. A word of the left operand
+/// holds 2 elements of int16, or 4 of uint8.
 struct IntegerTile {
-  const std::int16_t* left;  ///< [kTileRows, 2 * pairs]
-  std::int64_t pairs;
-  const std::int8_t* panel;  ///< [pairs, integer_panel_width(), 2]
+  int in_word;
+  const void* left;  ///< [kTileRows, words]
+  std::int64_t words;
+  const std::int8_t* panel;  ///< [words, integer_panel_width(), in_word]
   std::int32_t* result;
   std::int64_t stride;
   int rows, columns;  ///< Those that are stored.
 };
 
 int integer_panel_width();
+/// Whether a word may hold 4 elements. The processor then adds each pair of products in 16 bits, so
+/// no pair of weights may sum to more than 128 in magnitude.
+bool multiplies_bytes();
 void multiply_integer_tile(const IntegerTile& tile);
 
 /// As `saturate` and `convert`, for the types that pass through every quantized layer.

@@ -1,7 +1,5 @@
-// The innermost loops over quantized operands.
+// Conversions to and from quantized elements, and arithmetic on accumulators.
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <functional>
 
 #include "backends/cpu/run/simd.h"
@@ -21,63 +19,6 @@ using Integers = hn::ScalableTag<std::int32_t>;
 using Floats = hn::ScalableTag<float>;
 
 constexpr std::int64_t kLanes = hn::MaxLanes(Integers());
-constexpr int kVectors = kLanes == 16 ? 4 : 2;
-constexpr std::int64_t kWidth = kVectors * kLanes;
-
-#if HWY_TARGET == HWY_SCALAR
-void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
-  for (std::int64_t i = 0; i < kTileRows * kWidth; ++i) {
-    std::int32_t& sum = results[i / kWidth * stride + i % kWidth] = 0;
-    for (std::int64_t k = 0; k < 2 * tile.pairs; ++k)
-      sum += tile.left[i / kWidth * 2 * tile.pairs + k] *
-             tile.panel[(k / 2 * kWidth + i % kWidth) * 2 + k % 2];
-  }
-}
-#else
-/// The operands are widened to 16 bits first, so that no pair of products can saturate.
-void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
-  const hn::Repartition<std::int16_t, Integers> shorts;
-  const hn::Rebind<std::int8_t, decltype(shorts)> bytes;
-  hn::Vec<Integers> accumulators[kTileRows * kVectors];
-  hn::Vec<Integers> others[kTileRows * kVectors];  // unused on x86
-#pragma GCC unroll 24
-  for (int i = 0; i < kTileRows * kVectors; ++i) accumulators[i] = others[i] = hn::Zero(Integers());
-  for (std::int64_t pair = 0; pair < tile.pairs; ++pair) {
-    hn::Vec<decltype(shorts)> right[kVectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v)
-      right[v] =
-          hn::PromoteTo(shorts, hn::LoadU(bytes, tile.panel + 2 * (pair * kWidth + v * kLanes)));
-#pragma GCC unroll 6
-    for (int row = 0; row < kTileRows; ++row) {
-      std::int32_t both = 0;
-      std::memcpy(&both, tile.left + 2 * (row * tile.pairs + pair), sizeof both);
-      const auto left = hn::BitCast(shorts, hn::Set(Integers(), both));
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) {
-        const int i = row * kVectors + v;
-        accumulators[i] =
-            hn::ReorderWidenMulAccumulate(Integers(), left, right[v], accumulators[i], others[i]);
-      }
-    }
-  }
-#pragma GCC unroll 24
-  for (int i = 0; i < kTileRows * kVectors; ++i)
-    hn::StoreU(hn::RearrangeToOddPlusEven(accumulators[i], others[i]), Integers(),
-               results + i / kVectors * stride + i % kVectors * kLanes);
-}
-#endif
-
-void multiply_integer_tile_here(const IntegerTile& tile) {
-  if (tile.rows == kTileRows && tile.columns == kWidth)
-    return sum_tile(tile, tile.result, tile.stride);
-  std::array<std::int32_t, kTileRows * kWidth> results;
-  sum_tile(tile, results.data(), kWidth);
-  for (int row = 0; row < tile.rows; ++row)
-    std::copy_n(&results[row * kWidth], tile.columns, tile.result + row * tile.stride);
-}
-
-int integer_panel_width_here() { return kWidth; }
 
 /// Returns how many it has done, which leaves less than a vector.
 template <class Quantized>
@@ -200,8 +141,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace taut::cpu::simd {
 
-HWY_EXPORT(multiply_integer_tile_here);
-HWY_EXPORT(integer_panel_width_here);
 HWY_EXPORT(round_and_saturate_here);
 HWY_EXPORT(convert_to_floats_here);
 HWY_EXPORT(scale_accumulators_here);
@@ -210,10 +149,6 @@ HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 HWY_EXPORT(inner_product_here);
 
-void multiply_integer_tile(const IntegerTile& tile) {
-  HWY_DYNAMIC_DISPATCH(multiply_integer_tile_here)(tile);
-}
-int integer_panel_width() { return HWY_DYNAMIC_DISPATCH(integer_panel_width_here)(); }
 void round_and_saturate(const float* from, void* to, DataType type, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(round_and_saturate_here)(from, to, type, count);
 }
