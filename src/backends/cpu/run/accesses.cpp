@@ -138,10 +138,14 @@ void Interpreter::give_sizes(int instruction, TileShape shape) {
 
 void Interpreter::test(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
+  auto* const flags = static_cast<int64_t*>(tile(instruction));
+  bool holds =
+      shape.count() > 0 && operation.has_linear_conditions();  // so along one range of a row
   for_each_row(operation, shape, [&](int64_t first) {
-    evaluate_conditions(operation, first, shape.width,
-                        static_cast<int64_t*>(tile(instruction)) + first);
+    evaluate_conditions(operation, first, shape.width, flags + first);
+    holds = holds && flags[first] != 0 && flags[first + shape.width - 1] != 0;
   });
+  holds_throughout_[instruction] = holds;
 }
 
 void Interpreter::look_up(int instruction, TileShape shape) {

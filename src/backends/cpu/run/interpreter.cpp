@@ -90,7 +90,8 @@ Interpreter::Interpreter(const BoundProgram& program, const runtime::Call& call,
       spare_(tile(2 * length(program.operations))),
       positions_(static_cast<int64_t*>(offset_by(spare_, tile_bytes_))),
       flags_(static_cast<int64_t*>(offset_by(spare_, 2 * tile_bytes_))),
-      margins_(static_cast<int64_t*>(offset_by(spare_, 3 * tile_bytes_))) {
+      margins_(static_cast<int64_t*>(offset_by(spare_, 3 * tile_bytes_))),
+      holds_throughout_(program.operations.size()) {
   for (int i = 0; i < length(program.operations); ++i) results_.push_back(tile(i));
   for (int i = 0; i < length(program.operations); ++i) {
     if (program.operations[i].is_invariant) execute(i, program.largest_tile);
@@ -239,6 +240,10 @@ void Interpreter::select(int instruction, TileShape shape) {
   const int bytes = element_bytes(operation.held_as);
   void* const result = tile(instruction);
   results_[instruction] = result;
+  if (holds_throughout_[x[0]]) {
+    results_[instruction] = if_true;
+    return;
+  }
   if (const Operation& test = program_.operations[x[0]]; test.is_inlined) {
     const auto floats = [](const void* values) { return static_cast<const float*>(values); };
     return simd::select_by_order(test.code.function == Function::less_equal,

@@ -79,6 +79,8 @@ class Interpreter {
   int64_t *positions_, *flags_, *margins_;  ///< Of one row.
   /// Where each result is: its tile, or the memory that a load would only have copied.
   std::vector<const void*> results_;
+  /// For each test: whether it is known to hold in the whole tile.
+  std::vector<bool> holds_throughout_;
 };
 
 /// Calls `body` with a zero of the unsigned type that has that many bytes.
