@@ -84,6 +84,9 @@ class WinogradLaunch : public Launch {
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     if (tiles_ == 0) return;
+    // A residual that is updated in place would not be there for a second try.
+    const BoundEpilogue epilogue = BoundEpilogue::of(step_.epilogue, call);
+    if (epilogue.residual == epilogue.result) return run_directly(call, site);
     // Each block reads all the weights, and its transformed inputs should stay in L2.
     constexpr int64_t kBlockFloats = 1 << 16, kFewestTiles = 30;
     const int64_t most =
