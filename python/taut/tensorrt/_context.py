@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 from .. import _native
 from . import _enums as enums
@@ -11,9 +11,6 @@ from ._base import Object
 from ._interfaces import IOutputAllocator, IProfiler
 from ._logger import reporting
 from ._values import NO_DIMS, Dims
-
-if TYPE_CHECKING:
-    from ._engine import ICudaEngine
 
 _ALIGNMENT = 256
 
@@ -28,7 +25,8 @@ class IExecutionContext(Object):
     nvtx_verbosity = enums.ProfilingVerbosity.LAYER_NAMES_ONLY
     persistent_cache_limit = 0
 
-    def __init__(self, engine: "ICudaEngine") -> None:
+    def __init__(self, engine: Any) -> None:
+        """Made by an `ICudaEngine`."""
         self._engine, self._logger = engine, engine._logger
         self._native = _native.AddressedContext(engine._native)
         # The native context refers to these weakly, since they may refer to this one.
@@ -37,7 +35,7 @@ class IExecutionContext(Object):
         self._waits_for_faults = True
 
     @property
-    def engine(self) -> "ICudaEngine":
+    def engine(self) -> Any:
         return self._engine
 
     @property

@@ -1,7 +1,7 @@
 """What all layers share."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn, Protocol
 
 from ..._errors import Error
 from .._base import Object
@@ -9,11 +9,18 @@ from .._enums import DataType
 from .._logger import ILogger, reporting
 from .._values import Weights
 from .enums import LayerType
-from .tensor import ITensor
+from .ops import Ops
+from .tensor import ITensor, TensorOwner
 
-if TYPE_CHECKING:
-    from .ops import Ops
-    from .state import NetworkState
+
+class LayerOwner(TensorOwner, Protocol):
+    """What a layer needs of its network."""
+
+    _layers: "list[ILayer]"
+
+    def _refuse(self, reason: str) -> NoReturn: ...
+    def _expect_own(self, tensor: ITensor) -> ITensor: ...
+    def _note_change(self, layer: "ILayer") -> None: ...
 
 
 class Field:
@@ -58,7 +65,7 @@ class ILayer(Object):
     _closes: object = None
 
     def __init__(
-        self, network: "NetworkState", inputs: Sequence[ITensor | None], **fields: Any
+        self, network: LayerOwner, inputs: Sequence[ITensor | None], **fields: Any
     ) -> None:
         self._own, self._network = self, network
         self._inputs = [x if x is None else network._expect_own(x) for x in inputs]
@@ -120,7 +127,7 @@ class ILayer(Object):
     def _optional(self, index: int) -> ITensor | None:
         return self._inputs[index] if 0 <= index < len(self._inputs) else None
 
-    def _write(self, ops: "Ops") -> str | list[str]:
+    def _write(self, ops: Ops) -> str | list[str]:
         """Writes its ONNX nodes, and returns the names of its results."""
         raise NotImplementedError
 

@@ -7,10 +7,9 @@ from ..._errors import Error
 from .._base import Object
 from .enums import LayerType, LoopOutput, TripLimit
 from .layer import Field, ILayer
-from .ops import Ops
+from .ops import NodeScope, Ops
 from .state import NetworkState
 from .tensor import ITensor
-from .writer import Scope
 
 Boundary = TypeVar("Boundary", bound="ILoopBoundaryLayer")
 
@@ -121,7 +120,9 @@ class ILoop(Object):
         limits = (x._input(0) for x in self._layers(ITripLimitLayer) if x.kind == kind)
         return next(limits, None)
 
-    def _enter(self, scope: Scope, carried: list[str], trip: str | int, may_overrun: bool) -> Scope:
+    def _enter(
+        self, scope: NodeScope, carried: list[str], trip: str | int, may_overrun: bool
+    ) -> NodeScope:
         """Gives the recurrences and iterators their values for one trip."""
         ops = Ops(scope, self.name)
         for recurrence, value in zip(self._layers(IRecurrenceLayer), carried, strict=True):

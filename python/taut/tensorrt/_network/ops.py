@@ -1,7 +1,7 @@
 """The calls with which a layer writes its ONNX nodes."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from ..._numpy import from_numpy, is_float
 from ..._types import numpy_type
 from .._values import Weights
 from .tensor import ITensor
-
-if TYPE_CHECKING:
-    from .writer import Scope
 
 Typed = tuple[str, str]
 """The name of a value, and its type."""
@@ -26,10 +23,32 @@ def number(value: Any, dtype: str) -> Any:
     return np.array(value, numpy_type(dtype))
 
 
+class NetworkWriter(Protocol):
+    """What layers need of writer.py's `Writer`."""
+
+    network: _native.Network
+    weight_names: dict[int, str]
+
+    def fresh(self, wanted: str) -> str: ...
+    def regions_of(self, tensor: ITensor) -> frozenset[object]: ...
+
+
+class NodeScope(Protocol):
+    """And of its `Scope`."""
+
+    values: dict[ITensor, str]
+
+    @property
+    def writer(self) -> NetworkWriter: ...
+    def within(self, region: object, graph: _native.Graph | None = None) -> "NodeScope": ...
+    def add(self, node: _native.Node) -> None: ...
+    def value(self, tensor: ITensor) -> str: ...
+
+
 class Ops:
     """An operand is a tensor, the name of a value, None, an array, or integers in int64."""
 
-    def __init__(self, scope: "Scope", layer: str) -> None:
+    def __init__(self, scope: NodeScope, layer: str) -> None:
         self.scope, self._layer = scope, layer
 
     def __call__(self, op_type: str, *operands: Any, **attributes: Any) -> str:
@@ -70,7 +89,7 @@ class Ops:
     def weights(self, weights: Weights, shape: Sequence[int], name: str) -> Typed:
         """A refitter knows them by that name, unless the program has given them another."""
         array = weights._shaped(shape)
-        name = self.scope.writer.state._weight_names.get(weights._array.address, name)
+        name = self.scope.writer.weight_names.get(weights._array.address, name)
         return self.constant(array, name), array.dtype
 
     def cast(self, operand: Any, dtype: str) -> str:

@@ -40,6 +40,9 @@ class NetworkState(Object):
         self._known = self._known or Preview(self)
         return self._known
 
+    def _infer(self, tensor: ITensor) -> tuple[str, list[int]]:
+        return self._preview().info(tensor)
+
     def _forget_preview(self) -> None:
         self._known = None
 

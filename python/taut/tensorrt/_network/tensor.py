@@ -1,7 +1,7 @@
 """The tensors of a network."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ... import _native
 from ..._errors import Error
@@ -10,9 +10,23 @@ from .._enums import DataType, TensorFormat, TensorLocation
 from .._logger import ILogger, reporting
 from .._values import NO_DIMS, Dims, type_of
 
-if TYPE_CHECKING:
-    from .layer import ILayer
-    from .state import NetworkState
+
+class Producer(Protocol):
+    """What a tensor needs of the layer that computes it."""
+
+    _CONVERTS: bool
+
+    def set_output_type(self, index: int, dtype: DataType) -> None: ...
+
+
+class TensorOwner(Protocol):
+    """What a tensor needs of its network."""
+
+    _logger: ILogger
+    _outputs: "dict[ITensor, None]"
+
+    def _infer(self, tensor: "ITensor") -> tuple[str, list[int]]: ...
+    def _forget_preview(self) -> None: ...
 
 
 class ITensor(Object):
@@ -25,7 +39,7 @@ class ITensor(Object):
     is_shape_tensor = False
     is_execution_tensor = True
 
-    def __init__(self, network: "NetworkState", name: str, source: "ILayer | _native.Input"):
+    def __init__(self, network: TensorOwner, name: str, source: Producer | _native.Input):
         self._network, self._source = network, source
         self._port_type: DataType | None = None
         self.name = name
@@ -37,7 +51,7 @@ class ITensor(Object):
     def _info(self) -> tuple[str, list[int]]:
         """The type that layers see, and the shape."""
         if not isinstance(source := self._source, _native.Input):
-            return self._network._preview().info(self)
+            return self._network._infer(self)
         return source.dtype, [size if isinstance(size, int) else -1 for size in source.shape]
 
     @property

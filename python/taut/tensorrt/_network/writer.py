@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ... import _native
 from ..._arrays import error_context
@@ -13,8 +13,15 @@ from .layer import ILayer
 from .ops import Ops
 from .tensor import ITensor
 
-if TYPE_CHECKING:
-    from .state import NetworkState
+
+class Contents(Protocol):
+    """What is written."""
+
+    _parsed: _native.Network | None
+    _inputs: list[ITensor]
+    _layers: list[ILayer]
+    _outputs: dict[ITensor, None]
+    _weight_names: dict[int, str]
 
 
 def in_order(last: ILayer, waits_for: Callable[[ILayer], ILayer | None]) -> Iterator[ILayer]:
@@ -35,8 +42,8 @@ def in_order(last: ILayer, waits_for: Callable[[ILayer], ILayer | None]) -> Iter
 class Writer:
     """One native network, and the names in it."""
 
-    def __init__(self, state: "NetworkState") -> None:
-        self.state = state
+    def __init__(self, state: Contents) -> None:
+        self.weight_names = state._weight_names
         self.network = _native.empty_network(state._parsed)
         self.checks = False
         self.top = Scope(self)
@@ -145,7 +152,7 @@ class Scope:
 class Preview(Writer):
     """Answers questions about types and shapes. Layers are written as they are asked about."""
 
-    def __init__(self, state: "NetworkState") -> None:
+    def __init__(self, state: Contents) -> None:
         super().__init__(state)
         self._infos: dict[str, tuple[str, list[int]]] = {}
         self._failure: Error | None = None
@@ -216,7 +223,7 @@ def _write_output(writer: Writer, tensor: ITensor) -> None:
     writer.network.mark_output(_native.Value(value), tensor.name)
 
 
-def write_network(state: "NetworkState") -> _native.Network:
+def write_network(state: Contents) -> _native.Network:
     writer = Writer(state)
     for tensor in state._inputs:
         if writer.fresh(tensor.name) != tensor.name:
