@@ -35,8 +35,11 @@ class InferBuilder final : public nvinfer1::IBuilder {
   }
   nvinfer1::IHostMemory* buildSerializedNetwork(INetworkDefinition& network,
                                                 IBuilderConfig& config) noexcept override {
-    return reporter_->attempt<nvinfer1::IHostMemory*>(
-        __func__, nullptr, [&] { return new HostMemory(build_plan(network, config).serialize()); });
+    return reporter_->attempt<nvinfer1::IHostMemory*>(__func__, nullptr, [&] {
+      return std::make_unique<HostMemory<std::vector<std::byte>>>(
+                 build_plan(network, config).serialize())
+          .release();
+    });
   }
   nvinfer1::ICudaEngine* buildEngineWithConfig(INetworkDefinition& network,
                                                IBuilderConfig& config) noexcept override {

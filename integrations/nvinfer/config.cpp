@@ -99,8 +99,9 @@ int32_t Config::addOptimizationProfile(const nvinfer1::IOptimizationProfile* pro
 
 nvinfer1::ITimingCache* Config::createTimingCache(const void* bytes,
                                                   std::size_t size) const noexcept {
-  return reporter_->attempt<nvinfer1::ITimingCache*>(
-      __func__, nullptr, [&] { return new BlobCache(bytes_of(bytes, size)); });
+  return reporter_->attempt<nvinfer1::ITimingCache*>(__func__, nullptr, [&] {
+    return std::make_unique<BlobCache>(bytes_of(bytes, size)).release();
+  });
 }
 
 tensorrt::Settings Config::settings() const {

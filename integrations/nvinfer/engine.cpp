@@ -101,12 +101,15 @@ class CudaEngine final : public nvinfer1::ICudaEngine {
         __func__, nullptr, [&] { return make_context(*this, plan_, reporter_); });
   }
   nvinfer1::IEngineInspector* createEngineInspector() const noexcept override {
-    return reporter_->attempt<nvinfer1::IEngineInspector*>(
-        __func__, nullptr, [&] { return new EngineInspector(*plan_, reporter_); });
+    return reporter_->attempt<nvinfer1::IEngineInspector*>(__func__, nullptr, [&] {
+      return std::make_unique<EngineInspector>(*plan_, reporter_).release();
+    });
   }
   nvinfer1::IHostMemory* serialize() const noexcept override {
-    return reporter_->attempt<nvinfer1::IHostMemory*>(
-        __func__, nullptr, [&] { return new HostMemory(plan_->plan().serialize()); });
+    return reporter_->attempt<nvinfer1::IHostMemory*>(__func__, nullptr, [&] {
+      return std::make_unique<HostMemory<std::vector<std::byte>>>(plan_->plan().serialize())
+          .release();
+    });
   }
 
  private:

@@ -72,22 +72,23 @@ class OverrideList {
         nodes_(computing_nodes(network, options)) {}
 
   void add(const std::vector<std::string>& entries, const std::string& flag) {
-    const std::vector<LayerRule> rules = parse_rules(entries, flag);
+    std::vector<LayerRule> rules = parse_rules(entries, flag);
+    std::ranges::reverse(rules);  // the last that matches a node takes it
     std::set<std::string> taken;
-    for (auto rule = rules.rbegin(); rule != rules.rend(); ++rule) {
+    for (const LayerRule& rule : rules) {
       std::vector<std::string> own;
       int matches = 0;
       for (const std::string& node : nodes_) {
-        if (!rule->matches(node)) continue;
+        if (!rule.matches(node)) continue;
         ++matches;
         if (taken.insert(node).second) own.push_back(with_escapes(node, "\\?[*"));
       }
-      if (matches == 0) report_unmatched(*rule, flag);
-      if (own.empty() || !needs_override(*rule, flag)) continue;
+      if (matches == 0) report_unmatched(rule, flag);
+      if (own.empty() || !needs_override(rule, flag)) continue;
       // Each pass tries each override on each node, so one pattern is far cheaper than its names.
-      if (length(own) == matches) own = {rule->pattern};
+      if (length(own) == matches) own = {rule.pattern};
       for (const std::string& pattern : own)
-        (rule->type == "fp32" ? singles_ : halves_).push_back(format("{}={}", pattern, rule->type));
+        (rule.type == "fp32" ? singles_ : halves_).push_back(format("{}={}", pattern, rule.type));
     }
   }
 
