@@ -231,6 +231,7 @@ typedef struct {
   const int64_t* workspace_limit;
   const TautState* states;
   size_t state_count;
+  int32_t zero_padded_outputs;
 } TautBuilderConfig;
 
 /* In both, `config` may be NULL. */

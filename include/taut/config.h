@@ -144,6 +144,9 @@ struct BuilderConfig {
   std::vector<State> states = {};
   /// Whether `refit` can replace the weights. The plan then also stores the original weights.
   bool refittable = false;
+  /// Whether an output that has a row for each token is 0 where the attention mask hides the token.
+  /// The plan then need not compute the padding.
+  bool zero_padded_outputs = false;
 };
 
 }  // namespace taut

@@ -65,6 +65,7 @@ void add_config(nb::module_& module) {
       .def_rw("effort", &BuilderConfig::effort)
       .def_rw("workspace_limit", &BuilderConfig::workspace_limit, nb::arg().none())
       .def_rw("states", &BuilderConfig::states)
+      .def_rw("zero_padded_outputs", &BuilderConfig::zero_padded_outputs)
       .def_rw("refittable", &BuilderConfig::refittable)
       .def("set_io_type",
            [](BuilderConfig& self, std::string_view type) { self.io_type = data_type(type); })

@@ -61,9 +61,17 @@ class BuildOptions(TypedDict, total=False):
     states: Mapping[str, str]
     """For each output that is to live in an input's memory, that input."""
     refittable: bool
+    zero_padded_outputs: bool
 
 
-_PLAIN = ("vendor_libraries", "hopper_kernels", "threads", "workspace_limit", "refittable")
+_PLAIN = (
+    "vendor_libraries",
+    "hopper_kernels",
+    "threads",
+    "workspace_limit",
+    "refittable",
+    "zero_padded_outputs",
+)
 
 
 def _default_timing_cache() -> str:

@@ -12,6 +12,7 @@
 #include "ir/text.h"
 #include "passes/fusion/fusion.h"
 #include "passes/layout/scatter_into_caches.h"
+#include "passes/padding/padding.h"
 #include "passes/precision/keep_fp32.h"
 
 namespace taut::builder {
@@ -136,6 +137,21 @@ std::vector<std::map<int, std::string>> find_narrowed(const Split& split,
   return found;
 }
 
+passes::FusionGroups partition_for(const ir::Graph& graph, const Target& target) {
+  using namespace passes;
+  std::unordered_set<Value> recomputed;
+  if (target.layout_options().computes_attention_bias) recomputed = find_score_regions(graph);
+  FusionGroups groups = partition(graph, recomputed);
+  if (auto prologues =
+          target.computes_prologues() ? find_prologues(graph, groups) : std::unordered_set<Value>();
+      !prologues.empty()) {
+    recomputed.merge(prologues);
+    groups = partition(graph, recomputed);
+  }
+  mark_packed_groups(groups);
+  return groups;
+}
+
 /// What a target is made again with, after an overflow.
 struct Revision {
   const plan::Widening& widening;
@@ -225,6 +241,11 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"recognize_activations", recognize_activations},
       {"recognize_normalizations", recognize_normalizations},
       {"recognize_attention", recognize_attention},
+      {"zero_padded_outputs",
+       [&](Graph& part) {
+         if (&part == &graph) zero_padded_outputs(graph);  // a branch's outputs are not the model's
+       },
+       config.zero_padded_outputs},
       {"fold_scales", fold_scales},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"merge_sibling_matmuls", merge_sibling_matmuls},
@@ -256,6 +277,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"lower_quantization", with(lower_quantization, target.multiplies_float8())},
       {"decompose_composites",
        with(decompose_composites, [&](Value v) { return target.keeps(v); })},
+      {"pack_tokens", with(pack_tokens, std::bind_front(&Target::skips_padding, &target))},
       {"move_excitation_to_weights", move_excitation_to_weights, target.has_tensor_cores()},
       {"move_batch_to_rows", move_batch_to_rows},
       {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
@@ -266,9 +288,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"assign_layouts", with(assign_layouts, layout)},
   };
   for (const Pass& pass : pipeline) run_pass(pass, graph);
-  const FusionGroups groups = layout.computes_attention_bias
-                                  ? partition(graph, find_score_regions(graph))
-                                  : partition(graph);
+  const FusionGroups groups = partition_for(graph, target);
   StorageTypes storage = choose_storage_types(graph, groups, plan::half_type(precision), forced);
   check_narrowed_outputs(graph, narrowed, forced, storage);
   if (target.takes_infinity_for_overflow()) move_checks_to_norms(groups, storage);

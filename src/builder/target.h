@@ -31,7 +31,8 @@ struct TargetOptions {
   bool hopper_kernels = true;
   Effort effort = Effort::normal;
   int64_t workspace_limit = kUnbounded;
-  bool compiles = true;  ///< If not, kernels are chosen and estimated, but cannot run.
+  bool compiles = true;              ///< If not, kernels are chosen and estimated, but cannot run.
+  bool packs_small_batches = false;  ///< Even where skipping their padding gains nothing.
 };
 
 class Target {
@@ -46,6 +47,10 @@ class Target {
   /// Whether an overflow check that does not allow infinity reports every one.
   virtual bool takes_infinity_for_overflow() const = 0;
   virtual bool multiplies_float8() const = 0;
+  /// Whether a matmul of few rows may compute its left operand.
+  virtual bool computes_prologues() const { return false; }
+  /// As `passes::SkipsPadding`.
+  virtual bool skips_padding(DataType /*type*/, double /*multiplications*/) const { return false; }
   /// Whether it has kernels for this composite. The others are decomposed.
   virtual bool keeps(ir::Value composite) const = 0;
 

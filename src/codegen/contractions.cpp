@@ -186,7 +186,11 @@ Dim multiplications_in(Value contraction) {
   if (ir::is_any<op::Dot>(contraction)) return results * right.size(-2);
   if (ir::is_any<op::Conv>(contraction))
     return results * product(sublist(right.shape(), 1, right.rank()));
-  const Dim all_keys = (results + contraction.operand(0).type().count()) * right.size(2);
+  const Dim sequences = op::Attention::is_packed(length(contraction.node().operands))
+                            ? contraction.operand(op::Attention::kSkipped).size(0) - 1
+                            : Dim(1);
+  const Dim all_keys =
+      (results + contraction.operand(0).type().count()) * (right.size(2) / sequences);
   return contraction.as<op::Attention>()->causal ? all_keys / 2 : all_keys;
 }
 
@@ -283,7 +287,7 @@ Dim column_position(Value contraction) {
 SplitEpilogue split_epilogue(const op::Fusion& fusion, const EpilogueAbility& ability) {
   const int taken = length(fusion.region->inputs()) + length(fusion.region->outputs());
   return EpilogueMatcher(fusion, ability)
-      .split(taken + (find_packed_weights(find_contraction(fusion)) ? 1 : 0));
+      .split(taken + operand_scratch_buffers(find_contraction(fusion)));
 }
 
 std::string to_string(const SplitEpilogue& split) {

@@ -39,7 +39,7 @@ struct EpilogueAbility {
 struct SplitEpilogue {
   loop::SimpleEpilogue head;
   std::optional<loop::Nest> tail;
-  /// Of the buffer between the two, if they need one. With packed weights it is the second.
+  /// Of the buffer between the two, if they need one. It follows those for operands.
   Dims scratch_bytes;
 };
 

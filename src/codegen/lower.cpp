@@ -38,10 +38,8 @@ struct Element {
 
 class Lowering {
  public:
-  Lowering(const ir::Graph& region, const Dims& domain, bool stops_at_contraction)
-      : region_(region),
-        domain_index_(index_variables(domain)),
-        stops_at_contraction_(stops_at_contraction) {
+  Lowering(const Dims& domain, bool stops_at_contraction)
+      : domain_index_(index_variables(domain)), stops_at_contraction_(stops_at_contraction) {
     nest_.axes = transformed(domain, [](Dim extent) { return loop::Axis{extent}; });
   }
 
@@ -55,6 +53,9 @@ class Lowering {
 
   /// From now on, a division by a constant may round as a multiplication by its reciprocal does.
   void allow_reciprocals() { allows_reciprocals_ = true; }
+
+  /// From now on, this value is loaded from its scratch buffer.
+  void take_from_scratch(Value prologue) { prologue_ = prologue; }
 
   loop::Nest take() {
     remove_dead_code(nest_);
@@ -147,7 +148,8 @@ class Lowering {
     const std::string key = to_key(element.index) + to_key(element.conditions);
     if (const auto found = known.find(key); found != known.end()) return found->second;
     const int result =
-        is_view(value) ? pull(value.operand(), element.at(operand_index(value, element.index)))
+        value == prologue_ ? load(value, buffer_of(value), element)
+        : is_view(value)   ? pull(value.operand(), element.at(operand_index(value, element.index)))
         : is_contraction(value) && stops_at_contraction_
             ? emit({Kind::anchor, value.element()})
             : std::visit(
@@ -160,14 +162,16 @@ class Lowering {
     return pull(operand, element.at(ir::repeated_index(element.index, operand.shape())));
   }
 
-  int lower(const op::Input& /*input*/, Value value, const Element& element) {
+  int load(Value value, int buffer, const Element& element) {
     if (value.type().count() == 0) return constant(scalar_tensor(value.element(), 0));
     const Dim offset = value.type().offset(element.index);
-    const auto buffer =
-        static_cast<int>(std::ranges::find(region_.inputs(), value) - region_.inputs().begin());
     return emit({Kind::load, value.element(),
                  lookups_in(concatenated(element.conditions, {offset})), buffer, offset,
                  element.conditions});
+  }
+
+  int lower(const op::Input& /*input*/, Value value, const Element& element) {
+    return load(value, buffer_of(value), element);
   }
 
   int lower(const op::Constant& scalar, Value /*value*/, const Element& /*element*/) {
@@ -390,9 +394,9 @@ class Lowering {
     fail(ErrorCode::internal, "internal error: {} has no loop form", Other::kName);
   }
 
-  const ir::Graph& region_;
   Dims domain_index_;
   bool stops_at_contraction_;
+  Value prologue_;
   bool allows_reciprocals_ = false;
   loop::Nest nest_;
   std::unordered_map<std::string, int> emitted_;
@@ -402,7 +406,8 @@ class Lowering {
 
 loop::Nest lower_results(const op::Fusion& fusion, bool stops_at_contraction) {
   const ir::Graph& region = *fusion.region;
-  Lowering lowering(region, fusion.domain, stops_at_contraction);
+  Lowering lowering(fusion.domain, stops_at_contraction);
+  lowering.take_from_scratch(find_prologue(find_contraction(fusion)));
   for (int i = 0; i < length(region.outputs()); ++i) {
     const op::Destination& destination = fusion.destinations[i];
     Dims target = fusion.indices[i];
@@ -434,13 +439,21 @@ bool has_reduction(const op::Fusion& fusion) {
   });
 }
 
+Value find_prologue(Value contraction) {
+  if (!ir::is_any<op::Dot>(contraction)) return {};
+  const Value left = view_base(contraction.operand(0));
+  return ir::is_any<op::Input>(left) ? Value() : left;
+}
+
+int operand_scratch_buffers(Value contraction) {
+  return find_packed_weights(contraction) || find_prologue(contraction) ? 1 : 0;
+}
+
 int buffer_of(Value operand) {
   const ir::Values& inputs = operand.graph().inputs();
-  if (ir::is_any<op::Unpack>(view_base(operand)))
-    return length(inputs) + length(operand.graph().outputs());
   const auto found = std::ranges::find(inputs, view_base(operand));
-  invariant(found != inputs.end(), "an anchor reads its operands from memory");
-  return static_cast<int>(found - inputs.begin());
+  return found != inputs.end() ? static_cast<int>(found - inputs.begin())
+                               : length(inputs) + length(operand.graph().outputs());
 }
 
 loop::Nest lower(const op::Fusion& fusion) {
@@ -452,13 +465,27 @@ loop::Nest lower(const op::Fusion& fusion) {
 loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, true); }
 
 loop::Nest lower_element(Value operand, const Dims& index) {
-  Lowering lowering(operand.graph(), {}, false);
+  Lowering lowering({}, false);
   lowering.allow_reciprocals();
   lowering.store(operand, ir::repeated_index(index, operand.shape()), -1, 0);
   return lowering.take();
 }
 
 loop::Nest lower_unpacking(Value weights) { return lower_copy(weights, buffer_of(weights)); }
+
+loop::Nest lower_rows(Value dot, int buffer, Dim pitch) {
+  const Value prologue = find_prologue(dot);
+  const Value rows = prologue ? prologue : dot.operand(0);
+  const Dims index = index_variables(rows.shape());
+  const int last = rows.rank() - 1;
+  Lowering lowering(rows.shape(), false);
+  lowering.store(
+      rows, index, buffer,
+      flatten(sublist(index, 0, last), sublist(rows.shape(), 0, last)) * pitch + index[last]);
+  loop::Nest nest = lowering.take();
+  nest.axes[last].reduced = true;
+  return nest;
+}
 
 loop::Nest lower_copy(Value operand, int buffer) {
   Dims domain = operand.shape();
@@ -469,7 +496,7 @@ loop::Nest lower_copy(Value operand, int buffer) {
     domain[axis] = 1;  // what is broadcast is copied once
     index[axis] = 0;
   }
-  Lowering lowering(operand.graph(), domain, false);
+  Lowering lowering(domain, false);
   lowering.store(operand, index, buffer, position);
   loop::Nest nest = lowering.take();
   arrange_axes(nest);

@@ -13,12 +13,17 @@ ir::Value find_contraction(const ir::op::Fusion& fusion);
 /// Whether the region reduces over axes or windows.
 bool has_reduction(const ir::op::Fusion& fusion);
 
-/// The buffer that an anchor reads `operand` from. For packed weights that is the first scratch
-/// buffer, which `lower_unpacking` fills.
+/// The left operand of a dot, if the fusion computes it rather than reads it. Otherwise null.
+ir::Value find_prologue(ir::Value contraction);
+/// How many scratch buffers hold operands of the contraction: packed weights, or a prologue.
+int operand_scratch_buffers(ir::Value contraction);
+
+/// The buffer that an anchor reads `operand` from. For packed weights or a prologue that is the
+/// first scratch buffer, which `lower_unpacking` or `lower_rows` fills.
 int buffer_of(ir::Value operand);
 
-/// The whole fusion, with its axes arranged. A dot or a convolution becomes a plain sum, which is
-/// slow but always works. It must not hold attention.
+/// The whole fusion but for a prologue, with its axes arranged. A dot or a convolution becomes a
+/// plain sum, which is slow but always works. It must not hold attention.
 loop::Nest lower(const ir::op::Fusion& fusion);
 
 /// What follows the contraction. Its axes are those of the contraction's result, in logical order.
@@ -31,6 +36,10 @@ loop::Nest lower_element(ir::Value operand, const Dims& index);
 
 /// Of a dot's packed weights, for the kernels that cannot read them as they are.
 loop::Nest lower_unpacking(ir::Value weights);
+
+/// Stores the rows of a dot's left operand into `buffer`, `pitch` elements apart. The last axis,
+/// which runs along K, counts as reduced.
+loop::Nest lower_rows(ir::Value dot, int buffer, Dim pitch);
 
 /// Stores an anchor's operand into `buffer`. A view keeps its offset and strides there.
 loop::Nest lower_copy(ir::Value operand, int buffer);

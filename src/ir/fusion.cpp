@@ -15,6 +15,22 @@ Value buffer_owner(Value value) {
   return value;
 }
 
+Value skipped_rows_of(const op::Fusion& fusion) {
+  const Values& inputs = fusion.region->inputs();
+  return !inputs.empty() && inputs[0].as<op::Input>()->name == kSkippedRows ? inputs[0] : Value();
+}
+
+Dim packed_tokens_of(const op::Fusion& fusion) {
+  return outermost_size(fusion.destinations[0].type);
+}
+
+Dim outermost_size(const Type& type) {
+  for (const int axis : type.memory_order()) {
+    if (type.shape[axis] != 1) return type.shape[axis];
+  }
+  return 1;
+}
+
 Dims symbols_of(const op::Fusion& fusion) {
   Dims found = symbols_of(*fusion.region);
   for (const op::Destination& destination : fusion.destinations)

@@ -12,6 +12,18 @@ Values inputs_of(const Node& fusion);
 /// update in place, that is `value` itself.
 Value buffer_owner(Value value);
 
+/// The name of the region's input that `skipped_rows_of` finds.
+constexpr std::string_view kSkippedRows = "skipped_rows";
+
+/// If the fusion works on packed tokens: an int32 vector whose last element says how many of them,
+/// at the end, are padding. Its operands hold anything there, and its results need not be stored
+/// there. The tokens are the outermost axis of each. Otherwise null.
+Value skipped_rows_of(const op::Fusion& fusion);
+/// The number of those tokens, with the padding.
+Dim packed_tokens_of(const op::Fusion& fusion);
+/// The size of the outermost axis in memory that is not 1.
+Dim outermost_size(const Type& type);
+
 /// The symbols that the kernel depends on.
 Dims symbols_of(const op::Fusion& fusion);
 

@@ -5,6 +5,9 @@
 
 namespace taut::passes {
 
+/// Beside one visible key, a key with this bias has a weight of exactly 0 for any sane score.
+constexpr double kInvisibleBias = -1e30;
+
 inline bool maps_any(Value value, std::initializer_list<Function> functions) {
   return value.as<op::Map>() != nullptr && contains(functions, value.as<op::Map>()->function);
 }

@@ -65,6 +65,7 @@ struct Call {
   bool is_independent = false;
   std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
   const char* label = "";            ///< For NVTX.
+  bool fetches_late = false;  ///< Whether it fetches `ahead` near its end, and not at its start.
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.

@@ -5,6 +5,7 @@
 #include "base/tensor.h"
 #include "runtime/group.h"
 #include "runtime/memory_plan.h"
+#include "runtime/weight_streams.h"
 
 namespace taut::runtime {
 
@@ -138,21 +139,25 @@ void Schedule::add_references(const Kernel& kernel, const std::vector<int>& buff
 /// A kernel that cannot start early would otherwise wait for its weights to come from memory.
 void Schedule::fetch_weights_ahead() {
   const plan::Program& program = executable_->program();
-  constexpr int64_t kMostBytes = 12 << 20;  // more would push out the activations
+  constexpr int64_t kMostBytes = 12 << 20;    // more would push out the activations
+  constexpr int64_t kFewMultiplications = 8;  // for each byte of weights
+  std::vector<std::span<const char>> streamed(calls_.size());
   for (int position = 1; position < length(calls_); ++position) {
     Call& earlier = calls_[position - 1];
     const plan::Task& task = program.tasks[calls_[position].tag - 1];
-    if (task.multiplications == 0 || earlier.tag == calls_[position].tag ||
-        !earlier.launch->can_overlap())
-      continue;
+    if (task.multiplications == 0 || earlier.tag == calls_[position].tag) continue;
     for (int slot = 0; slot < length(task.reads); ++slot) {
       const plan::Buffer& buffer = program.buffers[task.reads[slot]];
-      const int64_t bytes = buffer.role == Role::weight ? evaluate(buffer.type.bytes(), {}) : 0;
-      if (bytes > std::ssize(earlier.ahead) && bytes <= kMostBytes)
-        earlier.ahead = {static_cast<const char*>(calls_[position].buffers[slot]),
-                         static_cast<std::size_t>(bytes)};
+      if (buffer.role != Role::weight) continue;
+      const int64_t bytes = evaluate(buffer.type.bytes(), {});
+      const std::span weights(static_cast<const char*>(calls_[position].buffers[slot]), bytes);
+      if (earlier.launch->can_overlap() && bytes > std::ssize(earlier.ahead) && bytes <= kMostBytes)
+        earlier.ahead = weights;
+      if (evaluate(task.multiplications, sizes_) <= kFewMultiplications * bytes)
+        streamed[position] = weights;
     }
   }
+  fetch_streamed_weights(calls_, streamed);
 }
 
 void Schedule::bind(void* arena, const std::vector<void*>& ports) {

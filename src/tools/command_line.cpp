@@ -81,6 +81,9 @@ void add_build_options(CLI::App* command, BuildOptions& build) {
   command
       ->add_option("--ranks", build.ranks, "How many processes run a model's collectives together")
       ->check(CLI::PositiveNumber);
+  command->add_flag(
+      "--zero-padded-outputs", build.zero_padded_outputs,
+      "Give 0 for the tokens that the attention mask hides, so that they can be skipped");
   command->add_flag("--refittable", build.refittable, "Let `taut refit` replace the weights");
   command->add_option("--effort", build.effort,
                       "Of tuning: quick, normal (the default) or thorough");

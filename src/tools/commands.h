@@ -40,6 +40,7 @@ struct BuildOptions {
   std::string effort;
   std::optional<std::int64_t> workspace_limit;
   bool refittable = false;
+  bool zero_padded_outputs = false;
   std::string timing_cache;
   bool no_timing_cache = false;
   bool no_vendor_libraries = false;

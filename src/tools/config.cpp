@@ -116,7 +116,8 @@ BuilderConfig make_config(const BuildOptions& options) {
                        .threads = options.threads,
                        .workspace_limit = options.workspace_limit,
                        .states = transformed(options.states, parse_state),
-                       .refittable = options.refittable};
+                       .refittable = options.refittable,
+                       .zero_padded_outputs = options.zero_padded_outputs};
   if (!options.effort.empty()) config.effort = parse_effort(options.effort);
   if (!options.precision.empty()) config.precision = parse_precision(options.precision);
   if (!options.io_precision.empty()) config.io_type = parse_io_type(options.io_precision);

@@ -10,6 +10,14 @@
 #include "device/devices.h"
 
 namespace taut::tests {
+namespace {
+
+std::unique_ptr<builder::Target> open_test_target(builder::TargetOptions options) {
+  options.packs_small_batches = true;
+  return open_target(options);
+}
+
+}  // namespace
 
 std::vector<CaseInPrecision> in_each_precision(const std::vector<Case>& cases) {
   std::vector<CaseInPrecision> all;
@@ -66,7 +74,7 @@ std::vector<Bindings> corner_sizes(const ir::Graph& graph) {
 
 std::vector<builder::CandidateSet> ask_families(const CaseInPrecision& tested,
                                                 const builder::TargetOptions& options) {
-  const auto target = open_target(options);
+  const auto target = open_test_target(options);
   const auto fused = specialize(*optimized_graph(tested), *target, tested.precision);
   std::vector<builder::CandidateSet> answers;
   for (const auto& node : fused->nodes()) {
@@ -80,7 +88,7 @@ std::vector<builder::CandidateSet> ask_families(const CaseInPrecision& tested,
 CompiledCase compile_every_candidate(const CaseInPrecision& tested,
                                      const builder::TargetOptions& options) {
   const auto graph = optimized_graph(tested);
-  const auto target = open_target(options);
+  const auto target = open_test_target(options);
   CompiledCase compiled{specialize(*graph, *target, tested.precision), {}};
 
   std::vector<std::unique_ptr<builder::Problem>> problems;

@@ -8,6 +8,7 @@
 #include "builder/tuning/tuner.h"
 #include "device/devices.h"
 #include "device/harness.h"
+#include "ir/fusion.h"
 #include "passes/quantization/quantized.h"
 #include "plan/access.h"
 #include "reference/evaluate.h"
@@ -68,6 +69,15 @@ std::vector<Tensor> with_parts_alone(const ir::op::Fusion& fusion,
   return results;
 }
 
+/// A fusion of packed tokens need not store the rows of the padding, which come last.
+Tensor without_padding(const Tensor& result, const builder::Problem& problem,
+                       const std::vector<Tensor>& operands) {
+  if (!ir::skipped_rows_of(problem.fusion)) return result;
+  const int64_t tokens = evaluate(ir::packed_tokens_of(problem.fusion), problem.sizes);
+  const int64_t live = tokens - to_integers(operands[0]).back();
+  return gather_strided(result.data(), result.type(), {result.count() / tokens * live}, {1});
+}
+
 /// Adds each cooperative kernel again, as a GPU with only a few SMs would launch it.
 std::vector<plan::Variant> with_small_grids(std::vector<plan::Variant> variants) {
   for (plan::Variant variant : std::vector(variants)) {
@@ -112,7 +122,8 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
         const ir::Type& type = fusion.node->results[i].type;
         const auto compare =
             is_quantized(type.element) && quantizes(problem.fusion) ? is_within_a_step : is_close;
-        EXPECT_TRUE(compare(got[i], in_memory_order(results[i], type),
+        const auto live = [&](const Tensor& x) { return without_padding(x, problem, operands); };
+        EXPECT_TRUE(compare(live(got[i]), live(in_memory_order(results[i], type)),
                             tolerance_for(case_.precision, type.element)))
             << "result " << i;
       }

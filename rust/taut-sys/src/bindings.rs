@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest e4b41eff50532296.
+// Written by scripts/rust-bindings, from the declarations with digest f4f9a0d6aab214ff.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -1326,6 +1326,7 @@ pub struct TautBuilderConfig {
     pub workspace_limit: *const i64,
     pub states: *const TautState,
     pub state_count: usize,
+    pub zero_padded_outputs: i32,
 }
 impl Default for TautBuilderConfig {
     fn default() -> Self {

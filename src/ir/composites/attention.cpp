@@ -11,11 +11,20 @@ namespace {
 
 const CompositeRegistration<Attention> kAttention;
 
+/// The padding counts as one more sequence.
+Value sequence_of_each_token(Value skipped, Dim tokens) {
+  Graph& graph = skipped.graph();
+  const Dim count = skipped.size(0);
+  const Value starts =
+      iota(graph, count) * number(graph, tokens / (count - 1)) - cast(skipped, DataType::int64);
+  const Value has_started = less_equal(along_axis(starts, 1, 2), iota(graph, tokens, 0, 2));
+  return flattened(sum(cast(has_started, DataType::int64), {1}));
+}
+
 }  // namespace
 
 Types Attention::infer(const Types& operands) const {
   expect_count(operands, kBias, kKeyEnd + 1);
-  expect_valid(length(operands) != kKeyEnd, "a range of keys needs both of its ends");
   const Dims& q = operands[0].shape;
   const Dims& k = operands[1].shape;
   const Dims& v = operands[2].shape;
@@ -32,7 +41,14 @@ Types Attention::infer(const Types& operands) const {
                  "a bias of shape {} does not fit scores of shape {}", operands[3].shape,
                  scores.shape);
   }
-  for (int i = kFirstKey; i < length(operands); ++i) {
+  if (is_packed(length(operands))) {
+    const Type& skipped = operands[kSkipped];
+    expect_valid(skipped.element == DataType::int32 && skipped.rank() == 1 && q[0] == 1 &&
+                     q[2] == k[2] && always_divisible(q[2], skipped.shape[0] - 1),
+                 "{} does not describe packed sequences in scores of shape {}", skipped,
+                 scores.shape);
+  }
+  for (int i = kFirstKey; i < length(operands) && !is_packed(length(operands)); ++i) {
     const Type rows{DataType::int32, {q[0], 1, q[2], 1}};
     expect_same_element(rows, operands[i]);
     expect_valid(common_shape({rows, operands[i]}) == rows.shape,
@@ -60,6 +76,10 @@ Values Attention::decompose(const Values& operands) const {
     const Dim keys = scores.size(3);
     const Value last_seen = iota(graph, queries, 2, 4) + number(graph, keys - queries);
     scores = select(less_equal(iota(graph, keys, 3, 4), last_seen), scores, hidden);
+  }
+  if (is_packed(length(operands))) {
+    const Value sequence = sequence_of_each_token(operands[kSkipped], scores.size(2));
+    scores = select(equal(along_axis(sequence, 2, 4), along_axis(sequence, 3, 4)), scores, hidden);
   }
   Value weights = Softmax{{3}}.decompose({scores})[0];
   if (!unguarded) weights = select(equal(reduce(Reduction::max, scores, {3}), hidden), 0, weights);

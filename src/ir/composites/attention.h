@@ -12,6 +12,10 @@ namespace taut::ir::op {
 /// In a target, two int32 operands that broadcast to [B, 1, S, 1] may follow the bias: each query's
 /// first visible key, and the end of its visible keys. They only tell a kernel what it may skip,
 /// and an empty range tells it nothing.
+///
+/// Or one int32 vector of N + 1 elements may follow the bias, if B is 1 and S = T = N * L. The
+/// tokens are then N packed sequences of at most L, each of which attends only to itself. Sequence
+/// n starts at n * L less element n, and ends where the next one would start.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   double scale = 1;
@@ -27,7 +31,8 @@ struct Attention {
   }
 
   /// The positions of the optional operands.
-  static constexpr int kBias = 3, kFirstKey = 4, kKeyEnd = 5;
+  static constexpr int kBias = 3, kFirstKey = 4, kKeyEnd = 5, kSkipped = 4;
+  static constexpr bool is_packed(int operand_count) { return operand_count == kSkipped + 1; }
 
   Types infer(const Types& operands) const;
   Values decompose(const Values& operands) const;

@@ -25,6 +25,7 @@ struct FusionGroup {
   Dims domain;
   Values members = {};
   std::vector<Part> parts = {};
+  Value skipped_rows = {};  ///< Null, or as `ir::skipped_rows_of` has it.
 };
 
 struct Membership {
@@ -47,6 +48,13 @@ std::unordered_set<Value> find_score_regions(const Graph& graph);
 /// Decides which nodes run together. The graph's layouts must have been assigned. The values in
 /// `recomputed` join no group.
 FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed = {});
+
+/// The nodes that matmuls of few rows compute for themselves, as their left operands. In
+/// `partition` they have groups of their own.
+std::unordered_set<Value> find_prologues(const Graph& graph, const FusionGroups& partition);
+
+/// Gives `skipped_rows` to the groups that work on packed tokens.
+void mark_packed_groups(FusionGroups& partition);
 
 /// What lies in memory, and how it gets there.
 struct StorageTypes {

@@ -1,5 +1,6 @@
 // Copies each group, with the nodes that it recomputes, into the region of a fusion node.
 #include "ir/decompose.h"
+#include "ir/fusion.h"
 #include "passes/fusion/fusion.h"
 #include "passes/fusion/watchables.h"
 #include "reference/fold.h"
@@ -43,6 +44,7 @@ class Outliner {
   void run() {
     const FusionGroup& group = fused_.partition.groups[number_];
     fusion_.domain = group.domain;
+    if (group.skipped_rows) load(group.skipped_rows, ir::kSkippedRows);
     for (const Value member : group.members) {
       if (fused_.partition.wholes.contains(member)) {
         note_origins(member);
@@ -100,10 +102,11 @@ class Outliner {
                                                     : storage_.types.contains(value);
   }
 
-  Value load(Value value) {
+  Value load(Value value, std::string_view name = "") {
     const Value holder = fused_.holder_of(value);
     const int position = find_or_add(inputs_, holder);
-    if (position == length(region_->inputs())) region_->add(op::Input{"", holder.type()});
+    if (position == length(region_->inputs()))
+      region_->add(op::Input{std::string(name), holder.type()});
     return cast(region_->inputs()[position], value.element());
   }
 

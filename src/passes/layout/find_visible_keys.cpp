@@ -4,13 +4,12 @@
 
 #include "base/tensor.h"
 #include "ir/algorithms.h"
+#include "passes/patterns.h"
 #include "passes/simplify/simplify.h"
 
 namespace taut::passes {
 namespace {
 
-/// Beside one visible key, a key with this bias has a weight of exactly 0 for any sane score.
-constexpr double kInvisibleBias = -1e30;
 /// With fewer, there is seldom a whole block to skip.
 constexpr int64_t kFewestKeys = 256;
 /// With fewer in all heads, the attention is over before the reduction has paid for itself.

@@ -172,7 +172,8 @@ pub(super) fn with_config<T>(
         calibration: &calibration,
         workspace_limit: limit.as_ref().map_or(ptr::null(), |bytes| bytes),
         states: states.as_ptr(),
-        state_count: states.len()
+        state_count: states.len(),
+        zero_padded_outputs: config.zero_padded_outputs.into()
     }));
     callbacks.panics.resume();
     let failure = lock(&callbacks.failure).take();

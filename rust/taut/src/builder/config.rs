@@ -101,6 +101,8 @@ pub struct BuilderConfig {
     pub states: Vec<State>,
     /// Whether a refit can replace the weights.
     pub refittable: bool,
+    /// Whether an output with a row for each token is 0 where the attention mask hides the token.
+    pub zero_padded_outputs: bool,
 }
 
 impl Default for BuilderConfig {
@@ -122,6 +124,7 @@ impl Default for BuilderConfig {
             workspace_limit: None,
             states: Vec::new(),
             refittable: false,
+            zero_padded_outputs: false,
         }
     }
 }

@@ -58,7 +58,8 @@ BuilderConfig config_of(const TautBuilderConfig* callers) {
       .threads = given.threads,
       .calibration = calibration_of(read_or_default(given.calibration, "the calibration")),
       .effort = kEfforts[choice(given.effort, TAUT_EFFORT_THOROUGH, "an effort")],
-      .refittable = given.refittable != 0};
+      .refittable = given.refittable != 0,
+      .zero_padded_outputs = given.zero_padded_outputs != 0};
   if (given.io_type != 0) config.io_type = type_of(given.io_type);
   if (given.weight_type != 0) config.weight_type = type_of(given.weight_type);
   if (given.workspace_limit != nullptr) config.workspace_limit = *given.workspace_limit;

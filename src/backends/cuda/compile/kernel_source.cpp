@@ -47,6 +47,7 @@ bool KernelSource::is_weight(int buffer) const {
 }
 
 std::string KernelSource::add_buffer(int buffer, DataType type, bool written) {
+  if (buffer == kOwnMemory) return "own";
   const auto position = std::ranges::find(buffers_, buffer, &Buffer::number) - buffers_.begin();
   if (position == length(buffers_)) buffers_.push_back({buffer, type, written});
   return format("buffer{}", position);
@@ -105,6 +106,17 @@ std::string KernelSource::expression(Dim value) {
       });
   const std::string sum = sum_text(value, parts);
   return parts.empty() ? sum : format("[&] {{ {}return {}; }}()", definitions, sum);
+}
+
+bool KernelSource::write_live_rows() {
+  const ir::Value skipped = ir::skipped_rows_of(request_.fusion());
+  if (!skipped) return false;
+  line("TAUT_DEVICE Index live_rows() const {{");
+  line("  dependent_launch.wait();");
+  line("  return {} - {}[{}];", expression(ir::packed_tokens_of(request_.fusion())),
+       input(codegen::buffer_of(skipped), DataType::int32), expression(skipped.size(0) - 1));
+  line("}}");
+  return true;
 }
 
 KernelStep KernelSource::compile(KernelStep launch, std::string_view call,

@@ -17,6 +17,8 @@ class KernelSource {
   std::string input(int buffer, DataType type) { return add_buffer(buffer, type, false); }
   std::string output(int buffer, DataType type) { return add_buffer(buffer, type, true); }
   bool is_weight(int buffer) const;
+  /// Stands for memory of the kernel's own, whose address is in the variable `own`.
+  static constexpr int kOwnMemory = -2;
 
   /// Says how a loop variable is spelled from now on.
   void name(Dim variable, std::string text);
@@ -43,6 +45,10 @@ class KernelSource {
   void address_function(std::string_view name, const std::string& address) {
     line("TAUT_DEVICE auto {}() const {{ return {}; }}", name, address);
   }
+
+  /// If the fusion works on packed tokens: writes `live_rows`, which waits for the previous kernel
+  /// and gives the number of tokens that are no padding.
+  bool write_live_rows();
 
   /// Compiles a kernel that runs `call` with the struct as `problem`. `launch` has the name and
   /// the shape of the launch. The compiler leaves registers for `blocks_per_sm` blocks at once.

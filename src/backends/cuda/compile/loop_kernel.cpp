@@ -5,6 +5,7 @@
 
 #include "backends/cuda/compile/loop_cost.h"
 #include "backends/cuda/compile/statements.h"
+#include "ir/fusion.h"
 #include "shape/indexing.h"
 
 namespace taut::cuda {
@@ -47,15 +48,18 @@ struct Flattened {
 
 class LoopWriter {
  public:
-  LoopWriter(const KernelRequest& request, loop::Nest nest, const LoopConfig& config)
+  LoopWriter(KernelSource& source, loop::Nest nest, const LoopConfig& config)
       : config_(config),
         flat_(std::move(nest), config.lanes),
-        source_(request, "backends/cuda/device/thread_group.cuh"),
+        source_(source),
         statements_(source_, flat_.nest,
                     {.lanes = config.lanes, .reduces_lanes = flat_.along_columns}) {}
 
-  KernelStep write() {
-    source_.line("TAUT_DEVICE void run() const {{");
+  Dim rows() const { return flat_.rows; }
+  int rows_per_block() const { return config_.threads / config_.group_size; }
+
+  /// A function's body, for the rows from the variable `first_row` on, and before `row_count`.
+  void write_body() {
     source_.line("  OverflowCheck overflow{{fault}};");
     place_thread();
     // All loads start at once, and those of weights before the previous kernel has ended.
@@ -63,18 +67,11 @@ class LoopWriter {
     source_.line("  dependent_launch.wait();");
     hoist_loads(false);
     for (const loop::Phase& phase : flat_.phases) write_phase(phase);
-    source_.line("}}");
-    const std::string name = flat_.nest.has(Kind::reduce) ? "taut_reduce" : "taut_elementwise";
-    return source_.compile({.name = name,
-                            .blocks = ceil_div(flat_.rows, rows_per_block()),
-                            .threads = config_.threads},
-                           "problem.run()");
   }
 
  private:
   static constexpr int kOnce = -1;  ///< Stands for a vector of columns, where there is none.
 
-  int rows_per_block() const { return config_.threads / config_.group_size; }
   int group_stride() const { return flat_.along_columns ? 1 : rows_per_block(); }
   const Instruction& code(int instruction) const { return flat_.nest.code[instruction]; }
 
@@ -86,10 +83,9 @@ class LoopWriter {
                                      : format("threadIdx.x % {}", rows_per_block());
     source_.line("  const Index member = threadIdx.x / {} % {};", group_stride(),
                  config_.group_size);
-    source_.line("  const Index own_row = Index(blockIdx.x) * {} + {};", rows_per_block(),
-                 in_block);
-    source_.line("  const bool has_row = own_row < {};", source_.expression(flat_.rows));
-    source_.line("  const Index row = has_row ? own_row : {};", source_.expression(flat_.rows - 1));
+    source_.line("  const Index own_row = first_row + {};", in_block);
+    source_.line("  const bool has_row = own_row < row_count;");
+    source_.line("  const Index row = has_row ? own_row : row_count - 1;");
     source_.name(flat_.row, "row");
     for (int vector = 0; vector < config_.cached_vectors; ++vector) {
       const bool always = int64_t{vector + 1} * config_.group_size <= flat_.columns.min();
@@ -148,7 +144,7 @@ class LoopWriter {
                : value;
   }
 
-  void write_body(const loop::Phase& phase, int vector, const std::string& has_column) {
+  void write_vector(const loop::Phase& phase, int vector, const std::string& has_column) {
     enter_vector(phase, vector);
     for (const int i : phase.body) {
       if (code(i).kind == Kind::reduce) {
@@ -188,7 +184,7 @@ class LoopWriter {
                  literal(loop::constant_instruction(identity(code(i).reduction, code(i).type)))));
     }
     for (int vector = 0; vector < config_.cached_vectors; ++vector)
-      write_body(phase, vector, format("has_column{}", vector));
+      write_vector(phase, vector, format("has_column{}", vector));
     if (config_.cached_vectors == 0) {
       constexpr int64_t kLongestUnrolled = 9;
       source_.line("#pragma unroll {}",
@@ -197,7 +193,7 @@ class LoopWriter {
                        : 4);
       source_.line("  for (Index column0 = member; column0 < {}; column0 += {}) {{",
                    source_.expression(flat_.columns), config_.group_size);
-      write_body(phase, 0, "true");
+      write_vector(phase, 0, "true");
       source_.line("  }}");
       std::erase_if(printed_, [](const auto& entry) { return entry.second != kOnce; });
     }
@@ -212,10 +208,45 @@ class LoopWriter {
 
   LoopConfig config_;
   Flattened flat_;
-  KernelSource source_;
+  KernelSource& source_;
   Statements statements_;
   std::set<std::pair<int, int>> printed_;
 };
+
+/// Whether each token's rows are adjacent among the kernel's, as they are in what it stores.
+bool has_tokens_outermost(const loop::Nest& nest, Dim tokens) {
+  if (nest.axes.empty() || nest.axes[0].reduced || !always_divisible(nest.axes[0].extent, tokens))
+    return false;
+  return std::ranges::all_of(nest.code, [&](const Instruction& store) {
+    const auto stride = [&](int axis) {
+      return loop::typical_stride(store.position, nest.variable(axis));
+    };
+    return store.kind != Kind::store ||
+           std::ranges::all_of(axis_range(1, length(nest.axes)),
+                               [&](int axis) { return stride(axis) <= stride(0); });
+  });
+}
+
+KernelStep make_loop_kernel(const KernelRequest& request, const loop::Nest& nest,
+                            const LoopConfig& config) {
+  KernelSource source(request, "backends/cuda/device/thread_group.cuh");
+  LoopWriter writer(source, nest, config);
+  const Dim tokens = ir::packed_tokens_of(request.fusion());
+  const bool skips = source.write_live_rows() && has_tokens_outermost(nest, tokens) &&
+                     always_divisible(writer.rows(), tokens);
+  source.line("TAUT_DEVICE void run() const {{");
+  source.line("  const Index first_row = Index(blockIdx.x) * {};", writer.rows_per_block());
+  source.line("  const Index row_count = {};",
+              skips ? "live_rows() * " + source.expression(writer.rows() / tokens)
+                    : source.expression(writer.rows()));
+  if (skips) source.line("  if (first_row >= row_count) return;");
+  writer.write_body();
+  source.line("}}");
+  return source.compile({.name = nest.has(Kind::reduce) ? "taut_reduce" : "taut_elementwise",
+                         .blocks = ceil_div(writer.rows(), writer.rows_per_block()),
+                         .threads = config.threads},
+                        "problem.run()");
+}
 
 std::string loop_kernel_name(const LoopConfig& config) {
   const std::string group =
@@ -246,9 +277,16 @@ int choose_lanes(const loop::Nest& nest) {
   return lanes_dividing(nest.axes.back().extent, lanes);
 }
 
-plan::Step make_loop_step(const KernelRequest& request, loop::Nest nest, const LoopConfig& config) {
-  const KernelCost cost = loop_cost(request, nest, config);
-  return estimated_step(request, LoopWriter(request, std::move(nest), config).write(), cost);
+void write_loop_body(KernelSource& source, const loop::Nest& nest, const LoopConfig& config) {
+  LoopWriter writer(source, nest, config);
+  source.line("  const Index row_count = {};", source.expression(writer.rows()));
+  writer.write_body();
+}
+
+plan::Step make_loop_step(const KernelRequest& request, const loop::Nest& nest,
+                          const LoopConfig& config) {
+  return estimated_step(request, make_loop_kernel(request, nest, config),
+                        loop_cost(request, nest, config));
 }
 
 Candidates loop_candidates(const KernelRequest& request, const loop::Nest& nest,

@@ -3,7 +3,7 @@
 // each thread takes a vector of several lanes at a time.
 #pragma once
 
-#include "backends/cuda/compile/request.h"
+#include "backends/cuda/compile/kernel_source.h"
 
 namespace taut::cuda {
 
@@ -27,7 +27,12 @@ inline bool reduces_innermost(const loop::Nest& nest) {
 /// register.
 int choose_lanes(const loop::Nest& nest);
 
-plan::Step make_loop_step(const KernelRequest& request, loop::Nest nest, const LoopConfig& config);
+/// The statements of a function in another kernel, in which a block computes its rows from the
+/// variable `first_row` on. They wait for the previous kernel, and need device/thread_group.cuh.
+void write_loop_body(KernelSource& source, const loop::Nest& nest, const LoopConfig& config);
+
+plan::Step make_loop_step(const KernelRequest& request, const loop::Nest& nest,
+                          const LoopConfig& config);
 /// One for each configuration.
 Candidates loop_candidates(const KernelRequest& request, const loop::Nest& nest,
                            const std::vector<LoopConfig>& configs);

@@ -25,6 +25,7 @@ struct TargetGpu {
   bool allows_libraries = true;
   /// 0 for a library that is missing or not allowed, and -1 when building without a GPU.
   int64_t cublas_version = 0, cudnn_version = 0;
+  bool is_timed = false;   ///< Whether candidates are timed, rather than the first one taken.
   int search_breadth = 1;  ///< Multiplies the number of candidates that are worth timing.
   int64_t workspace_limit = kMostWorkspace;
   bool compiles = true;  ///< If not, kernels are left without code.

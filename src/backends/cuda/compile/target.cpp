@@ -37,6 +37,7 @@ TargetGpu describe_target(const builder::TargetOptions& options) {
           .allows_libraries = options.vendor_libraries,
           .cublas_version = usable_version(options, cublas_version),
           .cudnn_version = usable_version(options, cudnn_version),
+          .is_timed = gpu != nullptr && options.effort != Effort::quick,
           .search_breadth = options.effort == Effort::thorough ? 2 : 1,
           .workspace_limit = std::min(options.workspace_limit, kMostWorkspace),
           .compiles = options.compiles};
@@ -44,7 +45,8 @@ TargetGpu describe_target(const builder::TargetOptions& options) {
 
 class CudaTarget : public builder::Target {
  public:
-  explicit CudaTarget(const builder::TargetOptions& options) : target_(describe_target(options)) {}
+  explicit CudaTarget(const builder::TargetOptions& options)
+      : target_(describe_target(options)), packs_small_batches_(options.packs_small_batches) {}
 
   std::string fingerprint() const override {
     return format("{} {} {} {} nvrtc {} cublaslt {} cudnn {} {}", target_.architecture.name(),
@@ -60,6 +62,13 @@ class CudaTarget : public builder::Target {
   bool has_tensor_cores() const override { return true; }
   bool takes_infinity_for_overflow() const override { return true; }
   bool multiplies_float8() const override { return target_.architecture.has.fp8; }
+  bool computes_prologues() const override { return target_.architecture.has.cp_async; }
+  bool skips_padding(DataType type, double multiplications) const override {
+    constexpr double kFewest = 2e10;  // with fewer, packing would take over a tenth of the time
+    return (multiplications >= kFewest || packs_small_batches_) && !target_.why_no_wgmma() &&
+           (is_half(type) || is_quantized(type) ||
+            (type == DataType::float32 && target_.precision == Precision::tf32));
+  }
   bool keeps(ir::Value composite) const override {
     return is_fusible_composite(composite) || any_family_keeps(target_, composite);
   }
@@ -79,6 +88,7 @@ class CudaTarget : public builder::Target {
 
  private:
   TargetGpu target_;
+  bool packs_small_batches_;
 };
 
 }  // namespace

@@ -124,15 +124,18 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
 /// of the one before it is past `wait`.
 struct DependentLaunch {
   /// Whether it needs nothing from the kernels that may still be running when it starts.
-  i64 is_independent;
+  u32 is_independent;
+  /// Whether it prefetches once its own work leaves the memory idle, and not when it starts.
+  u32 prefetches_late;
   /// Weights that a later kernel will read, and how many of their bytes a block prefetches into L2.
   const u8* prefetch;
   i64 prefetch_bytes, prefetch_share;
 
-  TAUT_DEVICE void begin() const {
+  /// One thread of each block calls it.
+  TAUT_DEVICE void prefetch_weights(bool is_late) const {
 #if TAUT_HAS_DEPENDENT_LAUNCH
     const u32 first = blockIdx.x * static_cast<u32>(prefetch_share);
-    if (threadIdx.x == blockDim.x - 1 && blockIdx.x < 128 &&
+    if ((prefetches_late != 0) == is_late && blockIdx.x < 128 &&
         first < static_cast<u32>(prefetch_bytes)) {
       asm volatile(
           "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(prefetch + first),
@@ -141,22 +144,30 @@ struct DependentLaunch {
 #endif
   }
 
-  /// Every thread calls this before it touches anything but weights.
+  TAUT_DEVICE void begin() const {
+    if (threadIdx.x == blockDim.x - 1) prefetch_weights(false);
+  }
+
+  /// Every thread calls this before it touches anything but weights. A kernel that streams weights
+  /// of its own prefetches the next ones when it has asked for its last.
   TAUT_DEVICE void wait() const {
 #if TAUT_HAS_DEPENDENT_LAUNCH
-    if (static_cast<u32>(is_independent) == 0) {
+    if (is_independent == 0) {
       asm volatile("griddepcontrol.wait;" ::: "memory");
     } else {
       asm volatile("fence.acquire.gpu;" ::: "memory");  // L1 may hold what the memory was before
     }
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#if !TAUT_STREAMS_WEIGHTS
+    if (threadIdx.x == 0) prefetch_weights(true);
+#endif
 #endif
   }
 
   /// A kernel waits only for the one before it, so none may end before its own predecessor.
   TAUT_DEVICE void end() const {
 #if TAUT_HAS_DEPENDENT_LAUNCH
-    if (static_cast<u32>(is_independent) != 0 && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0)
+    if (is_independent != 0 && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0)
       asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   }

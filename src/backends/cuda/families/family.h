@@ -15,6 +15,10 @@ struct Family {
   OrDeclined<Candidates> (*candidates)(const KernelRequest& request) = nullptr;
   /// Whether it can take weight-only quantized weights only once a kernel has dequantized them.
   bool needs_dense_weights = false;
+  /// Whether its kernels compute a matmul's prologue. If not, a kernel before them does.
+  bool computes_prologue = false;
+  /// Whether it takes fusions that work on packed tokens.
+  bool skips_padding = false;
   /// If it has kernels for a composite: whether it takes this one, which then stays whole.
   bool (*keeps)(const TargetGpu& target, ir::Value composite) = nullptr;
 };

@@ -9,8 +9,8 @@ namespace taut::cuda {
 
 extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwise, kDirectConv,
     kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce,
-    kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kTopK, kWeightOnly, kWgmmaAttention,
-    kWgmmaGemm;
+    kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kStreamingGemm, kTopK, kWeightOnly,
+    kWgmmaAttention, kWgmmaGemm;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
@@ -28,6 +28,7 @@ inline constexpr std::array kFamilies{
     &kScalarAttention,    // attention without tensor cores
     &kStem,               // convolutions over very few channels
     &kDirectConv,         // convolutions with stride 1 on Hopper
+    &kStreamingGemm,      // matmuls of a few rows
     &kWgmmaGemm,          // matmuls and convolutions on Hopper
     &kDepthwise,          // depthwise convolutions
     &kCublasLt,           // matmuls

@@ -6,20 +6,52 @@
 //    which saves compiling and timing it.
 // 3. With weight-only quantized weights, a family that needs dense ones runs after a kernel that
 //    dequantizes them, and only where there are enough rows to repay that.
-// 4. The generic family is last, and never declines. If it is all that is left, the plan holds the
+// 4. Likewise, a family that does not compute a prologue runs after a kernel that does.
+// 5. On packed tokens, only the families that skip the padding are asked. Timing, which has no
+//    padding, would not show what the others lose.
+// 6. The generic family is last, and never declines. If it is all that is left, the plan holds the
 //    reason of every other family that applies.
+#include "backends/cuda/families/generic/generic.h"
 #include "backends/cuda/families/list.h"
 #include "backends/cuda/families/weight_only/weight_only.h"
+#include "ir/fusion.h"
 
 namespace taut::cuda {
+namespace {
+
+Candidate after_prologue(const KernelRequest& request, Candidate candidate) {
+  candidate.make = [request, make = candidate.make] {
+    std::optional<plan::Variant> variant = make();
+    if (!variant) return variant;
+    const ir::Value prologue = codegen::find_prologue(request.contraction());
+    const loop::Nest rows =
+        codegen::lower_rows(request.contraction(), codegen::buffer_of(prologue), prologue.size(-1));
+    variant->name = "the prologue, then " + variant->name;
+    variant->steps.insert(variant->steps.begin(), loop_step(request, rows));
+    variant->scratch_bytes.insert(variant->scratch_bytes.begin(), prologue.type().bytes());
+    return variant;
+  };
+  return candidate;
+}
+
+OrDeclined<Candidates> ask(const Family& family, const KernelRequest& request) {
+  if (ir::skipped_rows_of(request.fusion()) && !family.skips_padding)
+    return decline("it cannot skip padding");
+  if (family.needs_dense_weights && kWeightOnly.applies(request))
+    return after_dequantizing(request, family);
+  OrDeclined<Candidates> answer = family.candidates(request);
+  if (!answer || family.computes_prologue || !codegen::find_prologue(request.contraction()))
+    return answer;
+  return transformed(*answer, [&](const Candidate& own) { return after_prologue(request, own); });
+}
+
+}  // namespace
 
 builder::CandidateSet ask_families(KernelRequest request) {
   builder::CandidateSet found;
   for (const Family* family : kFamilies) {
     if (!family->applies(request)) continue;
-    const bool dequantizes = family->needs_dense_weights && kWeightOnly.applies(request);
-    found.add(family->name,
-              dequantizes ? after_dequantizing(request, *family) : family->candidates(request));
+    found.add(family->name, ask(*family, request));
     request.taken_by = found.families();
   }
   return found;

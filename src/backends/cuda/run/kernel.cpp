@@ -133,10 +133,11 @@ class GeneratedLaunch : public Launch {
     const auto ahead = static_cast<int64_t>(call.ahead.size() / 16 * 16);
     const int64_t share =
         round_up(ceil_div(ahead, std::min<int64_t>(blocks_, kMostFetchingBlocks)), 1024);
-    words.insert(
-        words.end(),
-        {reinterpret_cast<int64_t>(site.fault + call.tag % LaunchSite::kFaultWords), call.tag,
-         call.is_independent ? 1 : 0, reinterpret_cast<int64_t>(call.ahead.data()), ahead, share});
+    const int64_t flags =
+        (call.is_independent ? 1 : 0) | (call.fetches_late ? int64_t{1} << 32 : 0);
+    words.insert(words.end(),
+                 {reinterpret_cast<int64_t>(site.fault + call.tag % LaunchSite::kFaultWords),
+                  call.tag, flags, reinterpret_cast<int64_t>(call.ahead.data()), ahead, share});
     auto maps =
         transformed(maps_, [&](const BoundTensorMap& map) { return map.encode(call.buffers); });
     std::array<void*, 2> arguments{words.data(), maps.data()};

@@ -63,7 +63,7 @@ CUtensorMap BoundTensorMap::encode(const std::vector<void*>& buffers) const {
   cuuint64_t bytes = sizes_[0] * element_bytes(spec_->type);
   for (std::size_t axis = 0; axis < strides_.size(); ++axis)
     bytes += (sizes_[axis + 1] - 1) * strides_[axis];
-  repair_small_tensor(map, bytes);
+  repair_small_tensor(map, offset_ < 0 ? 0 : bytes);  // it may start before its allocation
   return map;
 }
 

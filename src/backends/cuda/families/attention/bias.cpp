@@ -11,7 +11,8 @@ using ir::op::Attention;
 constexpr int kFirstVariable = 10;
 
 bool has_operand(ir::Value attention, int position) {
-  return position < length(attention.node().operands);
+  const int count = length(attention.node().operands);
+  return position < (Attention::is_packed(count) ? Attention::kSkipped : count);
 }
 
 /// For each instruction: whether its result depends on any of the variables.

@@ -77,7 +77,7 @@ Shape shortlist_splits(int64_t tiles, int64_t steps, int64_t sm_count) {
 }
 
 bool is_attention_of_few_queries(const KernelRequest& request) {
-  if (!is_attention(request)) return false;
+  if (!is_attention(request) || AttentionOperands(request).skipped) return false;
   const loop::Attention a = *codegen::as_attention(request.contraction());
   return request.sampled(a.queries) == 1 ||
          request.sampled(a.queries * a.heads_per_key()) <= kDecodingRows;

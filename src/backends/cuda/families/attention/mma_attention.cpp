@@ -87,7 +87,9 @@ OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
 
 }  // namespace
 
-const Family kMmaAttention{
-    .name = "attention/mma", .applies = is_attention, .candidates = mma_attention_candidates};
+const Family kMmaAttention{.name = "attention/mma",
+                           .applies = is_attention,
+                           .candidates = mma_attention_candidates,
+                           .skips_padding = true};
 
 }  // namespace taut::cuda

@@ -17,7 +17,7 @@ concept MmaAttentionProblem = TiledAttentionProblem<P> && requires {
 };
 
 template <MmaAttentionProblem P>
-TAUT_DEVICE void mma_attention(const P& p) {
+TAUT_DEVICE void mma_attention(const P& all) {
   using Element = typename P::Element;
   constexpr int kKeys = P::kBlockKeys;
   constexpr int kWarpTiles = P::kWarpRows / 16;
@@ -40,7 +40,10 @@ TAUT_DEVICE void mma_attention(const P& p) {
     return reinterpret_cast<float*>(memory + stage_offset(2)) + stage * kKeys;
   };
 
-  QueryBlock<P, kRows> block(p);
+  QueryBlock<P, kRows> block(all);
+  all.dependent_launch.wait();
+  const auto& p = sequence_of(all, block.batch);
+  if (!block.enter(p)) return;
   const int warp_row = threadIdx.x / 32 * P::kWarpRows;
   const auto start_stage = [&](int stage, int first) {
     key_tile(stage).template start_loading<P::kThreads>(
@@ -68,7 +71,6 @@ TAUT_DEVICE void mma_attention(const P& p) {
     __syncthreads();
   };
 
-  p.dependent_launch.wait();
   query_tile.template start_loading<P::kThreads>(
       block.first_row, p.queries(), [&](int i) { return p.query(block.batch, block.head, i); });
   if constexpr (QueryBlock<P, kRows>::kSharesRange) {

@@ -39,8 +39,8 @@ struct OnlineSoftmax {
   /// Turns the raw scores of keys `first_key` on into unnormalized probabilities, in place.
   /// `region` is what `run_region` gave. `key_bias` has those keys' biases in base 2, if the bias
   /// is the same for all queries; without `biased`, they are zeros.
-  template <class Block>
-  TAUT_DEVICE void update(const P& p, const Block& block, int first_row, int first_key,
+  template <class Sequence, class Block>
+  TAUT_DEVICE void update(const Sequence& p, const Block& block, int first_row, int first_key,
                           const Lanes<float, kKeys / 2>& region, const float* key_bias,
                           Scores& scores, bool biased = P::kHasBias) {
     const int row = first_row + threadIdx.x % 32 / 4;
@@ -108,8 +108,8 @@ struct OnlineSoftmax {
   }
 
   /// Divides the accumulators by the rows' totals and stores them.
-  template <class Block, int kCount>
-  TAUT_DEVICE void store_rows(const P& p, const Block& block, int first_row,
+  template <class Sequence, class Block, int kCount>
+  TAUT_DEVICE void store_rows(const Sequence& p, const Block& block, int first_row,
                               const float (&accumulators)[kCount]) const {
     const int quad = threadIdx.x % 4;
 #pragma unroll

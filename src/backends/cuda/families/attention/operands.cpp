@@ -16,7 +16,12 @@ std::string address(KernelSource& source, const std::string& buffer, const ir::S
 AttentionOperands::AttentionOperands(const KernelRequest& request)
     : attention(*codegen::as_attention(request.contraction())),
       split(codegen::split_epilogue(request.fusion(), {.quantizes = true})),
-      bias(request.contraction()) {}
+      bias(request.contraction()) {
+  if (!ir::op::Attention::is_packed(length(request.contraction().node().operands))) return;
+  skipped = request.contraction().operand(ir::op::Attention::kSkipped);
+  attention.batch = skipped.size(0) - 1;
+  attention.queries = attention.keys = attention.queries / attention.batch;
+}
 
 std::optional<Declined> AttentionOperands::why_no_tensor_cores() const {
   if (depth() % 8 != 0 || value_depth() % 8 != 0)
@@ -71,8 +76,11 @@ KernelSource AttentionOperands::source(const KernelRequest& request, const std::
        "key_head(head)");
   const Dim width = a.heads * a.value_depth;
   rows("result", source.output(split.head.result, split.head.type),
-       {0, {a.queries * width, value_depth(), width}}, "head");
+       {0, {skipped ? Dim(0) : a.queries * width, value_depth(), width}}, "head");
   bias.write(source, block_keys);
+  source.constant("kIsPacked", static_cast<bool>(skipped));
+  if (skipped)
+    source.address_function("skipped", source.input(codegen::buffer_of(skipped), DataType::int32));
   return source;
 }
 

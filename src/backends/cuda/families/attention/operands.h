@@ -12,6 +12,9 @@ struct AttentionOperands {
   loop::Attention attention;
   codegen::SplitEpilogue split;
   AttentionBias bias;
+  /// Null, or the operand that describes packed sequences. `attention` then has their number and
+  /// their greatest length, and strides of 0 between them.
+  ir::Value skipped;
 
   explicit AttentionOperands(const KernelRequest& request);
 

@@ -34,6 +34,7 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   P::kHasKeyRange, p.first_key(i, i), p.key_end(i, i);
   P::kHiding;     // if negative, a bias at or below it masks its score
   P::kUnguarded;  // whether a wholly masked row gives NaN rather than zeros
+  requires !P::kIsPacked || requires { p.skipped(); };  // as op::Attention has it
 };
 
 /// For the kernels in which each warp takes kWarpRows queries, and kBlockKeys keys at a time.
@@ -41,6 +42,43 @@ template <class P>
 concept TiledAttentionProblem = AttentionProblem<P> && requires {
   P::kWarpRows, P::kBlockKeys;
 };
+
+/// One of several packed sequences, with its own length and with positions from its own start.
+template <class P>
+struct PackedSequence : P {
+  using Index = typename P::Index;
+  int start, length;
+
+  TAUT_DEVICE Index queries() const { return length; }
+  TAUT_DEVICE Index keys() const { return length; }
+  TAUT_DEVICE auto query(Index, Index head, Index row) const {
+    return P::query(0, head, start + row);
+  }
+  TAUT_DEVICE auto key(Index, Index head, Index row) const { return P::key(0, head, start + row); }
+  TAUT_DEVICE auto value(Index, Index head, Index row) const {
+    return P::value(0, head, start + row);
+  }
+  TAUT_DEVICE auto result(Index, Index head, Index row) const {
+    return P::result(0, head, start + row);
+  }
+  TAUT_DEVICE auto bias(Index, Index head, Index, Index key) const {
+    return P::bias(0, head, 0, start + key);
+  }
+};
+
+/// The problem as one sequence of the batch sees it. A whole warp calls it. If they are packed, the
+/// previous kernel must have ended.
+template <class P>
+TAUT_DEVICE decltype(auto) sequence_of(const P& p, int batch) {
+  if constexpr (P::kIsPacked) {
+    // The shuffles tell the compiler that the warp does not diverge.
+    const int before = __shfl_sync(~0U, p.skipped()[batch], 0), longest = p.queries();
+    const int after = __shfl_sync(~0U, p.skipped()[batch + 1], 0);
+    return PackedSequence<P>{p, batch * longest - before, longest + before - after};
+  } else {
+    return p;
+  }
+}
 
 /// A mask of the lowest float stays finite, so that a row which it covers is still averaged.
 TAUT_DEVICE float bias_in_base_2(float bias) {
@@ -108,10 +146,20 @@ struct QueryBlock {
     // Under a causal mask the last rows take longest, so all of those start first.
     const u32 matrices = p.batch() * p.heads();
     const u32 matrix = Problem::kCausal ? index % matrices : index / blocks;
-    first_row = (Problem::kCausal ? blocks - 1 - index / matrices : index % blocks) * kBlockRows;
+    // Short sequences lack their last tiles, which a persistent block must not always be given.
+    const u32 turn = Problem::kIsPacked ? matrix * 0x9e3779b1U >> 24 : 0;
+    first_row =
+        (Problem::kCausal ? blocks - 1 - index / matrices : (index + turn) % blocks) * kBlockRows;
     batch = matrix / static_cast<u32>(p.heads());
     head = matrix % static_cast<u32>(p.heads());
     key_end = ::max(0, visible_keys(p, first_row + kBlockRows - 1));
+  }
+
+  /// Takes the length of its sequence. False if that ends before this block's queries.
+  template <class Sequence>
+  TAUT_DEVICE bool enter(const Sequence& p) {
+    if constexpr (Problem::kIsPacked) key_end = visible_keys(p, first_row + kBlockRows - 1);
+    return !Problem::kIsPacked || first_row < p.queries();
   }
 
   /// Leaves out the blocks of keys that the bias hides from all the queries. A whole warp runs it.
@@ -147,7 +195,8 @@ struct QueryBlock {
     return p.batch() * p.heads() * ((p.queries() + kBlockRows - 1) / kBlockRows);
   }
 
-  TAUT_DEVICE static int visible_keys(const Problem& p, int row) {
+  template <class Sequence>
+  TAUT_DEVICE static int visible_keys(const Sequence& p, int row) {
     const int keys = p.keys();
     return Problem::kCausal ? ::min(keys, row + 1 + keys - static_cast<int>(p.queries())) : keys;
   }

@@ -45,6 +45,7 @@ OrDeclined<Candidates> scalar_attention_candidates(const KernelRequest& request)
 const Family kScalarAttention{.name = "attention/scalar",
                               .applies = is_attention,
                               .candidates = scalar_attention_candidates,
+                              .skips_padding = true,
                               .keeps = has_scalar_kernel};
 
 }  // namespace taut::cuda

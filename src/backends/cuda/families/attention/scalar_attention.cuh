@@ -11,7 +11,7 @@
 namespace taut {
 
 template <TiledAttentionProblem P>
-TAUT_DEVICE void scalar_attention(const P& p) {
+TAUT_DEVICE void scalar_attention(const P& all) {
   constexpr int kRows = P::kWarpRows;
   constexpr int kBlockRows = P::kThreads / 32 * kRows;
   constexpr int kKeyPitch = P::kDepth | 1;  // odd, so that the lanes' keys lie in different banks
@@ -21,7 +21,10 @@ TAUT_DEVICE void scalar_attention(const P& p) {
   float* const keys = queries + kBlockRows * P::kDepth;
   float* const values = keys + 32 * kKeyPitch;
 
-  const QueryBlock<P, kBlockRows> block(p);
+  QueryBlock<P, kBlockRows> block(all);
+  all.dependent_launch.wait();
+  const auto& p = sequence_of(all, block.batch);
+  if (!block.enter(p)) return;
   const int lane = threadIdx.x % 32;
   const int warp_row = threadIdx.x / 32 * kRows;
   const auto stage = [&](float* tile, int pitch, int rows, int width, int first, int end,
@@ -31,7 +34,6 @@ TAUT_DEVICE void scalar_attention(const P& p) {
           first + i / width < end ? widen(row_at(first + i / width)[i % width]) : 0;
     }
   };
-  p.dependent_launch.wait();
   stage(queries, P::kDepth, kBlockRows, P::kDepth, block.first_row, p.queries(),
         [&](int i) { return p.query(block.batch, block.head, i); });
 

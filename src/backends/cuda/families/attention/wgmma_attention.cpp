@@ -25,13 +25,26 @@ std::optional<TensorMapSpec> heads_map(const loop::Operand& operand, DataType ty
   return map;
 }
 
-std::optional<std::vector<TensorMapSpec>> tensor_maps(const loop::Attention& a, const Config& c) {
-  const auto query = heads_map(a.query, a.type, {a.batch, a.heads, a.queries, a.depth}, c.rows());
-  const auto key = heads_map(a.key, a.type, {a.batch, a.key_heads, a.keys, a.depth}, c.block_keys);
+/// As `SequenceStart` in the kernel describes it.
+TensorMapSpec with_sliding_window(TensorMapSpec map, const loop::Attention& a) {
+  map.offset = map.offset - a.queries * map.strides[0];
+  map.sizes[3] = a.batch * a.queries + 1;
+  map.strides[2] = map.strides[0];
+  return map;
+}
+
+std::optional<std::vector<TensorMapSpec>> tensor_maps(const AttentionOperands& operands,
+                                                      const Config& c) {
+  const loop::Attention& a = operands.attention;
+  const Dim batch = operands.skipped ? Dim(1) : a.batch;
+  const auto query = heads_map(a.query, a.type, {batch, a.heads, a.queries, a.depth}, c.rows());
+  const auto key = heads_map(a.key, a.type, {batch, a.key_heads, a.keys, a.depth}, c.block_keys);
   const auto value =
-      heads_map(a.value, a.type, {a.batch, a.key_heads, a.keys, a.value_depth}, c.block_keys);
+      heads_map(a.value, a.type, {batch, a.key_heads, a.keys, a.value_depth}, c.block_keys);
   if (!query || !key || !value) return std::nullopt;
-  return std::vector{*query, *key, *value};
+  return transformed(std::vector{*query, *key, *value}, [&](const TensorMapSpec& map) {
+    return operands.skipped ? with_sliding_window(map, a) : map;
+  });
 }
 
 /// As C++ source.
@@ -58,7 +71,7 @@ plan::Variant make_wgmma_attention(const KernelRequest& request, const Attention
       .persistent = true,
       .needs_l1 = operands.bias.has_score_region(),
       .least_registers = c.reallocates_registers ? registers / (c.consumers + 1) : 0,
-      .tensor_maps = *tensor_maps(operands.attention, c)};
+      .tensor_maps = *tensor_maps(operands, c)};
   const KernelStep step = source.compile(
       launch, "attention::run(problem, reinterpret_cast<const attention::TensorMaps&>(maps))",
       blocks_per_sm);
@@ -153,7 +166,8 @@ std::optional<Declined> why_no_wgmma_attention(const KernelRequest& request,
   if (auto declined = operands.why_no_tensor_cores()) return declined;
   if (a.keys.min() == 0 && a.keys != a.queries)
     return decline("the number of keys, {}, may be 0, which TMA does not take", a.keys);
-  if (!tensor_maps(a, {})) return decline("an operand is broadcast, which TMA does not take");
+  if (!tensor_maps(operands, {}))
+    return decline("an operand is broadcast, which TMA does not take");
   return std::nullopt;
 }
 
@@ -190,6 +204,7 @@ bool takes_large_heads(const TargetGpu& target, ir::Value composite) {
 const Family kWgmmaAttention{.name = "attention/wgmma",
                              .applies = is_attention,
                              .candidates = wgmma_attention_candidates,
+                             .skips_padding = true,
                              .keeps = takes_large_heads};
 
 }  // namespace taut::cuda

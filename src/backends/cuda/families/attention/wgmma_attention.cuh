@@ -59,6 +59,22 @@ TAUT_DEVICE void load_tile(u32 to, u32 barrier, const TensorMap& map, int row, i
     tma_load(to + column * 2 * kRows, barrier, map, first_column + column, row, head, batch);
 }
 
+/// A tensor map's coordinates for a sequence's first position. For packed sequences, its positions
+/// are a window of the greatest length, and its batch says where that window ends. So what follows
+/// a sequence is out of range, and is loaded as zeros.
+struct SequenceStart {
+  int position, batch;
+};
+
+template <class P, class Sequence>
+TAUT_DEVICE SequenceStart start_of(const P& all, const Sequence& p, int batch) {
+  if constexpr (P::kIsPacked) {
+    return {static_cast<int>(all.queries()) - p.length, p.start + p.length};
+  } else {
+    return {0, batch};
+  }
+}
+
 /// Run by a whole warp. A block of keys whose biases are all zero is marked, so that the part of a
 /// padding mask which hides nothing costs nothing.
 template <class P, class Block>
@@ -80,14 +96,17 @@ TAUT_DEVICE void stage_biases(const P& p, const Block& block, int first, float* 
 }
 
 template <class P>
-TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kConfig> shared) {
+TAUT_DEVICE void produce(const P& all, const TensorMaps& maps, SharedMemory<P::kConfig> shared) {
   constexpr Config c = P::kConfig;
   using Block = QueryBlock<P, c.rows()>;
   Ring<c.query_stages> tiles;
   Ring<c.stages> ring;
-  p.dependent_launch.wait();
-  for (u32 index = blockIdx.x; index < Block::count(p); index += gridDim.x, tiles.advance()) {
-    Block block(p, index);
+  all.dependent_launch.wait();
+  for (u32 index = blockIdx.x; index < Block::count(all); index += gridDim.x) {
+    Block block(all, index);
+    const auto& p = sequence_of(all, block.batch);
+    if (!block.enter(p)) continue;
+    const auto [position, batch] = start_of(all, p, block.batch);
     const KeyRange range = block.find_range(p, c.block_keys);
     block.take_range(range, c.block_keys);
     barrier_wait(shared.queries_empty(tiles.index), tiles.parity ^ 1);
@@ -95,8 +114,8 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
       if constexpr (Block::kSharesRange) shared.range(tiles.index) = range;
       barrier_expect(shared.queries_full(tiles.index), c.query_bytes());
       load_tile<c.rows(), c.depth>(shared.queries(tiles.index), shared.queries_full(tiles.index),
-                                   maps.query, block.first_row, p.query_head(block.head),
-                                   block.batch);
+                                   maps.query, position + block.first_row, p.query_head(block.head),
+                                   batch);
     }
 #pragma unroll 1
     for (int first = block.first_key; first == block.first_key || first < block.key_end;
@@ -105,10 +124,10 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
       barrier_wait(shared.empty(ring.index), ring.parity ^ 1);
       if (elect_one()) {
         barrier_expect(full, c.stage_bytes());
-        load_tile<c.block_keys, c.depth>(shared.keys(ring.index), full, maps.key, first,
-                                         p.key_head(block.head), block.batch);
-        load_tile<c.block_keys, c.value_depth>(shared.values(ring.index), full, maps.value, first,
-                                               p.key_head(block.head), block.batch,
+        load_tile<c.block_keys, c.depth>(shared.keys(ring.index), full, maps.key, position + first,
+                                         p.key_head(block.head), batch);
+        load_tile<c.block_keys, c.value_depth>(shared.values(ring.index), full, maps.value,
+                                               position + first, p.key_head(block.head), batch,
                                                p.value_column(block.head));
       }
       if constexpr (P::kBiasIsPerKey) {
@@ -116,6 +135,7 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, SharedMemory<P::kCo
         barrier_arrive(full);
       }
     }
+    tiles.advance();
   }
 }
 
@@ -160,7 +180,7 @@ TAUT_DEVICE void start_output(const Probabilities& probabilities, u32 values,
 }
 
 template <class P>
-TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) {
+TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp) {
   constexpr Config c = P::kConfig;
   using Block = QueryBlock<P, c.rows()>;
   using Softmax = OnlineSoftmax<P, c.block_keys>;
@@ -170,9 +190,11 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
   };
   Ring<c.query_stages> tiles;
   Ring<c.stages> ring;
-  p.dependent_launch.wait();
-  for (u32 index = blockIdx.x; index < Block::count(p); index += gridDim.x, tiles.advance()) {
-    Block block(p, index);
+  all.dependent_launch.wait();
+  for (u32 index = blockIdx.x; index < Block::count(all); index += gridDim.x) {
+    Block block(all, index);
+    const auto& p = sequence_of(all, block.batch);
+    if (!block.enter(p)) continue;
     const int row = block.first_row + 16 * warp;
     const u32 queries = shared.queries(tiles.index) + warp / 4 * 64 * 128;
     Softmax softmax;
@@ -228,6 +250,7 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int warp) 
     release(ring.index);
     ring.advance();
     softmax.store_rows(p, block, row, accumulators);
+    tiles.advance();
   }
 }
 

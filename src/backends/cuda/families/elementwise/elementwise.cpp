@@ -5,6 +5,7 @@
 #include "backends/cuda/families/elementwise/tiles.h"
 #include "backends/cuda/families/list.h"
 #include "base/tensor.h"
+#include "ir/fusion.h"
 
 namespace taut::cuda {
 namespace {
@@ -52,6 +53,7 @@ std::optional<loop::Nest> with_joined_rows(const KernelRequest& request, loop::N
 OrDeclined<Candidates> elementwise_candidates(const KernelRequest& request) {
   const loop::Nest nest = codegen::lower(request.fusion());
   Candidates candidates = loop_candidates(request, nest, elementwise_configs(request, nest));
+  if (ir::skipped_rows_of(request.fusion())) return candidates;  // the others mix tokens
   if (const auto joined = with_joined_rows(request, nest)) {
     candidates = concatenated(
         loop_candidates(request, *joined, elementwise_configs(request, *joined)), candidates);
@@ -74,7 +76,9 @@ std::vector<LoopConfig> elementwise_configs(const KernelRequest& request, const 
   return configs;
 }
 
-const Family kElementwise{
-    .name = "elementwise", .applies = is_elementwise_fusion, .candidates = elementwise_candidates};
+const Family kElementwise{.name = "elementwise",
+                          .applies = is_elementwise_fusion,
+                          .candidates = elementwise_candidates,
+                          .skips_padding = true};
 
 }  // namespace taut::cuda

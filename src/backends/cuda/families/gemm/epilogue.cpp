@@ -2,6 +2,7 @@
 
 #include "backends/cuda/compile/statements.h"
 #include "backends/cuda/families/gemm/tensor_maps.h"
+#include "ir/fusion.h"
 
 namespace taut::cuda {
 
@@ -11,7 +12,8 @@ using loop::Kind;
 GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& operands)
     : operands_(operands),
       nest_(codegen::lower_epilogue(request.fusion())),
-      stored_(operands.type) {
+      stored_(operands.type),
+      skips_rows_(ir::skipped_rows_of(request.fusion())) {
   constexpr int kMostVectors = 2;  // a scale and a bias
   if (operands.n % 8 != 0) return;
   result_ = find_rows([&](const Instruction& i) {
@@ -100,6 +102,9 @@ void GemmEpilogue::write_finish(KernelSource& source) const {
       "vectors = {{}}, "
       "Lanes<ComputeType<Residual>, {0}> residual = {{}}) const {{",
       lanes);
+  // What lies in the padding might be taken for an overflow.
+  if (skips_rows_ && nest_.has(Kind::check))
+    source.line("  if (!inside) accumulators = {{}}, residual = {{}};");
   Statements statements(source, placed, {.lanes = lanes, .movable_weights = true});
   for (int i = 0; i < length(vectors_); ++i) statements.name(vectors_[i], format("vectors[{}]", i));
   if (residual_ >= 0) statements.name(residual_, "residual");

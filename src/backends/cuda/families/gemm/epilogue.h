@@ -33,6 +33,7 @@ class GemmEpilogue {
   GemmOperands operands_;
   loop::Nest nest_;
   DataType stored_;
+  bool skips_rows_;
   // Instructions of the nest, as the concept WgmmaGemmProblem describes them. -1 for one that is
   // absent.
   std::vector<int> vectors_;

@@ -27,6 +27,7 @@ plan::Variant make_wgmma_gemm(const KernelRequest& request, const GemmOperands& 
   constexpr int64_t kRasterBytes = 16 << 20;  // of weights, which stay in L2 while the rows pass
   KernelSource source(request, "backends/cuda/families/gemm/wgmma_gemm.cuh");
   source.define("TAUT_WGMMA_N", c.tile_n);
+  source.define("TAUT_STREAMS_WEIGHTS", 1);
   if (is_byte_integer(operands.type)) source.define("TAUT_INTEGER_ACCUMULATORS", 1);
   operands.write(source);
   source.constant("kConfig", config_literal(c));
@@ -38,6 +39,7 @@ plan::Variant make_wgmma_gemm(const KernelRequest& request, const GemmOperands& 
   source.constant("kTransposedW", operands.w.transposed);
   source.constant("kSharedA", operands.a.stride == 0);
   source.constant("kSharedW", operands.w.stride == 0);
+  source.constant("kSkipsRows", source.write_live_rows());
   epilogue.write(source);
 
   const Dim tiles = operands.batch * operands.groups * ceil_div(operands.m, c.tile_m) *
@@ -94,6 +96,7 @@ OrDeclined<Candidates> wgmma_gemm_candidates(const KernelRequest& request) {
 const Family kWgmmaGemm{.name = "gemm/wgmma",
                         .applies = is_gemm,
                         .candidates = wgmma_gemm_candidates,
-                        .needs_dense_weights = true};
+                        .needs_dense_weights = true,
+                        .skips_padding = true};
 
 }  // namespace taut::cuda

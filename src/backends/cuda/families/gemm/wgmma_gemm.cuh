@@ -23,6 +23,7 @@ concept WgmmaGemmProblem = GemmProblem<P> && requires(const P p, int i, Overflow
   P::kRasterTiles;  // see TileScheduler
   P::kTransposedA, P::kTransposedW;
   P::kSharedA, P::kSharedW;  // whether one matrix serves the whole batch
+  requires !P::kSkipsRows || requires { p.live_rows(); };  // the rows after those hold anything
 
   // Up to two vectors with an element for each column, such as a scale and a bias.
   typename P::Vector;
@@ -73,6 +74,38 @@ TAUT_DEVICE void consume(Output output) {
   output.end();
 }
 
+/// The problem as far as its rows are no padding.
+template <class P>
+struct LiveRows : P {
+  typename P::Index count;
+
+  TAUT_DEVICE typename P::Index m() const { return count; }
+};
+
+template <class P>
+TAUT_DEVICE void run_tiles(const P& p, const TensorMaps& maps, SharedMemory<P::kConfig> shared,
+                           int warp) {
+  constexpr Config c = P::kConfig;
+  const TileScheduler<P> scheduler(p);
+  __syncthreads();
+  if (P::kSkipsRows && scheduler.first >= scheduler.rows * scheduler.kColumns) return;
+  if constexpr (c.split_k > 1)
+    cluster_sync();  // the peers' barriers must exist before they are used
+
+  if (warp >= c.consumer_warps()) {
+    if constexpr (c.reallocates_registers()) shrink_registers<kProducerRegisters>();
+    if (warp == c.consumer_warps() && elect_one()) produce(p, maps, scheduler, shared);
+  } else {
+    if constexpr (c.reallocates_registers()) grow_registers<kConsumerRegisters>();
+    const ConsumerWarp<c> me(scheduler.first, scheduler.stride, warp);
+    if constexpr (c.slots > 0) {
+      consume(StagedOutput<P>{p, maps, scheduler, shared, me});
+    } else {
+      consume(DirectOutput<P>{p, maps, scheduler, shared, me});
+    }
+  }
+}
+
 /// The grid has a cluster for each tile or, if it is persistent, at most that many.
 template <WgmmaGemmProblem P>
 TAUT_DEVICE void run(const P& p, const TensorMaps& maps) {
@@ -88,22 +121,10 @@ TAUT_DEVICE void run(const P& p, const TensorMaps& maps) {
     if (c.slots > 0 && P::kHasResidual) prefetch_tensor_map(maps.residual);
   }
   if (warp == 0 && elect_one()) shared.init_barriers();
-  const TileScheduler<P> scheduler(p);
-  __syncthreads();
-  if constexpr (c.split_k > 1)
-    cluster_sync();  // the peers' barriers must exist before they are used
-
-  if (warp >= c.consumer_warps()) {
-    if constexpr (c.reallocates_registers()) shrink_registers<kProducerRegisters>();
-    if (warp == c.consumer_warps() && elect_one()) produce(p, maps, scheduler, shared);
+  if constexpr (P::kSkipsRows) {
+    run_tiles(LiveRows<P>{p, __shfl_sync(~0U, p.live_rows(), 0)}, maps, shared, warp);
   } else {
-    if constexpr (c.reallocates_registers()) grow_registers<kConsumerRegisters>();
-    const ConsumerWarp<c> me(scheduler.first, scheduler.stride, warp);
-    if constexpr (c.slots > 0) {
-      consume(StagedOutput<P>{p, maps, scheduler, shared, me});
-    } else {
-      consume(DirectOutput<P>{p, maps, scheduler, shared, me});
-    }
+    run_tiles(p, maps, shared, warp);
   }
 }
 

@@ -182,8 +182,10 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
 #pragma unroll 1
   for (int step = 0; step < opened; ++step) open_stage(step, step, false);
   if (!c.persistent && P::kConstantW && !P::kTransposedW && loader.tile.m == 0) {
+    // With more, the first would be evicted before they are used.
+    constexpr int kFittingSteps = (24 << 20) / c.row_bytes / c.split_k / P::kN / P::kGroups;
 #pragma unroll 1
-    for (int step = opened; step < Scheduler::kSteps; ++step)
+    for (int step = opened; step < ::min(Scheduler::kSteps, kFittingSteps); ++step)
       tma_prefetch_to_l2(maps.w, block(step).channel, loader.w_row(), loader.w_matrix(block(step)));
   }
   p.dependent_launch.wait();
@@ -204,6 +206,7 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
     has_w = has_w || (ring.index == 0 && scheduler.keeps_weights());
     loader = TileLoader<P>(p, scheduler.tile(index));
   }
+  p.dependent_launch.prefetch_weights(true);
 }
 
 template <class P>

@@ -53,7 +53,9 @@ plan::Variant with_tail(const KernelRequest& request, const std::string& name, p
   return variant;
 }
 
-const Family kGeneric{
-    .name = "generic", .applies = is_matmul_or_convolution, .candidates = generic_candidates};
+const Family kGeneric{.name = "generic",
+                      .applies = is_matmul_or_convolution,
+                      .candidates = generic_candidates,
+                      .skips_padding = true};
 
 }  // namespace taut::cuda

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/families/list.h"
 #include "codegen/split_reduction.h"
+#include "ir/fusion.h"
 
 namespace taut::cuda {
 namespace {
@@ -78,7 +79,8 @@ OrDeclined<Candidates> reduce_candidates(const KernelRequest& request) {
       !nest.axes.empty() &&
       !codegen::interleaved_axes(nest, codegen::longest_reduced_axis(nest, request.problem.sizes))
            .empty();
-  if (nest.has(loop::Kind::lookup) || columns < kShortRow || rows * columns < kFewElements ||
+  if (nest.has(loop::Kind::lookup) || ir::skipped_rows_of(request.fusion()) ||
+      columns < kShortRow || rows * columns < kFewElements ||
       (groups >= 4 * request.target.sm_count && !is_interleaved))
     return whole_rows;
   const Candidates split = split_reduce_candidates(request, nest);
@@ -97,6 +99,9 @@ std::vector<LoopConfig> reduce_configs(const KernelRequest& request, const loop:
                                  : column_configs(request, nest, lanes);
 }
 
-const Family kReduce{.name = "reduce", .applies = is_reduction, .candidates = reduce_candidates};
+const Family kReduce{.name = "reduce",
+                     .applies = is_reduction,
+                     .candidates = reduce_candidates,
+                     .skips_padding = true};
 
 }  // namespace taut::cuda

@@ -1,0 +1,42 @@
+// Packed tokens, through attention and through the matmuls and norms around it.
+#include "device/cases.h"
+
+namespace taut::tests {
+namespace {
+
+using enum Precision;
+
+// Some sequences have holes, and some are hidden whole.
+constexpr const char* kEncoder = R"(
+    size b 1 3 5  size s 2 150 200
+    %x = input "x" f32[b,s,64]  %some = input "some" bool[b,s]  %any = input "any" bool[b,1]
+    %zero = constant f32[] [0]  %low = constant f32[] [-3.4028235e38]
+    %w = constant f32[64,192] ?  %o = constant f32[64,64] ?  %u = constant f32[64,72] ?
+    %m = bit_and %some %any  %m4 = reshape %m [b,1,1,s]  %bias = select %m4 %zero %low
+    %p = dot %x %w  %p5 = reshape %p [b,s,3,2,32]  %t = transpose %p5 [2,0,3,1,4]
+    %q5 = slice %t [0,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %q = reshape %q5 [b,2,s,32]
+    %k5 = slice %t [1,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %k = reshape %k5 [b,2,s,32]
+    %v5 = slice %t [2,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %v = reshape %v5 [b,2,s,32]
+    %a = attention %q %k %v %bias 0.5 )";
+constexpr const char* kLayersAfter = R"(
+    %at = transpose %a [0,2,1,3]  %ar = reshape %at [b,s,64]  %d = dot %ar %o  %r = add %d %x
+    %n = normalize %r [2] 1e-05 true  %e = dot %n %u  %h = gelu %e )";
+
+const bool kRegistered = register_cases({
+    {.name = "packed_tokens_and_their_mean",
+     .graph = std::string(kEncoder) + "false" + kLayersAfter + R"(
+        %m3 = reshape %m [b,s,1]  %f = cast %m3 f32  %kept = multiply %h %f  %y = reduce %kept sum [1]
+        return "y" %y)",
+     .precisions = {tf32, fp16},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("gemm/wgmma", kHopper),
+                  declines("vendor/cublaslt", "it cannot skip padding", kHopper)}},
+    {.name = "packed_causal_tokens_and_the_last",
+     .graph = std::string(kEncoder) + "true" + kLayersAfter + R"(
+        %y = slice %h [0,s-1,0] [1,1,1] [b,1,72]
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {declines("vendor/cudnn", "it cannot skip padding", kHopper)}},
+});
+
+}  // namespace
+}  // namespace taut::tests
