@@ -69,7 +69,7 @@ Tally tally_loop(const plan::Program& program, const plan::Command& loop) {
   for (auto& entry : body.runs) launches += entry.second *= static_cast<double>(trips);
   body.loops = {
       {launches * plan::kLaunchSeconds,
-       format("the host drives the loop from {}, and its {:.0f} launches take an estimated {}",
+       format("the loop from {} makes {:.0f} launches, which take an estimated {}",
               quote(loop.origin), launches, seconds_text(launches * plan::kLaunchSeconds))}};
   return body;
 }

@@ -1,5 +1,5 @@
 // Finds performance cliffs from a plan's estimates: steps that are far slower than their floors,
-// and loops that the host drives.
+// and loops of many launches.
 #pragma once
 
 #include "plan/program.h"

@@ -163,8 +163,10 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   Split fused = split_into_segments(std::move(graph));
   fused.states = states;
   const auto narrowed = find_narrowed(fused, contents.narrowed_outputs);
+  // The segments of a script take states as ordinary tensors, and the runtime writes them back.
+  const auto placed = fused.script.empty() ? states : std::vector<plan::State>();
   for (int i = 0; auto& segment : fused.segments)
-    segment = specialize(*segment, *target, stored, states, forced, narrowed[i++]);
+    segment = specialize(*segment, *target, stored, placed, forced, narrowed[i++]);
   const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
   Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
                        revision != nullptr ? revision->routines : std::span<const plan::Routine>());

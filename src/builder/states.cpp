@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "base/tensor.h"
+
 namespace taut::builder {
 namespace {
 
@@ -25,6 +27,10 @@ int growing_axis(const State& state, const ir::Type& input, const ir::Type& outp
          "output {} is {}, so it cannot live in input {}, which is {}; only one axis may differ",
          quote(state.output), output, quote(state.input), input);
   }
+  if (!differing.empty() && storage_bytes(input.element, 2) < 2) {
+    fail(ErrorCode::unsupported, "state {} cannot grow, since its elements are smaller than a byte",
+         quote(state.input));
+  }
   return differing.empty() ? -1 : differing[0];
 }
 
@@ -32,12 +38,6 @@ int growing_axis(const State& state, const ir::Type& input, const ir::Type& outp
 
 std::vector<plan::State> find_states(const ir::Graph& graph, const std::vector<State>& states) {
   if (states.empty()) return {};
-  for (const auto& node : graph.nodes()) {
-    if (!ir::is_for_host(node->op)) continue;
-    fail(ErrorCode::unsupported,
-         "a plan with branches, loops or sizes that follow from data cannot have states{}",
-         node->origins.empty() ? "" : format(" (node {})", quote(node->origins.front())));
-  }
   const auto inputs =
       transformed(graph.inputs(), [](ir::Value x) { return x.as<ir::op::Input>()->name; });
   const auto outputs = transformed(graph.outputs(), [](const ir::Output& x) { return x.name; });

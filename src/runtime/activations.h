@@ -14,6 +14,12 @@ class Activations {
   /// Of its own memory.
   int64_t bytes() const { return own_bytes_; }
 
+  /// The caller's memory, if it has any.
+  std::span<std::byte> borrowed() const {
+    return {static_cast<std::byte*>(borrowed_),
+            static_cast<std::size_t>(borrowed_ != nullptr ? borrowed_bytes_ : 0)};
+  }
+
   /// At least that much. It may wait for the queue.
   void* reserve(int64_t bytes);
   /// Holds just that much.

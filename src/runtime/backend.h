@@ -9,6 +9,7 @@
 #include <span>
 
 #include "plan/program.h"
+#include "runtime/control_tree.h"
 
 namespace taut::runtime {
 
@@ -37,6 +38,8 @@ class Launch {
   virtual bool can_replace(const Launch& /*old*/) const { return true; }
   /// Whether it waits for the device, which keeps it out of captured graphs.
   virtual bool waits() const { return false; }
+  /// Whether a captured graph can hold it inside a branch or a loop.
+  virtual bool fits_conditional_node() const { return true; }
   /// Of a collective, what all ranks must have alike. Otherwise 0.
   virtual std::uint32_t signature() const { return 0; }
 };
@@ -60,7 +63,9 @@ struct Call {
   const Launch* launch = nullptr;
   std::vector<void*> buffers;
   void* workspace = nullptr;
-  int tag = 0;  ///< Positive. The step reports it for a bad index, and negated for an overflow.
+  /// Positive for a step, which reports it for a bad index, and negated for an overflow. It is 0
+  /// for a Copy or a Count.
+  int tag = 0;
   /// Whether it may run beside the call before it, and beside all that this one may.
   bool is_independent = false;
   std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
@@ -114,9 +119,22 @@ class Queue {
   virtual void resume(Stream /*other*/) {}
   /// Waits for `stream()`.
   virtual void wait() {}
+  /// The same, but it asks the thread's Interrupter meanwhile. If that wants to stop, this ends the
+  /// loops that the device runs, waits for the rest, and throws.
+  virtual void wait_interruptibly() { wait(); }
   virtual bool is_capturing(Stream /*stream*/) const { return false; }
   /// Null if the back end has no such thing, or a call waits.
-  virtual std::unique_ptr<LaunchGraph> capture(std::span<const Call> /*calls*/) { return nullptr; }
+  std::unique_ptr<LaunchGraph> capture(std::span<const Call> calls) {
+    return capture_tree(calls, {{.end = length(calls)}});
+  }
+  /// The same, with conditional nodes for the tree's branches and loops.
+  virtual std::unique_ptr<LaunchGraph> capture_tree(std::span<const Call> /*calls*/,
+                                                    const ControlTree& /*tree*/) {
+    return nullptr;
+  }
+  /// Adds those nodes to the graph that the stream is capturing.
+  virtual void add_to_capture(std::span<const Call> /*calls*/, const ControlTree& /*tree*/,
+                              Stream /*stream*/) {}
   virtual std::unique_ptr<Event> create_event();
   /// Host memory that `copy` reaches at full speed, and without waiting.
   virtual Memory allocate_pinned(int64_t bytes);
@@ -144,6 +162,8 @@ class Backend {
   virtual void copy(void* to, const void* from, int64_t bytes) const = 0;
 
   virtual std::unique_ptr<Kernel> load(const plan::Step& step) const = 0;
+  virtual std::unique_ptr<Launch> prepare_copies(std::vector<Copy> copies) const = 0;
+  virtual std::unique_ptr<Launch> prepare_count(Count count) const = 0;
   virtual std::unique_ptr<Queue> create_queue(const ContextOptions& options) const = 0;
 
   /// The ranks of `hosts`, which is on the CPU, for collectives on this device.

@@ -29,6 +29,7 @@ void Execution::bind_staged(const std::map<std::string, TensorView>& inputs) {
     ports_.bind_state(states[i].input, staging_.stage_in(states[i].input, view, storages[i]),
                       view.shape[states[i].axis]);
   }
+  staged_revision_ = ports_.revision();
 }
 
 std::map<std::string, Tensor> Execution::run(const std::map<std::string, TensorView>& inputs) {
@@ -52,7 +53,8 @@ std::map<std::string, Tensor> Execution::run_staged(
 
   const Device device = executable_->device();
   std::map<std::string, Tensor> outputs;
-  for (int number = ports_.input_count(); !runner_ && number < ports_.count(); ++number) {
+  const bool knows_shapes = shape_binding().schedule.has_value();
+  for (int number = ports_.input_count(); knows_shapes && number < ports_.count(); ++number) {
     if (ports_.state_of(number) >= 0) continue;
     const plan::Port& port = ports_.port(number);
     const Shape shape = shape_binding().output_shapes[number - ports_.input_count()];

@@ -5,13 +5,15 @@
 #include "base/log.h"
 #include "base/tensor.h"
 #include "runtime/group.h"
+#include "runtime/interruption.h"
 #include "runtime/widener.h"
 
 namespace taut::runtime {
 namespace {
 
 constexpr std::size_t kMostBindings = 256;
-constexpr std::string_view kScripted = "a plan with branches, loops or sizes that follow from data";
+constexpr std::string_view kHostDriven =
+    "a plan with sizes that follow from data or change in a loop";
 
 ContextOptions completed(ContextOptions options, const Executable& executable) {
   options.allocator = make_allocator(
@@ -23,7 +25,7 @@ ContextOptions completed(ContextOptions options, const Executable& executable) {
 
 int64_t needed_memory_bytes(const ShapeBinding& binding) {
   if (!binding.schedule)
-    fail(ErrorCode::unsupported, "only a run can tell how much memory {} needs", kScripted);
+    fail(ErrorCode::unsupported, "only a run can tell how much memory {} needs", kHostDriven);
   return binding.schedule->arena_bytes();
 }
 
@@ -39,8 +41,7 @@ Execution::Execution(std::shared_ptr<const Executable> executable, const Context
   if (const Widener* widener = original_->widener()) {
     if (auto latest = widener->latest()) executable_ = std::move(latest);
   }
-  if (!executable_->program().script.empty())
-    runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options_.allocator);
+  make_runner();
 }
 
 Execution::~Execution() {
@@ -74,7 +75,7 @@ std::optional<Schedule> Execution::recycle_schedule(const ShapeBinding& wanted) 
   if (!executable_->program().has_growing_states()) return std::nullopt;
   auto old = bindings_.begin();
   for (int tries = 0; tries < kMostTries && old != bindings_.end(); ++tries, ++old) {
-    if (!old->schedule->resize(wanted.sizes, wanted.profile)) continue;
+    if (!old->schedule || !old->schedule->resize(wanted.sizes, wanted.profile)) continue;
     std::optional<Schedule> schedule = std::move(old->schedule);
     bindings_by_key_.erase(old->key);
     bindings_.erase(old);
@@ -167,6 +168,13 @@ void* Execution::allocate_output(int number, const Shape& shape) const {
   return memory;
 }
 
+void* Execution::place_output(int number, const Shape& shape) {
+  if (options_.output_allocator) return allocate_output(number, shape);
+  const int64_t bytes = storage_bytes(ports_.port(number).type.element, element_count(shape));
+  if (!staging_.has_room(number, bytes)) queue_->wait();
+  return staging_.reserve(number, bytes);
+}
+
 void Execution::bind_schedule(ShapeBinding& bound) {
   addresses_ = ports_.addresses();
   for (int number = ports_.input_count(); number < ports_.count(); ++number) {
@@ -175,51 +183,39 @@ void Execution::bind_schedule(ShapeBinding& bound) {
     if (const int state = ports_.state_of(number); state >= 0) {
       results_[number] = {addresses_[executable_->program().states[state].input], type, shape,
                           executable_->device(), row_major_strides(bound.storage_shapes[state])};
-    } else if (ports_.shape(number) || !options_.output_allocator) {
+    } else if (ports_.shape(number) || (!options_.output_allocator && !runner_)) {
       check_output(number, shape);
     } else {
-      addresses_[number] = allocate_output(number, shape);
+      addresses_[number] = place_output(number, shape);
       results_[number] = {addresses_[number], type, shape, executable_->device()};
     }
   }
+  if (runner_) addresses_.push_back(draws_.get());
   bound.schedule->bind(activations_.reserve(bound.schedule->arena_bytes()), addresses_);
 }
 
-void Execution::run_script(const ShapeBinding& bound, Stream stream, const RunOptions& options) {
-  queue_->wait();  // the last run's memory is lent again, or freed
-  std::ranges::fill(results_, std::nullopt);
-  held_.clear();
-  const auto inputs = transformed(axis_range(0, ports_.input_count()), [&](int number) {
-    return Held{Memory(Memory(), ports_.addresses()[number]), bound.key.input_shapes[number]};
-  });
-  held_ = runner_->run(inputs, bound.profile, stream, options);
-  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
-    Held& made = held_[number - ports_.input_count()];
-    made.shape =
-        plan::squeezed_shape(executable_->squeezed_axes(), ports_.port(number).name, made.shape);
-    TensorView result{made.memory.get(), ports_.port(number).type.element, made.shape,
-                      executable_->device()};
-    if (ports_.shape(number)) {
-      check_output(number, made.shape);
-      result.data = ports_.addresses()[number];
-    } else if (options_.output_allocator) {
-      result.data = allocate_output(number, made.shape);
-    }
-    if (result.data != made.memory.get()) {
-      queue_->copy(result.data, made.memory.get(),
-                   storage_bytes(result.type, element_count(made.shape)), stream, false);
-    }
-    if (!ports_.shape(number)) results_[number] = std::move(result);
-  }
+void Execution::run_schedule(ShapeBinding& bound, Stream stream, const RunOptions& options) {
+  constexpr int64_t kMostUnwatchedTrips = 4096;
+  std::optional<InterruptibleSteps> interruptible;
+  if (runner_) interruptible.emplace();
+  bound.schedule->run(*queue_, stream, options);
+  has_unchecked_loops_ = has_unchecked_loops_ || bound.most_trips > 0;
+  // The caller might otherwise wait for the stream in a way that nothing can interrupt.
+  if (bound.most_trips <= kMostUnwatchedTrips || !Interrupter::is_present()) return;
+  queue_->follow(stream);
+  queue_->wait_interruptibly();
 }
 
 void Execution::check_capture(const ShapeBinding& bound) const {
-  if (!bound.schedule) fail(ErrorCode::unsupported, "{} cannot be captured", kScripted);
+  if (!bound.schedule) fail(ErrorCode::unsupported, "{} cannot be captured", kHostDriven);
   if (is_stepwise())
     fail(ErrorCode::unsupported, "a run with a profiler or a watcher cannot be captured");
-  for (const Call& call : bound.schedule->calls()) {
-    if (call.launch->waits())
-      fail(ErrorCode::unsupported, "the run cannot be captured: {} waits for the GPU", call.label);
+  if (const auto obstacle = bound.schedule->obstacle_to_capture())
+    fail(ErrorCode::unsupported, "the run cannot be captured: {}", *obstacle);
+  // A later run may move the context's own memory for an output.
+  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
+    if (!options_.output_allocator && ports_.state_of(number) < 0)
+      check_output(number, bound.output_shapes[number - ports_.input_count()]);
   }
 }
 
@@ -245,7 +241,7 @@ void Execution::enqueue(Stream stream) {
   if (capturing) {
     activations_.pin();
     find_or_add(captured_, executable_);
-    return bound.schedule->run(*queue_, stream, {});
+    return bound.schedule->run(*queue_, stream, {.is_in_capture = true});
   }
   // Runs share the activations, so they must not overlap. The same handle may be another stream:
   // each thread has its own default one, and a new stream may take a destroyed one's.
@@ -255,8 +251,7 @@ void Execution::enqueue(Stream stream) {
   const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr,
                            watch_ ? &*watch_ : nullptr};
   try {
-    bound.schedule ? bound.schedule->run(*queue_, stream, options)
-                   : run_script(bound, stream, options);
+    bound.schedule ? run_schedule(bound, stream, options) : run_script(bound, stream, options);
   } catch (const Error&) {
     queue_->follow(stream);
     synchronize();  // a bad index is the likelier cause, and must not be left for the next run
@@ -267,8 +262,8 @@ void Execution::enqueue(Stream stream) {
 }
 
 void Execution::synchronize() {
-  queue_->wait();
   has_unchecked_runs_ = false;
+  std::exchange(has_unchecked_loops_, false) ? queue_->wait_interruptibly() : queue_->wait();
   check();
 }
 
@@ -292,7 +287,7 @@ void Execution::submit(Stream stream, Completion done) {
     refuse_capture(stream);
     const auto& schedule = shape_binding().schedule;
     if (executable_->device().kind == DeviceKind::cuda && schedule && !is_stepwise() &&
-        std::ranges::none_of(schedule->calls(), &Launch::waits, &Call::launch)) {
+        !schedule->has_branches_or_loops() && !schedule->obstacle_to_capture()) {
       job = [this, may_repeat = may_repeat()] {
         bool is_enqueued = true;
         widen_until_finite(may_repeat, [&] {
@@ -312,8 +307,9 @@ void Execution::submit(Stream stream, Completion done) {
 }
 
 void Execution::fit_memory() {
-  const int64_t bytes =
-      runner_ || !ports_.has_all_inputs() ? 0 : needed_memory_bytes(shape_binding());
+  const int64_t bytes = ports_.has_all_inputs() && shape_binding().schedule
+                            ? needed_memory_bytes(shape_binding())
+                            : 0;
   queue_->wait();
   staging_.free();
   activations_.fit(bytes);
@@ -324,7 +320,6 @@ void Execution::fit_memory() {
 }
 
 void Execution::set_memory(void* memory, int64_t bytes) {
-  if (runner_) fail(ErrorCode::unsupported, "{} cannot run in the caller's memory", kScripted);
   const int64_t alignment = own_alignment(executable_->device());
   if (bytes < 0 || !is_aligned(memory, alignment)) {
     fail(ErrorCode::invalid_argument,

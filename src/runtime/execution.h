@@ -48,7 +48,9 @@ class Execution {
   void set_watcher(Watcher watcher, const std::vector<std::string>& names);
 
   /// For a profiler: the values of the symbols in the step that has just run.
-  const Bindings& step_sizes() { return runner_ ? runner_->sizes() : shape_binding().sizes; }
+  const Bindings& step_sizes() {
+    return shape_binding().schedule ? shape_binding().sizes : runner_->sizes();
+  }
   const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
   Ports& ports() { return ports_; }
@@ -69,7 +71,15 @@ class Execution {
   /// For the calls that wait for the run's end.
   void refuse_capture(Stream stream) const;
   void check_capture(const ShapeBinding& bound) const;
+  /// For an output that is not bound, from the output allocator or else from the context's memory.
+  void* place_output(int number, const Shape& shape);
+  void run_schedule(ShapeBinding& bound, Stream stream, const RunOptions& options);
+
+  // These are in host_driven_run.cpp.
+  void make_runner();
   void run_script(const ShapeBinding& bound, Stream stream, const RunOptions& options);
+  void deliver_outputs(Stream stream);
+  void write_states(const ShapeBinding& bound, Stream stream);
 
   /// Calls `attempt`, which waits for a run. If that overflows and `may_repeat`, it changes to
   /// wider code and calls it again.
@@ -91,18 +101,20 @@ class Execution {
   Ports ports_;
   Staging staging_;
   Activations activations_;
-  std::unique_ptr<ScriptRunner> runner_;
+  Memory draws_;  ///< An int64 that counts random draws, if the plan makes any.
+  std::unique_ptr<ScriptRunner> runner_;  ///< If it has a script, for shapes with no schedule.
   Profiler profiler_;
   std::optional<Watch> watch_;
   int profile_ = -1;
 
   std::list<ShapeBinding> bindings_;  ///< The most recently used first.
   std::map<ShapeBindingKey, std::list<ShapeBinding>::iterator> bindings_by_key_;
-  int64_t revision_ = -1;  ///< Of the ports, when the first binding was found to be theirs.
+  int64_t revision_ = -1;         ///< Of the ports, when the first binding was found to be theirs.
+  int64_t staged_revision_ = -1;  ///< Of the ports, when they were given copies of growing states.
 
   // Of the last run.
   std::optional<void*> last_stream_;
-  bool has_unchecked_runs_ = false;
+  bool has_unchecked_runs_ = false, has_unchecked_loops_ = false;
   int overflowed_task_ = -1;
   std::vector<void*> addresses_;
   std::vector<std::optional<TensorView>> results_;  ///< By port, for outputs that were not bound.

@@ -1,5 +1,4 @@
-// Stopping a run whose length has no bound. Only a script's run is stopped: it has no states, so
-// nothing is left half changed.
+// Stopping a run whose length has no bound. Only a script's run is stopped.
 #pragma once
 
 namespace taut::runtime {

@@ -68,16 +68,10 @@ bool Execution::has_infinite_input() const {
 
 void Execution::change_code(std::shared_ptr<const Executable> executable) {
   forget_schedules();
-  if (runner_) {
-    std::ranges::fill(results_, std::nullopt);
-    held_.clear();
-    auto runner = std::make_unique<ScriptRunner>(*executable, *queue_, options_.allocator);
-    runner->take_over(*runner_);
-    runner_ = std::move(runner);
-  }
   if (watch_) watch_->change_program(executable->program());
   overflowed_task_ = -1;
-  executable_ = std::move(executable);
+  const auto old = std::exchange(executable_, std::move(executable));  // outlives its runner
+  make_runner();
 }
 
 }  // namespace taut::runtime

@@ -5,22 +5,30 @@
 
 namespace taut::runtime {
 
+/// Fewer calls are launched sooner than a graph of them is patched.
+constexpr int kFewestCapturedCalls = 8;
+
 struct RunOptions {
   bool may_capture = false;
   // With either, the steps run one at a time, on the queue's own stream.
   const Profiler* profiler = nullptr;
   const Watch* watch = nullptr;
+  bool is_in_capture = false;  ///< Whether the stream is capturing a graph of the caller's.
 };
 
-/// The launches and the memory plan of one segment, for one set of sizes.
+/// The launches of a plan or of one segment, for one set of sizes, and the branches and loops over
+/// them. All share one arena. A GPU runs it as one graph, and otherwise the host walks it.
 class Schedule {
  public:
+  /// In place of a segment's number. The sizes must then come from `find_fixed_sizes`.
+  static constexpr int kWholePlan = -1;
+
   /// `variants` has one for each routine. Without them, the amount of work chooses.
   Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
            const std::vector<int>& variants = {});
 
   int64_t arena_bytes() const { return arena_bytes_; }
-  /// A call's tag is its task's number plus one.
+  /// A step's tag is its task's number plus one.
   const std::vector<Call>& calls() const { return calls_; }
 
   /// Of an address in the arena that is bound.
@@ -28,13 +36,18 @@ class Schedule {
     return static_cast<const char*>(address) - static_cast<const char*>(arena_);
   }
 
+  bool has_branches_or_loops() const;
+  /// Whether all of it is one graph.
   bool is_captured() const { return graph_ != nullptr; }
+  /// Why no graph can hold all of it, or nothing.
+  std::optional<std::string> obstacle_to_capture() const;
 
   /// Makes it, and any graph that it has captured, serve other sizes. That is only possible if they
   /// need the same kernels and the same memory plan. If not, it returns false and is unchanged.
   bool resize(const Bindings& sizes, int profile);
 
-  /// `ports` has the addresses of the inputs, then of the outputs.
+  /// `ports` has the addresses of the inputs, then of the outputs. For a whole script, the
+  /// counter of random draws follows.
   void bind(void* arena, const std::vector<void*>& ports);
   /// Captures the calls as a graph, unless there is one. Memory must be bound.
   void capture(Queue& queue);
@@ -43,6 +56,8 @@ class Schedule {
   void run(Queue& queue, Stream stream, const RunOptions& options);
 
  private:
+  friend class CallPlanner;
+
   /// An address in a call that is known only when memory is bound.
   struct Reference {
     int call;
@@ -61,24 +76,29 @@ class Schedule {
   int64_t reserved_bytes(int64_t bytes) const;
   /// The launches that differ at those sizes, if they can take the place of the present ones.
   std::optional<Launches> prepare_changed(const Bindings& sizes, int profile) const;
-  void add_calls(const plan::Segment& segment, const Bindings& sizes, int profile,
-                 const std::vector<int>& variants);
-  /// Gives the newest call its buffers.
-  void add_references(const Kernel& kernel, const std::vector<int>& buffers);
   void fetch_weights_ahead();
   void forget_graph();
+  /// Has the graph that holds the call, if there is one, take up its changes.
+  void update_graph(int position);
+
+  // These are in schedule_run.cpp.
+  void capture_pieces(Queue& queue, const ControlTree& tree);
   void launch(Queue& queue, Stream stream, const RunOptions& options);
-  void run_stepwise(Queue& queue, const RunOptions& options) const;
+  void walk(const ControlTree& tree, Queue& queue, Stream stream, const RunOptions& options) const;
+  void walk_loop(const ControlNode& loop, Queue& queue, Stream stream,
+                 const RunOptions& options) const;
+  void run_stepwise(const ControlNode& node, Queue& queue, const RunOptions& options) const;
 
   const Executable* executable_;
-  int input_count_;
   Bindings sizes_;
-  bool has_growing_states_;
+  bool is_resizable_;
   std::map<int, Choice> choices_;                  ///< By routine.
   std::vector<std::pair<Dim, int64_t>> reserved_;  ///< For each size of buffer that varies.
   Launches launches_;
+  std::vector<std::unique_ptr<Launch>> own_launches_;  ///< Copies and counts.
   std::vector<Call> calls_;
-  std::vector<const plan::Variant*> variants_;  ///< Of each call.
+  ControlTree tree_;
+  std::vector<const plan::Variant*> variants_;  ///< Of each call that is a step.
   std::vector<Reference> arena_references_;     ///< To offsets.
   std::vector<Reference> port_references_;  ///< To positions in `ports`, in the order of the calls.
   int64_t arena_bytes_ = 0;
@@ -86,8 +106,14 @@ class Schedule {
 
   void* arena_ = nullptr;
   std::vector<void*> ports_;
-  bool has_run_ = false;
+  bool has_run_ = false, has_tried_capture_ = false;
   std::unique_ptr<LaunchGraph> graph_;
+  /// If that cannot be made: graphs of the longer ranges of calls, by their first positions.
+  struct Piece {
+    int end;
+    std::unique_ptr<LaunchGraph> graph;
+  };
+  std::map<int, Piece> pieces_;
 };
 
 }  // namespace taut::runtime

@@ -10,7 +10,7 @@ namespace taut::runtime {
 int64_t Schedule::reserved_bytes(int64_t bytes) const {
   // At most a quarter more, so the memory plan changes only a few times as a length doubles.
   constexpr uint64_t kLeastStep = 16 << 10;
-  if (!has_growing_states_) return bytes;
+  if (!is_resizable_) return bytes;
   const uint64_t step = std::max(std::bit_floor(static_cast<uint64_t>(bytes)) / 4, kLeastStep);
   return round_up(bytes, static_cast<int64_t>(step));
 }
@@ -48,7 +48,7 @@ bool Schedule::resize(const Bindings& sizes, int profile) {
   const auto is_kept = [&](const std::pair<Dim, int64_t>& buffer) {
     return reserved_bytes(evaluate(buffer.first, sizes)) == buffer.second;
   };
-  if (!has_growing_states_ || signature_ || !std::ranges::all_of(reserved_, is_kept)) return false;
+  if (!is_resizable_ || signature_ || !std::ranges::all_of(reserved_, is_kept)) return false;
   std::optional<Launches> changed = prepare_changed(sizes, profile);
   if (!changed) return false;
 
@@ -62,11 +62,7 @@ bool Schedule::resize(const Bindings& sizes, int profile) {
     const auto found = successors.find(calls_[position].launch);
     if (found == successors.end()) continue;
     calls_[position].launch = found->second;
-    try {
-      if (graph_) graph_->rebind(position, calls_[position]);
-    } catch (const Error&) {
-      forget_graph();  // the launch itself reports it, unless only the old addresses were at fault
-    }
+    update_graph(position);
   }
   return true;
 }

@@ -1,48 +1,46 @@
 #include "runtime/script_runner.h"
 
-#include <chrono>
+#include <array>
 
 #include "base/tensor.h"
 #include "runtime/interruption.h"
+#include "runtime/pacer.h"
 
 namespace taut::runtime {
-namespace {
-
-/// Keeps a loop from enqueueing much more than the device has done, which could not be taken back.
-/// It waits after ever more trips, for as long as they take little time.
-class Pacer {
- public:
-  void after_trip(Queue& queue, Stream stream) {
-    constexpr auto kLongestLead = std::chrono::milliseconds(50);
-    if (++trips_ < trips_between_waits_) return;
-    queue.follow(stream);
-    queue.wait();
-    const auto now = std::chrono::steady_clock::now();
-    trips_between_waits_ = now - last_wait_ < kLongestLead ? 2 * trips_ : ceil_div(trips_, 2);
-    trips_ = 0;
-    last_wait_ = now;
-  }
-
- private:
-  int64_t trips_ = 0, trips_between_waits_ = 2;
-  std::chrono::steady_clock::time_point last_wait_ = std::chrono::steady_clock::now();
-};
-
-}  // namespace
 
 using plan::Command;
 
-ScriptRunner::ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator)
+ScriptRunner::ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator,
+                           void* draws)
     : executable_(executable),
       script_(executable.program().script),
       queue_(queue),
-      pool_(std::move(allocator)) {}
+      pool_(std::move(allocator)),
+      draws_(draws) {}
 
 void ScriptRunner::free_memory() {
   registers_.clear();
   arena_.reset();
   arena_bytes_ = 0;
   pool_.free_idle();
+}
+
+void ScriptRunner::use_memory(std::span<std::byte> callers) {
+  if (callers.data() == nullptr && !pool_.is_in_callers_memory()) return;
+  free_memory();
+  pool_.move_to(callers);
+}
+
+Held ScriptRunner::dense_copy(const Held& source, const Copy& copy, Stream stream) {
+  Held made{pool_.borrow(copy.rows * copy.row_bytes), source.shape};
+  copy_rows(made.memory.get(), source.memory.get(), copy, stream);
+  return made;
+}
+
+void ScriptRunner::copy_rows(void* to, void* from, const Copy& copy, Stream stream) {
+  if (copy.rows == 1) return queue_.copy(to, from, copy.row_bytes, stream, false);
+  const auto launch = executable_.backend().prepare_copies({copy});
+  queue_.run(std::array{Call{launch.get(), {nullptr, from, to}}}, stream);
 }
 
 void ScriptRunner::forget_schedules() {
@@ -115,8 +113,9 @@ std::vector<Held> ScriptRunner::carry_out(const Command& command, std::vector<He
       return {{operands[0].memory, shape_of(command.writes[0])}};
     case Command::Kind::draw: {
       const Held count = allocate(command.writes[0]);
-      queue_.copy(count.memory.get(), &draws_, sizeof draws_, stream_, true);
-      ++draws_;
+      queue_.copy(count.memory.get(), draws_, sizeof(int64_t), stream_, false);
+      const auto advance = executable_.backend().prepare_count({});
+      queue_.run(std::array{Call{advance.get(), {draws_, nullptr, nullptr}}}, stream_);
       return {count};
     }
     case Command::Kind::branch:
@@ -146,8 +145,6 @@ Schedule& ScriptRunner::schedule_for(int segment) {
 
 std::vector<Held> ScriptRunner::run_segment(const Command& command,
                                             const std::vector<Held>& operands) {
-  constexpr std::size_t kFewestCaptured =
-      8;  // fewer calls are launched sooner than a graph is patched
   Schedule& schedule = schedule_for(command.parts[0]);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_ = pool_.borrow(schedule.arena_bytes());
@@ -162,7 +159,7 @@ std::vector<Held> ScriptRunner::run_segment(const Command& command,
   schedule.bind(arena_.get(), transformed(concatenated(operands, results),
                                           [](const Held& x) { return x.memory.get(); }));
   schedule.run(queue_, stream_,
-               {options_.may_capture && schedule.calls().size() >= kFewestCaptured,
+               {options_.may_capture && length(schedule.calls()) >= kFewestCapturedCalls,
                 options_.profiler, options_.watch});
   return results;
 }

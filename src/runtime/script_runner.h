@@ -16,22 +16,27 @@ struct Held {
   std::shared_ptr<Room> room = {};
 };
 
-/// Carries out a plan's script. It waits for the device wherever the host needs a value.
+/// Carries out a script whose sizes are not fixed, with a schedule for each segment that it comes
+/// to. It waits for the device wherever the host needs a value.
 class ScriptRunner {
  public:
-  ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator);
+  ScriptRunner(const Executable& executable, Queue& queue, Allocator allocator, void* draws);
 
   /// The outputs, which are ready in the stream's order. One may be an input's own memory.
   std::vector<Held> run(const std::vector<Held>& inputs, int profile, Stream stream,
                         const RunOptions& options);
+  /// Makes the next run take its memory from the caller's, or with null from the allocator. No
+  /// result may be held, and the device must have done with them all.
+  void use_memory(std::span<std::byte> callers);
+  /// A new tensor of the source's shape, which `copy` fills.
+  Held dense_copy(const Held& source, const Copy& copy, Stream stream);
+  void copy_rows(void* to, void* from, const Copy& copy, Stream stream);
   /// The values of the symbols, as far as the run has come.
   const Bindings& sizes() const { return sizes_; }
   int64_t memory_bytes() const { return pool_.bytes(); }
   /// Of all that no result holds. The device must have done with it.
   void free_memory();
   void forget_schedules();
-  /// Goes on with the random numbers of the runner that it replaces.
-  void take_over(const ScriptRunner& old) { draws_ = old.draws_; }
 
  private:
   /// A loop's stacked result as it grows.
@@ -62,7 +67,7 @@ class ScriptRunner {
   std::size_t scheduled_calls_ = 0;  ///< In all of those.
   Memory arena_;
   int64_t arena_bytes_ = 0;
-  int64_t draws_ = 0;
+  void* draws_;  ///< The counter of random draws, on the device.
 
   // Of the run in progress.
   int profile_ = 0;

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "base/log.h"
+#include "runtime/fixed_sizes.h"
+
 namespace taut::runtime {
 namespace {
 
@@ -86,12 +89,7 @@ void bind_states(ShapeBinding& binding, const plan::Program& program) {
         std::max(storage[state.axis], binding.output_shapes[state.output][state.axis]);
     storage[state.axis] = binding.key.capacities.empty() ? needed : binding.key.capacities[i];
     const int64_t spare = storage[state.axis] - needed;
-    if (spare < 0) {
-      fail(ErrorCode::invalid_argument,
-           "state {} grows to {} along axis {}, but its memory has room for {}; give bind_state "
-           "more",
-           name, needed, state.axis, storage[state.axis]);
-    }
+    if (spare < 0) fail_for_capacity(program, state, needed, storage[state.axis]);
     const auto bound = std::ranges::find(binding.sizes, state.spare, &Bindings::value_type::first);
     if (bound == binding.sizes.end()) {
       binding.sizes.emplace_back(state.spare, spare);
@@ -105,6 +103,13 @@ void bind_states(ShapeBinding& binding, const plan::Program& program) {
 
 }  // namespace
 
+void fail_for_capacity(const plan::Program& program, const plan::State& state, int64_t needed,
+                       int64_t capacity) {
+  fail(ErrorCode::invalid_argument,
+       "state {} grows to {} along axis {}, but its memory has room for {}; give bind_state more",
+       quote(program.inputs[state.input].name), needed, state.axis, capacity);
+}
+
 ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked,
                            const Recycler& recycle)
     : key(std::move(asked)) {
@@ -117,6 +122,8 @@ ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked,
   for (int i = 0; i < length(program.inputs); ++i)
     bind_input(sizes, program.inputs[i], key.input_shapes[i]);
   check_guards(program.guards, sizes);
+  const std::optional<FixedSizes> fixed = find_fixed_sizes(program, sizes);
+  if (fixed) sizes = fixed->sizes;
   for (const plan::Port& output : program.outputs) {
     const Shape shape = transformed(output.type.shape, [&](Dim size) {
       return substitute(size, sizes).constant().value_or(-1);
@@ -125,7 +132,15 @@ ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked,
   }
   bind_states(*this, program);
   if (recycle) schedule = recycle(*this);
-  if (program.script.empty() && !schedule) schedule.emplace(executable, 0, sizes, profile);
+  if (schedule || !fixed) return;
+  try {
+    schedule.emplace(executable, Schedule::kWholePlan, sizes, profile);
+    most_trips = fixed->most_trips;
+  } catch (const Error& error) {
+    if (program.script.empty()) throw;
+    // A run meets the error again only if it takes the branch that has it.
+    log(Severity::verbose, "the host drives the runs of these shapes: {}", error.what());
+  }
 }
 
 }  // namespace taut::runtime

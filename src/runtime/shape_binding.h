@@ -26,8 +26,12 @@ struct ShapeBinding {
   Bindings sizes;
   std::vector<Shape> output_shapes;   ///< -1 for a size that only a run can tell.
   std::vector<Shape> storage_shapes;  ///< Of each state.
-  std::optional<Schedule> schedule;   ///< Unless the plan has a script.
+  std::optional<Schedule> schedule;   ///< If the plan's sizes are fixed by these shapes.
+  int64_t most_trips = 0;             ///< Of that schedule's loops, or kUnbounded.
   bool has_run_without_fault = false;
 };
+
+[[noreturn]] void fail_for_capacity(const plan::Program& program, const plan::State& state,
+                                    int64_t needed, int64_t capacity);
 
 }  // namespace taut::runtime

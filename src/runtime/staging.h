@@ -12,6 +12,8 @@ class Staging {
   Staging(Device device, Allocator allocator) : device_(device), allocator_(std::move(allocator)) {}
 
   void* reserve(int port, int64_t bytes);
+  /// Whether `reserve` would keep the port's memory where it is.
+  bool has_room(int port, int64_t bytes) { return bytes <= buffers_[port].first; }
   /// The view itself if it can be bound, and otherwise a copy.
   TensorView stage(int port, const TensorView& view);
   /// Always a copy, at the start of a larger shape.

@@ -10,6 +10,10 @@ namespace {
 /// Stands for an input's memory while only shapes are asked for.
 alignas(runtime::kCallerAlignment) std::byte no_memory;
 
+bool has_fixed_sizes(Context& context) {
+  return ContextAccess::execution(context).shape_binding().schedule.has_value();
+}
+
 }  // namespace
 
 AddressedContext::AddressedContext(std::shared_ptr<LoadedPlan> plan)
@@ -102,7 +106,8 @@ void AddressedContext::set_output_callbacks(int output, std::optional<OutputCall
 }
 
 int64_t AddressedContext::needed_memory_bytes() {
-  return plan_->program().script.empty() ? bound().needed_memory_bytes() : 0;
+  Context& context = bound();
+  return has_fixed_sizes(context) ? context.needed_memory_bytes() : 0;
 }
 
 void AddressedContext::set_memory(void* memory, int64_t bytes) {
@@ -155,11 +160,12 @@ Context& AddressedContext::bound() {
                 time.milliseconds);
     };
     context.set_profiler(profiler_ ? taut::Profiler(report) : nullptr);
-    if (plan_->program().script.empty()) {
-      const bool is_enough =
-          !memory_.empty() && context.needed_memory_bytes() <= std::ssize(memory_);
-      context.set_memory(is_enough ? memory_.data() : nullptr, is_enough ? std::ssize(memory_) : 0);
-    }
+  }
+  // With a script, other shapes may take another branch, or leave the sizes open.
+  if (has_new_settings_ || !plan_->program().script.empty()) {
+    const bool is_enough = !memory_.empty() && has_fixed_sizes(context) &&
+                           context.needed_memory_bytes() <= std::ssize(memory_);
+    context.set_memory(is_enough ? memory_.data() : nullptr, is_enough ? std::ssize(memory_) : 0);
   }
   has_new_inputs_ = has_new_settings_ = false;
   return context;

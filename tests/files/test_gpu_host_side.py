@@ -54,6 +54,28 @@ def test_a_call_waits_if_a_kernel_could_report_a_fault(taut, element, body, prec
     assert ["waited" in part for part in calls] == waits
 
 
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_a_branch_in_a_loop_is_one_graph_unless_the_driver_refuses(taut, monkeypatch, is_refused):
+    text = """g (float[n, 6] x) => (float[] y) {
+        y = Loop(three, , x) <body = g (int64 i, bool on, float[n, 6] a) => (bool go, float[] b) {
+            go = Identity(on)  sum = ReduceSum<keepdims = 0>(a)  c = Cast<to = 9>(sum)
+            b = If(c) <then_branch = g () => (float[] d) { d = Neg(a) },
+                else_branch = g () => (float[] e) { e = Exp(a) }> }> }"""
+    write(taut.folder / "m.onnx", parse(text, three=np.int64(3)))
+    taut("build", "m.onnx", "-o", "plan.taut", "--precision=fp32", "--target=sm_90")
+    if is_refused:
+        monkeypatch.setenv("NO_CONDITIONALS", "1")
+    command = [sys.executable, "-c", CALLS.replace(", (2, 3)]", "]")]
+    done = subprocess.run(command, cwd=taut.folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    calls = [part.partition("end\n")[0].splitlines() for part in done.stderr.split("call\n")[1:]]
+    assert calls[0].count("waited") >= 3  # once for each condition
+    if is_refused:
+        assert calls[2].count("waited") >= 3 and "launched a graph" not in calls[2]
+    else:
+        assert calls[1:3] == [["added WHILE", "added IF", "launched a graph"], ["launched a graph"]]
+
+
 @pytest.mark.parametrize(
     ("library", "code", "shape", "body", "reason"),
     [

@@ -56,6 +56,16 @@ def test_a_call(device, body):
         assert runner(np.int64(5), np.float32(2))["y"] == (2 if body == "empty" else 7)
 
 
+@pytest.mark.parametrize("body", ["counted", "conditional"])
+def test_a_loop_in_a_cuda_graph(device, body):
+    context = looping(device, body).create_context()
+    for _ in range(2):
+        assert context(np.int64(50), np.float32(2))["y"] == 52
+    with interrupted():
+        context(ENDLESS, np.float32(0))
+    assert context(np.int64(50), np.float32(2))["y"] == 52
+
+
 def test_bound_tensors(device):
     context = looping(device).create_context()
     context.bind("x", taut.Tensor(np.float32(2), device=device))

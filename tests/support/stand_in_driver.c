@@ -1,5 +1,6 @@
 /* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
- * f full and b busy. Each that is opened is named on stderr. With $TRACE, waits are too. */
+ * f full and b busy. Each that is opened is named on stderr. With $TRACE, so are waits,
+ * launches of graphs, and conditional nodes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,28 @@ int cuGetErrorString(int error, const char** text) {
 
 int cuStreamSynchronize(void* stream) {
   if (getenv("TRACE") != NULL) fputs("waited\n", stderr);
+  return 0;
+}
+
+int cuGraphLaunch(void* graph, void* stream) {
+  if (getenv("TRACE") != NULL) fputs("launched a graph\n", stderr);
+  return 0;
+}
+
+struct ConditionalNode {
+  int type, reserved[3];
+  long long handle;
+  int is_loop, size;
+  void** bodies;
+};
+
+/* With $NO_CONDITIONALS it refuses. */
+int cuGraphAddNode_v2(void** node, void* graph, void* before, void* edges, size_t count,
+                      struct ConditionalNode* added) {
+  static void* bodies[2];
+  if (getenv("NO_CONDITIONALS") != NULL) return 801;
+  if (getenv("TRACE") != NULL) fputs(added->is_loop ? "added WHILE\n" : "added IF\n", stderr);
+  added->bodies = bodies;
   return 0;
 }
 

@@ -8,17 +8,23 @@
 #include "builder/assemble.h"
 #include "builder/tuning/candidate_timing.h"
 #include "builder/tuning/trial.h"
+#include "runtime/fixed_sizes.h"
 #include "runtime/schedule.h"
 
 namespace taut::builder {
 namespace {
 
-constexpr double kLongestRun = 3;  // milliseconds; beyond it, noise hides a short kernel
+constexpr double kLongestRun = 3;    // milliseconds; beyond it, noise hides a short kernel
+constexpr int64_t kMostTrips = 256;  // more would take longer than that
 
 class EndToEndTiming {
  public:
-  /// The routines of `tuning` hold every variant that is in question.
-  EndToEndTiming(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue);
+  /// The program's routines hold every variant that is in question.
+  EndToEndTiming(plan::Program program, const WeightTable& table, Device device,
+                 runtime::Queue& queue)
+      : executable_(
+            std::make_unique<runtime::Executable>(std::move(program), table.weights(), device)),
+        queue_(queue) {}
 
   /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
   /// chooses.
@@ -37,16 +43,8 @@ class EndToEndTiming {
   int64_t arena_bytes_ = 0;
 };
 
-EndToEndTiming::EndToEndTiming(const Split& fused, Tuning tuning, Device device,
-                               runtime::Queue& queue)
-    : queue_(queue) {
-  WeightTable table;
-  plan::Program program = assemble(fused, std::move(tuning), table);
-  executable_ = std::make_unique<runtime::Executable>(std::move(program), table.weights(), device);
-}
-
 runtime::Schedule EndToEndTiming::prepare(const std::vector<int>& variants) {
-  runtime::Schedule schedule(*executable_, 0, sizes_, 0, variants);
+  runtime::Schedule schedule(*executable_, runtime::Schedule::kWholePlan, sizes_, 0, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
@@ -84,7 +82,7 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   constexpr double kBurst = 0.6;
   const plan::Program& program = executable_->program();
   const runtime::Backend& backend = executable_->backend();
-  sizes_ = sizes;
+  sizes_ = runtime::find_fixed_sizes(program, sizes).value().sizes;
   ports_.clear();
   std::vector<plan::Port> ports = concatenated(program.inputs, program.outputs);
   for (const plan::State& state : program.states) {
@@ -93,8 +91,9 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
     storage.shape[state.axis] =
         max(storage.shape[state.axis], program.outputs[state.output].type.shape[state.axis]);
   }
+  if (!program.script.empty()) ports.push_back({"draws", {DataType::int64}});
   for (const plan::Port& port : ports) {
-    const int64_t bytes = evaluate(port.type.bytes(), sizes);
+    const int64_t bytes = evaluate(port.type.bytes(), sizes_);
     const Tensor pattern = trial_pattern(port.type.element, length(ports_));
     repeat_pattern(backend, ports_.emplace_back(backend.allocate(bytes)).get(), bytes, pattern);
   }
@@ -158,9 +157,8 @@ std::vector<TimedRun> find_timed_runs(const Tuning& tuning, std::vector<TuningTa
 bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<TuningTask>& tasks,
                       const std::vector<std::vector<Bindings>>& sizes, Device device,
                       runtime::Queue& queue, ProgressReporter& progress) {
-  const std::vector<TimedRun> runs = find_timed_runs(tuning, tasks, sizes);
-  if (!fused.script.empty() || runs.empty()) return false;
-  progress.begin("refining", length(runs));
+  std::vector<TimedRun> runs = find_timed_runs(tuning, tasks, sizes);
+  if (runs.empty()) return false;
   Tuning with_finalists = tuning;
   std::unordered_map<const ShapeSample*, std::vector<int>> numbers;
   for (const TimedRun& run : runs) {
@@ -170,7 +168,16 @@ bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<Tuni
       variants = concatenated(std::move(variants), sample->finalists);
     }
   }
-  EndToEndTiming timing(fused, std::move(with_finalists), device, queue);
+  WeightTable table;
+  plan::Program program = assemble(fused, std::move(with_finalists), table);
+  // The inputs are made up, so only the sizes can say how long a loop is.
+  std::erase_if(runs, [&](const TimedRun& run) {
+    const auto fixed = runtime::find_fixed_sizes(program, run.sizes);
+    return !fixed || fixed->most_trips > kMostTrips;
+  });
+  if (runs.empty()) return false;
+  progress.begin("refining", length(runs));
+  EndToEndTiming timing(std::move(program), table, device, queue);
   for (const TimedRun& run : runs) {
     auto finalists = transformed(tuning.routines, [&](const plan::Routine& routine) {
       return std::vector{routine.variant_for(run.sizes, run.profile)};

@@ -40,6 +40,7 @@ Json describe_memory(const plan::Program& program, const runtime::ShapeBinding& 
   const runtime::Schedule& schedule = *binding.schedule;
   std::map<int, Json> blocks;
   for (const runtime::Call& call : schedule.calls()) {
+    if (call.tag == 0) continue;
     const int step = call.tag - 1;
     const std::vector<int> buffers =
         concatenated(program.tasks[step].reads, program.tasks[step].writes);

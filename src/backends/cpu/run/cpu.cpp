@@ -105,6 +105,15 @@ class Cpu : public runtime::Backend {
     return load_step(step);
   }
 
+  std::unique_ptr<runtime::Launch> prepare_copies(
+      std::vector<runtime::Copy> copies) const override {
+    return make_copy_launch(std::move(copies));
+  }
+
+  std::unique_ptr<runtime::Launch> prepare_count(runtime::Count count) const override {
+    return make_count_launch(count);
+  }
+
   std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override {
     constexpr int kMostThreads = 1024;
     if (options.threads > kMostThreads)

@@ -57,6 +57,10 @@ class SimpleKernel : public runtime::Kernel {
 void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
                   const std::function<void(int64_t, int64_t)>& body);
 
+// These two are in control.cpp.
+std::unique_ptr<runtime::Launch> make_copy_launch(std::vector<runtime::Copy> copies);
+std::unique_ptr<runtime::Launch> make_count_launch(runtime::Count count);
+
 /// Of any kind.
 std::unique_ptr<runtime::Kernel> load_step(const plan::Step& step);
 

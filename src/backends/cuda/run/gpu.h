@@ -20,6 +20,9 @@ class Gpu : public runtime::Backend {
   void copy(void* to, const void* from, int64_t bytes) const override;
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override;
   std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override;
+  // These two are in control.cpp.
+  std::unique_ptr<runtime::Launch> prepare_copies(std::vector<runtime::Copy> copies) const override;
+  std::unique_ptr<runtime::Launch> prepare_count(runtime::Count count) const override;
   // These two are in group.cpp.
   std::shared_ptr<runtime::Group> create_group(const std::shared_ptr<runtime::Group>& hosts,
                                                double timeout_seconds) const override;
@@ -42,10 +45,12 @@ struct LaunchSite {
   /// A call reports in the word that its tag picks, so the faults that follow from one do not hide
   /// it.
   static constexpr int kFaultWords = 1024;
+  /// In host memory. One more word follows those, which the host sets to end a graph's loops.
   int* fault = nullptr;
   /// A cuDNN handle that only this queue uses, made on demand.
   std::shared_ptr<void>* cudnn = nullptr;
   runtime::Group* group = nullptr;
+  bool allows_dependent_launch = true;
 };
 
 class Launch : public runtime::Launch {

@@ -66,7 +66,8 @@ class GeneratedLaunch : public Launch {
     if (blocks_ == 0) return;
     std::array<CUlaunchAttribute, 2> attributes{};
     attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    attributes[0].value.programmaticStreamSerializationAllowed = 1;
+    attributes[0].value.programmaticStreamSerializationAllowed =
+        site.allows_dependent_launch ? 1 : 0;
     attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[1].value.clusterDim = {static_cast<unsigned>(step_.cluster), 1, 1};
     // Every GPU that has clusters has dependent launch.
@@ -93,6 +94,7 @@ class GeneratedLaunch : public Launch {
 
   bool can_overlap() const override { return blocks_ > 0 && has_dependent_launch(); }
   bool pins_address(int /*buffer*/) const override { return false; }
+  bool fits_conditional_node() const override { return !step_.cooperative; }
 
   /// An empty launch has no node.
   bool can_replace(const runtime::Launch& old) const override {

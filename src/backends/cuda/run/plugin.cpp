@@ -10,6 +10,8 @@ class PluginLaunch : public Launch {
 
   int64_t workspace_bytes() const override { return plugin_.workspace_bytes(); }
   bool waits() const override { return plugin_.waits(); }
+  /// It may add any kind of node.
+  bool fits_conditional_node() const override { return false; }
   bool pins_address(int buffer) const override { return plugin_.uses(buffer); }
 
   void start(const runtime::Call& call, const LaunchSite& site) const override {

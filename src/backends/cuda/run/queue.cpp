@@ -1,94 +1,16 @@
-// Streams, events and CUDA graphs.
-#include <nvtx3/nvToolsExt.h>
-
+// Streams and events.
 #include <array>
 #include <cstring>
+#include <thread>
 #include <utility>
 
-#include "backends/cuda/run/gpu.h"
+#include "backends/cuda/run/graph.h"
+#include "runtime/interruption.h"
 
 namespace taut::cuda {
 namespace {
 
 using runtime::Call;
-
-const Launch& launch_of(const Call& call) { return static_cast<const Launch&>(*call.launch); }
-CUstream native(Stream stream) { return static_cast<CUstream>(stream.handle); }
-
-/// An NVTX range, if it `is_wanted`.
-class Range {
- public:
-  Range(bool is_wanted, const char* label) : is_open_(is_wanted) {
-    if (is_open_) nvtxRangePushA(label);
-  }
-  Range(const Range&) = delete;
-  Range& operator=(const Range&) = delete;
-  ~Range() {
-    if (is_open_) nvtxRangePop();
-  }
-
- private:
-  bool is_open_;
-};
-
-constexpr const char* kRunLabel = "taut run";
-
-/// The node that was captured last.
-CUgraphNode newest_node(CUstream stream) {
-  CUstreamCaptureStatus status{};
-  const CUgraphNode* nodes = nullptr;
-  const CUgraphEdgeData* edges = nullptr;
-  std::size_t count = 0;
-  TAUT_CU(cuStreamGetCaptureInfo, stream, &status, nullptr, nullptr, &nodes, &edges, &count);
-  return count == 1 ? nodes[0] : nullptr;
-}
-
-class CudaGraph : public runtime::LaunchGraph {
- public:
-  CudaGraph(const Gpu& gpu, std::span<const Call> calls, const LaunchSite& site, bool marks_ranges)
-      : gpu_(gpu), site_(site), marks_ranges_(marks_ranges) {
-    TAUT_CU(cuStreamBeginCapture, site.stream, CU_STREAM_CAPTURE_MODE_RELAXED);
-    CUgraph captured = nullptr;
-    try {
-      for (const Call& call : calls) {
-        const Range range(marks_ranges, call.label);
-        CUgraphNode before = newest_node(site.stream);
-        launch_of(call).start(call, site);
-        CUgraphNode after = newest_node(site.stream);
-        nodes_.push_back(after != before ? after : nullptr);  // an empty launch adds none
-      }
-    } catch (...) {
-      TAUT_CU_TRY(cuStreamEndCapture, site.stream, &captured);
-      graph_.reset(captured);
-      throw;
-    }
-    TAUT_CU(cuStreamEndCapture, site.stream, &captured);
-    graph_.reset(captured);
-    CUgraphExec executable = nullptr;
-    TAUT_CU(cuGraphInstantiate, &executable, captured, 0);
-    executable_.reset(executable);
-  }
-
-  void replay(Stream stream) override {
-    const ContextScope scope(gpu_.context());
-    const Range range(marks_ranges_, kRunLabel);
-    TAUT_CU(cuGraphLaunch, executable_.get(), native(stream));
-  }
-
-  void rebind(int position, const Call& call) override {
-    if (nodes_[position] == nullptr) return;
-    const ContextScope scope(gpu_.context());
-    launch_of(call).rebind(executable_.get(), nodes_[position], call, site_);
-  }
-
- private:
-  const Gpu& gpu_;
-  LaunchSite site_;
-  bool marks_ranges_;
-  Owned<CUgraph> graph_{nullptr, TAUT_IMPORT(driver(), cuGraphDestroy)};  // the nodes live in it
-  Owned<CUgraphExec> executable_{nullptr, TAUT_IMPORT(driver(), cuGraphExecDestroy)};
-  std::vector<CUgraphNode> nodes_;
-};
 
 class CudaEvent : public runtime::Event {
  public:
@@ -141,27 +63,35 @@ class Queue : public runtime::Queue {
     }
     // In host memory that the GPU can write, so that looking at it costs no copy.
     void* word = nullptr;
-    TAUT_CU(cuMemHostAlloc, &word, LaunchSite::kFaultWords * sizeof(int),
+    TAUT_CU(cuMemHostAlloc, &word, (LaunchSite::kFaultWords + 1) * sizeof(int),
             CU_MEMHOSTALLOC_DEVICEMAP);
     fault_.reset(word);
-    std::fill_n(fault(), LaunchSite::kFaultWords, 0);
+    std::fill_n(fault(), LaunchSite::kFaultWords + 1, 0);
   }
 
   void run(std::span<const Call> calls, Stream stream) override {
     const SetupScope scope(gpu_.context());
     const LaunchSite site{native(stream), fault(), &cudnn_, group()};
-    const Range whole(marks_ranges_, kRunLabel);
+    const NvtxRange whole(marks_ranges_, NvtxRange::kRun);
     for (const Call& call : calls) {
-      const Range range(marks_ranges_, call.label);
+      const NvtxRange range(marks_ranges_, call.label);
       launch_of(call).start(call, site);
     }
   }
 
-  std::unique_ptr<runtime::LaunchGraph> capture(std::span<const Call> calls) override {
+  std::unique_ptr<runtime::LaunchGraph> capture_tree(std::span<const Call> calls,
+                                                     const runtime::ControlTree& tree) override {
     if (std::ranges::any_of(calls, &runtime::Launch::waits, &Call::launch)) return nullptr;
     const SetupScope scope(gpu_.context());
-    return std::make_unique<CudaGraph>(
-        gpu_, calls, LaunchSite{capture_stream_.get(), fault(), &cudnn_, group()}, marks_ranges_);
+    return capture_graph(gpu_, calls, tree, {capture_stream_.get(), fault(), &cudnn_, group()},
+                         marks_ranges_);
+  }
+
+  void add_to_capture(std::span<const Call> calls, const runtime::ControlTree& tree,
+                      Stream stream) override {
+    const SetupScope scope(gpu_.context());
+    const NvtxRange whole(marks_ranges_, NvtxRange::kRun);
+    add_nodes(gpu_, calls, tree, {native(stream), fault(), &cudnn_, group()}, marks_ranges_);
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) override {
@@ -197,6 +127,24 @@ class Queue : public runtime::Queue {
   void wait() override {
     const SetupScope scope(gpu_.context());
     TAUT_CU(cuStreamSynchronize, stream_.get());
+  }
+
+  void wait_interruptibly() override {
+    if (!runtime::Interrupter::is_present()) return wait();
+    try {
+      while (is_busy()) {
+        runtime::Interrupter::check();
+        std::this_thread::yield();
+      }
+    } catch (...) {
+      volatile int& stop = fault()[LaunchSite::kFaultWords];
+      stop = 1;
+      wait();
+      stop = 0;
+      take_fault();  // the later kernels ran on unfinished results
+      throw;
+    }
+    wait();  // which reports any failure
   }
 
   bool is_capturing(Stream stream) const override {
@@ -238,6 +186,11 @@ class Queue : public runtime::Queue {
 
  private:
   int* fault() const { return static_cast<int*>(fault_.get()); }
+
+  bool is_busy() const {
+    const SetupScope scope(gpu_.context());
+    return TAUT_CU_TRY(cuStreamQuery, stream_.get()) == CUDA_ERROR_NOT_READY;
+  }
 
   void order(CUstream first, CUstream second, CUevent event) const {
     if (first == second) return;

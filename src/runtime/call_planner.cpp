@@ -1,0 +1,168 @@
+#include "runtime/call_planner.h"
+
+#include "base/tensor.h"
+
+namespace taut::runtime {
+
+CallPlanner::CallPlanner(Schedule& schedule, int profile, const std::vector<int>& variants)
+    : schedule_(schedule),
+      executable_(*schedule.executable_),
+      program_(executable_.program()),
+      sizes_(schedule.sizes_),
+      profile_(profile),
+      variants_(variants),
+      places_(program_.buffers.size()),
+      lifetimes_(places_.size()) {}
+
+int CallPlanner::add_place(int64_t bytes) {
+  places_.emplace_back();
+  lifetimes_.push_back({bytes});
+  return length(places_) - 1;
+}
+
+int CallPlanner::add_port(int number) {
+  const int place = add_place(0);
+  places_[place].port = number;
+  return place;
+}
+
+void CallPlanner::use(int place) {
+  if (!std::exchange(places_[place].is_used, true)) lifetimes_[place].first = wave_;
+  lifetimes_[place].last = wave_;
+}
+
+void CallPlanner::close_loop(int first) {
+  for (int place = 0; place < length(places_); ++place) {
+    Lifetime& lifetime = lifetimes_[place];
+    if (places_[place].is_used && lifetime.first <= first && lifetime.last >= first)
+      lifetime.last = wave_;
+  }
+}
+
+int64_t CallPlanner::reserve(Dim size, int64_t bytes) {
+  if (size.is_constant()) return bytes;
+  find_or_add(schedule_.reserved_, {size, schedule_.reserved_bytes(bytes)});
+  return schedule_.reserved_bytes(bytes);
+}
+
+int64_t CallPlanner::bytes_of(int buffer) {
+  const ir::Type& type = program_.buffers[buffer].type;
+  const int64_t bytes = storage_bytes(type.element, element_count(evaluate(type.shape, sizes_)));
+  return schedule_.is_resizable_ ? reserve(type.bytes(), bytes) : bytes;
+}
+
+const Launch* CallPlanner::launch_of(const Kernel& kernel) {
+  Schedule::Launches& launches = schedule_.launches_;
+  if (!launches.contains(&kernel)) launches.emplace(&kernel, kernel.prepare(sizes_));
+  return launches.at(&kernel).get();
+}
+
+int CallPlanner::variant_of(const plan::Task& task) {
+  if (schedule_.choices_.contains(task.routine)) return schedule_.choices_[task.routine].used;
+  const int wanted = variants_.empty()
+                         ? program_.routines[task.routine].variant_for(sizes_, profile_)
+                         : variants_[task.routine];
+  for (int variant = wanted;;) {
+    try {
+      for (const auto& kernel : executable_.kernels(task.routine, variant)) launch_of(*kernel);
+      schedule_.choices_[task.routine] = {wanted, variant, &task};
+      return variant;
+    } catch (const Error& error) {
+      const std::optional<int> next = executable_.fallback_for(task, variant, error);
+      if (!next) throw;
+      variant = *next;
+    }
+  }
+}
+
+void CallPlanner::add_segment(const plan::Segment& segment, const std::vector<int>& ports) {
+  using Role = plan::Buffer::Role;
+  const auto place_of = [&](int number) {
+    const plan::Buffer& buffer = program_.buffers[number];
+    if (buffer.role == Role::input) return ports[buffer.index];
+    return buffer.role == Role::output ? ports[segment.input_count + buffer.index] : number;
+  };
+  const int first_call = call_count();
+  for (int number = segment.first_task; number < segment.end_task; ++number) {
+    const plan::Task& task = program_.tasks[number];
+    if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
+      continue;
+    for (const int buffer : task.writes) {
+      if (program_.buffers[buffer].role == Role::activation)
+        lifetimes_[buffer].bytes = bytes_of(buffer);
+    }
+    // The call before a segment's first may be in a branch that is not taken.
+    add_task(number, transformed(concatenated(task.reads, task.writes), place_of),
+             call_count() > first_call);
+  }
+}
+
+void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap) {
+  const plan::Task& task = program_.tasks[number];
+  const int chosen = variant_of(task);
+  const plan::Variant& variant = program_.routines[task.routine].variants[chosen];
+  const auto& kernels = executable_.kernels(task.routine, chosen);
+  std::vector<Call>& calls = schedule_.calls_;
+  const auto reads = std::span(places).first(task.reads.size());
+  const auto writes = std::span(places).subspan(task.reads.size());
+  const bool is_independent =
+      may_overlap && calls.back().launch->can_overlap() && kernels.size() == 1 &&
+      launch_of(*kernels[0])->can_overlap() &&
+      std::ranges::none_of(reads, [&](int x) { return places_[x].last_written == wave_; }) &&
+      std::ranges::none_of(writes, [&](int x) { return places_[x].last_read == wave_; });
+  if (!is_independent) ++wave_;
+  for (const int place : reads) places_[place].last_read = wave_;
+  for (const int place : writes) places_[place].last_written = wave_;
+
+  for (const Dim bytes : variant.scratch_bytes)
+    places.push_back(add_place(reserve(bytes, evaluate(bytes, sizes_))));
+  for (const int place : places) use(place);
+  for (const auto& kernel : kernels) {
+    const Launch* launch = launch_of(*kernel);
+    const int workspace = add_place(schedule_.reserved_bytes(launch->workspace_bytes()));
+    use(workspace);
+    schedule_.arena_references_.push_back({call_count(), -1, workspace});
+    calls.push_back(
+        {launch, {}, nullptr, number + 1, is_independent, {}, executable_.label(number).c_str()});
+    schedule_.variants_.push_back(&variant);
+    add_references(kernel.get(), places);
+  }
+}
+
+void CallPlanner::add_call(std::unique_ptr<Launch> launch, const std::vector<int>& places) {
+  ++wave_;
+  for (const int place : places) {
+    if (place != kNowhere) use(place);
+  }
+  schedule_.calls_.push_back({.launch = launch.get(), .buffers = {}, .label = "control flow"});
+  schedule_.variants_.push_back(nullptr);
+  schedule_.own_launches_.push_back(std::move(launch));
+  add_references(nullptr, places);
+}
+
+void CallPlanner::add_references(const Kernel* kernel, const std::vector<int>& places) {
+  const int position = call_count() - 1;
+  std::vector<void*>& buffers = schedule_.calls_.back().buffers;
+  buffers.resize(places.size());
+  for (int slot = 0; slot < length(places); ++slot) {
+    const int place = places[slot];
+    if (place == kNowhere) continue;
+    if (places_[place].port >= 0) {
+      schedule_.port_references_.push_back({position, slot, places_[place].port});
+    } else if (kernel != nullptr && place < length(program_.buffers) &&
+               program_.buffers[place].role == plan::Buffer::Role::weight) {
+      buffers[slot] = executable_.weight(place, *kernel, slot);
+    } else {
+      schedule_.arena_references_.push_back({position, slot, place});
+    }
+  }
+}
+
+void CallPlanner::finish() {
+  const MemoryPlan memory = plan_memory(lifetimes_);
+  schedule_.arena_bytes_ = memory.bytes;
+  for (Schedule::Reference& reference : schedule_.arena_references_)
+    reference.target = memory.offsets[reference.target];
+}
+
+}  // namespace taut::runtime
