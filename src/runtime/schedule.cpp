@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/log.h"
 #include "runtime/script_planner.h"
 
 namespace taut::runtime {
@@ -89,7 +90,8 @@ void Schedule::update_graph(int position) {
     auto piece = pieces_.upper_bound(position);
     if (piece != pieces_.begin() && position < (--piece)->second.end)
       piece->second.graph->rebind(position - piece->first, calls_[position]);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    log(Severity::verbose, "a graph is dropped, since it cannot be updated: {}", error.what());
     forget_graph();  // the launch itself reports it, unless only the graph was at fault
   }
 }

@@ -146,6 +146,11 @@ class ScriptPlanner {
 
   Shares plan_block(const plan::Block& block, Shares inputs) {
     store(block.inputs, std::move(inputs));
+    for (const int input : block.inputs) {
+      const auto reads = [&](const plan::Command& x) { return contains(x.reads, input); };
+      if (!contains(block.outputs, input) && std::ranges::none_of(block.commands, reads))
+        release({input});
+    }
     for (const plan::Command& command : block.commands) {
       Shares operands = permuted(registers_, command.reads);
       release(command.last_reads);
@@ -201,6 +206,16 @@ class ScriptPlanner {
     return found != on_device_.end() ? *found->second : kNowhere;
   }
 
+  /// The place of an operand that one of a branch's bodies gives back as that result, or kNowhere.
+  int find_passed_on(const plan::Command& branch, const Shares& operands, int result) const {
+    for (const int number : branch.parts) {
+      const plan::Block& block = script_.blocks[number];
+      const auto input = std::ranges::find(block.inputs, block.outputs[result]);
+      if (input != block.inputs.end()) return *operands[input - block.inputs.begin()];
+    }
+    return kNowhere;
+  }
+
   Shares plan_branch(const plan::Command& command, Shares operands) {
     const int condition = place_of(command.sizes[0]);
     if (condition == kNowhere) {
@@ -213,26 +228,39 @@ class ScriptPlanner {
       return plan_block(taken, std::move(operands));
     }
 
-    Shares results = transformed(command.writes, [&](int target) { return allocate(target); });
+    // An operand appears once for each body that reads it.
+    std::set<int> owned;
+    for (const Share& operand : operands) {
+      if (operand.use_count() == std::ranges::count(operands, operand)) owned.insert(*operand);
+    }
+    std::set<int> unclaimed = owned;
+    const std::vector<int> results = transformed(axis_range(0, length(command.writes)), [&](int i) {
+      const int passed = find_passed_on(command, operands, i);
+      const bool stays = !wanted_.contains(command.writes[i]) && unclaimed.erase(passed) > 0;
+      return stays ? passed : *allocate(command.writes[i]);
+    });
     ControlNode node{ControlNode::Kind::branch, planner_.call_count()};
     planner_.add_call(backend_.prepare_count({.restarts = true}),
                       {planner_.add_place(sizeof(int64_t)), condition, kNowhere});
     for (const int number : command.parts) {
       const plan::Block& block = script_.blocks[number];
-      for (int i = 0; i < length(results); ++i) wanted_.emplace(block.outputs[i], *results[i]);
+      for (int i = 0; i < length(results); ++i) {
+        if (!owned.contains(results[i])) wanted_.emplace(block.outputs[i], results[i]);
+      }
+      // Only one body runs, so each may overwrite what the branch may.
+      Shares inputs = operands;
+      for (const int place : owned)
+        std::ranges::replace(inputs, place, share_of(place), [](const Share& x) { return *x; });
       node.bodies.push_back(make_tree([&] {
-        // Only one body runs, so each may overwrite what the branch may.
-        const Shares outputs = plan_block(block, transformed(operands, [](const Share& x) {
-                                            return x.use_count() == 1 ? share_of(*x) : x;
-                                          }));
+        const Shares outputs = plan_block(block, std::move(inputs));
         move_at_once(transformed(axis_range(0, length(results)), [&](int i) {
-          return Move{*outputs[i], *results[i], {bytes_of(command.writes[i])}};
+          return Move{*outputs[i], results[i], {bytes_of(command.writes[i])}};
         }));
       }));
     }
     node.end = planner_.call_count();
     nodes_.push_back(std::move(node));
-    return results;
+    return transformed(results, share_of);
   }
 
   Shares plan_loop(const plan::Command& command, Shares operands) {

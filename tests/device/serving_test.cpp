@@ -4,6 +4,7 @@
 #include "base/tensor.h"
 #include "device/devices.h"
 #include "device/memory.h"
+#include "runtime/execution.h"
 
 namespace taut::tests {
 namespace {
@@ -168,6 +169,27 @@ TEST_P(Serving, AsksForTheMemoryOfOutputsThatAreNotBound) {
               fails_with(ErrorCode::unsupported, "only a run"));
   finder.fit_memory();
   EXPECT_EQ(finder.memory_bytes(), 0);
+}
+
+TEST_P(Serving, SubmitsALoopAsOneGraphWithItsOutputUnbound) {
+  Network network;
+  network.mark_output(
+      network.add_operator("Det", {network.add_input("x", DataType::float32, {2, 3, 3})})[0], "y");
+  const Plan looping =
+      Builder(GetParam()).build(network, {.precision = Precision::fp32, .effort = Effort::quick});
+  Context context = Engine(looping, GetParam()).create_context();
+  std::vector<OnDevice> inputs;
+  for (const float scale : {1.0F, 2.0F, 3.0F, 4.0F}) {
+    const std::vector<float> matrices{0, scale, 0, 2, 0, 0, 0, 0, 1, 1, 5, 6, 0, 2, 7, 0, 0, scale};
+    context.bind("x", inputs.emplace_back(GetParam(), Tensor({2, 3, 3}, matrices)).view);
+    context.submit().get();
+    EXPECT_TRUE(is_close(runtime::download(context.output("y")),
+                         Tensor({2}, std::vector{-2 * scale, 2 * scale}), 1e-6));
+    const auto& schedule = ContextAccess::execution(context).shape_binding().schedule;
+    ASSERT_TRUE(schedule && schedule->has_branches_or_loops());
+    EXPECT_EQ(schedule->is_captured(), GetParam().kind == DeviceKind::cuda && scale > 1);
+  }
+  EXPECT_EQ(context.memory_bytes(), context.needed_memory_bytes());
 }
 
 TEST_P(Serving, HandsFailuresToTheCompletion) {

@@ -114,7 +114,8 @@ CASES |= {f"nest_{seed}": functools.partial(nest, seed) for seed in (0, 1, 2, 5)
 @functools.cache
 def built(name, device):
     model, inputs, want = CASES[name]()
-    return taut.build(model, device=device, precision="fp32", effort="quick"), inputs, want
+    options = {} if name == "scan" else {"effort": "quick"}
+    return taut.build(model, device=device, precision="fp32", **options), inputs, want
 
 
 def bind_all(context, arrays, device):

@@ -1,6 +1,7 @@
 """Branches and loops of fixed sizes: as one CUDA graph, and walked by the host."""
 
 import asyncio
+import logging
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ from control_flow import CASES, CallersGraph, bind_all, built, expect_equal, flo
 
 @pytest.fixture(autouse=True)
 def no_fallback(caplog):
-    """A graph that cannot be made is only a warning."""
+    """Where a graph cannot be made or updated, a run falls back on the host."""
+    caplog.set_level(logging.DEBUG, "taut")
     yield
-    assert "host steps through" not in "".join(x.message for x in caplog.get_records("call"))
+    messages = [record.getMessage() for record in caplog.get_records("call")]
+    assert not [x for x in messages if "host steps through" in x or "graph is dropped" in x]
 
 
 @pytest.mark.parametrize("cuda_graphs", [True, False], ids=["graph", "walk"])
@@ -92,6 +95,21 @@ def test_a_profiler_sees_the_steps_of_each_trip(device):
     context.set_profiler(times.append)
     np.testing.assert_allclose(context.run(inputs)["last"], want(inputs)["last"], 1e-4, 1e-5)
     assert sum("dot" in time.operations for time in times) == 2 * 9
+
+
+def test_a_branch_in_a_loop_updates_a_tensor_in_place():
+    row = "float[100000]"
+    text = f"""g (int64 n, {row} x) => ({row} y) <int64 two = {{2}}, int64[1] first = {{0}}> {{
+        y = Loop(n, , x) <body = g (int64 i, bool on, {row} a) => (bool go, {row} b) {{
+            go = Identity(on)  rest = Mod(i, two)  odd = Cast<to = 9>(rest)
+            b = If(odd) <else_branch = g () => ({row} e) {{ e = Identity(a) }},
+                then_branch = g () => ({row} d) {{
+                    at = Unsqueeze(i, first)  u = Cast<to = 1>(at)  d = ScatterElements(a, at, u) }}>
+            }}> }}"""
+    engine = taut.build(small.model(text), device="cpu", effort="quick")
+    y = engine(np.int64(6), np.zeros(100000, np.float32))["y"]
+    assert y[:6].tolist() == [0, 1, 0, 3, 0, 5] and not y[6:].any()
+    assert engine.needed_memory_bytes() < y.nbytes
 
 
 def test_asyncio(device):
