@@ -83,8 +83,8 @@ struct Calibration {
 };
 
 /// An output that shares an input's memory and is updated in place, such as a key/value cache. The
-/// two have the same type and shape, except that one axis may grow. A plan with control flow or
-/// data-dependent shapes cannot have states. On the CPU, that includes any with an LSTM or a GRU.
+/// two have the same type and shape, except that one axis may grow. In a plan with control flow or
+/// data-dependent shapes, each run copies the whole of a state that grows.
 struct State {
   std::string input, output;
 

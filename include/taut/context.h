@@ -101,8 +101,8 @@ class Context {
   /// allocates memory, calls any output allocator, and captures the CUDA graph.
   void prepare();
   /// Starts a run on the stream, which may be capturing a CUDA graph. On the CPU, the run has
-  /// finished when this returns. A plan with control flow or data-dependent shapes waits for the
-  /// device during the call, and cannot be captured.
+  /// finished when this returns. With branches or loops, it may wait for the device until their
+  /// graph is captured. With data-dependent shapes it always waits, and cannot be captured.
   void enqueue(Stream stream);
   /// The same, on the context's own stream.
   void enqueue() { enqueue(stream()); }
@@ -133,12 +133,12 @@ class Context {
   /// Returns the size of the context's activation and workspace memory, which grows as runs need
   /// it.
   std::int64_t memory_bytes() const;
-  /// Returns the memory that the bound shapes need. Like `set_memory`, it throws `unsupported` for
-  /// a plan with control flow or data-dependent shapes.
+  /// Returns the memory that the bound shapes need. It throws `unsupported` if a shape depends on
+  /// data or changes in a loop.
   std::int64_t needed_memory_bytes();
   /// Waits for the last run, and then resizes the context's memory to what the bound shapes need.
-  /// It frees all of it if an input is unbound, or if the plan has control flow or data-dependent
-  /// shapes.
+  /// It frees all of it if an input is unbound, or if a shape depends on data or changes in a
+  /// loop.
   void fit_memory();
   /// Makes later runs use the caller's memory for activations and workspace. It must be aligned as
   /// `Allocator` describes. A run that needs more than `bytes` is refused. Contexts that never run

@@ -91,7 +91,8 @@ void Schedule::update_graph(int position) {
     if (piece != pieces_.begin() && position < (--piece)->second.end)
       piece->second.graph->rebind(position - piece->first, calls_[position]);
   } catch (const Error& error) {
-    log(Severity::verbose, "a graph is dropped, since it cannot be updated: {}", error.what());
+    log(has_branches_or_loops() ? Severity::warning : Severity::verbose,
+        "a graph is dropped, since it cannot be updated: {}", error.what());
     forget_graph();  // the launch itself reports it, unless only the graph was at fault
   }
 }

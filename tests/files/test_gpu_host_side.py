@@ -71,7 +71,8 @@ def test_a_branch_in_a_loop_is_one_graph_unless_the_driver_refuses(taut, monkeyp
     calls = [part.partition("end\n")[0].splitlines() for part in done.stderr.split("call\n")[1:]]
     assert calls[0].count("waited") >= 3  # once for each condition
     if is_refused:
-        assert calls[2].count("waited") >= 3 and "launched a graph" not in calls[2]
+        assert calls[2].count("waited") >= 3
+        assert "launched a graph" not in calls[2]
     else:
         assert calls[1:3] == [["added WHILE", "added IF", "launched a graph"], ["launched a graph"]]
 

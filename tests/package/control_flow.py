@@ -19,8 +19,9 @@ def floats(*shape):
 def branch():
     text = """g (bool c, float[n, 5] x) => (float[n, 5] y, float[n, 5] z) {
         t = Neg(x)
-        u, z = If(c) <then_branch = g () => (float[n, 5] a, float[n, 5] b) { a = Abs(t) b = Relu(x) },
-            else_branch = g () => (float[n, 5] d, float[n, 5] e) { d = Identity(t) e = Identity(x) }>
+        u, z = If(c) <
+            then_branch = g () => (float[] a, float[] b) { a = Abs(t)  b = Relu(x) },
+            else_branch = g () => (float[] d, float[] e) { d = Identity(t)  e = Identity(x) }>
         y = Add(u, x) }"""
 
     def want(v):
@@ -36,7 +37,8 @@ def scan():
         <float[64, 64] w = {{{", ".join(f"{x:.9f}" for x in MATRIX.ravel())}}}> {{
         last, y = Scan(h, x) <num_scan_inputs = 1, body = g (float[32, 64] a, float[32, 64] row)
             => (float[32, 64] b, float[32, 64] out) {{
-                m = MatMul(a, w)  s = Add(m, row)  b = Tanh(s)  p = MatMul(b, w)  out = Softmax(p) }}>
+                m = MatMul(a, w)  s = Add(m, row)  b = Tanh(s)
+                p = MatMul(b, w)  out = Softmax(p) }}>
         }}"""
 
     def want(v):

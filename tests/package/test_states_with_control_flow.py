@@ -27,7 +27,9 @@ def appending(device, kind):
         {APPENDED[kind]}  present = Concat<axis = 1>(past, rows)
         total = ReduceSum<keepdims = 0>(past, one)  counted = Add(count, step) }}"""
     states = {"present": "past", "counted": "count"}
-    return taut.build(small.model(text), device=device, states=states, effort="quick")
+    return taut.build(
+        small.model(text), device=device, states=states, precision="fp32", effort="quick"
+    )
 
 
 def appended(kind, c, new):
@@ -74,7 +76,8 @@ def test_a_call_works_on_copies(device, kind, length):
         got = appending(device, kind)(c=np.bool_(c), past=past, new=new, count=count)
         want = np.concatenate([past, appended(kind, c, new)], 1)
         np.testing.assert_array_equal(got["present"], want)
-        assert got["counted"].tolist() == [2, 3] and count.tolist() == [1, 2]
+        assert got["counted"].tolist() == [2, 3]
+        assert count.tolist() == [1, 2]
 
 
 @both_ways
@@ -87,7 +90,9 @@ def test_states_that_change_places_in_a_loop(device, extra, cuda_graphs):
             go = Identity(on)  r = Identity(q)  s = Identity(p) }}>
         old = Identity(a)  {extra} }}"""
     states = {"c": "a", "d": "b"}
-    engine = taut.build(small.model(text), device=device, states=states, effort="quick")
+    engine = taut.build(
+        small.model(text), device=device, states=states, precision="fp32", effort="quick"
+    )
     context, a, b = engine.create_context(cuda_graphs=cuda_graphs), floats(4), floats(4)
     tensors = bind_all(context, {"a": a, "b": b}, device)
     for trips in [1, 0, 3, 2, 1]:

@@ -82,7 +82,7 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   constexpr double kBurst = 0.6;
   const plan::Program& program = executable_->program();
   const runtime::Backend& backend = executable_->backend();
-  sizes_ = runtime::find_fixed_sizes(program, sizes).value().sizes;
+  sizes_ = sizes;
   ports_.clear();
   std::vector<plan::Port> ports = concatenated(program.inputs, program.outputs);
   for (const plan::State& state : program.states) {
@@ -93,7 +93,7 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   }
   if (!program.script.empty()) ports.push_back({"draws", {DataType::int64}});
   for (const plan::Port& port : ports) {
-    const int64_t bytes = evaluate(port.type.bytes(), sizes_);
+    const int64_t bytes = evaluate(port.type.bytes(), sizes);
     const Tensor pattern = trial_pattern(port.type.element, length(ports_));
     repeat_pattern(backend, ports_.emplace_back(backend.allocate(bytes)).get(), bytes, pattern);
   }
@@ -157,11 +157,11 @@ std::vector<TimedRun> find_timed_runs(const Tuning& tuning, std::vector<TuningTa
 bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<TuningTask>& tasks,
                       const std::vector<std::vector<Bindings>>& sizes, Device device,
                       runtime::Queue& queue, ProgressReporter& progress) {
-  std::vector<TimedRun> runs = find_timed_runs(tuning, tasks, sizes);
-  if (runs.empty()) return false;
+  const std::vector<TimedRun> open = find_timed_runs(tuning, tasks, sizes);
+  if (open.empty()) return false;
   Tuning with_finalists = tuning;
   std::unordered_map<const ShapeSample*, std::vector<int>> numbers;
-  for (const TimedRun& run : runs) {
+  for (const TimedRun& run : open) {
     for (const auto& [routine, sample] : run.open) {
       std::vector<plan::Variant>& variants = with_finalists.routines[routine].variants;
       numbers[sample] = axis_range(length(variants), length(variants) + length(sample->finalists));
@@ -171,16 +171,21 @@ bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<Tuni
   WeightTable table;
   plan::Program program = assemble(fused, std::move(with_finalists), table);
   // The inputs are made up, so only the sizes can say how long a loop is.
-  std::erase_if(runs, [&](const TimedRun& run) {
+  std::vector<TimedRun> runs;
+  for (const TimedRun& run : open) {
     const auto fixed = runtime::find_fixed_sizes(program, run.sizes);
-    return !fixed || fixed->most_trips > kMostTrips;
-  });
+    if (fixed && fixed->most_trips <= kMostTrips)
+      runs.push_back({run.profile, fixed->sizes, run.open});
+  }
   if (runs.empty()) return false;
   progress.begin("refining", length(runs));
   EndToEndTiming timing(std::move(program), table, device, queue);
   for (const TimedRun& run : runs) {
+    const Dims known = transformed(run.sizes, [](const auto& entry) { return entry.first; });
     auto finalists = transformed(tuning.routines, [&](const plan::Routine& routine) {
-      return std::vector{routine.variant_for(run.sizes, run.profile)};
+      // Otherwise it is in a branch that these sizes do not take.
+      const bool is_known = depends_only_on(routine.work, known);
+      return std::vector{is_known ? routine.variant_for(run.sizes, run.profile) : 0};
     });
     for (const auto& [routine, sample] : run.open) finalists[routine] = numbers[sample];
     const std::vector<int> chosen = timing.choose(run.sizes, finalists);
