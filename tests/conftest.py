@@ -51,6 +51,12 @@ def taut(tmp_path):
 
 
 @functools.cache
+@pytest.fixture
+def cuda_builder(taut):
+    if not (taut.program.resolve().parent.parent / "lib/taut/cuda_build.so").exists():
+        pytest.skip("Taut was built without CUDA")
+
+
 def devices():
     return ["cpu", *(["cuda"] if "\ncuda:0" in call(Taut.program, "devices") else [])]
 

@@ -69,13 +69,19 @@ std::vector<Tensor> with_parts_alone(const ir::op::Fusion& fusion,
   return results;
 }
 
-/// A fusion of packed tokens need not store the rows of the padding, which come last.
-Tensor without_padding(const Tensor& result, const builder::Problem& problem,
-                       const std::vector<Tensor>& operands) {
-  if (!ir::skipped_rows_of(problem.fusion)) return result;
+/// How many elements of a tensor of the fusion are no padding. Those of the padding come last.
+int64_t live_elements(const Tensor& tensor, const builder::Problem& problem,
+                      const std::vector<Tensor>& operands) {
+  if (!ir::skipped_rows_of(problem.fusion)) return tensor.count();
   const int64_t tokens = evaluate(ir::packed_tokens_of(problem.fusion), problem.sizes);
-  const int64_t live = tokens - to_integers(operands[0]).back();
-  return gather_strided(result.data(), result.type(), {result.count() / tokens * live}, {1});
+  return tensor.count() / tokens * (tokens - to_integers(operands[0]).back());
+}
+
+/// Kernels do not store the padding, so the next ones may find anything there.
+Tensor with_infinite_padding(const Tensor& operand, int64_t live) {
+  std::vector<double> values = to_reals(operand);
+  std::fill(values.begin() + live, values.end(), std::numeric_limits<double>::infinity());
+  return Tensor(operand.shape(), values).cast(operand.type());
 }
 
 /// Adds each cooperative kernel again, as a GPU with only a few SMs would launch it.
@@ -108,7 +114,11 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
       return;  // never launched
     const builder::Problem problem = builder::make_problem(*fusion.node, sizes);
     const auto laid_out = [&](int i) {
-      return in_memory_order(operands[i], fusion.node->operands[i].type());
+      const Tensor operand = in_memory_order(operands[i], fusion.node->operands[i].type());
+      const auto* source = fusion.node->operands[i].as<ir::op::Fusion>();
+      return source != nullptr && ir::skipped_rows_of(*source)
+                 ? with_infinite_padding(operand, live_elements(operand, problem, operands))
+                 : operand;
     };
     builder::Trial trial(backend_, problem, 1,
                          transformed(axis_range(0, length(operands)), laid_out));
@@ -122,7 +132,9 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
         const ir::Type& type = fusion.node->results[i].type;
         const auto compare =
             is_quantized(type.element) && quantizes(problem.fusion) ? is_within_a_step : is_close;
-        const auto live = [&](const Tensor& x) { return without_padding(x, problem, operands); };
+        const auto live = [&](const Tensor& x) {
+          return gather_strided(x.data(), x.type(), {live_elements(x, problem, operands)}, {1});
+        };
         EXPECT_TRUE(compare(live(got[i]), live(in_memory_order(results[i], type)),
                             tolerance_for(case_.precision, type.element)))
             << "result " << i;

@@ -13,10 +13,7 @@ PRECISIONS = ["fp32", "tf32", "fp16", "bf16", "int8"]
 WARNING = "warning: a performance cliff on sm_90"
 
 
-@pytest.fixture(autouse=True)
-def _needs_cuda(taut):
-    if not (taut.program.resolve().parent.parent / "lib/taut/cuda_build.so").exists():
-        pytest.skip("Taut was built without CUDA")
+pytestmark = pytest.mark.usefixtures("cuda_builder")
 
 
 @pytest.fixture(scope="module")

@@ -67,8 +67,11 @@ Axes gathered_order(Value gather) {
   const int first = gather.as<op::Gather>()->axis;
   const int end = first + length(gather.node().operands) - 1;
   const int added = gather.rank() - data.rank();
+  Axes data_order = order_in_memory(data);
+  // A lookup of rows writes whole rows, however the table lies.
+  if (end == 1) std::ranges::stable_partition(data_order, [](int axis) { return axis == 0; });
   Axes order;
-  for (const int axis : order_in_memory(data)) {
+  for (const int axis : data_order) {
     if (axis < first || added == 0) {
       order.push_back(axis);
     } else if (axis >= end) {

@@ -21,7 +21,7 @@ DataType working_type(ir::Value signal) {
 /// In both buffers of shared memory.
 int bytes_per_point(ir::Value signal) { return 4 * element_bytes(working_type(signal)); }
 
-/// Any other transform is a matmul if it is short, and otherwise a loop that the host drives.
+/// Any other transform is a matmul if it is short, and otherwise a loop.
 bool has_stockham_kernel(const TargetGpu& target, ir::Value composite) {
   if (!ir::is_any<Fft>(composite) || !is_real(composite.element())) return false;
   const ir::Value signal = composite.operand();

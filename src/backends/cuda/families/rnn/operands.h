@@ -8,7 +8,7 @@ namespace taut::cuda {
 
 bool is_rnn(const KernelRequest& request);
 /// Whether it is a recurrent layer whose gates cell.cuh has, with a constant hidden size. Any other
-/// becomes a loop of matmuls, which the host drives.
+/// becomes a loop of matmuls.
 bool is_usual_rnn(ir::Value composite);
 
 inline int64_t hidden_size(ir::Value rnn) { return rnn.size(1).max(); }
