@@ -50,13 +50,13 @@ def taut(tmp_path):
     return Taut(tmp_path)
 
 
-@functools.cache
 @pytest.fixture
 def cuda_builder(taut):
     if not (taut.program.resolve().parent.parent / "lib/taut/cuda_build.so").exists():
         pytest.skip("Taut was built without CUDA")
 
 
+@functools.cache
 def devices():
     return ["cpu", *(["cuda"] if "\ncuda:0" in call(Taut.program, "devices") else [])]
 

@@ -298,6 +298,11 @@ class Partitioner {
       return false;
     const Value pulled = reduced_axes(user) ? user.operand() : user;
     const bool repeated = optimum(pulled.type().count()) > 2 * optimum(value.type().count());
+    // Such as a cache's new row, which would be computed for each of the old ones too.
+    constexpr int64_t kMostLookups = 32;
+    if (ir::is_any<op::Gather>(user) && view_base(user.operand()) == value &&
+        optimum(user.type().count()) > kMostLookups * optimum(value.type().count()))
+      return false;
     const bool expands_for_pool = expands_operand(value) && ir::is_any<op::WindowReduce>(user);
     return (expands_for_pool || !is_anchor(user)) && !(repeated && needs.costly);
   }

@@ -132,8 +132,8 @@ OrDeclined<Candidates> weight_only_candidates(const KernelRequest& request) {
   SplitEpilogue split = codegen::split_epilogue(request.problem.fusion, {.narrows = false});
   split.scratch_bytes.insert(split.scratch_bytes.begin(), 0);
   const WeightOnlyGemmStep step{*codegen::as_matmul(request.contraction),
-                                *codegen::as_packed_weights(request.contraction),
-                                split.head.result};
+                                *codegen::as_packed_weights(request.contraction), split.head.result,
+                                true};
   return Candidates{with_tail("weight-only GEMM", plan::make_step(step), split)};
 }
 

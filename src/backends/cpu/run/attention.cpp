@@ -49,6 +49,7 @@ class AttentionLaunch : public Launch {
         value_depth_(evaluate(attention_.value_depth, sizes)) {}
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
+    if (queries_ == 1) return decode(call, site);
     const int64_t blocks = ceil_div(queries_, kQueryRows);
     run_parallel(
         site, batch_ * heads_ * blocks, kQueryRows * keys_ * (depth_ + value_depth_) / 16,
@@ -94,6 +95,32 @@ class AttentionLaunch : public Launch {
     pack_panels(rows.first, depth_, keys_, 1, rows.stride, keys);
     rows = matrix(value_, value_depth_);
     pack_panels(rows.first, keys_, value_depth_, rows.stride, 1, values);
+  }
+
+  /// One query does not repay packing the keys and values.
+  void decode(const runtime::Call& call, const LaunchSite& site) const {
+    const int64_t cost = keys_ * (depth_ + value_depth_) / 8;
+    run_parallel(site, batch_ * heads_, cost, [&](int64_t begin, int64_t end) {
+      float* const query = thread_scratch(depth_ + keys_);
+      float* const scores = query + depth_;
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t batch = i / heads_;
+        const int64_t head = i % heads_;
+        const auto matrix = [&](const Heads& operand, int64_t width) {
+          return rows_as_floats(operand.row(call, attention_.type, batch, head / heads_per_key_, 0),
+                                operand, keys_, width);
+        };
+        convert(query_.row(call, attention_.type, batch, head, 0), attention_.type, query,
+                DataType::float32, depth_);
+        Rows rows = matrix(key_, depth_);
+        simd::matrix_times_vector(rows.first, rows.stride, keys_, depth_, query, scores);
+        weigh(call, batch, head, 0, scores);
+        rows = matrix(value_, value_depth_);
+        simd::vector_times_matrix(
+            scores, rows.first, rows.stride, keys_, value_depth_,
+            static_cast<float*>(call.buffers[step_.result]) + i * value_depth_);
+      }
+    });
   }
 
   /// Turns one query's scores into weights that sum to 1.

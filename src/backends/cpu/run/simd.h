@@ -139,7 +139,12 @@ void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t c
 /// result = (quantized - zero) * scale, with a zero point and a scale for each block.
 void dequantize_row(const void* quantized, DataType type, std::int64_t count, std::int64_t block,
                     const float* scales, const float* zeros, float* result);
-float inner_product(const float* a, const float* b, std::int64_t count);
+
+// A matrix's rows are `stride` elements apart.
+void matrix_times_vector(const float* matrix, std::int64_t stride, std::int64_t rows,
+                         std::int64_t columns, const float* vector, float* result);
+void vector_times_matrix(const float* vector, const float* matrix, std::int64_t stride,
+                         std::int64_t rows, std::int64_t columns, float* result);
 
 /// One row times weights of 4 bits, which are converted where they lie in their words. Rows must be
 /// a multiple of this long, and blocks a power of two of at least 8.
@@ -151,5 +156,27 @@ bool arrange_for_halves(const float* left, std::int64_t count, float* arranged);
 /// It reads up to 8 elements past the ends of `scales` and `zeros`.
 float inner_product_of_halves(const float* arranged, const std::uint8_t* bytes, std::int64_t count,
                               std::int64_t block, const float* scales, const float* zeros);
+
+/// A row in 16-bit integers, in an order of its own. Its length is a multiple of kHalvesStep, and
+/// its blocks are a power of two from 32 to 32,768.
+struct ShortRow {
+  std::int64_t length, block;
+  std::int16_t* values;
+  float *scales, *sums;  ///< Of each block, and 8 more.
+};
+
+/// Rows of 4-bit weights, end to end. Up to 8 elements past the floats' ends are touched too.
+struct NibbleRows {
+  const std::uint8_t* bytes;
+  std::int64_t count;
+  const float *scales, *zeros;
+  std::int64_t zeros_stride;  ///< From one row to the next.
+  float* scratch;             ///< As long as `scales`.
+};
+
+/// Returns false if an element is not finite, or a block's scale would be out of range.
+bool round_to_shorts(const float* left, const ShortRow& row);
+/// Gives one result for each row of weights.
+void multiply_shorts(const ShortRow& row, const NibbleRows& weights, float* result);
 
 }  // namespace taut::cpu::simd

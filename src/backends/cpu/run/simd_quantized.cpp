@@ -122,19 +122,6 @@ void dequantize_row_here(const void* quantized, DataType type, std::int64_t coun
   }
 }
 
-float inner_product_here(const float* a, const float* b, std::int64_t count) {
-  auto even = hn::Zero(Floats());
-  auto odd = even;
-  std::int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    even = hn::MulAdd(hn::LoadU(Floats(), a + i), hn::LoadU(Floats(), b + i), even);
-    odd = hn::MulAdd(hn::LoadU(Floats(), a + i + kLanes), hn::LoadU(Floats(), b + i + kLanes), odd);
-  }
-  float total = hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(even, odd)));
-  for (; i < count; ++i) total += a[i] * b[i];
-  return total;
-}
-
 }  // namespace taut::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -147,7 +134,6 @@ HWY_EXPORT(scale_accumulators_here);
 HWY_EXPORT(apply_wrapping_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
-HWY_EXPORT(inner_product_here);
 
 void round_and_saturate(const float* from, void* to, DataType type, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(round_and_saturate_here)(from, to, type, count);
@@ -171,9 +157,6 @@ void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t c
 void dequantize_row(const void* quantized, DataType type, std::int64_t count, std::int64_t block,
                     const float* scales, const float* zeros, float* result) {
   HWY_DYNAMIC_DISPATCH(dequantize_row_here)(quantized, type, count, block, scales, zeros, result);
-}
-float inner_product(const float* a, const float* b, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(inner_product_here)(a, b, count);
 }
 
 }  // namespace taut::cpu::simd

@@ -145,8 +145,9 @@ struct WeightOnlyGemmStep {
   loop::Matmul matmul;
   loop::PackedWeights weights;
   int result = 0;
+  bool may_round_rows = false;  ///< To 16-bit integers, with a scale for each block.
 
-  TAUT_FIELDS(matmul, weights, result)
+  TAUT_FIELDS(matmul, weights, result, may_round_rows)
 };
 
 struct AttentionStep {

@@ -30,6 +30,20 @@ class Unpacker {
     }
   }
 
+  /// The same, for a row in 16-bit integers.
+  void multiply_shorts(const simd::ShortRow& row, int64_t first, int64_t count, float* result) {
+    const std::uint8_t* values = go_to(first, count);
+    products_.resize(scales_.size());
+    simd::multiply_shorts(row,
+                          {.bytes = values,
+                           .count = count,
+                           .scales = scales_.data(),
+                           .zeros = zeros_.data(),
+                           .zeros_stride = weights_.zeros.buffer >= 0 ? weights_.row_blocks() : 0,
+                           .scratch = products_.data()},
+                          result);
+  }
+
   void unpack(int64_t row, float* result) {
     const std::uint8_t* quantized = go_to(row, 1);
     if (weights_.bits == 4) simd::split_bytes(quantized, halves_.data(), weights_.row_bytes());
@@ -37,9 +51,9 @@ class Unpacker {
                          weights_.length, weights_.block, scales_.data(), zeros_.data(), result);
   }
 
- private:
-  static constexpr int64_t kSpare = 8;  ///< For `inner_product_of_halves`.
+  static constexpr int64_t kSpare = 8;  ///< The floats that a vector may touch past an end.
 
+ private:
   /// Reads these rows' scales and zero points, and returns their values.
   const std::uint8_t* go_to(int64_t row, int64_t rows) {
     read(weights_.scales, row, rows, scales_);
@@ -60,7 +74,7 @@ class Unpacker {
   const loop::PackedWeights& weights_;
   const runtime::Call& call_;
   std::vector<std::uint8_t> halves_;
-  std::vector<float> scales_, zeros_;
+  std::vector<float> scales_, zeros_, products_;
 };
 
 class WeightOnlyGemmLaunch : public Launch {
@@ -90,36 +104,57 @@ class WeightOnlyGemmLaunch : public Launch {
   }
 
  private:
-  /// Returns false, with nothing done, unless `inner_product_of_halves` takes the operands.
+  /// Returns false, with nothing done, unless a kernel for one row takes the operands.
   bool multiply_one_row(const runtime::Call& call, const LaunchSite& site,
                         const float* left) const {
-    constexpr int64_t kRowsAtOnce = 32;
     const loop::PackedWeights& weights = step_.weights;
     if (weights.bits != 4 || weights.length % simd::kHalvesStep != 0 || weights.block < 8 ||
         !std::has_single_bit(static_cast<std::uint64_t>(weights.block)))
       return false;
+    if (step_.may_round_rows && weights.block >= 32 && weights.block <= 1 << 15) {
+      std::vector<std::int16_t> values(weights.length);
+      std::vector<float> scales(weights.row_blocks() + Unpacker::kSpare);
+      std::vector<float> sums(scales.size());
+      const simd::ShortRow row{weights.length, weights.block, values.data(), scales.data(),
+                               sums.data()};
+      if (!simd::round_to_shorts(left, row)) return false;
+      for_all_rows(call, site, row, &Unpacker::multiply_shorts);
+      return true;
+    }
     std::vector<float> arranged(weights.length / 8 * 9);
     if (!simd::arrange_for_halves(left, weights.length, arranged.data())) return false;
-    auto* result = static_cast<float*>(call.buffers[step_.result]);
-    run_parallel(site, weights.rows, weights.length / 64, [&](int64_t begin, int64_t end) {
-      Unpacker unpacker(weights, call);
-      for (int64_t row = begin; row < end; row += kRowsAtOnce)
-        unpacker.multiply_halves(arranged.data(), row, std::min(kRowsAtOnce, end - row),
-                                 result + row);
-    });
+    for_all_rows(call, site, arranged.data(), &Unpacker::multiply_halves);
     return true;
+  }
+
+  template <class Left, class Multiply>
+  void for_all_rows(const runtime::Call& call, const LaunchSite& site, const Left& left,
+                    Multiply multiply) const {
+    constexpr int64_t kRowsAtOnce = 32;
+    const loop::PackedWeights& weights = step_.weights;
+    auto* result = static_cast<float*>(call.buffers[step_.result]);
+    // Long pieces, since each starts two streams from memory.
+    const int64_t pieces = std::min<int64_t>(site.threads, weights.rows);
+    run_parallel(
+        site, pieces, weights.rows / pieces * weights.length / 64, [&](int64_t begin, int64_t end) {
+          Unpacker unpacker(weights, call);
+          const int64_t last = weights.rows * end / pieces;
+          for (int64_t row = weights.rows * begin / pieces; row < last; row += kRowsAtOnce)
+            (unpacker.*multiply)(left, row, std::min(kRowsAtOnce, last - row), result + row);
+        });
   }
 
   void by_column(const runtime::Call& call, const float* left, int64_t first, int64_t end) const {
     const int64_t depth = shape_[2];
     Unpacker unpacker(step_.weights, call);
     std::vector<float> weights(depth);
+    std::vector<float> sums(shape_[1]);
     auto* result = static_cast<float*>(call.buffers[step_.result]);
     for (int64_t column = first; column < end; ++column) {
       unpacker.unpack(column, weights.data());
+      simd::matrix_times_vector(left, depth, shape_[1], depth, weights.data(), sums.data());
       for (int64_t row = 0; row < shape_[1]; ++row)
-        result[row * step_.weights.rows + column] =
-            simd::inner_product(left + row * depth, weights.data(), depth);
+        result[row * step_.weights.rows + column] = sums[row];
     }
   }
 
