@@ -225,6 +225,7 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"recognize_activations", recognize_activations},
       {"recognize_normalizations", recognize_normalizations},
       {"recognize_attention", recognize_attention},
+      {"recognize_experts", recognize_experts},
       {"fold_scales", fold_scales},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"merge_sibling_matmuls", merge_sibling_matmuls},

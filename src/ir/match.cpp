@@ -1,5 +1,7 @@
 #include "ir/match.h"
 
+#include "ir/composites/grouped_matmul.h"
+
 #include "base/tensor.h"
 
 namespace taut::ir {
@@ -10,6 +12,12 @@ Value view_base(Value value) {
 }
 
 Value find_packed_weights(Value dot) {
+  if (is_any<op::GroupedMatmul>(dot)) {
+    const Value weights = dot.operand(1);
+    const bool is_packed = is_any<op::Reshape>(weights) && is_any<op::Unpack>(weights.operand()) &&
+                           weights.operand().size(1) == weights.size(2);
+    return is_packed ? weights.operand() : Value();
+  }
   const Value right = is_any<op::Dot>(dot) ? dot.operand(1) : Value();
   const bool is_packed = is_any<op::Transpose>(right) && is_any<op::Unpack>(right.operand()) &&
                          right.as<op::Transpose>()->order == Axes{1, 0};

@@ -74,9 +74,10 @@ bool decompose_composites(Graph& graph, const std::function<bool(Value)>& keeps)
 void decompose_for_quantization(Graph& graph, bool calibrates, bool quantizes_weights) {
   const auto is_dequantized = [](Value x) { return static_cast<bool>(find_dequantize(x)); };
   decompose_composites(graph, [&](Value composite) {
-    if (calibrates && ir::is_any<op::Fft, op::GroupedMatmul>(composite)) return false;
-    const bool is_quantized =
-        quantizes_weights || std::ranges::any_of(composite.node().operands, is_dequantized);
+    if (calibrates && ir::is_any<op::Fft>(composite)) return false;
+    // A grouped matmul takes quantized weights as it is.
+    const bool is_quantized = (quantizes_weights && !ir::is_any<op::GroupedMatmul>(composite)) ||
+                              std::ranges::any_of(composite.node().operands, is_dequantized);
     return !is_opaque_composite(composite) || !is_quantized || !holds_contraction(composite.node());
   });
 }

@@ -29,6 +29,8 @@ void recognize_activations(Graph& graph);
 /// Layer norm, RMS norm and softmax.
 void recognize_normalizations(Graph& graph);
 void recognize_attention(Graph& graph);
+/// Mixtures of experts, as PyTorch exports them, become grouped matmuls.
+void recognize_experts(Graph& graph);
 /// Moves constant scales and shifts, such as a batch norm's, into the weights and bias before them.
 void fold_scales(Graph& graph);
 /// Joins matmuls of one activation with different weights, such as those for Q, K and V.

@@ -149,11 +149,10 @@ TEST(Composites, CacheUpdate) {
 }
 
 TEST(Composites, GroupedMatmul) {
-  const std::vector<std::string> operands{"f32[2,2] [1,2,3,4]", "f32[2,3,1] [1,0,1,0,1,1]",
-                                          "i64[2,2] [2,0,1,1]", "f32[3,1] [10,20,30]"};
-  expect_results(operands, "grouped_matmul %0 %1 %2 f32", {{3, 1, 4, 4}});
-  expect_results(operands, "grouped_matmul %0 %1 %2 %3 f32", {{33, 11, 24, 24}});
-  expect_refused(operands, "grouped_matmul %3 %1 %2 f32", "cannot multiply rows of shape [3,1]");
+  const std::vector<std::string> operands{"f32[2,2] [1,2,3,4]", "f32[3,1,2] [1,0,0,1,1,1]",
+                                          "i64[2,2] [-1,0,1,1]", "f32[3,1] [10,20,30]"};
+  expect_results(operands, "grouped_matmul %0 %1 %2", {{3, 1, 4, 4}});
+  expect_refused(operands, "grouped_matmul %3 %1 %2", "cannot multiply rows of shape [3,1]");
 }
 
 TEST(Composites, RnnRunsEachWayUpToEachLength) {

@@ -6,6 +6,7 @@
 
 #include "base/tensor.h"
 #include "codegen/lower.h"
+#include "ir/composites/grouped_matmul.h"
 #include "ir/composites/rnn.h"
 #include "ir/match.h"
 
@@ -27,6 +28,15 @@ Tensor trial_pattern(DataType type, int seed, float largest) {
 Tensor trial_operand(const ir::op::Fusion& fusion, int position) {
   const ir::Value input = fusion.region->inputs()[position];
   const ir::Value anchor = codegen::find_anchor(fusion);
+  // With zeros, every row would choose the same expert.
+  if (is_usual_grouped_matmul(anchor) && view_base(anchor.operand(2)) == input) {
+    const Tensor zeros = trial_pattern(input.element(), position);
+    std::vector<int64_t> experts(zeros.count());
+    std::minstd_rand engine(position + 1);
+    std::uniform_int_distribution<int64_t> uniform(0, anchor.operand(1).size(0).offset() - 1);
+    std::ranges::generate(experts, [&] { return uniform(engine); });
+    return {zeros.shape(), experts};
+  }
   float largest = 1;
   if (const auto* rnn = anchor.as<ir::op::Rnn>()) {
     for (const ir::Value weights : permuted(anchor.node().operands, rnn->matmul_operands())) {

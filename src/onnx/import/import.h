@@ -177,6 +177,7 @@ Operators indexing_operators();
 Operators loss_operators();
 Operators microsoft_operators();
 Operators microsoft_attention_operators();
+Operators microsoft_expert_operators();
 Operators microsoft_vision_operators();
 Operators mmdeploy_operators();
 Operators normalization_operators();

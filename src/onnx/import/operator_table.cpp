@@ -31,6 +31,7 @@ const std::vector<Family>& operator_families() {
       {"Sources", source_operators()},
       {"com.microsoft", microsoft_operators()},
       {"com.microsoft, attention", microsoft_attention_operators()},
+      {"com.microsoft, experts", microsoft_expert_operators()},
       {"com.microsoft, quantized", microsoft_quantized_operators()},
       {"com.microsoft, vision", microsoft_vision_operators()},
       {"TRT", tensorrt_operators()},

@@ -23,10 +23,15 @@ Value gemm(Import& op) {
 
 Value grouped_matmul(Import& op) {
   const Value x = op.input(0, 2);
-  const Axes order = op.flag("transB") ? Axes{2, 0, 1} : Axes{1, 0, 2};
-  Values operands{x, transpose(op.input(1, 3), order), cast(op.input(2, 2), DataType::int64)};
-  if (op.has_input(3)) operands.push_back(op.input(3, 2));
-  return add_composite(ir::op::GroupedMatmul{x.element()}, operands)[0];
+  const Value weights = op.flag("transB") ? op.input(1, 3) : transpose_matrices(op.input(1, 3));
+  const Value given = cast(op.input(2, 2), DataType::int64);
+  const Value chosen = broadcast_to(given, {x.size(0), given.size(1)});
+  Value y = apply_experts(with_axis(x, 1), weights, chosen);
+  if (op.has_input(3)) {
+    const Value bias = broadcast_to(op.input(3, 2), sublist(weights.shape(), 0, 2));
+    y = y + cast(gather(bias, 0, {chosen}), y.element());
+  }
+  return cast(y, x.element());
 }
 
 /// Gaussian elimination that takes the largest pivot. Rows stay where they are, so the sign comes

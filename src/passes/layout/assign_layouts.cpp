@@ -119,6 +119,7 @@ class Layouts {
     if (ir::is_any<op::Place>(value)) return overwrites_state(value) ? write_back(value) : Value();
     if (is_opaque(value) || ir::is_any<op::Unpack>(value)) {
       const Values dense = transformed(value.node().operands, [&](Value x) {
+        if (ir::find_packed_weights(value) && x == value.operand(1)) return x;
         return readable(x, is_dense_in(x, row_major(x)), row_major(x));
       });
       return dense == value.node().operands ? value : rebuild(value, dense);

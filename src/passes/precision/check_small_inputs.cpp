@@ -66,7 +66,7 @@ double term_count(Value value) {
   const auto number = [](Dim size) {
     return static_cast<double>(std::max<int64_t>(optimum(size), 1));
   };
-  if (ir::is_any<op::Dot>(value)) return number(value.operand().size(-1));
+  if (ir::is_any<op::Dot, op::GroupedMatmul>(value)) return number(value.operand().size(-1));
   if (ir::is_any<op::Conv>(value))
     return number(value.operand(1).type().count()) / number(value.size(1));
   if (const auto* pool = value.as<op::WindowReduce>())
@@ -99,7 +99,7 @@ class ShrinkageAnalysis {
 
  private:
   Shrinkages derive(Value value, std::vector<Shrinkages> x) const {
-    if (is_contraction(value)) return of_contraction(value, std::move(x));
+    if (contracts(value)) return of_contraction(value, std::move(x));
     if (value.is(Function::multiply)) return of_product(value, x);
     if (value.is(Function::divide))
       return x[1].empty() ? scaled(x[0], 1 / typical_size(value.operand(1))) : Shrinkages();

@@ -80,7 +80,7 @@ OverflowChecks::OverflowChecks(const Graph& graph,
       unchecked_.insert(value);
     if (is_stored_in_half(value)) stored_.insert(value);
 
-    if (is_contraction(value)) {
+    if (contracts(value)) {
       for (const Value operand : operands) {
         if (is_forced(value) && view_base(operand).node().origins.empty()) continue;  // an input's
         for (const Value cast : narrowing_casts(operand)) narrowing_.insert(cast);

@@ -158,9 +158,11 @@ void Ranges::copy_findings(Value from, Value to) {
 }
 
 void Ranges::spread_forward_through(ir::Node& composite) {
-  // A Fourier basis is only recognized once it is a constant.
-  const ir::Decomposition& inner = decompositions_[&composite] =
-      decompose_aside(composite, [](Value x) { return reference::fold_constant(x); });
+  // A Fourier basis is only recognized once it is a constant. Experts' weights are too large to
+  // copy.
+  const bool folds = !ir::is_any<op::GroupedMatmul>(composite.result());
+  const ir::Decomposition& inner = decompositions_[&composite] = decompose_aside(
+      composite, [=](Value x) { return folds ? reference::fold_constant(x) : Value(); });
   for (int i = 0; i < length(inner.operands); ++i)
     copy_findings(composite.operands[i], inner.operands[i]);
   const bool is_kept = !composite.result().as<op::Composite>()->fp32_reason().empty();

@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "passes/patterns.h"
 #include "passes/precision/keep_fp32.h"
 #include "passes/precision/overflow_checks.h"
 #include "passes/precision/ranges.h"
@@ -26,7 +27,7 @@ void add_overflow(const Graph& graph, const plan::Overflow& overflow, Reaches& r
     if (overflow.origins.empty() ? !ir::is_any<op::Input>(value)
                                  : std::ranges::none_of(value.node().origins, is_named))
       continue;
-    if (is_contraction(value) && !overflow.has_contraction) {
+    if (contracts(value) && !overflow.has_contraction) {
       std::ranges::for_each(value.node().operands, add_sources);
     } else if (value.element() == DataType::float32) {
       raise(reaches, value, overflow.reach);
@@ -42,7 +43,7 @@ void spread(const Graph& graph, Reaches& reaches) {
     for (const Value operand : value.node().operands) {
       const auto found = reaches.find(operand);
       const int left = found != reaches.end() ? found->second : -1;
-      const int cost = ir::is_any<op::Dot, op::Conv>(value) ? 1 : 0;
+      const int cost = ir::is_any<op::Dot, op::Conv, op::GroupedMatmul>(value) ? 1 : 0;
       if (left >= cost) raise(reaches, value, left - cost);
     }
   }
@@ -76,7 +77,7 @@ void widen_overflows(Graph& graph, const plan::Widening& widening) {
   std::unordered_set<Value> readers;
   std::unordered_map<Value, std::string> reasons;
   for (const Value value : values_of(graph)) {
-    if (is_contraction(value) && std::ranges::any_of(value.node().operands, [&](Value x) {
+    if (contracts(value) && std::ranges::any_of(value.node().operands, [&](Value x) {
           return std::ranges::any_of(narrowing_casts(x), is_large);
         }))
       readers.insert(value);

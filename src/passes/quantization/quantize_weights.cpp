@@ -3,6 +3,7 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "ir/composites/grouped_matmul.h"
 #include "ir/quantization.h"
 #include "passes/precision/keep_fp32.h"
 #include "passes/precision/ranges.h"
@@ -84,7 +85,23 @@ void quantize_weights(Graph& graph, DataType type,
   constexpr int64_t kSmallestTable = 1 << 16;
   std::unordered_map<Value, Value> matrices;
   std::unordered_map<Value, Value> tables;
+  const auto pack_rows = [&](const Tensor& rows) {
+    return type == DataType::int4 ? in_four_bits(graph, rows) : in_eight_bits(graph, rows);
+  };
+  const auto pack_experts = [&](Value value) {
+    const Value weights = value.operand(1);
+    if (weights.size(2).max() < kShortestRow || find_override(value, overrides) != nullptr ||
+        !is_quantizable_weight(weights))
+      return Value();
+    const Shape& shape = constant_of(weights)->shape();
+    Value& packed = matrices[weights];
+    if (!packed)
+      packed = reshape(pack_rows(constant_of(weights)->reshaped({shape[0] * shape[1], shape[2]})),
+                       weights.shape());
+    return rebuild(value, {value.operand(0), packed, value.operand(2)});
+  };
   rewrite_and_simplify(graph, [&](Value value) {
+    if (ir::is_any<op::GroupedMatmul>(value)) return pack_experts(value);
     const auto* gather = value.as<op::Gather>();
     const bool is_table = gather != nullptr && gather->axis == 0 &&
                           value.operand().type().count().min() >= kSmallestTable;
@@ -96,11 +113,7 @@ void quantize_weights(Graph& graph, DataType type,
       return Value();
     Value& packed = (is_table ? tables : matrices)[weights];
     if (!packed && is_table) packed = in_eight_bits(graph, *constant_of(weights));
-    if (!packed) {
-      const Tensor rows = transposed(*constant_of(weights), {1, 0});
-      packed = transpose_matrices(type == DataType::int4 ? in_four_bits(graph, rows)
-                                                         : in_eight_bits(graph, rows));
-    }
+    if (!packed) packed = transpose_matrices(pack_rows(transposed(*constant_of(weights), {1, 0})));
     weights = packed;
     return rebuild(value, operands);
   });

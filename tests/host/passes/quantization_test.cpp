@@ -113,13 +113,13 @@ TEST(DecomposeForQuantization, LeavesACompositeOfFloatsWhole) {
       passes::decompose_for_quantization(g, false, quantizes_weights);
     };
     return operations(*rewritten(pass, rows + R"(
-      %w = constant f32[8,4,3] ?  %i = input "i" i64[2,1]  %y = grouped_matmul %x %w %i f32  return %y)"));
+      %w = constant f32[4,3,8] ?  %i = input "i" i64[2,1]  %y = grouped_matmul %x %w %i  return %y)"));
   };
   const std::string floats = R"(%x = input "x" f32[2,8])";
   const std::string dequantized = R"(%q = input "q" i8[2,8]
     %s = constant f32[] [0.5]  %z = constant f32[] [0]  %x = dequantize %q %s %z)";
   EXPECT_EQ(after_pass(floats, false), "grouped_matmul");
-  EXPECT_THAT(after_pass(floats, true), testing::HasSubstr("dot"));
+  EXPECT_EQ(after_pass(floats, true), "grouped_matmul");
   EXPECT_THAT(after_pass(dequantized, false), testing::HasSubstr("dequantize dot"));
 }
 

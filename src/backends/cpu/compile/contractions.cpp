@@ -214,4 +214,20 @@ OrDeclined<Candidates> onednn_candidates(const KernelRequest& request) {
   return Candidates{with_tail("oneDNN", plan::make_step(step), own.split)};
 }
 
+GroupedMatmulStep grouped_matmul_step(ir::Value anchor) {
+  const ir::Value weights = anchor.operand(1);
+  const auto packed = codegen::as_packed_weights(anchor);
+  return {.type = weights.element(),
+          .rows = anchor.size(0),
+          .choices = anchor.size(1),
+          .experts = weights.size(0).offset(),
+          .columns = weights.size(1).offset(),
+          .depth = weights.size(2).offset(),
+          .x = codegen::buffer_of(anchor.operand(0)),
+          .weights = packed ? -1 : codegen::buffer_of(weights),
+          .chosen = codegen::buffer_of(anchor.operand(2)),
+          .result = length(anchor.graph().inputs()),
+          .packed = packed.value_or(loop::PackedWeights{})};
+}
+
 }  // namespace taut::cpu

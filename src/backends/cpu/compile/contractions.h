@@ -12,4 +12,6 @@ OrDeclined<Candidates> depthwise_candidates(const KernelRequest& request);
 OrDeclined<Candidates> winograd_candidates(const KernelRequest& request);
 OrDeclined<Candidates> onednn_candidates(const KernelRequest& request);
 
+GroupedMatmulStep grouped_matmul_step(ir::Value anchor);
+
 }  // namespace taut::cpu

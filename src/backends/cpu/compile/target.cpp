@@ -6,6 +6,7 @@
 #include "backends/cpu/compile/contractions.h"
 #include "backends/cpu/compile/loops.h"
 #include "backends/cpu/compile/ordered.h"
+#include "ir/composites/grouped_matmul.h"
 #include "ir/composites/nms.h"
 #include "ir/composites/nonzero.h"
 #include "ir/composites/top_k.h"
@@ -68,6 +69,9 @@ constexpr auto kFamilies = std::to_array<Family>({
     {.name = "scatter",
      .applies = is_only<ir::op::Scatter>,
      .candidates = only_candidate<scatter_step>},
+    {.name = "experts",
+     .applies = is_only<ir::op::GroupedMatmul>,
+     .candidates = only_candidate<grouped_matmul_step>},
     {.name = "attention", .applies = is_attention, .candidates = attention_candidates},
     {.name = "weight_only", .applies = has_quantized_weights, .candidates = weight_only_candidates},
     {.name = "gemm", .applies = is_dense_gemm, .candidates = gemm_candidates},
@@ -101,7 +105,7 @@ class CpuTarget : public builder::Target {
   bool takes_infinity_for_overflow() const override { return false; }
   bool multiplies_float8() const override { return true; }  // as floats
   bool keeps(ir::Value composite) const override {
-    return is_fusible_composite(composite) ||
+    return is_fusible_composite(composite) || is_usual_grouped_matmul(composite) ||
            ir::is_any<ir::op::TopK, ir::op::NonZero, ir::op::Nms>(composite) ||
            (ir::is_any<ir::op::Attention>(composite) && composite.element() == DataType::float32);
   }

@@ -134,11 +134,10 @@ const Onednn* open_onednn(std::string& problem) {
 }  // namespace
 
 std::unique_ptr<runtime::Kernel> load_step(const plan::Step& step) {
-  if (auto own =
-          load_among<LoopStep, MatmulStep, ConvolutionStep, DepthwiseStep, WinogradStep, BandedStep,
-                     WeightOnlyGemmStep, RequantizeStep, AttentionStep, TopKStep, NonZeroStep,
-                     NmsStep, PrefixStep, ScatterStep, plan::PluginStep, plan::CollectiveStep>(
-              step))
+  if (auto own = load_among<LoopStep, MatmulStep, ConvolutionStep, DepthwiseStep, WinogradStep,
+                            BandedStep, WeightOnlyGemmStep, RequantizeStep, AttentionStep, TopKStep,
+                            NonZeroStep, NmsStep, GroupedMatmulStep, PrefixStep, ScatterStep,
+                            plan::PluginStep, plan::CollectiveStep>(step))
     return own;
   if (step.kind != OnednnStep::kKind)
     fail(ErrorCode::invalid_plan, "the plan has a step of the unknown kind {}", quote(step.kind));

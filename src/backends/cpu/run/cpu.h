@@ -68,6 +68,7 @@ std::unique_ptr<runtime::Kernel> load_step(DepthwiseStep step);
 std::unique_ptr<runtime::Kernel> load_step(WinogradStep step);
 std::unique_ptr<runtime::Kernel> load_step(AttentionStep step);
 std::unique_ptr<runtime::Kernel> load_step(WeightOnlyGemmStep step);
+std::unique_ptr<runtime::Kernel> load_step(GroupedMatmulStep step);
 std::unique_ptr<runtime::Kernel> load_step(RequantizeStep step);
 std::unique_ptr<runtime::Kernel> load_step(NmsStep step);
 std::unique_ptr<runtime::Kernel> load_step(plan::PluginStep step);

@@ -149,6 +149,19 @@ struct WeightOnlyGemmStep {
   TAUT_FIELDS(matmul, weights, result)
 };
 
+/// All its buffers are dense.
+struct GroupedMatmulStep {
+  static constexpr std::string_view kKind = "cpu.grouped_matmul";
+  DataType type = DataType::float32;  ///< Of x, and of weights that are not packed.
+  Dim rows, choices;
+  int64_t experts = 0, columns = 0, depth = 0;
+  int x = 0, weights = -1, chosen = 0, result = 0;  ///< Buffers.
+  loop::PackedWeights packed;                       ///< In place of `weights`.
+
+  bool is_packed() const { return weights < 0; }
+  TAUT_FIELDS(type, rows, choices, experts, columns, depth, x, weights, chosen, result, packed)
+};
+
 struct AttentionStep {
   static constexpr std::string_view kKind = "cpu.attention";
   loop::Attention attention;

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "backends/cuda/families/experts/operands.h"
 #include "ir/match.h"
 
 namespace taut::cuda {
@@ -40,10 +41,9 @@ double least_bytes(const KernelRequest& request) {
 /// On the typical GPU of the architecture.
 double operations_per_second(const KernelRequest& request, bool uses_tensor_cores) {
   const Rates& rates = request.target.architecture.typical_rates;
-  const double tflops =
-      uses_tensor_cores
-          ? rates.fp16_tflops * 2 / element_bytes(request.contraction().operand().element())
-          : rates.fp32_tflops;
+  const double tflops = uses_tensor_cores ? rates.fp16_tflops * 2 /
+                                                element_bytes(request.anchor().operand().element())
+                                          : rates.fp32_tflops;
   return tflops * 1e12 / 2;
 }
 
@@ -62,6 +62,7 @@ double busy_seconds(const KernelRequest& request, const KernelCost& cost, int64_
 }  // namespace
 
 KernelCost ideal_cost(const KernelRequest& request) {
+  if (is_grouped_matmul(request)) return ideal_expert_cost(request);
   KernelCost cost{.memory_bytes = least_bytes(request)};
   if (const ir::Value contraction = request.contraction()) {
     const DataType type = contraction.operand().element();

@@ -11,6 +11,7 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce,
     kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kTopK, kWeightOnly, kWgmmaAttention,
     kWgmmaGemm;
+extern const Family kMmaExperts, kSimtExperts, kWgmmaExperts;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
@@ -20,6 +21,9 @@ inline constexpr std::array kFamilies{
     &kFft,                // Fourier transforms
     &kScan,               // cumulative sums and products, and the positions of true elements
     &kScatter,            // scatters
+    &kWgmmaExperts,       // grouped matmuls with many rows on Hopper
+    &kMmaExperts,         // those with few rows
+    &kSimtExperts,        // those in float32, or of any shape
     &kClusterRnn,         // small LSTMs, GRUs and simple RNNs
     &kGridRnn,            // large ones
     &kDecodingAttention,  // Flash-Decoding

@@ -1,0 +1,135 @@
+#include "backends/cuda/families/experts/operands.h"
+
+#include <cmath>
+
+#include "ir/composites/grouped_matmul.h"
+
+namespace taut::cuda {
+
+bool is_grouped_matmul(const KernelRequest& request) {
+  return ir::is_any<ir::op::GroupedMatmul>(request.anchor());
+}
+
+KernelCost ideal_expert_cost(const KernelRequest& request) {
+  const ExpertOperands operands(request);
+  const ir::Value anchor = request.anchor();
+  const auto weights = static_cast<double>(operands.n * operands.k);
+  const double bits = operands.packed ? operands.packed->bits : element_bits(operands.type);
+  const Dim activations = anchor.operand().type().bytes() + anchor.type().bytes();
+  return {
+      .memory_bytes = operands.chosen_experts() * weights * bits / 8 +
+                      static_cast<double>(request.sampled(activations)),
+      .operations = static_cast<double>(operands.sampled_pairs()) * weights,
+      .uses_tensor_cores = is_half(operands.type) || request.target.precision == Precision::tf32};
+}
+
+ExpertOperands::ExpertOperands(const KernelRequest& request)
+    : type(request.anchor().operand().element()),
+      experts(request.anchor().operand(1).size(0).offset()),
+      n(request.anchor().operand(1).size(1).offset()),
+      k(request.anchor().operand(1).size(2).offset()),
+      pairs(request.anchor().operand(2).type().count()),
+      packed(codegen::as_packed_weights(request.anchor())),
+      request_(request) {}
+
+double ExpertOperands::chosen_experts() const {
+  const auto all = static_cast<double>(experts);
+  return all * (1 - std::pow(1 - 1 / all, static_cast<double>(sampled_pairs())));
+}
+
+double ExpertOperands::pairs_per_expert() const {
+  return static_cast<double>(sampled_pairs()) / std::max(chosen_experts(), 1.0);
+}
+
+bool ExpertOperands::needs_sort() const {
+  // Without a sort, most blocks of a popular expert start only to find that they have no tile.
+  return sampled_pairs() > 256 || pairs_per_expert() > 4;
+}
+
+std::optional<Declined> ExpertOperands::why_unaligned() const {
+  if (k * element_bytes(type) % 16 == 0) return std::nullopt;
+  return decline("K = {} elements of {} bytes is not a multiple of 16 bytes", k,
+                 element_bytes(type));
+}
+
+int ExpertOperands::add_scratch(plan::Variant& variant, const Dim& bytes) const {
+  variant.scratch_bytes.push_back(bytes);
+  return length(request_.fusion().region->inputs()) + length(variant.scratch_bytes);
+}
+
+KernelSource ExpertOperands::begin(const std::string& header, const ExpertTile& tile,
+                                   plan::Variant& variant) const {
+  const ir::Value anchor = request_.anchor();
+  KernelSource source(request_, header);
+  // Every kernel of the variant includes the one header.
+  source.define("TAUT_WGMMA_N", tile.columns);
+  source.line("using Element = {};", short_name(type));
+  source.constant("kExperts", experts);
+  source.constant("kN", n);
+  source.constant("kK", k);
+  source.constant("kRows", tile.rows);
+  source.constant("kColumns", tile.columns);
+  source.constant("kIsSorted", tile.is_sorted);
+  source.constant("kIsPacked", packed.has_value());
+  source.size_function("pairs", pairs);
+  source.size_function("choices", anchor.size(1));
+  source.size_function("slots", slots(tile));
+  source.address_function("x", source.input(codegen::buffer_of(anchor.operand(0)), type));
+  source.address_function("chosen",
+                          source.input(codegen::buffer_of(anchor.operand(2)), DataType::int64));
+  source.address_function("result",
+                          source.output(length(anchor.graph().inputs()), DataType::float32));
+  if (!tile.is_sorted) return source;
+
+  constexpr int kSortThreads = 1024;
+  source.address_function("order", source.output(add_scratch(variant, 8 * pairs), DataType::int64));
+  source.address_function("tiles",
+                          source.output(add_scratch(variant, 24 * slots(tile)), DataType::int64));
+  const KernelStep sort{
+      .name = "taut_sort_by_expert", .blocks = min(pairs, 1) * experts, .threads = kSortThreads};
+  const auto count = static_cast<double>(sampled_pairs());
+  variant.steps.push_back(estimated_step(request_, source.compile(sort, "sort_pairs(problem)"),
+                                         {.memory_bytes = 16 * count,
+                                          .cache_bytes = 16 * count * static_cast<double>(experts),
+                                          .round_trips = 2 + count / kSortThreads / 2}));
+  return source;
+}
+
+void ExpertOperands::write_weights(KernelSource& source) const {
+  if (!packed) {
+    source.address_function("weights",
+                            source.input(codegen::buffer_of(request_.anchor().operand(1)), type));
+    return;
+  }
+  const auto write_part = [&](std::string_view name, const loop::PackedWeights::Part& part) {
+    source.line("TAUT_DEVICE auto {}(Index block) const {{ return {}[block]; }}", name,
+                source.input(part.buffer, part.type));
+  };
+  source.line("using Packed = {};", short_name(packed->values.type));
+  source.constant("kBits", packed->bits);
+  source.constant("kBlock", std::min(packed->block, k));
+  source.constant("kHasIntegerZeros", packed->zeros.type == DataType::uint8);
+  source.address_function("packed", source.input(packed->values.buffer, packed->values.type));
+  write_part("scale", packed->scales);
+  if (packed->zeros.buffer >= 0) {
+    write_part("zero", packed->zeros);
+  } else {
+    source.line("TAUT_DEVICE float zero(Index) const {{ return {}; }}", packed->default_zero_point);
+  }
+}
+
+KernelCost ExpertOperands::cost(const ExpertTile& tile, bool uses_tensor_cores,
+                                double efficiency) const {
+  const double tiles = chosen_experts() * std::ceil(pairs_per_expert() / tile.rows);
+  const auto weights = static_cast<double>(round_up(n, tile.columns) * k);
+  const double bytes = element_bytes(type);
+  const double rows = std::min<double>(tile.rows, pairs_per_expert());
+  return {.memory_bytes = ideal_expert_cost(request_).memory_bytes,
+          .cache_bytes = tiles * weights *
+                         ((packed ? packed->bits / 8.0 : bytes) + bytes * rows / tile.columns),
+          .operations = tiles * tile.rows * weights,
+          .uses_tensor_cores = uses_tensor_cores,
+          .efficiency = efficiency};
+}
+
+}  // namespace taut::cuda
