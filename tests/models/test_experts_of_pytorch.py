@@ -38,7 +38,11 @@ class Decoder(nn.Module):
                 nn.init.normal_(parameter, std=0.2)
 
     def forward(self, x):
-        return self.model(inputs_embeds=x).last_hidden_state
+        if self.model.config.model_type != "llama4_text":
+            return self.model(inputs_embeds=x).last_hidden_state
+        for layer in self.model.layers:  # its attention's complex numbers do not export
+            x = layer.feed_forward(x)[0].view_as(x).tanh()
+        return x
 
 
 class Mixture(nn.Module):
@@ -78,8 +82,10 @@ class Mixture(nn.Module):
 
     def dense_bmm(self, x, weights, chosen):
         repeated = x.repeat(EXPERTS, 1).view(EXPERTS, -1, HIDDEN)
-        inner = self.gate(torch.bmm(repeated, self.up.mT) + self.bias[:, None])
-        return (torch.bmm(inner, self.down.mT) * self.scores(weights, chosen).T[..., None]).sum(0)
+        inner = self.gate(torch.bmm(repeated, self.up.transpose(1, 2)) + self.bias[:, None])
+        return (
+            torch.bmm(inner, self.down.transpose(1, 2)) * self.scores(weights, chosen).T[..., None]
+        ).sum(0)
 
     def dense_einsum(self, x, weights, chosen):
         scores = (functional.one_hot(chosen, EXPERTS) * weights[..., None]).sum(1)
@@ -89,7 +95,7 @@ class Mixture(nn.Module):
     def one_wide_layer(self, x, weights, chosen):
         inner = self.gate(functional.linear(x, self.up.flatten(0, 1)).view(-1, EXPERTS, 2 * INNER))
         weighted = inner * self.scores(weights, chosen)[..., None]
-        return weighted.flatten(1) @ self.down.mT.flatten(0, 1)
+        return weighted.flatten(1) @ self.down.transpose(1, 2).flatten(0, 1)
 
     def masked_softmax(self, x):
         logits = self.router(x)

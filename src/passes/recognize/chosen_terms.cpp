@@ -48,6 +48,8 @@ Value ChosenTerms::derive(const ExpertTerm& term) {
                             {all.size(0), all.size(1), term.width}};
     return all.graph().add(columns, {all});
   }
+  // A token's choices differ, so the others add nothing.
+  if (const auto own = match_one_hot_sum(routing_, term)) return compute(*own);
   if (term.is_unrolled()) return stack_constants(term);
   return read(match_scattered_score(routing_, term).value_or(term.first()), term.width);
 }

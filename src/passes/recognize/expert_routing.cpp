@@ -55,6 +55,15 @@ std::optional<Routing> Routing::of(Value top_k) {
   return Routing(top_k);
 }
 
+bool Routing::is_inside(const Dim& position, const Dim& size) const {
+  const Dims shape = sublist(top_k_.shape(), 0, top_k_.rank() - 1);
+  const Dims index = unflatten(token(), shape);
+  for (int axis = 0; axis < length(shape); ++axis) {
+    if (position == index[axis] && size == shape[axis]) return true;
+  }
+  return always_nonnegative(position) && always_at_most(position + 1, size);
+}
+
 std::optional<Dim> Routing::evaluate(const Element& element) const {
   int budget = kMostEvaluatedNodes;
   return evaluate(element, budget);
@@ -75,8 +84,7 @@ std::optional<Element> Routing::gathered(const Element& element, int& budget) co
   for (int i = 0; i < count; ++i) {
     const Value given = element.value.operand(1 + i);
     const auto at = evaluate({given, ir::repeated_index(among_indices, given.shape())}, budget);
-    if (!at || !always_nonnegative(*at) || !always_at_most(*at + 1, data.size(first + i)))
-      return std::nullopt;
+    if (!at || !is_inside(*at, data.size(first + i))) return std::nullopt;
     index.push_back(*at);
   }
   return Element{data, concatenated(index, sublist(element.index, end, element.value.rank()))};
@@ -115,7 +123,7 @@ std::optional<Dim> Routing::evaluate_map(const Element& element, int& budget) co
   const auto b =
       length(value.node().operands) == 2 ? evaluate(element.operand(1), budget) : std::nullopt;
   if (!b) return std::nullopt;
-  if (value.is(Function::add)) return *a + *b;
+  if (value.is(Function::add)) return recombine(*a + *b);
   if (value.is(Function::multiply)) return *a * *b;
   if (value.is(Function::min)) return min(*a, *b);
   if (value.is(Function::less) && always_at_most(*b, *a)) return 0;

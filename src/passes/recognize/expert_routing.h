@@ -55,6 +55,8 @@ class Routing {
  private:
   explicit Routing(Value top_k) : top_k_(top_k) {}
 
+  bool is_inside(const Dim& position, const Dim& size) const;
+
   std::optional<Dim> evaluate(const Element& given, int& budget) const;
   std::optional<Dim> evaluate_map(const Element& element, int& budget) const;
   std::optional<Element> gathered(const Element& element, int& budget) const;

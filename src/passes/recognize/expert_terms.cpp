@@ -1,7 +1,6 @@
 #include "passes/recognize/expert_terms.h"
 
-#include <cmath>
-
+#include "base/tensor.h"
 #include "ir/views.h"
 #include "shape/indexing.h"
 
@@ -54,86 +53,12 @@ std::vector<Element> gather_sources(const Routing& routing, const std::vector<El
   return sources;
 }
 
+}  // namespace
+
 bool mentions(const Dims& index, const Dim& variable) {
   return !variable.is_constant() &&
          std::ranges::any_of(index, [&](const Dim& at) { return depends_on(at, variable); });
 }
-
-/// Constant propagation, for an expert that the token has not chosen.
-class UnchosenValues {
- public:
-  explicit UnchosenValues(const Routing& routing) : routing_(routing) {}
-
-  std::optional<double> of(const ExpertTerm& given) {
-    constexpr int kMostTerms = 128;
-    const ExpertTerm term = find_source(routing_, given);
-    if (!depends_on_expert(routing_, term)) return scalar_of(term.value());
-    for (const auto& [known, number] : found_) {
-      if (known == term) return number;
-    }
-    if (++visited_ > kMostTerms) return std::nullopt;
-    const auto number = derive(term);
-    found_.emplace_back(term, number);
-    return number;
-  }
-
- private:
-  static std::optional<double> zero_if(bool condition) {
-    return condition ? std::optional(0.0) : std::nullopt;
-  }
-
-  std::optional<double> derive(const ExpertTerm& term) {
-    const Value value = term.value();
-    if (term.is_elementwise()) return of_elementwise(term);
-    if (const auto matmul = match_expert_matmul(routing_, term))
-      return zero_if(of(matmul->left) == 0.0);
-    if (term.is_unrolled()) return std::nullopt;
-    if (match_scattered_score(routing_, term)) return scalar_of(value.operand());
-    if (ir::is_any<op::Softmax>(value)) return zero_if(of(term.operand(0)) == -HUGE_VAL);
-    // One-hot vectors, added up over the choices.
-    const auto* reduce = value.as<op::Reduce>();
-    if (reduce == nullptr || length(reduce->axes) != 1 ||
-        value.operand().size(reduce->axes[0]) != routing_.choices() ||
-        mentions(term.first().index, routing_.choice()))
-      return std::nullopt;
-    Element each{value.operand(), term.first().index};
-    each.index[reduce->axes[0]] = routing_.choice();
-    return zero_if(of({{each}, term.width}) == 0.0);
-  }
-
-  std::optional<double> of_elementwise(const ExpertTerm& term) {
-    const Value value = term.value();
-    if (value.is(Function::equal)) return zero_if(compares_with_choice(term));
-    const auto a = of(term.operand(0));
-    if (ir::is_any<op::Cast>(value))
-      return a == 0.0 || (a == -HUGE_VAL && is_real(value.element())) ? a : std::nullopt;
-    if (value.is(Function::select)) return a ? of(term.operand(*a != 0 ? 1 : 2)) : std::nullopt;
-    const ir::FunctionRow& function = row(value.as<op::Map>()->function);
-    const auto b = function.arity == 2 ? of(term.operand(1)) : a;
-    if (a && b && is_real(value.operand().element()) && function.real != nullptr)
-      return function.real(*a, *b);
-    return zero_if((value.is(Function::multiply) && (a == 0.0 || b == 0.0)) ||
-                   (value.is(Function::divide) && a == 0.0 && !b));
-  }
-
-  /// Whether each element is the test that a choice of the token is the term's expert.
-  bool compares_with_choice(const ExpertTerm& term) const {
-    for (int number = 0; const Element& element : term.elements) {
-      const Dim expert = term.is_unrolled() ? Dim(number++) : routing_.expert();
-      const auto a = routing_.evaluate(element.operand(0));
-      const auto b = routing_.evaluate(element.operand(1));
-      const Dim pick = routing_.pick();
-      if (!(a == pick && b == expert) && !(a == expert && b == pick)) return false;
-    }
-    return true;
-  }
-
-  const Routing& routing_;
-  std::vector<std::pair<ExpertTerm, std::optional<double>>> found_;
-  int visited_ = 0;
-};
-
-}  // namespace
 
 bool ExpertTerm::is_elementwise() const {
   const Value leader = value();
@@ -207,13 +132,23 @@ std::optional<ExpertMatmul> match_expert_matmul(const Routing& routing, const Ex
   return matmul.step > 0 || term.width == 1 ? std::optional(matmul) : std::nullopt;
 }
 
+std::optional<double> fill_of(Value value) {
+  const Tensor* tensor = constant_of(view_base(value));
+  if (tensor == nullptr || tensor->count() == 0) return std::nullopt;
+  const double first = real_at(*tensor, 0);
+  for (int64_t i = 1; i < tensor->count(); ++i) {
+    if (real_at(*tensor, i) != first) return std::nullopt;
+  }
+  return first;
+}
+
 std::optional<Element> match_scattered_score(const Routing& routing, const ExpertTerm& term) {
   const Value value = term.value();
   const auto* scatter = value.as<op::Scatter>();
   if (scatter == nullptr || term.is_unrolled() || value.size(1) != 1 ||
       value.operand(1).size(0) != routing.tokens() * routing.choices())
     return std::nullopt;
-  const auto fill = scalar_of(value.operand());
+  const auto fill = fill_of(value.operand());
   if (!fill ||
       (scatter->combine != Function::copy && (scatter->combine != Function::add || *fill != 0)))
     return std::nullopt;
@@ -225,10 +160,6 @@ std::optional<Element> match_scattered_score(const Routing& routing, const Exper
   if (row != row_of(routing.pick()) || term.first().index[0] != row_of(routing.expert()))
     return std::nullopt;
   return Element{value.operand(2), {update, 0}};
-}
-
-bool is_zero_unless_chosen(const Routing& routing, const ExpertTerm& term) {
-  return UnchosenValues(routing).of(term) == 0.0;
 }
 
 }  // namespace taut::passes

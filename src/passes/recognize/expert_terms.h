@@ -21,6 +21,8 @@ struct ExpertTerm {
   ExpertTerm operand(int position) const;
 };
 
+bool mentions(const Dims& index, const Dim& variable);
+
 /// The same term beyond views, stacks and the gathers of an expert's tokens.
 ExpertTerm find_source(const Routing& routing, ExpertTerm term);
 bool depends_on_expert(const Routing& routing, const ExpertTerm& term);
@@ -36,8 +38,15 @@ struct ExpertMatmul {
 
 std::optional<ExpertMatmul> match_expert_matmul(const Routing& routing, const ExpertTerm& term);
 
+/// The number that fills the value, if it is a view of a constant that holds no other.
+std::optional<double> fill_of(Value value);
+
 /// If the term scatters a score for each of a token's choices over a constant: that score.
 std::optional<Element> match_scattered_score(const Routing& routing, const ExpertTerm& term);
+
+/// If the term adds up one-hot vectors over a token's choices, perhaps scaled: the vector of the
+/// routing's choice, which is zero for every other expert.
+std::optional<ExpertTerm> match_one_hot_sum(const Routing& routing, const ExpertTerm& term);
 
 /// Whether the term is zero for each expert that a token has not chosen, given finite factors.
 bool is_zero_unless_chosen(const Routing& routing, const ExpertTerm& term);

@@ -162,12 +162,13 @@ std::optional<SumChain> last_terms(Value total, int64_t count) {
       chain.rest = term.operand();
     } else {
       if (term.is(Function::add)) {
-        const int own = is_scalar(term.operand(1)) || combines(term.operand(), Function::copy);
-        chain.rest = term.operand(own);
-        term = term.operand(1 - own);
+        const bool is_first =
+            is_constant(view_base(term.operand(1))) || combines(term.operand(), Function::copy);
+        chain.rest = term.operand(is_first ? 1 : 0);
+        term = term.operand(is_first ? 0 : 1);
       }
       const bool adds_updates = combines(term, Function::copy) || combines(term, Function::add);
-      if (ir::is_any<op::Scatter>(term) && !(adds_updates && scalar_of(term.operand()) == 0.0))
+      if (ir::is_any<op::Scatter>(term) && !(adds_updates && fill_of(term.operand()) == 0.0))
         return std::nullopt;
     }
     if (term.shape() != total.shape()) return std::nullopt;
@@ -220,7 +221,7 @@ Value add_chosen(Routing routing, Value total, Dims& counts) {
   const auto term =
       scatters ? scattered_term(routing, chain->terms, counts) : masked_term(routing, chain->terms);
   const Value sum = term ? sum_chosen(routing, *term, total) : Value();
-  return sum && chain->rest ? sum + chain->rest : sum;
+  return sum && chain->rest && fill_of(chain->rest) != 0.0 ? sum + chain->rest : sum;
 }
 
 /// Removes the `read_sizes` nodes of those counts that nothing mentions any more.
