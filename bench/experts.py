@@ -12,7 +12,6 @@ take less than that share of the time.
 """
 
 import argparse
-import json
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -83,7 +82,7 @@ def make_tokens(count: int, hidden: int, experts: int) -> Array:
     return x
 
 
-def write_model(path: Path, body: str, hidden: int, weights: Weights) -> None:
+def write_model(path: Path, body: str, hidden: int, weights: Weights) -> Path:
     model = onnx.parser.parse_model(
         f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
         experts (float16[tokens, {hidden}] x) => (float16[tokens, {hidden}] output) {{ {body} }}"""
@@ -99,6 +98,7 @@ def write_model(path: Path, body: str, hidden: int, weights: Weights) -> None:
         )
         tensor.external_data.add(key="location", value=location)
     path.write_bytes(model.SerializeToString())
+    return path
 
 
 def expected(x: Array, weights: Weights, k: int) -> NDArray[np.float32]:
@@ -115,24 +115,32 @@ def expected(x: Array, weights: Weights, k: int) -> NDArray[np.float32]:
         return np.sum(list(pool.map(term, range(scores.shape[1]))), axis=0)
 
 
-def build_plans(taut: Taut, weights: Weights, given: argparse.Namespace) -> dict[str, Path]:
-    """Each plan has a profile for each number of tokens."""
-    sizes = {"k": given.k, "experts": given.experts, "twice_inner": 2 * given.inner}
-    dense = {
-        "router": weights["router"],
-        "wide_fc1": weights["fc1"].reshape(-1, given.hidden),
-        "tall_fc2": np.ascontiguousarray(weights["fc2"].swapaxes(1, 2)).reshape(-1, given.hidden),
-    }
+def write_models(folder: Path, weights: Weights, k: int) -> list[Path]:
+    experts, hidden, inner = weights["fc2"].shape
+    sizes = {"k": k, "experts": experts, "twice_inner": 2 * inner}
+    with ThreadPoolExecutor() as pool:
+        written = pool.submit(
+            write_model, folder / "chosen.onnx", CHOSEN.format(**sizes), hidden, weights
+        )
+        dense = {
+            "router": weights["router"],
+            "wide_fc1": weights["fc1"].reshape(-1, hidden),
+            "tall_fc2": np.concatenate(
+                list(pool.map(np.ascontiguousarray, weights["fc2"].swapaxes(1, 2)))
+            ),
+        }
+        every = write_model(folder / "all.onnx", ALL.format(**sizes), hidden, dense)
+        return [written.result(), every]
+
+
+def build(taut: Taut, model: Path, given: argparse.Namespace) -> Path:
+    """With a profile for each number of tokens."""
+    plan = model.with_suffix(".taut")
     shapes = [f"--shape=x={count}x{given.hidden}@{i}" for i, count in enumerate(given.tokens)]
-    plans = {}
-    for name, body, own in [("chosen", CHOSEN, weights), ("all", ALL, dense)]:
-        model = taut.scratch / f"{name}.onnx"
-        write_model(model, body.format(**sizes), given.hidden, own)
-        plans[name] = model.with_suffix(".taut")
-        options = [f"--device={given.device}", "--precision=fp16", "--no-timing-cache"]
-        took = taut.seconds("build", model, "-o", plans[name], *options, *shapes)
-        print(f"built {name} in {took:.1f} s", file=sys.stderr)
-    return plans
+    options = [f"--device={given.device}", "--precision=fp16", "--no-timing-cache"]
+    took = taut.seconds("build", model, "-o", plan, *options, *shapes)
+    print(f"built {plan.name} in {took:.1f} s", file=sys.stderr)
+    return plan
 
 
 def main() -> None:
@@ -152,31 +160,34 @@ def main() -> None:
     checked = [slice(None, None, max(count // CHECKED_TOKENS, 1)) for count in given.tokens]
     samples = [x[rows] for x, rows in zip(inputs, checked, strict=True)]
     ends = np.cumsum([len(sample) for sample in samples])
-    wanted = np.split(expected(np.concatenate(samples), weights, given.k), ends[:-1])
     errors, profiles = [], []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        reference = pool.submit(expected, np.concatenate(samples), weights, given.k)
         taut = Taut(given.bin, Path(folder))
-        plans = build_plans(taut, weights, given)
+        plans = [
+            build(taut, model, given) for model in write_models(taut.scratch, weights, given.k)
+        ]
+        wanted = np.split(reference.result(), ends[:-1])
         print_heading(["Tokens", "Experts read", "Chosen, us", "All, us", "Ratio", "Error"])
         for x, rows, want in zip(inputs, checked, wanted, strict=True):
             data, outputs = taut.scratch / "x.npz", taut.scratch / "y.npz"
             np.savez(data, x=x)
             times = []
-            for name, plan in plans.items():
+            for plan in plans:
                 options = [f"--device={given.device}", "--duration=0.2", f"--outputs={outputs}"]
                 options += ["--profile"] if given.profile else []
                 figures = taut.bench(plan, f"--inputs={data}", *options)
-                times.append(1e3 * figures["compute_ms"]["median"])
+                times.append(1e3 * figures["median_ms"])
                 got = np.load(outputs)["output"][rows].astype(np.float32)
                 errors.append(float(np.linalg.norm(got - want) / np.linalg.norm(want)))
-                profiles.append((f"{name}, {len(x)} tokens", figures))
+                profiles.append((f"{plan.stem}, {len(x)} tokens", figures))
             read = len(np.unique(np.argsort(x[:, : given.experts])[:, -given.k :]))
             cells = [*(f"{time:.1f}" for time in times), f"{times[0] / times[1]:.3f}"]
             print_row([len(x), f"{read} of {given.experts}", *cells, f"{np.max(errors[-2:]):.1e}"])
     for title, figures in profiles if given.profile else []:
         print(f"\n{title}")
         for step in figures["steps"]:
-            print(json.dumps(step))
+            print(f"{1e3 * step['ms']:9.1f} us  {step['operations']}: {step['kernel']}")
     if not np.max(errors) < MOST_ERROR:
         sys.exit(f"error: the outputs' relative errors are {errors}")
 

@@ -1,5 +1,5 @@
-// A grouped matmul, one chosen expert after another. The threads share an expert's columns, and
-// each converts the weights of a few columns at a time, which stay in its cache.
+// A grouped matmul. The threads share the chosen experts' columns, and each converts the weights of
+// a few columns at a time, which stay in its cache.
 #include "backends/cpu/run/product.h"
 #include "backends/cpu/run/rows.h"
 #include "backends/cpu/run/unpacker.h"
@@ -50,25 +50,24 @@ void multiply_by_column(const GroupedMatmulStep& step, const ExpertRows& rows,
   }
 }
 
+/// The columns fit one panel.
 void multiply_by_panel(const GroupedMatmulStep& step, const ExpertRows& rows,
                        ExpertWeights& weights, int64_t first_row, int64_t begin, int64_t end) {
   const int64_t width = simd::panel_width();
   const int64_t count = length(rows.inputs);
   float* const panel = thread_scratch(packed_count(step.depth, width) + count * width);
   float* const products = panel + packed_count(step.depth, width);
-  for (int64_t left = begin; left < end; left += width) {
-    const int64_t columns = std::min(width, end - left);
-    pack_panels(weights.rows(first_row + left, columns), step.depth, columns, 1, step.depth, panel);
-    multiply({.rows = count,
-              .columns = columns,
-              .depth = step.depth,
-              .locate = [&](int64_t row, const float** runs) { *runs = rows.inputs[row]; },
-              .packed = panel,
-              .epilogue = {.result = products},
-              .stride = width});
-    for (int64_t i = 0; i < count; ++i)
-      std::copy_n(products + i * width, columns, rows.results[i] + left);
-  }
+  pack_panels(weights.rows(first_row + begin, end - begin), step.depth, end - begin, 1, step.depth,
+              panel);
+  multiply({.rows = count,
+            .columns = end - begin,
+            .depth = step.depth,
+            .locate = [&](int64_t row, const float** runs) { *runs = rows.inputs[row]; },
+            .packed = panel,
+            .epilogue = {.result = products},
+            .stride = width});
+  for (int64_t i = 0; i < count; ++i)
+    std::copy_n(products + i * width, end - begin, rows.results[i] + begin);
 }
 
 void run_grouped_matmul(const GroupedMatmulStep& step, const Bindings& sizes,
@@ -89,24 +88,33 @@ void run_grouped_matmul(const GroupedMatmulStep& step, const Bindings& sizes,
     group.results.push_back(static_cast<float*>(call.buffers[step.result]) + pair * step.columns);
   }
 
-  const int64_t width = simd::panel_width();
+  std::vector<int64_t> pending;
   for (int64_t expert = 0; expert < step.experts; ++expert) {
     const ExpertRows& rows = groups[expert];
-    const int64_t count = length(rows.inputs);
-    const int64_t first_row = expert * step.columns;
-    if (count == 0) continue;
-    if (count == 1 && step.is_packed() &&
-        multiply_row_by_halves(step.packed, call, site, rows.inputs[0], first_row, step.columns,
-                               rows.results[0]))
-      continue;
-    const auto multiply_some = count <= kFewRows ? multiply_by_column : multiply_by_panel;
-    run_parallel(site, ceil_div(step.columns, width), width * step.depth * (count + 8) / 32,
-                 [&](int64_t begin, int64_t end) {
-                   ExpertWeights weights(step, call);
-                   multiply_some(step, rows, weights, first_row, begin * width,
-                                 std::min(end * width, step.columns));
-                 });
+    const bool is_done =
+        rows.inputs.empty() ||
+        (rows.inputs.size() == 1 && step.is_packed() &&
+         multiply_row_by_halves(step.packed, call, site, rows.inputs[0], expert * step.columns,
+                                step.columns, rows.results[0]));
+    if (!is_done) pending.push_back(expert);
   }
+  if (pending.empty()) return;
+
+  const int64_t width = simd::panel_width();
+  const int64_t panels = ceil_div(step.columns, width);
+  const int64_t cost = width * step.depth * (row_count * choices / length(pending) + 8) / 32;
+  run_parallel(site, length(pending) * panels, cost, [&](int64_t begin, int64_t end) {
+    ExpertWeights weights(step, call);
+    for (int64_t item = begin; item < end; ++item) {
+      const int64_t expert = pending[item / panels];
+      const int64_t left = item % panels * width;
+      const ExpertRows& rows = groups[expert];
+      const auto multiply_some =
+          length(rows.inputs) <= kFewRows ? multiply_by_column : multiply_by_panel;
+      multiply_some(step, rows, weights, expert * step.columns, left,
+                    std::min(left + width, step.columns));
+    }
+  });
 }
 
 }  // namespace
