@@ -16,6 +16,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import onnx.parser
@@ -24,7 +25,7 @@ from numpy.typing import NDArray
 
 import onnx
 
-Array = NDArray[np.float16]
+Array: TypeAlias = NDArray[np.float16]
 Weights = dict[str, Array]
 MOST_ERROR = 5e-3
 CHECKED_TOKENS = 16

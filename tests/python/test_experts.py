@@ -221,3 +221,15 @@ def test_weights_that_are_prepacked_for_cuda_are_refused(taut):
     inputs = quantized_inputs(4)
     inputs[2] = inputs[2].reshape(EXPERTS, HIDDEN, INNER)
     assert "qmoe_weights_prepacked=0" in layer_of("QMoE", inputs, **SWIGLU).refusal(taut)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_calibrated_plan_keeps_the_experts_whole(taut, precision):
+    node = layer_of("MoE", float_inputs())
+    np.savez(taut.folder / "typical.npz", **node.feed)
+    (taut.folder / "model.onnx").write_bytes(node.model.SerializeToString())
+    how = ["--device=cpu", f"--precision={precision}", "--calibrate=typical.npz"]
+    taut("build", "model.onnx", "-o", "plan", *how)
+    assert taut("inspect", "plan", "--graph").stdout.count(" = grouped_matmul ") == 2
+    got = taut.run("plan", node.feed, "--device=cpu")["y0"]
+    assert relative_error(got, node.in_onnx_runtime()[0]) < 2e-3

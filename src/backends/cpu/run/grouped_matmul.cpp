@@ -18,13 +18,16 @@ class ExpertWeights {
   /// `count` rows from `first` on, `depth` apart. They last until the next call.
   const float* rows(int64_t first, int64_t count) {
     const int64_t depth = step_.depth;
-    if (!unpacker_) {
-      const int64_t offset = storage_bytes(step_.type, first * depth);
-      return as_floats(runtime::offset_by(call_.buffers[step_.weights], offset), step_.type,
-                       count * depth, storage_);
-    }
+    const void* dense = unpacker_ ? nullptr
+                                  : runtime::offset_by(call_.buffers[step_.weights],
+                                                       storage_bytes(step_.type, first * depth));
+    if (!unpacker_ && step_.type == DataType::float32) return static_cast<const float*>(dense);
     storage_.resize(count * depth);
-    for (int64_t i = 0; i < count; ++i) unpacker_->unpack(first + i, storage_.data() + i * depth);
+    if (unpacker_) {
+      for (int64_t i = 0; i < count; ++i) unpacker_->unpack(first + i, storage_.data() + i * depth);
+    } else {
+      simd::convert_to_floats(dense, step_.type, storage_.data(), count * depth);
+    }
     return storage_.data();
   }
 

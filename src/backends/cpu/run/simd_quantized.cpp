@@ -41,6 +41,21 @@ void round_and_saturate_here(const float* from, void* to, DataType type, std::in
   if (done < count) saturate(from + done, static_cast<char*>(to) + done, type, count - done);
 }
 
+/// Of float16 or bfloat16. Returns how many it has done. Where the processor does not convert
+/// float16, Highway loses infinities, so there it does none.
+template <class Half>
+std::int64_t promote_halves(const void* from, float* to, std::int64_t count) {
+  constexpr bool kConvertsFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+  std::int64_t i = 0;
+  if constexpr (kConvertsFloat16 || !std::is_same_v<Half, hwy::float16_t>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto halves = hn::LoadU(hn::Rebind<Half, Floats>(), static_cast<const Half*>(from) + i);
+      hn::StoreU(hn::PromoteTo(Floats(), halves), Floats(), to + i);
+    }
+  }
+  return i;
+}
+
 void convert_to_floats_here(const void* from, DataType type, float* to, std::int64_t count) {
   const auto copy = [&]<class T>(const T* HWY_RESTRICT typed) {
     for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(typed[i]);
@@ -49,7 +64,11 @@ void convert_to_floats_here(const void* from, DataType type, float* to, std::int
   if (type == DataType::int32) return copy(static_cast<const std::int32_t*>(from));
   if (type == DataType::uint8) return copy(static_cast<const std::uint8_t*>(from));
   if (type == DataType::int8) return copy(static_cast<const std::int8_t*>(from));
-  convert(from, type, to, DataType::float32, count);
+  std::int64_t done = 0;
+  if (type == DataType::float16) done = promote_halves<hwy::float16_t>(from, to, count);
+  if (type == DataType::bfloat16) done = promote_halves<hwy::bfloat16_t>(from, to, count);
+  convert(static_cast<const char*>(from) + 2 * done, type, to + done, DataType::float32,
+          count - done);
 }
 
 void scale_accumulators_here(const std::int32_t* accumulators, const float* scales,
