@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "backends/cuda/families/experts/operands.h"
+#include "backends/cuda/compile/expert_cost.h"
 #include "ir/match.h"
 
 namespace taut::cuda {

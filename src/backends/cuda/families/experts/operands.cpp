@@ -2,26 +2,7 @@
 
 #include <cmath>
 
-#include "ir/composites/grouped_matmul.h"
-
 namespace taut::cuda {
-
-bool is_grouped_matmul(const KernelRequest& request) {
-  return ir::is_any<ir::op::GroupedMatmul>(request.anchor());
-}
-
-KernelCost ideal_expert_cost(const KernelRequest& request) {
-  const ExpertOperands operands(request);
-  const ir::Value anchor = request.anchor();
-  const auto weights = static_cast<double>(operands.n * operands.k);
-  const double bits = operands.packed ? operands.packed->bits : element_bits(operands.type);
-  const Dim activations = anchor.operand().type().bytes() + anchor.type().bytes();
-  return {
-      .memory_bytes = operands.chosen_experts() * weights * bits / 8 +
-                      static_cast<double>(request.sampled(activations)),
-      .operations = static_cast<double>(operands.sampled_pairs()) * weights,
-      .uses_tensor_cores = is_half(operands.type) || request.target.precision == Precision::tf32};
-}
 
 ExpertOperands::ExpertOperands(const KernelRequest& request)
     : type(request.anchor().operand().element()),
@@ -32,13 +13,8 @@ ExpertOperands::ExpertOperands(const KernelRequest& request)
       packed(codegen::as_packed_weights(request.anchor())),
       request_(request) {}
 
-double ExpertOperands::chosen_experts() const {
-  const auto all = static_cast<double>(experts);
-  return all * (1 - std::pow(1 - 1 / all, static_cast<double>(sampled_pairs())));
-}
-
 double ExpertOperands::pairs_per_expert() const {
-  return static_cast<double>(sampled_pairs()) / std::max(chosen_experts(), 1.0);
+  return static_cast<double>(sampled_pairs()) / std::max(expected_experts(request_), 1.0);
 }
 
 bool ExpertOperands::needs_sort() const {
@@ -120,7 +96,7 @@ void ExpertOperands::write_weights(KernelSource& source) const {
 
 KernelCost ExpertOperands::cost(const ExpertTile& tile, bool uses_tensor_cores,
                                 double efficiency) const {
-  const double tiles = chosen_experts() * std::ceil(pairs_per_expert() / tile.rows);
+  const double tiles = expected_experts(request_) * std::ceil(pairs_per_expert() / tile.rows);
   const auto weights = static_cast<double>(round_up(n, tile.columns) * k);
   const double bytes = element_bytes(type);
   const double rows = std::min<double>(tile.rows, pairs_per_expert());

@@ -1,14 +1,10 @@
 // What the kernels for a grouped matmul share on the host.
 #pragma once
 
+#include "backends/cuda/compile/expert_cost.h"
 #include "backends/cuda/compile/kernel_source.h"
 
 namespace taut::cuda {
-
-bool is_grouped_matmul(const KernelRequest& request);
-
-/// The least that any kernel for it does, if rows choose their experts evenly.
-KernelCost ideal_expert_cost(const KernelRequest& request);
 
 /// The result's rows and columns that a block takes.
 struct ExpertTile {
@@ -29,7 +25,6 @@ class ExpertOperands {
   int64_t sampled_pairs() const { return request_.sampled(pairs); }
   /// On average, of an expert that has any.
   double pairs_per_expert() const;
-  double chosen_experts() const;
   /// Whether the pairs are too many for each block to look through.
   bool needs_sort() const;
   std::optional<Declined> why_unaligned() const;
