@@ -6,8 +6,8 @@
 // kStages loads of weights in flight, in registers.
 #pragma once
 
+#include "backends/cuda/device/dequantize.cuh"
 #include "backends/cuda/families/experts/row_tiles.cuh"
-#include "backends/cuda/families/weight_only/dequantize.cuh"
 
 namespace taut {
 

@@ -6,7 +6,7 @@
 // kStages loads of weights in flight, in registers.
 #pragma once
 
-#include "backends/cuda/families/weight_only/dequantize.cuh"
+#include "backends/cuda/device/dequantize.cuh"
 
 namespace taut {
 

@@ -6,7 +6,7 @@
 // then stand for eight slices of K, and only the accumulators on the diagonal are used.
 #pragma once
 
-#include "backends/cuda/families/weight_only/dequantize.cuh"
+#include "backends/cuda/device/dequantize.cuh"
 
 namespace taut {
 
