@@ -83,8 +83,8 @@ struct Calibration {
 };
 
 /// An output that shares an input's memory and is updated in place, such as a key/value cache. The
-/// two have the same type and shape, except that one axis may grow. A plan with control flow or
-/// data-dependent shapes cannot have states. On the CPU, that includes any with an LSTM or a GRU.
+/// two have the same type and shape, except that one axis may grow. In a plan with control flow or
+/// data-dependent shapes, each run copies the whole of a state that grows.
 struct State {
   std::string input, output;
 
@@ -144,6 +144,9 @@ struct BuilderConfig {
   std::vector<State> states = {};
   /// Whether `refit` can replace the weights. The plan then also stores the original weights.
   bool refittable = false;
+  /// Whether an output that has a row for each token is 0 where the attention mask hides the token.
+  /// The plan then need not compute the padding.
+  bool zero_padded_outputs = false;
 };
 
 }  // namespace taut

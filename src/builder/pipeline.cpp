@@ -12,6 +12,7 @@
 #include "ir/text.h"
 #include "passes/fusion/fusion.h"
 #include "passes/layout/scatter_into_caches.h"
+#include "passes/padding/padding.h"
 #include "passes/precision/keep_fp32.h"
 
 namespace taut::builder {
@@ -136,6 +137,21 @@ std::vector<std::map<int, std::string>> find_narrowed(const Split& split,
   return found;
 }
 
+passes::FusionGroups partition_for(const ir::Graph& graph, const Target& target) {
+  using namespace passes;
+  std::unordered_set<Value> recomputed;
+  if (target.layout_options().computes_attention_bias) recomputed = find_score_regions(graph);
+  FusionGroups groups = partition(graph, recomputed);
+  if (auto prologues =
+          target.computes_prologues() ? find_prologues(graph, groups) : std::unordered_set<Value>();
+      !prologues.empty()) {
+    recomputed.merge(prologues);
+    groups = partition(graph, recomputed);
+  }
+  mark_packed_groups(groups);
+  return groups;
+}
+
 /// What a target is made again with, after an overflow.
 struct Revision {
   const plan::Widening& widening;
@@ -163,8 +179,10 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   Split fused = split_into_segments(std::move(graph));
   fused.states = states;
   const auto narrowed = find_narrowed(fused, contents.narrowed_outputs);
+  // The segments of a script take states as ordinary tensors, and the runtime writes them back.
+  const auto placed = fused.script.empty() ? states : std::vector<plan::State>();
   for (int i = 0; auto& segment : fused.segments)
-    segment = specialize(*segment, *target, stored, states, forced, narrowed[i++]);
+    segment = specialize(*segment, *target, stored, placed, forced, narrowed[i++]);
   const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
   Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
                        revision != nullptr ? revision->routines : std::span<const plan::Routine>());
@@ -226,6 +244,11 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"recognize_normalizations", recognize_normalizations},
       {"recognize_attention", recognize_attention},
       {"recognize_experts", recognize_experts},
+      {"zero_padded_outputs",
+       [&](Graph& part) {
+         if (&part == &graph) zero_padded_outputs(graph);  // a branch's outputs are not the model's
+       },
+       config.zero_padded_outputs},
       {"fold_scales", fold_scales},
       {"eliminate_common_subexpressions", eliminate_common_subexpressions},
       {"merge_sibling_matmuls", merge_sibling_matmuls},
@@ -257,6 +280,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"lower_quantization", with(lower_quantization, target.multiplies_float8())},
       {"decompose_composites",
        with(decompose_composites, [&](Value v) { return target.keeps(v); })},
+      {"pack_tokens", with(pack_tokens, std::bind_front(&Target::skips_padding, &target))},
       {"move_excitation_to_weights", move_excitation_to_weights, target.has_tensor_cores()},
       {"move_batch_to_rows", move_batch_to_rows},
       {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
@@ -267,9 +291,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"assign_layouts", with(assign_layouts, layout)},
   };
   for (const Pass& pass : pipeline) run_pass(pass, graph);
-  const FusionGroups groups = layout.computes_attention_bias
-                                  ? partition(graph, find_score_regions(graph))
-                                  : partition(graph);
+  const FusionGroups groups = partition_for(graph, target);
   StorageTypes storage = choose_storage_types(graph, groups, plan::half_type(precision), forced);
   check_narrowed_outputs(graph, narrowed, forced, storage);
   if (target.takes_infinity_for_overflow()) move_checks_to_norms(groups, storage);

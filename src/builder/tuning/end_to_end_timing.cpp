@@ -8,17 +8,23 @@
 #include "builder/assemble.h"
 #include "builder/tuning/candidate_timing.h"
 #include "builder/tuning/trial.h"
+#include "runtime/fixed_sizes.h"
 #include "runtime/schedule.h"
 
 namespace taut::builder {
 namespace {
 
-constexpr double kLongestRun = 3;  // milliseconds; beyond it, noise hides a short kernel
+constexpr double kLongestRun = 3;    // milliseconds; beyond it, noise hides a short kernel
+constexpr int64_t kMostTrips = 256;  // more would take longer than that
 
 class EndToEndTiming {
  public:
-  /// The routines of `tuning` hold every variant that is in question.
-  EndToEndTiming(const Split& fused, Tuning tuning, Device device, runtime::Queue& queue);
+  /// The program's routines hold every variant that is in question.
+  EndToEndTiming(plan::Program program, const WeightTable& table, Device device,
+                 runtime::Queue& queue)
+      : executable_(
+            std::make_unique<runtime::Executable>(std::move(program), table.weights(), device)),
+        queue_(queue) {}
 
   /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
   /// chooses.
@@ -37,16 +43,8 @@ class EndToEndTiming {
   int64_t arena_bytes_ = 0;
 };
 
-EndToEndTiming::EndToEndTiming(const Split& fused, Tuning tuning, Device device,
-                               runtime::Queue& queue)
-    : queue_(queue) {
-  WeightTable table;
-  plan::Program program = assemble(fused, std::move(tuning), table);
-  executable_ = std::make_unique<runtime::Executable>(std::move(program), table.weights(), device);
-}
-
 runtime::Schedule EndToEndTiming::prepare(const std::vector<int>& variants) {
-  runtime::Schedule schedule(*executable_, 0, sizes_, 0, variants);
+  runtime::Schedule schedule(*executable_, runtime::Schedule::kWholePlan, sizes_, 0, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
@@ -93,6 +91,7 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
     storage.shape[state.axis] =
         max(storage.shape[state.axis], program.outputs[state.output].type.shape[state.axis]);
   }
+  if (!program.script.empty()) ports.push_back({"draws", {DataType::int64}});
   for (const plan::Port& port : ports) {
     const int64_t bytes = evaluate(port.type.bytes(), sizes);
     const Tensor pattern = trial_pattern(port.type.element, length(ports_));
@@ -158,22 +157,35 @@ std::vector<TimedRun> find_timed_runs(const Tuning& tuning, std::vector<TuningTa
 bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<TuningTask>& tasks,
                       const std::vector<std::vector<Bindings>>& sizes, Device device,
                       runtime::Queue& queue, ProgressReporter& progress) {
-  const std::vector<TimedRun> runs = find_timed_runs(tuning, tasks, sizes);
-  if (!fused.script.empty() || runs.empty()) return false;
-  progress.begin("refining", length(runs));
+  const std::vector<TimedRun> open = find_timed_runs(tuning, tasks, sizes);
+  if (open.empty()) return false;
   Tuning with_finalists = tuning;
   std::unordered_map<const ShapeSample*, std::vector<int>> numbers;
-  for (const TimedRun& run : runs) {
+  for (const TimedRun& run : open) {
     for (const auto& [routine, sample] : run.open) {
       std::vector<plan::Variant>& variants = with_finalists.routines[routine].variants;
       numbers[sample] = axis_range(length(variants), length(variants) + length(sample->finalists));
       variants = concatenated(std::move(variants), sample->finalists);
     }
   }
-  EndToEndTiming timing(fused, std::move(with_finalists), device, queue);
+  WeightTable table;
+  plan::Program program = assemble(fused, std::move(with_finalists), table);
+  // The inputs are made up, so only the sizes can say how long a loop is.
+  std::vector<TimedRun> runs;
+  for (const TimedRun& run : open) {
+    const auto fixed = runtime::find_fixed_sizes(program, run.sizes);
+    if (fixed && fixed->most_trips <= kMostTrips)
+      runs.push_back({run.profile, fixed->sizes, run.open});
+  }
+  if (runs.empty()) return false;
+  progress.begin("refining", length(runs));
+  EndToEndTiming timing(std::move(program), table, device, queue);
   for (const TimedRun& run : runs) {
+    const Dims known = transformed(run.sizes, [](const auto& entry) { return entry.first; });
     auto finalists = transformed(tuning.routines, [&](const plan::Routine& routine) {
-      return std::vector{routine.variant_for(run.sizes, run.profile)};
+      // Otherwise it is in a branch that these sizes do not take.
+      const bool is_known = depends_only_on(routine.work, known);
+      return std::vector{is_known ? routine.variant_for(run.sizes, run.profile) : 0};
     });
     for (const auto& [routine, sample] : run.open) finalists[routine] = numbers[sample];
     const std::vector<int> chosen = timing.choose(run.sizes, finalists);
