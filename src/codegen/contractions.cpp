@@ -269,10 +269,15 @@ std::optional<loop::PackedWeights> as_packed_weights(Value contraction) {
     if (i == length(weights.node().operands)) return {};
     return {buffer_of(weights.operand(i)), weights.operand(i).element()};
   };
-  return loop::PackedWeights{unpack.bits,   weights.size(0).offset(),
-                             unpack.length, unpack.block,
-                             part(0),       part(1),
-                             part(2),       unpack.default_zero_point(part(0).type)};
+  return loop::PackedWeights{unpack.bits,
+                             weights.size(0).offset(),
+                             unpack.length,
+                             unpack.block,
+                             part(0),
+                             part(1),
+                             part(2),
+                             unpack.default_zero_point(part(0).type),
+                             is_half(unpack.element)};
 }
 
 Dim dense_position(Value contraction) {

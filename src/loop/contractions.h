@@ -50,10 +50,12 @@ struct PackedWeights {
   int64_t rows = 0, length = 0, block = 1;
   Part values, scales, zeros;
   int default_zero_point = 0;  ///< The zero point, where `zeros` is absent.
+  /// Whether the rows that they multiply may be rounded to 16-bit integers, with a scale a block.
+  bool may_round_rows = false;
 
   int64_t row_bytes() const { return ceil_div(length, 8 / bits); }
   int64_t row_blocks() const { return ceil_div(length, block); }
-  TAUT_FIELDS(bits, rows, length, block, values, scales, zeros, default_zero_point)
+  TAUT_FIELDS(bits, rows, length, block, values, scales, zeros, default_zero_point, may_round_rows)
 };
 
 /// All three tensors are dense, with their channels innermost. Depthwise weights have their filters

@@ -132,8 +132,8 @@ OrDeclined<Candidates> weight_only_candidates(const KernelRequest& request) {
   SplitEpilogue split = codegen::split_epilogue(request.problem.fusion, {.narrows = false});
   split.scratch_bytes.insert(split.scratch_bytes.begin(), 0);
   const WeightOnlyGemmStep step{*codegen::as_matmul(request.contraction),
-                                *codegen::as_packed_weights(request.contraction), split.head.result,
-                                true};
+                                *codegen::as_packed_weights(request.contraction),
+                                split.head.result};
   return Candidates{with_tail("weight-only GEMM", plan::make_step(step), split)};
 }
 
@@ -212,6 +212,22 @@ OrDeclined<Candidates> onednn_candidates(const KernelRequest& request) {
   if (!(*request.onednn)->load(step))
     return decline("it has no kernel for these sizes on this CPU");
   return Candidates{with_tail("oneDNN", plan::make_step(step), own.split)};
+}
+
+GroupedMatmulStep grouped_matmul_step(ir::Value anchor) {
+  const ir::Value weights = anchor.operand(1);
+  const auto packed = codegen::as_packed_weights(anchor);
+  return {.type = weights.element(),
+          .rows = anchor.size(0),
+          .choices = anchor.size(1),
+          .experts = weights.size(0).offset(),
+          .columns = weights.size(1).offset(),
+          .depth = weights.size(2).offset(),
+          .x = codegen::buffer_of(anchor.operand(0)),
+          .weights = packed ? -1 : codegen::buffer_of(weights),
+          .chosen = codegen::buffer_of(anchor.operand(2)),
+          .result = length(anchor.graph().inputs()),
+          .packed = packed.value_or(loop::PackedWeights{})};
 }
 
 }  // namespace taut::cpu

@@ -1,81 +1,11 @@
 // A matmul with packed weights. Each thread unpacks a few columns at a time, which stay in its
 // cache.
-#include <bit>
-
 #include "backends/cpu/run/product.h"
-#include "backends/cpu/run/simd.h"
+#include "backends/cpu/run/unpacker.h"
 #include "base/tensor.h"
 
 namespace taut::cpu {
 namespace {
-
-class Unpacker {
- public:
-  Unpacker(const loop::PackedWeights& weights, const runtime::Call& call)
-      : weights_(weights),
-        call_(call),
-        halves_(2 * weights.row_bytes()),
-        zeros_(weights.row_blocks() + kSpare, static_cast<float>(weights.default_zero_point)) {}
-
-  /// Gives one element of the result for each row of weights from `first` on.
-  void multiply_halves(const float* arranged, int64_t first, int64_t count, float* result) {
-    const int64_t blocks = weights_.row_blocks();
-    const int64_t row_bytes = weights_.row_bytes();
-    const bool has_zeros = weights_.zeros.buffer >= 0;
-    const std::uint8_t* values = go_to(first, count);
-    for (int64_t i = 0; i < count; ++i) {
-      result[i] = simd::inner_product_of_halves(arranged, values + i * row_bytes, weights_.length,
-                                                weights_.block, scales_.data() + i * blocks,
-                                                zeros_.data() + (has_zeros ? i * blocks : 0));
-    }
-  }
-
-  /// The same, for a row in 16-bit integers.
-  void multiply_shorts(const simd::ShortRow& row, int64_t first, int64_t count, float* result) {
-    const std::uint8_t* values = go_to(first, count);
-    products_.resize(scales_.size());
-    simd::multiply_shorts(row,
-                          {.bytes = values,
-                           .count = count,
-                           .scales = scales_.data(),
-                           .zeros = zeros_.data(),
-                           .zeros_stride = weights_.zeros.buffer >= 0 ? weights_.row_blocks() : 0,
-                           .scratch = products_.data()},
-                          result);
-  }
-
-  void unpack(int64_t row, float* result) {
-    const std::uint8_t* quantized = go_to(row, 1);
-    if (weights_.bits == 4) simd::split_bytes(quantized, halves_.data(), weights_.row_bytes());
-    simd::dequantize_row(weights_.bits == 4 ? halves_.data() : quantized, weights_.values.type,
-                         weights_.length, weights_.block, scales_.data(), zeros_.data(), result);
-  }
-
-  static constexpr int64_t kSpare = 8;  ///< The floats that a vector may touch past an end.
-
- private:
-  /// Reads these rows' scales and zero points, and returns their values.
-  const std::uint8_t* go_to(int64_t row, int64_t rows) {
-    read(weights_.scales, row, rows, scales_);
-    if (weights_.zeros.buffer >= 0) read(weights_.zeros, row, rows, zeros_);
-    return static_cast<const std::uint8_t*>(call_.buffers[weights_.values.buffer]) +
-           row * weights_.row_bytes();
-  }
-
-  void read(const loop::PackedWeights::Part& part, int64_t row, int64_t rows,
-            std::vector<float>& to) const {
-    const int64_t count = weights_.row_blocks();
-    to.resize(rows * count + kSpare);
-    simd::convert_to_floats(
-        runtime::offset_by(call_.buffers[part.buffer], storage_bytes(part.type, row * count)),
-        part.type, to.data(), rows * count);
-  }
-
-  const loop::PackedWeights& weights_;
-  const runtime::Call& call_;
-  std::vector<std::uint8_t> halves_;
-  std::vector<float> scales_, zeros_, products_;
-};
 
 class WeightOnlyGemmLaunch : public Launch {
  public:
@@ -91,7 +21,10 @@ class WeightOnlyGemmLaunch : public Launch {
         gather_strided(runtime::offset_by(call.buffers[step_.matmul.left.buffer], offset_),
                        step_.matmul.type, shape_, strides_)
             .cast(DataType::float32);
-    if (shape_[1] == 1 && multiply_one_row(call, site, left.values<float>().data())) return;
+    if (shape_[1] == 1 &&
+        multiply_one_row(step_.weights, call, site, left.values<float>().data(), 0,
+                         step_.weights.rows, static_cast<float*>(call.buffers[step_.result])))
+      return;
     const int64_t width = simd::panel_width();
     const int64_t columns = step_.weights.rows;
     const int64_t cost = width * shape_[2] * (shape_[1] + 8) / 32;
@@ -104,46 +37,6 @@ class WeightOnlyGemmLaunch : public Launch {
   }
 
  private:
-  /// Returns false, with nothing done, unless a kernel for one row takes the operands.
-  bool multiply_one_row(const runtime::Call& call, const LaunchSite& site,
-                        const float* left) const {
-    const loop::PackedWeights& weights = step_.weights;
-    if (weights.bits != 4 || weights.length % simd::kHalvesStep != 0 || weights.block < 8 ||
-        !std::has_single_bit(static_cast<std::uint64_t>(weights.block)))
-      return false;
-    if (step_.may_round_rows && weights.block >= 32 && weights.block <= 1 << 15) {
-      std::vector<std::int16_t> values(weights.length);
-      std::vector<float> scales(weights.row_blocks() + Unpacker::kSpare);
-      std::vector<float> sums(scales.size());
-      const simd::ShortRow row{weights.length, weights.block, values.data(), scales.data(),
-                               sums.data()};
-      if (!simd::round_to_shorts(left, row)) return false;
-      for_all_rows(call, site, row, &Unpacker::multiply_shorts);
-      return true;
-    }
-    std::vector<float> arranged(weights.length / 8 * 9);
-    if (!simd::arrange_for_halves(left, weights.length, arranged.data())) return false;
-    for_all_rows(call, site, arranged.data(), &Unpacker::multiply_halves);
-    return true;
-  }
-
-  template <class Left, class Multiply>
-  void for_all_rows(const runtime::Call& call, const LaunchSite& site, const Left& left,
-                    Multiply multiply) const {
-    constexpr int64_t kRowsAtOnce = 32;
-    const loop::PackedWeights& weights = step_.weights;
-    auto* result = static_cast<float*>(call.buffers[step_.result]);
-    // Long pieces, since each starts two streams from memory.
-    const int64_t pieces = std::min<int64_t>(site.threads, weights.rows);
-    run_parallel(
-        site, pieces, weights.rows / pieces * weights.length / 64, [&](int64_t begin, int64_t end) {
-          Unpacker unpacker(weights, call);
-          const int64_t last = weights.rows * end / pieces;
-          for (int64_t row = weights.rows * begin / pieces; row < last; row += kRowsAtOnce)
-            (unpacker.*multiply)(left, row, std::min(kRowsAtOnce, last - row), result + row);
-        });
-  }
-
   void by_column(const runtime::Call& call, const float* left, int64_t first, int64_t end) const {
     const int64_t depth = shape_[2];
     Unpacker unpacker(step_.weights, call);
