@@ -277,7 +277,7 @@ std::optional<loop::PackedWeights> as_packed_weights(Value contraction) {
                              part(1),
                              part(2),
                              unpack.default_zero_point(part(0).type),
-                             is_half(unpack.element)};
+                             is_half(unpack.element) || unpack.is_approximate};
 }
 
 Dim dense_position(Value contraction) {

@@ -32,10 +32,11 @@ void fetch_streamed_weights(std::span<Call> calls,
   for (std::size_t now = 0; now < calls.size(); ++now) {
     waiting -= fetched[now];
     Call& call = calls[now];
-    if (!call.launch->can_overlap()) continue;
+    // Any other call may have too few blocks to fetch much.
+    if (now + 1 < calls.size() && !streamed[now + 1].empty()) call.ahead = {};
+    if (streamed[now].empty() || !call.launch->can_overlap()) continue;
     for (std::size_t later = now + 1; later < std::min(calls.size(), now + kFarthest); ++later) {
       const std::span<const char> rest = streamed[later].subspan(fetched[later]);
-      if (later == now + 1 && !streamed[later].empty()) call.ahead = {};
       if (rest.empty() || (later == now + 1 && streamed[later].size() <= kPreloaded)) continue;
       call.ahead =
           rest.first(std::min({rest.size(), kMostAtOnce, kMostWaiting - waiting}) / 16 * 16);

@@ -13,7 +13,10 @@ struct Unpack {
   DataType element = DataType::float32;
   int bits = 8;
   int64_t length = 0, block = 1;
+  /// Whether the model allows what these weights multiply to be rounded to 16 bits.
+  bool is_approximate = false;
   TAUT_FIELDS(element, bits, length, block)
+  std::vector<Attribute> keywords() { return {{&is_approximate, "approximate"}}; }
 
   /// The zero point where there is no operand for it: the middle of the range.
   int default_zero_point(DataType packed) const {

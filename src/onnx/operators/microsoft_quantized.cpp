@@ -109,7 +109,8 @@ Value matmul_n_bits(Import& op) {
     fail(ErrorCode::unsupported, "weights of {} bits are not supported", bits);
   if (op.flag("weight_prepacked"))
     fail(ErrorCode::unsupported, "prepacked weights are not supported");
-  op.ignore({"accuracy_level"});  // it allows less precision than is used
+  constexpr int64_t kFloat16Accuracy = 2;  // bfloat16 and int8 follow it
+  const bool is_approximate = op.integer("accuracy_level", 0) >= kFloat16Accuracy;
   const auto n = op.attribute<int64_t>("N");
   const auto k = op.attribute<int64_t>("K");
   const auto block = op.attribute<int64_t>("block_size");
@@ -134,7 +135,7 @@ Value matmul_n_bits(Import& op) {
                                        : filled(op.graph(), DataType::uint8, 2, blocks));
   }
   const Value x = op.input(0);
-  const ir::op::Unpack unpack{x.element(), stored_bits, k, block};
+  const ir::op::Unpack unpack{x.element(), stored_bits, k, block, is_approximate};
   const Value weights = op.has_input(4) ? unpack_by_groups(unpack, operands, op.input(4, 1))
                                         : op.graph().add(unpack, operands);
   const Value y = matmul(x, transpose_matrices(weights));

@@ -26,13 +26,6 @@ concept StreamingProblem = GemmProblem<P> &&
   p.finish(i, i, i, {}, overflow);
 };
 
-/// As `copy_async`, for bytes that are read once. They leave L2 before those that were prefetched.
-TAUT_DEVICE void stream_async(u32 to, const void* from, bool wanted, u64 policy) {
-  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to),
-               "l"(from), "r"(wanted ? 16 : 0), "l"(policy)
-               : "memory");
-}
-
 TAUT_DEVICE uint4 load_shared_piece(u32 address) {
   uint4 v;
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
@@ -52,16 +45,13 @@ struct WeightRing {
   const P& p;
   u32 base;
   int first_column, end_column, steps;
-  u64 policy;
 
   TAUT_DEVICE WeightRing(const P& problem, u32 memory, int first, int end)
       : p(problem),
         base(memory + 16 * threadIdx.x),
         first_column(first),
         end_column(end),
-        steps((end - first + kTileColumns - 1) / kTileColumns * kStepsEachTile) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  }
+        steps((end - first + kTileColumns - 1) / kTileColumns * kStepsEachTile) {}
 
   TAUT_DEVICE static int k_of(u32 step, int part) {
     return step % kStepsEachTile * kStepLength + threadIdx.x / 32 * 64 + part * 32 +
@@ -79,8 +69,7 @@ struct WeightRing {
                          threadIdx.x % 32 / 4;
       const int k = k_of(step, i % 2);
       const bool exists = column < end_column && k < P::kChannels;
-      stream_async(slot(step, i / 2, i % 2), p.w(0, exists ? column : 0) + (exists ? k : 0), exists,
-                   policy);
+      copy_async(slot(step, i / 2, i % 2), p.w(0, exists ? column : 0) + (exists ? k : 0), exists);
     }
     commit_copies();
     if (step == ::max(steps, c.stages) && threadIdx.x == 0)
