@@ -1,29 +1,25 @@
 #include "runtime/weight_streams.h"
 
-#include <cstdlib>
 #include <numeric>
 
 namespace taut::runtime {
 namespace {
 
-std::size_t knob(const char* name, std::size_t usual) {
-  return (std::getenv(name) != nullptr ? std::atoi(std::getenv(name)) : usual) << 20;
-}
+/// About what the memory delivers in the gap between two kernels. More gained nothing on an H200.
+constexpr std::size_t kMostAtOnce = 6 << 20;
+/// What stays in L2 until it is used.
+constexpr std::size_t kMostWaiting = 16 << 20;
+/// What the next matmul loads into shared memory by itself.
+constexpr std::size_t kPreloaded = 14 << 20;
+/// Fewer weights stay in L2 from one run to the next.
+constexpr std::size_t kFewestStreamed = 48 << 20;
 
 }  // namespace
 
 void fetch_streamed_weights(std::span<Call> calls,
                             std::span<const std::span<const char>> streamed) {
-  // What the memory delivers in the gap between two kernels.
-  const std::size_t kMostAtOnce = knob("XA", 10);
-  // What stays in L2 until it is used.
-  const std::size_t kMostWaiting = knob("XB", 24);
-  // What the next matmul has loaded into shared memory by itself.
-  const std::size_t kPreloaded = knob("XC", 14);
   const auto add_size = [](std::size_t sum, std::span<const char> own) { return sum + own.size(); };
-  if (kMostWaiting == 0) return;
-  if (std::accumulate(streamed.begin(), streamed.end(), std::size_t{0}, add_size) <
-      2 * kMostWaiting)
+  if (std::accumulate(streamed.begin(), streamed.end(), std::size_t{0}, add_size) < kFewestStreamed)
     return;
 
   constexpr std::size_t kFarthest = 12;  // in calls

@@ -24,8 +24,10 @@ Candidate after_prologue(const KernelRequest& request, Candidate candidate) {
     std::optional<plan::Variant> variant = make();
     if (!variant) return variant;
     const ir::Value prologue = codegen::find_prologue(request.contraction());
-    const loop::Nest rows =
+    loop::Nest rows =
         codegen::lower_rows(request.contraction(), codegen::buffer_of(prologue), prologue.size(-1));
+    rows.axes.back().reduced = rows.has(loop::Kind::reduce);  // or one thread would take a row
+    arrange_axes(rows);
     variant->name = "the prologue, then " + variant->name;
     variant->steps.insert(variant->steps.begin(), loop_step(request, rows));
     variant->scratch_bytes.insert(variant->scratch_bytes.begin(), prologue.type().bytes());

@@ -6,7 +6,8 @@ namespace {
 
 using enum Precision;
 
-// Some sequences have holes, and some are hidden whole.
+// Some sequences have holes, and some are hidden whole. Values with a mean of 0 would cancel, and
+// leave little but their rounding.
 constexpr const char* kEncoder = R"(
     size b 1 3 5  size s 2 150 200
     %x = input "x" f32[b,s,64]  %some = input "some" bool[b,s]  %any = input "any" bool[b,1]
@@ -16,7 +17,8 @@ constexpr const char* kEncoder = R"(
     %p = dot %x %w  %p5 = reshape %p [b,s,3,2,32]  %t = transpose %p5 [2,0,3,1,4]
     %q5 = slice %t [0,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %q = reshape %q5 [b,2,s,32]
     %k5 = slice %t [1,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %k = reshape %k5 [b,2,s,32]
-    %v5 = slice %t [2,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %v = reshape %v5 [b,2,s,32]
+    %v5 = slice %t [2,0,0,0,0] [1,1,1,1,1] [1,b,2,s,32]  %v4 = reshape %v5 [b,2,s,32]
+    %quarter = constant f32[] [0.25]  %v = add %v4 %quarter
     %a = attention %q %k %v %bias 0.5 )";
 constexpr const char* kLayersAfter = R"(
     %at = transpose %a [0,2,1,3]  %ar = reshape %at [b,s,64]  %d = dot %ar %o  %r = add %d %x

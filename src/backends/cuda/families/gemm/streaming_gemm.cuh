@@ -2,8 +2,8 @@
 // Ampere on: result[M, N] = epilogue(prologue(X)[M, K] * W[N, K]^T).
 //
 // It is bound by reading W. A block takes a range of columns, and streams them through a ring of
-// stages by cp.async, 16 columns by 512 of K in a step. Its eight warps split K. A thread
-// multiplies only what it has copied itself, so the ring needs no barrier. The ring is filled
+// stages by cp.async, 16 columns by 512 of K in a step. Its eight warps split K. A warp multiplies
+// only what it has copied itself, so the ring needs no barrier of the block. The ring is filled
 // before the previous kernel has ended. Each block computes all its rows of X into shared memory,
 // with any norm or gate that leads to them.
 #pragma once
@@ -35,8 +35,7 @@ TAUT_DEVICE uint4 load_shared_piece(u32 address) {
   return v;
 }
 
-/// A thread's share of the weights. In a step it has 8 elements from each of two parts of K, for
-/// columns `line` and `line + 8`. The order of K within an mma is free, if X has the same.
+/// A warp's share of the weights: in each step, a line of 128 bytes from each of 16 columns.
 template <class P>
 struct WeightRing {
   static constexpr Config c = P::kConfig;
@@ -48,28 +47,30 @@ struct WeightRing {
 
   TAUT_DEVICE WeightRing(const P& problem, u32 memory, int first, int end)
       : p(problem),
-        base(memory + 16 * threadIdx.x),
+        base(memory + threadIdx.x / 32 * kStageBytes / kWarps),
         first_column(first),
         end_column(end),
         steps((end - first + kTileColumns - 1) / kTileColumns * kStepsEachTile) {}
 
-  TAUT_DEVICE static int k_of(u32 step, int part) {
-    return step % kStepsEachTile * kStepLength + threadIdx.x / 32 * 64 + part * 32 +
-           threadIdx.x % 4 * 8;
+  /// Of one of a line's eight units of 16 bytes.
+  TAUT_DEVICE static int k_of(u32 step, int unit) {
+    return step % kStepsEachTile * kStepLength + threadIdx.x / 32 * 64 + unit * 8;
   }
-  TAUT_DEVICE u32 slot(u32 step, int half, int part) const {
-    return base + step % c.stages * kStageBytes + (2 * half + part) * 16 * kThreads;
+  /// Odd columns swap the halves of their lines, so that two columns' halves cover all banks.
+  TAUT_DEVICE u32 slot(u32 step, int column, int unit) const {
+    return base + step % c.stages * kStageBytes + column * 128 + (unit ^ column % 2 * 4) * 16;
   }
 
-  /// Past the last step it commits an empty group, which keeps the count of those in flight.
+  /// Each instruction asks for whole lines. Past the last step it commits an empty group, which
+  /// keeps the count of those in flight.
   TAUT_DEVICE void start(int step) const {
+    const int unit = threadIdx.x % 8, k = k_of(step, unit);
 #pragma unroll
     for (int i = 0; i < 4 && step < steps; ++i) {
-      const int column = first_column + u32(step) / kStepsEachTile * kTileColumns + i / 2 * 8 +
-                         threadIdx.x % 32 / 4;
-      const int k = k_of(step, i % 2);
+      const int within = 4 * i + threadIdx.x % 32 / 8;
+      const int column = first_column + u32(step) / kStepsEachTile * kTileColumns + within;
       const bool exists = column < end_column && k < P::kChannels;
-      copy_async(slot(step, i / 2, i % 2), p.w(0, exists ? column : 0) + (exists ? k : 0), exists);
+      copy_async(slot(step, within, unit), p.w(0, exists ? column : 0) + (exists ? k : 0), exists);
     }
     commit_copies();
     if (step == ::max(steps, c.stages) && threadIdx.x == 0)
@@ -78,6 +79,7 @@ struct WeightRing {
 };
 
 /// Multiplies one tile of columns, and stores this warp's sums as partials[column * rows + row].
+/// The order of K within an mma is free, if X has the same.
 template <class P>
 TAUT_DEVICE void multiply_tile(const WeightRing<P>& ring, int tile, u32 rows, float* partials) {
   constexpr Config c = P::kConfig;
@@ -87,11 +89,12 @@ TAUT_DEVICE void multiply_tile(const WeightRing<P>& ring, int tile, u32 rows, fl
 #pragma unroll 2
   for (int step = tile * kSteps; step < (tile + 1) * kSteps; ++step) {
     wait_for_copies<c.stages - 1>();
+    __syncwarp();
 #pragma unroll
     for (int part = 0; part < 2; ++part) {
-      const uint4 upper = load_shared_piece(ring.slot(step, 0, part));
-      const uint4 lower = load_shared_piece(ring.slot(step, 1, part));
-      const int k = ring.k_of(step, part);
+      const uint4 upper = load_shared_piece(ring.slot(step, line, 4 * part + quad));
+      const uint4 lower = load_shared_piece(ring.slot(step, line + 8, 4 * part + quad));
+      const int k = ring.k_of(step, 4 * part + quad);
 #pragma unroll
       for (int i = 0; i < kRowTiles; ++i) {
         // Each row has accumulators of its own, so one that was never staged does no harm.
@@ -102,6 +105,7 @@ TAUT_DEVICE void multiply_tile(const WeightRing<P>& ring, int tile, u32 rows, fl
         mma<typename P::Element>(sums[part][i], {upper.z, lower.z, upper.w, lower.w}, x.z, x.w);
       }
     }
+    __syncwarp();  // every lane has read the stage
     ring.start(step + c.stages);
   }
 #pragma unroll
