@@ -33,6 +33,8 @@ struct TargetOptions {
   int64_t workspace_limit = kUnbounded;
   bool compiles = true;              ///< If not, kernels are chosen and estimated, but cannot run.
   bool packs_small_batches = false;  ///< Even where skipping their padding gains nothing.
+  /// Without the device, offers the candidates that are not portable too.
+  bool assumes_exact_device = false;
 };
 
 class Target {
@@ -41,6 +43,8 @@ class Target {
 
   /// Whatever the outcome of tuning depends on: the device's model, and the versions of libraries.
   virtual std::string fingerprint() const = 0;
+  /// The same, for people to read.
+  virtual std::string description() const { return fingerprint(); }
 
   virtual passes::LayoutOptions layout_options() const = 0;
   virtual bool has_tensor_cores() const = 0;
@@ -57,6 +61,14 @@ class Target {
   /// Asks the kernel families that are meant for this kind of fusion. There is at least one
   /// candidate, and each is valid for all sizes. Called from any thread.
   virtual CandidateSet find_candidates(const Problem& problem) const = 0;
+  /// The names of all its kernel families, if it keeps a list of them.
+  virtual std::vector<std::string_view> families() const { return {}; }
+  /// The limit of the device that one of the variant's kernels exceeds, if any.
+  virtual std::optional<std::string> why_cannot_launch(const plan::Variant& /*variant*/) const {
+    return std::nullopt;
+  }
+  /// Whether every device that loads this target's code can launch it. If not, it needs a fallback.
+  virtual bool is_portable(const plan::Variant& /*variant*/) const { return true; }
   /// The variant's time at the problem's sizes. By default there is no estimate.
   virtual plan::Estimate estimate(const Problem& /*problem*/,
                                   const plan::Variant& /*variant*/) const {

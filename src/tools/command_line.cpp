@@ -257,6 +257,28 @@ void add_cache_command(CLI::App& app, Options& options) {
       ->type_name("DIR");
 }
 
+void add_devices_command(CLI::App& app, Options& options, ExitStatus& status) {
+  CLI::App* command = app.add_subcommand("devices", "List the devices, and what each is fast at");
+  CLI::Option* check =
+      command->add_flag("--check")->description("Run every kernel family against the reference");
+  command->add_option("--device", options.build.device, "auto (the default), cpu, cuda or cuda:N")
+      ->needs(check);
+  command
+      ->add_option("--target", options.build.targets,
+                   "Only compile the kernels, for an architecture such as sm_86")
+      ->expected(1)
+      ->needs(check)
+      ->excludes("--device");
+  command
+      ->add_flag("--no-vendor-libraries", options.build.no_vendor_libraries,
+                 "Leave out cuBLASLt, cuDNN and oneDNN")
+      ->needs(check);
+  command->callback([&options, &status, check] {
+    if (check->count() == 0) return devices();
+    if (!check_device(options.build)) status = kDiffers;
+  });
+}
+
 }  // namespace
 
 ExitStatus dispatch(int argc, char** argv) {
@@ -294,7 +316,7 @@ ExitStatus dispatch(int argc, char** argv) {
   app.add_subcommand("trtexec", "Take the command line of TensorRT's trtexec");
   app.add_subcommand("benchmark", "Take the command line of MindSpore Lite's benchmark");
   add_cache_command(app, options);
-  app.add_subcommand("devices", "List the devices, and what each is fast at")->callback(devices);
+  add_devices_command(app, options, status);
 
   try {
     app.parse(argc, argv);

@@ -112,6 +112,8 @@ void run(const Options& options);
 void bench(const Options& options);
 void inspect(const Options& options);
 void devices();
+/// Whether every kernel passes.
+bool check_device(const BuildOptions& options);
 /// Whether the two sides agree.
 bool compare(const Options& options);
 void reduce(const Options& options);

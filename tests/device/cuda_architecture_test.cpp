@@ -26,11 +26,19 @@ TEST(Architectures, RunTheCodeOfEarlierOnesWithTheirMajorVersion) {
   EXPECT_TRUE(runs("sm_121", "sm_120"));
   EXPECT_FALSE(runs("sm_80", "sm_86"));
   EXPECT_FALSE(runs("sm_90", "sm_89"));
+  EXPECT_FALSE(runs("sm_87", "sm_80"));
+  EXPECT_FALSE(runs("sm_89", "sm_87"));
+  EXPECT_TRUE(runs("sm_86-on-sm_90", "sm_80-on-sm_90"));
+  EXPECT_FALSE(runs("sm_86-on-sm_90", "sm_86"));
+  EXPECT_FALSE(runs("sm_86", "sm_86-on-sm_90"));
+  EXPECT_FALSE(runs("sm_90", "sm_86-on-sm_90"));
 }
 
 TEST(Architectures, KeepToTheSharedMemoryOfEveryGpuThatRunsTheirCode) {
   EXPECT_EQ(parse_architecture("sm_80").value().shared_kb_per_block, 163);
   EXPECT_EQ(portable_kb("sm_80"), 99);
+  EXPECT_EQ(portable_kb("sm_80-on-sm_90"), 99);
+  EXPECT_EQ(portable_kb("sm_87"), 163);
   EXPECT_EQ(portable_kb("sm_90"), 227);
   EXPECT_EQ(portable_kb("sm_100"), 227);
   EXPECT_EQ(portable_kb("sm_120"), 99);
@@ -42,6 +50,19 @@ TEST(Architectures, ThatAreNotListedGetTheLeastThatIsSafe) {
   EXPECT_EQ(unknown.has.tensor_cores, cuda::TensorCores::mma_sync);
   EXPECT_TRUE(unknown.has.dependent_launch);
   EXPECT_EQ(portable_kb("sm_91"), 99);
+}
+
+TEST(Architectures, ThatAreEmulatedKeepTheirLimitsAndCompileForTheirHost) {
+  const cuda::Architecture guest = parse_architecture("sm_86-on-sm_90").value();
+  EXPECT_EQ(guest.name(), "sm_86-on-sm_90");
+  EXPECT_EQ(guest.compiler_target(), "sm_90");
+  EXPECT_EQ(guest.shared_kb_per_block, 99);
+  EXPECT_FALSE(guest.has.dependent_launch);
+  EXPECT_EQ(parse_architecture("sm_90-on-sm_90").value().compiler_target(), "sm_90a");
+  for (const char* name : {"sm_80-on-sm_86", "sm_89-on-sm_80", "sm_90-on-sm_100"}) {
+    EXPECT_THAT([&] { parse_architecture(name); },
+                fails_with(ErrorCode::invalid_argument, "cannot emulate"));
+  }
 }
 
 /// The assembler refuses an instruction that an architecture lacks, so this checks the table's fp8

@@ -1,5 +1,6 @@
-// With no GPU, every generated kernel must still compile for the architectures that differ most.
-#include "backends/cuda/run/steps.h"
+// With no GPU, every generated kernel must still compile for the architectures that differ most,
+// and keep within their shared memory and registers.
+#include "backends/cuda/run/launch_limits.h"
 #include "device/harness.h"
 
 namespace taut::tests {
@@ -9,15 +10,17 @@ class Compilation : public testing::TestWithParam<std::tuple<std::string, CaseIn
 
 TEST_P(Compilation, EveryCandidateGivesACubin) {
   const auto& [architecture, tested] = GetParam();
+  const cuda::Architecture limits = cuda::parse_architecture(architecture).value();
   int kernels = 0;
   for (const CompiledFusion& fusion :
        compile_every_candidate(tested, {architecture, nullptr, tested.precision}).fusions) {
     for (const plan::Variant& variant : fusion.variants) {
       for (const plan::Step& step : variant.steps) {
         if (step.kind != cuda::KernelStep::kKind) continue;
-        EXPECT_THAT(from_bytes<cuda::KernelStep>(step.payload).cubin,
-                    testing::StartsWith("\177ELF"))
-            << variant.name;
+        const auto kernel = from_bytes<cuda::KernelStep>(step.payload);
+        EXPECT_THAT(kernel.cubin, testing::StartsWith("\177ELF")) << variant.name;
+        EXPECT_EQ(why_cannot_launch(kernel, limits), std::nullopt) << variant.name;
+        EXPECT_GE(resources_of(kernel, limits).registers, std::max(kernel.least_registers, 1));
         ++kernels;
       }
     }

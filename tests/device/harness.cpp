@@ -14,6 +14,7 @@ namespace {
 
 std::unique_ptr<builder::Target> open_test_target(builder::TargetOptions options) {
   options.packs_small_batches = true;
+  options.assumes_exact_device = true;
   return open_target(options);
 }
 

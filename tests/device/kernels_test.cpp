@@ -5,6 +5,7 @@
 #include "base/tensor.h"
 #include "builder/pipeline.h"
 #include "builder/tuning/trial.h"
+#include "builder/tuning/trial_reference.h"
 #include "builder/tuning/tuner.h"
 #include "device/devices.h"
 #include "device/harness.h"
@@ -16,16 +17,15 @@
 namespace taut::tests {
 namespace {
 
+using builder::in_memory_order;
+using builder::with_parts_alone;
+
 /// A few units of rounding in the narrowest type that is involved. Hopper's tensor cores cut their
 /// accumulators for 8-bit floats to about 14 bits at each step.
 double tolerance_for(Precision precision, DataType result) {
   if (precision == Precision::fp8) return 1e-2;
   if (precision == Precision::bf16 || result == DataType::bfloat16) return 2e-2;
   return precision != Precision::fp32 || result == DataType::float16 ? 3e-3 : 1e-5;
-}
-
-Tensor in_memory_order(const Tensor& tensor, const ir::Type& type) {
-  return transposed(tensor, type.memory_order()).reshaped({tensor.count()});
 }
 
 /// Where accumulators differ by rounding, a few of them are quantized to the neighbouring value.
@@ -52,21 +52,6 @@ bool quantizes(const ir::op::Fusion& fusion) {
   return std::ranges::any_of(fusion.region->nodes(), [](const auto& node) {
     return passes::is_quantizing(node->result());
   });
-}
-
-/// A trial gives each result a buffer of its own. Around a part, that keeps the trial's poison.
-std::vector<Tensor> with_parts_alone(const ir::op::Fusion& fusion,
-                                     const std::vector<Tensor>& inputs, std::vector<Tensor> results,
-                                     const Bindings& sizes) {
-  if (std::ranges::none_of(fusion.destinations, &ir::op::Destination::is_in_place)) return results;
-  const std::vector<Tensor> parts = reference::evaluate(*fusion.region, inputs, sizes);
-  for (int i = 0; i < length(results); ++i) {
-    const Tensor poisoned = reference::evaluate(ir::op::Broadcast{to_dims(results[i].shape())},
-                                                {builder::trial_poison(results[i].type())})[0];
-    results[i] = reference::evaluate(ir::op::Place{fusion.destinations[i].starts},
-                                     {poisoned, parts[i]}, sizes)[0];
-  }
-  return results;
 }
 
 /// A fusion of packed tokens need not store the rows of the padding, which come last.

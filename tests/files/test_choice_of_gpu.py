@@ -31,9 +31,10 @@ def choice(name="auto"):
 @pytest.mark.parametrize(
     ("kinds", "cuda", "reason"),
     [
-        ("g", "12040", "the NVIDIA driver supports CUDA 12"),
+        ("g", "11080", "the NVIDIA driver supports CUDA 11.8"),
         ("f", "13000", "Stand-in 0 is out of memory"),
         ("o", "13000", "Stand-in 0 is sm_70"),
+        ("t", "13000", "Stand-in 0 is sm_75, but Taut needs Ampere (sm_80) or later"),
         ("b", "13000", "busy or unavailable"),
     ],
 )

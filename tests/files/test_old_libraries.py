@@ -22,8 +22,8 @@ def stand_in(taut, root, monkeypatch):
     ("code", "message"),
     [
         (
-            "int cuInit() { return 0; } int cuDriverGetVersion(int* v) { *v = 12040; return 0; }",
-            "the NVIDIA driver supports CUDA 12, but this build of Taut needs CUDA 13",
+            "int cuInit() { return 0; } int cuDriverGetVersion(int* v) { *v = 11080; return 0; }",
+            "the NVIDIA driver supports CUDA 11.8, but Taut needs CUDA 12 or later",
         ),
         ("int cuInit() { return 100; }", "the NVIDIA driver finds no GPU"),
         (

@@ -1,6 +1,6 @@
 /* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
- * f full and b busy. Each that is opened is named on stderr. With $TRACE, so are waits,
- * launches of graphs, and conditional nodes. */
+ * t a Turing, a an A100, r an RTX 30, f full and b busy. Each that is opened is named on stderr.
+ * With $TRACE, so are waits, launches of graphs, and conditional nodes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +31,13 @@ int cuDeviceGetName(char* name, int room, int gpu) {
 
 int cuDeviceGetAttribute(int* value, int which, int gpu) {
   enum { kMajor = 75, kMinor };
-  *value = which == kMajor ? (kind(gpu) == 'o' ? 7 : 9) : which != kMinor;
+  const char letter = kind(gpu);
+  const int capability = letter == 'o'   ? 70
+                         : letter == 't' ? 75
+                         : letter == 'a' ? 80
+                         : letter == 'r' ? 86
+                                         : 90;
+  *value = which == kMajor ? capability / 10 : which == kMinor ? capability % 10 : 1;
   return 0;
 }
 
@@ -92,6 +98,19 @@ int cuGraphAddNode_v2(void** node, void* graph, void* before, void* edges, size_
   if (getenv("TRACE") != NULL) fputs(added->is_loop ? "added WHILE\n" : "added IF\n", stderr);
   added->bodies = bodies;
   return 0;
+}
+
+/* Only with $COPIES, since some tests make up addresses. */
+int cuMemcpyAsync(void* to, const void* from, size_t bytes, void* stream) {
+  if (getenv("COPIES") != NULL) memmove(to, from, bytes);
+  return 0;
+}
+
+/* With $REFUSED_LAUNCH, the launch with that number fails. */
+int cuLaunchKernelEx(void* config, void* function, void** arguments, void** extra) {
+  static int count;
+  ++count;
+  return getenv("REFUSED_LAUNCH") != NULL && atoi(getenv("REFUSED_LAUNCH")) == count ? 701 : 0;
 }
 
 /* Stream 3 is being captured. */

@@ -75,6 +75,16 @@ void time_rounds(std::vector<BurstTimer*> timers, int rounds) {
   }
 }
 
+/// A refused launch leaves a GPU as it was, but after a kernel has crashed, every call fails.
+bool still_works(runtime::Queue& queue) {
+  try {
+    queue.wait();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 void rest_after(double milliseconds) {
@@ -108,8 +118,14 @@ Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
     try {
       timers.emplace_back(i, trial.load(variants[i]), queue);
     } catch (const Error& error) {
-      if (error.code() != ErrorCode::unsupported) throw;
-      log(Severity::verbose, "  {}: {}", variants[i].name, error.what());
+      if (error.code() == ErrorCode::unsupported) {
+        log(Severity::verbose, "  {}: {}", variants[i].name, error.what());
+        continue;
+      }
+      const bool is_last_hope = timers.empty() && i + 1 == length(variants) && reference == nullptr;
+      if (error.code() != ErrorCode::device_fault || is_last_hope || !still_works(queue)) throw;
+      log(Severity::warning, "kernel {} does not load or launch, and is not used: {}",
+          quote(variants[i].name), error.what());
     }
   }
   if (timers.empty()) return {};

@@ -11,7 +11,8 @@ struct Ranking {
 
 /// Times the variants on the device, and returns the position of the fastest whose results agree
 /// with those of `reference`, or of the first variant if that is null. If it is a short GPU kernel,
-/// a few that come close and agree too follow it. Nothing, if none agrees.
+/// a few that come close and agree too follow it. Nothing, if none agrees. One that does not load
+/// or launch is skipped.
 Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
                         const Problem& problem, const std::vector<plan::Variant>& variants,
                         const plan::Variant* reference, Effort effort = Effort::normal);

@@ -32,17 +32,26 @@ CandidateSet find_candidates(const Problem& problem, const Target& target, Devic
   return found;
 }
 
-void make_first_candidate(ShapeSample& sample) {
+std::optional<plan::Variant> make_launchable(const Candidate& candidate, const Target& target) {
+  std::optional<plan::Variant> variant = candidate.make();
+  const auto reason = variant ? target.why_cannot_launch(*variant) : std::nullopt;
+  if (!reason) return variant;
+  log(Severity::verbose, "kernel {} is not used: {}", quote(variant->name), *reason);
+  return std::nullopt;
+}
+
+void make_first_candidate(ShapeSample& sample, const Target& target) {
   bool has_winner = false;
   for (std::size_t i = 0; i < sample.candidates.size(); ++i) {
-    std::optional<plan::Variant> variant = sample.candidates[i].make();
+    std::optional<plan::Variant> variant = make_launchable(sample.candidates[i], target);
     if (!variant) continue;
+    const bool is_last = !sample.candidates[i].needs_fallback && target.is_portable(*variant);
     if (std::exchange(has_winner, true)) {
       sample.fallbacks.push_back(*std::move(variant));
     } else {
       sample.made[i] = std::move(variant);
     }
-    if (!sample.candidates[i].needs_fallback) return;
+    if (is_last) return;
   }
 }
 
@@ -76,7 +85,7 @@ void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, De
     sample.candidates = std::move(found.candidates);
     sample.declined = std::move(found.declined);
     sample.made.resize(sample.candidates.size());
-    if (!sample.is_timed) make_first_candidate(sample);
+    if (!sample.is_timed) make_first_candidate(sample, target);
     progress.advance();
   });
   std::erase_if(samples, [](const ShapeSample* sample) { return !sample->is_timed; });
@@ -94,7 +103,7 @@ void compile_candidates(std::vector<TuningTask>& tasks, const Target& target, De
   parallel_each(length(jobs), [&](int64_t i) {
     const auto [sample, candidate] = jobs[i];
     const auto start = std::chrono::steady_clock::now();
-    sample->made[candidate] = sample->candidates[candidate].make();
+    sample->made[candidate] = make_launchable(sample->candidates[candidate], target);
     times[i] = std::chrono::steady_clock::now() - start;
     progress.advance();
   });

@@ -175,9 +175,23 @@ class Tuner {
       sample.finalists = permuted(variants, ranking.positions);
       sample.milliseconds = ranking.milliseconds;
     }
-    if (!sample.finalists.empty()) return;
-    if (!reference) fail(ErrorCode::internal, "internal error: no candidate works");
-    sample.finalists = {*reference};
+    if (sample.finalists.empty()) {
+      if (!reference) fail(ErrorCode::internal, "internal error: no candidate works");
+      sample.finalists = {*reference};
+    }
+    if (reference) variants.push_back(*std::move(reference));
+    add_portable_fallback(sample, variants);
+  }
+
+  /// A plan that is tuned on an A100 also runs on GPUs that have less shared memory.
+  void add_portable_fallback(ShapeSample& sample,
+                             const std::vector<plan::Variant>& variants) const {
+    const auto is_portable = [&](const plan::Variant& variant) {
+      return target_.is_portable(variant);
+    };
+    if (!sample.is_timed || std::ranges::all_of(sample.finalists, is_portable)) return;
+    if (const auto found = std::ranges::find_if(variants, is_portable); found != variants.end())
+      sample.fallbacks.push_back(*found);
   }
 
   void finish_routine(const TuningTask& task) {

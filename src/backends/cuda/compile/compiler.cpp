@@ -1,5 +1,6 @@
 #include "backends/cuda/compile/compiler.h"
 
+#include "backends/cuda/run/driver.h"
 #include "base/error.h"
 #include "base/lists.h"
 
@@ -7,10 +8,15 @@ namespace taut::cuda {
 
 Compiler::Compiler(const Architecture& architecture)
     : architecture_(architecture.compiler_target()) {
+  constexpr int kOldest = 12080;
+  if (nvrtc_version() < kOldest) {
+    fail(ErrorCode::device_unavailable, "NVRTC is {}, but Taut needs {} or later",
+         version_text(nvrtc_version()), version_text(kOldest));
+  }
   const std::vector<int> known = nvrtc_capabilities();
-  if (!contains(known, architecture.capability)) {
+  if (!contains(known, architecture.machine_capability())) {
     fail(ErrorCode::invalid_argument, "NVRTC {} cannot compile for {}, only for sm_{}",
-         nvrtc_version(), architecture.name(), join(known, ", sm_"));
+         version_text(nvrtc_version()), architecture.name(), join(known, ", sm_"));
   }
 }
 

@@ -135,8 +135,9 @@ KernelStep KernelSource::compile(KernelStep launch, std::string_view call,
                                         launch.tensor_maps.size());
   text +=
       format("  FaultReporter fault;\n  DependentLaunch dependent_launch;\n\n{}}};\n\n", members_);
-  text += format("extern \"C\" __global__ void __launch_bounds__({}, {})\n", launch.threads,
-                 blocks_per_sm);
+  text +=
+      format("extern \"C\" __global__ void __launch_bounds__({}, {})\n", launch.threads,
+             std::min(blocks_per_sm, request_.target.architecture.threads_per_sm / launch.threads));
   text += format(
       "{}(const __grid_constant__ Problem problem{}) {{\n  problem.dependent_launch.begin();\n  "
       "{};\n  "

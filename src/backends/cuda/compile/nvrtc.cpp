@@ -30,7 +30,7 @@ std::filesystem::path file_of(const Library& nvrtc) {
 
 const Library& original() {
   static const Library library = [] {
-    Library opened = open_nvidia_library("NVRTC", toolkit_library("nvrtc"));
+    Library opened = open_toolkit_library("NVRTC", "nvrtc", false).library;
     // NVRTC asks the loader for its built-ins by name, which fails where pip installed them.
     int major = 0;
     int minor = 0;
@@ -98,9 +98,10 @@ std::string compile_with(const Library& nvrtc, const std::string& source,
       &program, nvrtc.function<decltype(nvrtcDestroyProgram)>("nvrtcDestroyProgram"));
 
   const std::string target = "--gpu-architecture=" + architecture;
+  std::vector options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                      "--disable-warnings"};
   // The timing cache keeps the cubins that matter, so NVRTC's own cache would only take time.
-  const std::array options{target.c_str(), "--std=c++20", "--device-as-default-execution-space",
-                           "--no-cache", "--disable-warnings"};
+  if (nvrtc_version() >= 12090) options.push_back("--no-cache");
   if (TAUT_NVRTC_TRY(nvrtc, nvrtcCompileProgram, program, length(options), options.data()) !=
       NVRTC_SUCCESS) {
     fail(ErrorCode::internal, "internal error: a generated kernel does not compile for {}:\n{}\n{}",
@@ -117,11 +118,11 @@ std::string compile_with(const Library& nvrtc, const std::string& source,
 
 }  // namespace
 
-std::string nvrtc_version() {
+int nvrtc_version() {
   int major = 0;
   int minor = 0;
   TAUT_NVRTC(original(), nvrtcVersion, &major, &minor);
-  return format("{}.{}", major, minor);
+  return 1000 * major + 10 * minor;
 }
 
 std::vector<int> nvrtc_capabilities() {

@@ -12,8 +12,8 @@ struct KernelHeader {
   const char* text;
 };
 
-/// Such as "13.0".
-std::string nvrtc_version();
+/// Such as 12090 for 12.9.
+int nvrtc_version();
 /// Such as 80, 86 and 90.
 std::vector<int> nvrtc_capabilities();
 std::string compile_to_cubin(const std::string& source, std::span<const KernelHeader> headers,

@@ -29,8 +29,13 @@ struct TargetGpu {
   int search_breadth = 1;  ///< Multiplies the number of candidates that are worth timing.
   int64_t workspace_limit = kMostWorkspace;
   bool compiles = true;  ///< If not, kernels are left without code.
+  /// Whether kernels may use more shared memory than other GPUs that run this code have.
+  bool uses_all_shared_memory = false;
 
-  int shared_bytes_per_block() const { return architecture.portable_shared_bytes(); }
+  int shared_bytes_per_block() const {
+    return uses_all_shared_memory ? architecture.shared_bytes_per_block()
+                                  : architecture.portable_shared_bytes();
+  }
   /// Nothing if kernels may use wgmma, with TMA and clusters.
   std::optional<Declined> why_no_wgmma() const;
 };

@@ -3,6 +3,7 @@
 #include "backends/cuda/families/family.h"
 #include "backends/cuda/run/cublas.h"
 #include "backends/cuda/run/cudnn_plan.h"
+#include "backends/cuda/run/launch_limits.h"
 #include "base/log.h"
 
 namespace taut::cuda {
@@ -28,6 +29,12 @@ TargetGpu describe_target(const builder::TargetOptions& options) {
     fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_80 on",
          quote(options.architecture));
   const auto* gpu = static_cast<const Gpu*>(options.backend);
+  if (gpu != nullptr && nvrtc_version() / 1000 > driver_version() / 1000) {
+    fail(ErrorCode::device_unavailable,
+         "the NVIDIA driver supports CUDA {}, so it cannot run what NVRTC {} compiles; install "
+         "NVRTC {}, as the wheel's extra cuda{} does",
+         version_text(driver_version()), version_text(nvrtc_version()), kOldestCuda, kOldestCuda);
+  }
   return {.architecture = *architecture,
           .gpu = gpu,
           .sm_count = gpu != nullptr ? gpu->info().processors : architecture->typical_sm_count,
@@ -40,7 +47,16 @@ TargetGpu describe_target(const builder::TargetOptions& options) {
           .is_timed = gpu != nullptr && options.effort != Effort::quick,
           .search_breadth = options.effort == Effort::thorough ? 2 : 1,
           .workspace_limit = std::min(options.workspace_limit, kMostWorkspace),
-          .compiles = options.compiles};
+          .compiles = options.compiles,
+          .uses_all_shared_memory = gpu != nullptr || options.assumes_exact_device};
+}
+
+std::vector<KernelStep> own_kernels(const plan::Variant& variant) {
+  std::vector<KernelStep> kernels;
+  for (const plan::Step& step : variant.steps) {
+    if (step.kind == KernelStep::kKind) kernels.push_back(from_bytes<KernelStep>(step.payload));
+  }
+  return kernels;
 }
 
 class CudaTarget : public builder::Target {
@@ -53,6 +69,17 @@ class CudaTarget : public builder::Target {
                   !target_.why_no_wgmma(), target_.gpu != nullptr ? target_.gpu->info().name : "",
                   target_.sm_count, nvrtc_version(), target_.cublas_version, target_.cudnn_version,
                   builder::module_digest("cuda_build"));
+  }
+
+  std::string description() const override {
+    const std::string compiler = "NVRTC " + version_text(nvrtc_version());
+    if (target_.gpu == nullptr) return compiler;
+    const auto library = [](int64_t number) {
+      return number > 0 ? format("{}", number) : "unused";
+    };
+    return format("{} with {} SMs, a driver for CUDA {}, {}, cuBLASLt {}, cuDNN {}",
+                  target_.gpu->info().name, target_.sm_count, version_text(driver_version()),
+                  compiler, library(target_.cublas_version), library(target_.cudnn_version));
   }
 
   passes::LayoutOptions layout_options() const override {
@@ -75,6 +102,23 @@ class CudaTarget : public builder::Target {
 
   builder::CandidateSet find_candidates(const builder::Problem& problem) const override {
     return ask_families({target_, problem});
+  }
+
+  std::vector<std::string_view> families() const override { return list_families(); }
+
+  std::optional<std::string> why_cannot_launch(const plan::Variant& variant) const override {
+    for (const KernelStep& kernel : own_kernels(variant)) {
+      if (auto reason = cuda::why_cannot_launch(kernel, target_.architecture)) return reason;
+    }
+    return std::nullopt;
+  }
+
+  bool is_portable(const plan::Variant& variant) const override {
+    const Architecture& architecture = target_.architecture;
+    return std::ranges::all_of(own_kernels(variant), [&](const KernelStep& kernel) {
+      return resources_of(kernel, architecture).shared_bytes <=
+             architecture.portable_shared_bytes();
+    });
   }
 
   plan::Estimate estimate(const builder::Problem& problem,

@@ -19,12 +19,14 @@ struct Family {
   bool computes_prologue = false;
   /// Whether it takes fusions that work on packed tokens.
   bool skips_padding = false;
-  /// If it has kernels for a composite: whether it takes this one, which then stays whole.
+  /// If it has kernels for a composite: whether it takes this one, which then stays whole. It
+  /// must then have a candidate within `Architecture::portable_shared_bytes`.
   bool (*keeps)(const TargetGpu& target, ir::Value composite) = nullptr;
 };
 
 /// Applies the policy in policy.cpp to the families of list.h.
 builder::CandidateSet ask_families(KernelRequest request);
+std::vector<std::string_view> list_families();
 bool any_family_keeps(const TargetGpu& target, ir::Value composite);
 
 /// Copies of the caller's operands by loop kernels, for a candidate whose launch cannot be given

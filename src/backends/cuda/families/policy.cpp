@@ -57,6 +57,12 @@ builder::CandidateSet ask_families(KernelRequest request) {
   return found;
 }
 
+std::vector<std::string_view> list_families() {
+  std::vector<std::string_view> names;
+  for (const Family* family : kFamilies) find_or_add(names, family->name);
+  return names;
+}
+
 bool any_family_keeps(const TargetGpu& target, ir::Value composite) {
   return std::ranges::any_of(kFamilies, [&](const Family* family) {
     return family->keeps != nullptr && family->keeps(target, composite);

@@ -248,12 +248,16 @@ class CublasKernel : public runtime::Kernel {
   CublasStep step_;
 };
 
+const ToolkitLibrary& opened_cublas() {
+  static const ToolkitLibrary opened = open_toolkit_library("cuBLASLt", "cublasLt", true);
+  return opened;
+}
+
 }  // namespace
 
-const Library& cublas_library() {
-  static const Library library = open_nvidia_library("cuBLASLt", toolkit_library("cublasLt"));
-  return library;
-}
+const Library& cublas_library() { return opened_cublas().library; }
+
+int cublas_cuda_major() { return opened_cublas().major; }
 
 int64_t cublas_version() {
   return static_cast<int64_t>(TAUT_IMPORT(cublas_library(), cublasLtGetVersion)());

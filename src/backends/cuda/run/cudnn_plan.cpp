@@ -17,27 +17,28 @@ namespace fe = cudnn_frontend;
 using Graph = fe::graph::Graph;
 using GraphTensor = std::shared_ptr<fe::graph::Tensor_attributes>;
 
-/// The builds for CUDA 12 have the same file name, and end the process if they miss its libraries.
-void check_version(const Library& cudnn) {
+/// The builds for each CUDA have the same file name, and end the process if they miss its
+/// libraries.
+void check_version(const Library& cudnn, std::size_t major) {
   constexpr std::size_t kOldest = 91400;
   const std::size_t version = cudnn.function<decltype(cudnnGetVersion)>("cudnnGetVersion")();
   const std::size_t toolkit =
       cudnn.function<decltype(cudnnGetCudartVersion)>("cudnnGetCudartVersion")() / 1000;
-  if (version >= kOldest && toolkit == CUDA_VERSION / 1000) return;
+  if (version >= kOldest && toolkit == major) return;
   fail(ErrorCode::device_unavailable,
        "cuDNN is {}.{} for CUDA {}, but Taut needs 9.14 or later for CUDA {}", version / 10000,
-       version / 100 % 100, toolkit, CUDA_VERSION / 1000);
+       version / 100 % 100, toolkit, major);
 }
 
 const Library& cudnn_library() {
   static const Library library = [] {
     // cuDNN and its front end ask the loader for these by name, which finds them once they are
     // open.
-    cublas_library();
-    open_nvidia_library("NVRTC", toolkit_library("nvrtc"));
-    open_nvidia_library("the CUDA runtime", toolkit_library("cudart"));
+    const int major = cublas_cuda_major();
+    open_nvidia_library("NVRTC", toolkit_library("nvrtc", major));
+    open_nvidia_library("the CUDA runtime", toolkit_library("cudart", major));
     Library opened = open_nvidia_library("cuDNN", format("libcudnn.so.{}", CUDNN_MAJOR));
-    check_version(opened);
+    check_version(opened, major);
     fe::cudnn_dlhandle = opened.handle();
     return opened;
   }();

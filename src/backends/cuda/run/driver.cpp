@@ -1,5 +1,7 @@
 #include "backends/cuda/run/driver.h"
 
+#include <cstdlib>
+
 #include "base/error.h"
 
 namespace taut::cuda {
@@ -7,6 +9,29 @@ namespace taut::cuda {
 const Library& driver() {
   static const Library library("the NVIDIA driver", {"libcuda.so.1"});
   return library;
+}
+
+int emulated_cuda_version(int real) {
+  const char* emulated = std::getenv("TAUT_EMULATE_CUDA");
+  if (emulated == nullptr || *emulated == '\0') return real;
+  for (int older = 1000 * kOldestCuda; older <= real; older += 10) {
+    if (version_text(older) == emulated) return older;
+  }
+  fail(ErrorCode::invalid_argument, "TAUT_EMULATE_CUDA is {}, not a version from {}.0 to {}",
+       quote(emulated), kOldestCuda, version_text(real));
+}
+
+int driver_version() {
+  static const int version = [] {
+    int real = 0;
+    TAUT_IMPORT(driver(), cuDriverGetVersion)(&real);
+    return emulated_cuda_version(real);
+  }();
+  return version;
+}
+
+std::string version_text(int version) {
+  return format("{}.{}", version / 1000, version / 10 % 100);
 }
 
 void check(CUresult result, const char* call) {

@@ -11,6 +11,14 @@
 namespace taut::cuda {
 
 const Library& driver();
+/// $TAUT_EMULATE_CUDA if that is set, and otherwise `real`. Versions are such as 12040 for 12.4.
+int emulated_cuda_version(int real);
+/// The CUDA that the driver supports, or is to pass for.
+int driver_version();
+/// Such as "12.4".
+std::string version_text(int version);
+/// Whether a graph's edges have kinds, which it needs to hold a programmatic dependent launch.
+inline bool has_graph_edge_data() { return driver_version() >= 12030; }
 /// Throws unless the call succeeded.
 void check(CUresult result, const char* call);
 

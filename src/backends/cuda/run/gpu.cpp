@@ -1,6 +1,7 @@
 #include "backends/cuda/run/gpu.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "base/fork.h"
 #include "runtime/gpus.h"
@@ -22,12 +23,10 @@ int count_gpus() {
              : "");
   }
   runtime::note_cuda_started();
-  int version = 0;
-  TAUT_CU(cuDriverGetVersion, &version);
-  if (version / 1000 < CUDA_VERSION / 1000) {
+  if (driver_version() / 1000 < kOldestCuda) {
     fail(ErrorCode::device_unavailable,
-         "the NVIDIA driver supports CUDA {}, but this build of Taut needs CUDA {}", version / 1000,
-         CUDA_VERSION / 1000);
+         "the NVIDIA driver supports CUDA {}, but Taut needs CUDA {} or later",
+         version_text(driver_version()), kOldestCuda);
   }
   int count = 0;
   TAUT_CU(cuDeviceGetCount, &count);
@@ -39,6 +38,18 @@ void expect_gpu(int index) {
   if (count == 0) fail(ErrorCode::device_unavailable, "the NVIDIA driver finds no GPU");
   if (index < 0 || index >= count)
     fail(ErrorCode::device_unavailable, "this machine has {} GPU{}", count, count == 1 ? "" : "s");
+}
+
+/// $TAUT_EMULATE makes a GPU pass for another, to test that one's kernels.
+Architecture as_emulated(const Architecture& real) {
+  const char* name = std::getenv("TAUT_EMULATE");
+  if (name == nullptr || *name == '\0') return real;
+  const std::optional<Architecture> guest = parse_architecture(name);
+  if (!guest) {
+    fail(ErrorCode::invalid_argument, "TAUT_EMULATE is {}, not a GPU architecture from sm_80 on",
+         quote(name));
+  }
+  return emulate(*guest, real);
 }
 
 }  // namespace
@@ -55,7 +66,7 @@ Gpu::Gpu(int index) {
     fail(ErrorCode::device_unavailable, "{} is sm_{}, but Taut needs Ampere (sm_80) or later",
          name.data(), capability);
   }
-  architecture_ = *architecture;
+  architecture_ = as_emulated(*architecture);
   std::size_t memory = 0;
   TAUT_CU(cuDeviceTotalMem, &memory, device_);
   info_ = {.name = name.data(),

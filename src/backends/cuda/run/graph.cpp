@@ -9,11 +9,27 @@ using runtime::Call;
 using runtime::ControlNode;
 using runtime::ControlTree;
 
+/// A schedule that is refused here walks its tree on the host.
+void expect_conditional_node(const ControlNode& node) {
+  const bool has_else = node.bodies.size() > 1;
+  const int needed = has_else ? 12080 : 12040;
+  if (driver_version() >= needed) return;
+  fail(ErrorCode::unsupported, "a {} in a CUDA graph needs a driver for CUDA {}, not {}",
+       has_else ? "branch" : "loop", version_text(needed), version_text(driver_version()));
+}
+
 /// The graph that a stream is capturing, and the nodes that its next one will depend on.
 struct CaptureState {
   explicit CaptureState(CUstream stream) {
     CUstreamCaptureStatus status{};
-    TAUT_CU(cuStreamGetCaptureInfo, stream, &status, nullptr, &graph, &nodes, &edges, &count);
+    if (has_graph_edge_data()) {
+      TAUT_CU(cuStreamGetCaptureInfo, stream, &status, nullptr, &graph, &nodes, &edges, &count);
+      return;
+    }
+    using WithoutEdges = CUresult(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                  const CUgraphNode**, std::size_t*);
+    static auto* const ask = driver().function<WithoutEdges>("cuStreamGetCaptureInfo_v2");
+    check(ask(stream, &status, nullptr, &graph, &nodes, &count), "cuStreamGetCaptureInfo");
   }
 
   CUgraph graph = nullptr;
@@ -60,6 +76,7 @@ class NodeAdder {
   }
 
   CUgraphNode add_conditional(const ControlNode& node, const LaunchSite& site) {
+    expect_conditional_node(node);
     const bool is_loop = node.kind == ControlNode::Kind::loop;
     CUfunction decide = deciding_kernel(gpu_);
     CUgraphConditionalHandle handle = 0;

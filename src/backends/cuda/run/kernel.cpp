@@ -3,16 +3,32 @@
 #include <limits>
 
 #include "backends/cuda/run/gpu.h"
+#include "backends/cuda/run/launch_limits.h"
 #include "backends/cuda/run/tensor_map.h"
 
 namespace taut::cuda {
 namespace {
 
+CUmodule load_cubin(const std::string& cubin) {
+  CUmodule module = nullptr;
+  const CUresult result = TAUT_CU_TRY(cuModuleLoadData, &module, cubin.data());
+  if ((result == CUDA_ERROR_INVALID_IMAGE || result == CUDA_ERROR_NO_BINARY_FOR_GPU) &&
+      driver_version() / 1000 < kNewestCuda) {
+    fail(ErrorCode::incompatible_plan,
+         "the NVIDIA driver, which supports CUDA {}, cannot load the plan's kernels; if a later "
+         "CUDA compiled them, `taut build PLAN -o PLAN --effort normal` compiles them again",
+         version_text(driver_version()));
+  }
+  check(result, "cuModuleLoadData");
+  return module;
+}
+
 class GeneratedKernel : public runtime::Kernel {
  public:
   GeneratedKernel(const Gpu& gpu, KernelStep step) : gpu_(gpu), step_(std::move(step)) {
-    CUmodule module = nullptr;
-    TAUT_CU(cuModuleLoadData, &module, step_.cubin.data());
+    if (const auto reason = why_cannot_launch(step_, gpu.architecture()))
+      fail(ErrorCode::unsupported, "{}", *reason);
+    CUmodule module = load_cubin(step_.cubin);
     module_ = {module, [&gpu](CUmodule loaded) {
                  const SetupScope scope(gpu.context());
                  TAUT_CU_TRY(cuModuleUnload, loaded);
@@ -67,7 +83,7 @@ class GeneratedLaunch : public Launch {
     std::array<CUlaunchAttribute, 2> attributes{};
     attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[0].value.programmaticStreamSerializationAllowed =
-        site.allows_dependent_launch ? 1 : 0;
+        site.allows_dependent_launch && has_graph_edge_data() ? 1 : 0;
     attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[1].value.clusterDim = {static_cast<unsigned>(step_.cluster), 1, 1};
     // Every GPU that has clusters has dependent launch.

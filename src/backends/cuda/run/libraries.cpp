@@ -1,13 +1,15 @@
 #include "backends/cuda/run/libraries.h"
 
-#include <cuda.h>
 #include <glob.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <sstream>
 
-#include "base/format.h"
+#include "backends/cuda/run/driver.h"
+#include "base/error.h"
 
 namespace taut::cuda {
 namespace {
@@ -34,6 +36,16 @@ std::vector<std::string> python_prefixes() {
   return prefixes;
 }
 
+/// With no driver, plans are built for other machines.
+int newest_supported_major() {
+  try {
+    return std::clamp(driver_version() / 1000, kOldestCuda, kNewestCuda);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::device_unavailable) throw;
+    return emulated_cuda_version(1000 * kNewestCuda) / 1000;
+  }
+}
+
 }  // namespace
 
 Library open_nvidia_library(const std::string& title, const std::string& file) {
@@ -50,8 +62,26 @@ Library open_nvidia_library(const std::string& title, const std::string& file) {
   return {title, paths};
 }
 
-std::string toolkit_library(const std::string& name) {
-  return format("lib{}.so.{}", name, CUDA_VERSION / 1000);
+std::string toolkit_library(const std::string& name, int major) {
+  return format("lib{}.so.{}", name, major);
+}
+
+ToolkitLibrary open_toolkit_library(const std::string& title, const std::string& name,
+                                    bool needs_driver) {
+  const int supported = newest_supported_major();
+  std::vector<int> majors;
+  for (int major = supported; major >= kOldestCuda; --major) majors.push_back(major);
+  for (int major = supported + 1; major <= kNewestCuda && !needs_driver; ++major)
+    majors.push_back(major);
+  std::optional<std::string> first_failure;
+  for (const int major : majors) {
+    try {
+      return {open_nvidia_library(title, toolkit_library(name, major)), major};
+    } catch (const Error& error) {
+      if (!first_failure) first_failure = error.what();
+    }
+  }
+  throw Error(ErrorCode::device_unavailable, *first_failure);
 }
 
 }  // namespace taut::cuda

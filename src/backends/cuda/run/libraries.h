@@ -8,8 +8,21 @@ namespace taut::cuda {
 /// in the CUDA toolkit's folder and among the `nvidia-*` packages of Python environments.
 Library open_nvidia_library(const std::string& title, const std::string& file);
 
-/// "libNAME.so.MAJOR", for the major version of CUDA that Taut was built against.
-std::string toolkit_library(const std::string& name);
+/// The major versions of CUDA that Taut runs with.
+constexpr int kOldestCuda = 12, kNewestCuda = 13;
+
+/// "libNAME.so.MAJOR".
+std::string toolkit_library(const std::string& name, int major);
+
+struct ToolkitLibrary {
+  Library library;
+  int major;
+};
+
+/// Opens the newest "libNAME.so.MAJOR" that the driver supports. One that `needs_driver` is never
+/// newer than that, and any other is only if nothing else is installed.
+ToolkitLibrary open_toolkit_library(const std::string& title, const std::string& name,
+                                    bool needs_driver);
 
 }  // namespace taut::cuda
 

@@ -11,7 +11,8 @@ namespace taut::cuda {
 
 class Nccl {
   // First, since the functions come from it.
-  Library library_ = open_nvidia_library("NCCL 2 (pip install nvidia-nccl-cu13)", "libnccl.so.2");
+  Library library_ =
+      open_nvidia_library("NCCL 2 (pip install nvidia-nccl-cu13, or -cu12)", "libnccl.so.2");
 
  public:
   using Ranks = void*;

@@ -10,6 +10,16 @@
 namespace taut::cuda {
 namespace {
 
+double elapsed_milliseconds(CUevent start, CUevent stop) {
+  // The header gives this name to a version that came with CUDA 12.8, and has the same arguments.
+  static auto* const elapsed = driver().function<decltype(cuEventElapsedTime)>(
+      driver_version() >= 12080 ? "cuEventElapsedTime_v2" : "cuEventElapsedTime");
+  if (runtime::is_cuda_lost_to_fork()) runtime::fail_for_forked_cuda();
+  float milliseconds = 0;
+  check(elapsed(&milliseconds, start, stop), "cuEventElapsedTime");
+  return milliseconds;
+}
+
 using runtime::Call;
 
 class CudaEvent : public runtime::Event {
@@ -34,10 +44,7 @@ class CudaEvent : public runtime::Event {
   double milliseconds_since(const Event& earlier) const override {
     const ContextScope scope(gpu_.context());
     wait();
-    float milliseconds = 0;
-    TAUT_CU(cuEventElapsedTime, &milliseconds, static_cast<const CudaEvent&>(earlier).event_.get(),
-            event_.get());
-    return milliseconds;
+    return elapsed_milliseconds(static_cast<const CudaEvent&>(earlier).event_.get(), event_.get());
   }
 
  private:
@@ -160,9 +167,7 @@ class Queue : public runtime::Queue {
     enqueue();
     TAUT_CU(cuEventRecord, stop_.get(), stream_.get());
     TAUT_CU(cuEventSynchronize, stop_.get());
-    float milliseconds = 0;
-    TAUT_CU(cuEventElapsedTime, &milliseconds, start_.get(), stop_.get());
-    return milliseconds;
+    return elapsed_milliseconds(start_.get(), stop_.get());
   }
 
   std::unique_ptr<runtime::Event> create_event() override {

@@ -26,7 +26,7 @@ bool has_stockham_kernel(const TargetGpu& target, ir::Value composite) {
   if (!ir::is_any<Fft>(composite) || !is_real(composite.element())) return false;
   const ir::Value signal = composite.operand();
   int64_t length = signal.size(-2).constant().value_or(0);
-  if (length == 0 || length > target.shared_bytes_per_block() / bytes_per_point(signal))
+  if (length == 0 || length > target.architecture.portable_shared_bytes() / bytes_per_point(signal))
     return false;
   for (const int radix : {2, 3, 5}) {
     while (length % radix == 0) length /= radix;

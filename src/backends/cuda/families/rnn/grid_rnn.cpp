@@ -67,7 +67,9 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
 }
 
 bool fits_grid(const TargetGpu& target, ir::Value composite) {
-  return is_usual_rnn(composite) && split_units(target, composite);
+  if (!is_usual_rnn(composite)) return false;
+  const auto split = split_units(target, composite);
+  return split && split->shared_bytes <= target.architecture.portable_shared_bytes();
 }
 
 OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {

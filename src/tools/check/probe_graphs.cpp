@@ -1,0 +1,80 @@
+#include "tools/check/probes.h"
+
+namespace taut::tools {
+
+const std::vector<Probe>& all_probes() {
+  using enum Precision;
+  static const std::vector<Probe> probes{
+      {R"(%x = input "x" f32[150,256]  %w = constant f32[256,192] #0  %b = constant f32[1,192] #1
+          %d = dot %x %w  %s = add %d %b  %y = relu %s  return "y" %y)",
+       {fp32, tf32, fp16, bf16, int8, fp8},
+       {{256, 192}, {1, 192}}},
+      {R"(%x = input "x" f32[300,32]  %w = constant f32[32,48] #0  %y = dot %x %w  return "y" %y)",
+       {fp16, bf16},
+       {{32, 48}}},
+      {R"(%x = input "x" f32[2,512]  %w = constant f32[512,1024] #0
+          %n = normalize %x [1] 1e-05 false  %y = dot %n %w  return "y" %y)",
+       {fp16},
+       {{512, 1024}}},
+      {R"(%x = input "x" f32[3,1024]  %w = constant f32[1024,96] #0  %y = dot %x %w  return "y" %y)",
+       {fp16},
+       {{1024, 96}},
+       DataType::int4},
+      {R"(%x = input "x" f32[2,64,17,15]  %w = constant f32[64,64,3,3] #0  %h = tanh %x
+          %c = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %r = relu %c  %y = tanh %r
+          return "y" %y)",
+       {fp32, fp16, int8},
+       {{64, 64, 3, 3}}},
+      {R"(%x = input "x" f32[1,64,3,11,9]  %w = constant f32[64,64,3,3,3] #0  %h = tanh %x
+          %y = conv %h %w [3,3,3] [1,1,1] [1,1,1] [1,1,1] [1,1,1] 1  return "y" %y)",
+       {fp16},
+       {{64, 64, 3, 3, 3}}},
+      {R"(%x = input "x" f32[2,3,21,35]  %w = constant f32[64,3,7,7] #0
+          %y = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  return "y" %y)",
+       {fp16},
+       {{64, 3, 7, 7}}},
+      {R"(%x = input "x" f32[3,24,15,14]  %w = constant f32[24,1,3,3] #0  %h = tanh %x
+          %y = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 24  return "y" %y)",
+       {fp16},
+       {{24, 1, 3, 3}}},
+      {R"(%q = input "q" f32[2,3,150,64]  %k = input "k" f32[2,3,150,64]
+          %v = input "v" f32[2,3,150,64]  %y = attention %q %k %v 0.5 true  return "y" %y)",
+       {fp32, fp16}},
+      {R"(%q = input "q" f32[2,4,1,64]  %k = input "k" f32[2,4,700,64]
+          %v = input "v" f32[2,4,700,64]  %y = attention %q %k %v 0.5 false  return "y" %y)",
+       {fp16}},
+      {R"(%x = input "x" f32[37,776]  %n = normalize %x [1] 1e-05 true  %y = softmax %n [1]
+          return "y" %y)",
+       {fp32}},
+      {R"(%x = input "x" f32[5,3,488]  %h = input "h" f32[3,122]  %c = input "c" f32[3,122]
+          %w = constant f32[122,488] #0
+          %0 %1 %2 = rnn %x %w %h %c "lstm" "forward" ["sigmoid","tanh","tanh"] [0,0,0] [0,0,0]
+            false true
+          return "a" %0 "b" %1 "c" %2)",
+       {fp16},
+       {{122, 488}}},
+      {R"(%x = input "x" f32[4,7,37]  %h = input "h" f32[7,37]  %w = constant f32[37,37] #0
+          %y = rnn %x %w %h "rnn" "forward" ["tanh"] [0] [0] false false  return "y" %y)",
+       {fp32},
+       {{37, 37}}},
+      {R"(%x = input "x" f32[4,70,300]  %h = input "h" f32[70,300]  %w = constant f32[300,300] #0
+          %y = rnn %x %w %h "rnn" "forward" ["relu"] [0] [0] false false  return "y" %y)",
+       {fp16},
+       {{300, 300}}},
+      {R"(%x = input "x" f32[3,700]  %a = sort %x false  %b = top_k %x 1 5 true
+          %e = abs %x  %c = prefix %e sum  return "a" %a "b" %b "c" %c)",
+       {fp32}},
+      {R"(%x = input "x" f32[9,5]  %f = input "f" f32[40]  %v = input "v" f32[40,5]
+          %three = constant f32[] [3]  %s = multiply %f %three  %i = cast %s i64
+          %y = scatter %x %i %v max  return "y" %y)",
+       {fp32}},
+      {R"(%b = input "b" f32[1,1,300,4]  %s = input "s" f32[1,2,300]  %c = constant f32[] [-0.9]
+          %e = less %c %s  %t = constant f32[] [0.1]  %y = nms %b %s %e %t 200 300 false false
+          return "y" %y)",
+       {fp32}},
+      {R"(%x = input "x" f32[3,400,1]  %y = fft %x 201 false  return "y" %y)", {fp32}},
+  };
+  return probes;
+}
+
+}  // namespace taut::tools
