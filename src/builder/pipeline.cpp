@@ -243,6 +243,7 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"recognize_activations", recognize_activations},
       {"recognize_normalizations", recognize_normalizations},
       {"recognize_attention", recognize_attention},
+      {"recognize_experts", recognize_experts},
       {"zero_padded_outputs",
        [&](Graph& part) {
          if (&part == &graph) zero_padded_outputs(graph);  // a branch's outputs are not the model's

@@ -1,6 +1,7 @@
 // Small patterns that several passes look for.
 #pragma once
 
+#include "ir/composites/grouped_matmul.h"
 #include "passes/passes.h"
 
 namespace taut::passes {
@@ -10,6 +11,11 @@ constexpr double kInvisibleBias = -1e30;
 
 inline bool maps_any(Value value, std::initializer_list<Function> functions) {
   return value.as<op::Map>() != nullptr && contains(functions, value.as<op::Map>()->function);
+}
+
+/// Whether it is a contraction or a grouped matmul, whose operands are rounded alike.
+inline bool contracts(Value value) {
+  return is_contraction(value) || ir::is_any<op::GroupedMatmul>(value);
 }
 
 /// Whether it is x * x.

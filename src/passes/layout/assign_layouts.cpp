@@ -67,8 +67,11 @@ Axes gathered_order(Value gather) {
   const int first = gather.as<op::Gather>()->axis;
   const int end = first + length(gather.node().operands) - 1;
   const int added = gather.rank() - data.rank();
+  Axes data_order = order_in_memory(data);
+  // A lookup of rows writes whole rows, however the table lies.
+  if (end == 1) std::ranges::stable_partition(data_order, [](int axis) { return axis == 0; });
   Axes order;
-  for (const int axis : order_in_memory(data)) {
+  for (const int axis : data_order) {
     if (axis < first || added == 0) {
       order.push_back(axis);
     } else if (axis >= end) {
@@ -119,6 +122,7 @@ class Layouts {
     if (ir::is_any<op::Place>(value)) return overwrites_state(value) ? write_back(value) : Value();
     if (is_opaque(value) || ir::is_any<op::Unpack>(value)) {
       const Values dense = transformed(value.node().operands, [&](Value x) {
+        if (ir::find_packed_weights(value) && x == value.operand(1)) return x;
         return readable(x, is_dense_in(x, row_major(x)), row_major(x));
       });
       return dense == value.node().operands ? value : rebuild(value, dense);

@@ -20,6 +20,14 @@ const std::vector<Probe>& all_probes() {
        {fp16},
        {{1024, 96}},
        DataType::int4},
+      {R"(%x = input "x" f32[300,128]  %s = input "s" f32[300,5]  %c = top_k %s 1 2 true
+          %w = constant f32[5,64,128] #0  %y = grouped_matmul %x %w %c  return "y" %y)",
+       {fp32, fp16},
+       {{5, 64, 128}}},
+      {R"(%x = input "x" f32[3,128]  %s = input "s" f32[3,5]  %c = top_k %s 1 2 true
+          %w = constant f32[5,64,128] #0  %y = grouped_matmul %x %w %c  return "y" %y)",
+       {fp16},
+       {{5, 64, 128}}},
       {R"(%x = input "x" f32[2,64,17,15]  %w = constant f32[64,64,3,3] #0  %h = tanh %x
           %c = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %r = relu %c  %y = tanh %r
           return "y" %y)",

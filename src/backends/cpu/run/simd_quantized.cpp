@@ -41,6 +41,21 @@ void round_and_saturate_here(const float* from, void* to, DataType type, std::in
   if (done < count) saturate(from + done, static_cast<char*>(to) + done, type, count - done);
 }
 
+/// Of float16 or bfloat16. Returns how many it has done. Where the processor does not convert
+/// float16, Highway loses infinities, so there it does none.
+template <class Half>
+std::int64_t promote_halves(const void* from, float* to, std::int64_t count) {
+  constexpr bool kConvertsFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+  std::int64_t i = 0;
+  if constexpr (kConvertsFloat16 || !std::is_same_v<Half, hwy::float16_t>) {
+    for (; i + kLanes <= count; i += kLanes) {
+      const auto halves = hn::LoadU(hn::Rebind<Half, Floats>(), static_cast<const Half*>(from) + i);
+      hn::StoreU(hn::PromoteTo(Floats(), halves), Floats(), to + i);
+    }
+  }
+  return i;
+}
+
 void convert_to_floats_here(const void* from, DataType type, float* to, std::int64_t count) {
   const auto copy = [&]<class T>(const T* HWY_RESTRICT typed) {
     for (std::int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(typed[i]);
@@ -49,7 +64,11 @@ void convert_to_floats_here(const void* from, DataType type, float* to, std::int
   if (type == DataType::int32) return copy(static_cast<const std::int32_t*>(from));
   if (type == DataType::uint8) return copy(static_cast<const std::uint8_t*>(from));
   if (type == DataType::int8) return copy(static_cast<const std::int8_t*>(from));
-  convert(from, type, to, DataType::float32, count);
+  std::int64_t done = 0;
+  if (type == DataType::float16) done = promote_halves<hwy::float16_t>(from, to, count);
+  if (type == DataType::bfloat16) done = promote_halves<hwy::bfloat16_t>(from, to, count);
+  convert(static_cast<const char*>(from) + 2 * done, type, to + done, DataType::float32,
+          count - done);
 }
 
 void scale_accumulators_here(const std::int32_t* accumulators, const float* scales,
@@ -122,19 +141,6 @@ void dequantize_row_here(const void* quantized, DataType type, std::int64_t coun
   }
 }
 
-float inner_product_here(const float* a, const float* b, std::int64_t count) {
-  auto even = hn::Zero(Floats());
-  auto odd = even;
-  std::int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    even = hn::MulAdd(hn::LoadU(Floats(), a + i), hn::LoadU(Floats(), b + i), even);
-    odd = hn::MulAdd(hn::LoadU(Floats(), a + i + kLanes), hn::LoadU(Floats(), b + i + kLanes), odd);
-  }
-  float total = hn::GetLane(hn::SumOfLanes(Floats(), hn::Add(even, odd)));
-  for (; i < count; ++i) total += a[i] * b[i];
-  return total;
-}
-
 }  // namespace taut::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -147,7 +153,6 @@ HWY_EXPORT(scale_accumulators_here);
 HWY_EXPORT(apply_wrapping_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
-HWY_EXPORT(inner_product_here);
 
 void round_and_saturate(const float* from, void* to, DataType type, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(round_and_saturate_here)(from, to, type, count);
@@ -171,9 +176,6 @@ void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t c
 void dequantize_row(const void* quantized, DataType type, std::int64_t count, std::int64_t block,
                     const float* scales, const float* zeros, float* result) {
   HWY_DYNAMIC_DISPATCH(dequantize_row_here)(quantized, type, count, block, scales, zeros, result);
-}
-float inner_product(const float* a, const float* b, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(inner_product_here)(a, b, count);
 }
 
 }  // namespace taut::cpu::simd
