@@ -89,6 +89,14 @@ def test_the_driver_decides_which_nvrtc_is_loaded(taut, gpus, monkeypatch, drive
     assert f"NVRTC {chosen}.9 cannot compile for sm_90" in taut.refusal(*BUILD)
 
 
+def test_a_compiler_that_is_too_new_for_the_driver_is_refused(taut, gpus, monkeypatch):
+    code = "int nvrtcVersion(int* major, int* minor) { *major = 13; *minor = 0; return 0; }"
+    call("cc", "-shared", "-xc", "-", "-o", taut.folder / "libnvrtc.so.12", input=code)
+    gpus("g")
+    monkeypatch.setenv("CUDA", "12040")
+    assert "supports CUDA 12.4, so it cannot run what NVRTC 13.0 compiles" in taut.refusal(*BUILD)
+
+
 @pytest.mark.parametrize(
     ("driver", "reason"),
     [

@@ -23,18 +23,23 @@ int64_t usable_version(const builder::TargetOptions& options, int64_t (*version)
   }
 }
 
+void check_driver_runs_compiled_code() {
+  int real = 0;  // whatever is emulated
+  TAUT_CU(cuDriverGetVersion, &real);
+  if (nvrtc_version() / 1000 <= real / 1000) return;
+  fail(ErrorCode::device_unavailable,
+       "the NVIDIA driver supports CUDA {}, so it cannot run what NVRTC {} compiles; install "
+       "NVRTC {}, as the wheel's extra cuda{} does",
+       version_text(real), version_text(nvrtc_version()), kOldestCuda, kOldestCuda);
+}
+
 TargetGpu describe_target(const builder::TargetOptions& options) {
   const std::optional<Architecture> architecture = parse_architecture(options.architecture);
   if (!architecture)
     fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_80 on",
          quote(options.architecture));
   const auto* gpu = static_cast<const Gpu*>(options.backend);
-  if (gpu != nullptr && nvrtc_version() / 1000 > driver_version() / 1000) {
-    fail(ErrorCode::device_unavailable,
-         "the NVIDIA driver supports CUDA {}, so it cannot run what NVRTC {} compiles; install "
-         "NVRTC {}, as the wheel's extra cuda{} does",
-         version_text(driver_version()), version_text(nvrtc_version()), kOldestCuda, kOldestCuda);
-  }
+  if (gpu != nullptr) check_driver_runs_compiled_code();
   return {.architecture = *architecture,
           .gpu = gpu,
           .sm_count = gpu != nullptr ? gpu->info().processors : architecture->typical_sm_count,
@@ -72,7 +77,7 @@ class CudaTarget : public builder::Target {
   }
 
   std::string description() const override {
-    const std::string compiler = "NVRTC " + version_text(nvrtc_version());
+    std::string compiler = "NVRTC " + version_text(nvrtc_version());
     if (target_.gpu == nullptr) return compiler;
     const auto library = [](int64_t number) {
       return number > 0 ? format("{}", number) : "unused";

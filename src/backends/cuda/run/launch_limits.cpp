@@ -80,7 +80,8 @@ std::optional<std::string> why_cannot_launch(const KernelStep& kernel,
   };
   const KernelResources used = resources_of(kernel, architecture);
   // An SM has four register files, and gives a thread its registers eight at a time.
-  const int64_t block_registers = round_up(kernel.threads, 4 * 32) * round_up(used.registers, 8);
+  const int64_t block_registers =
+      round_up(kernel.threads, int64_t{4} * 32) * round_up(used.registers, 8);
   for (const auto& [unit, needed, allowed] : std::initializer_list<Limit>{
            {"bytes of shared memory", used.shared_bytes, architecture.shared_bytes_per_block()},
            {"threads in a block", kernel.threads, kMostThreadsPerBlock},
