@@ -69,7 +69,7 @@ Axes gathered_order(Value gather) {
   const int added = gather.rank() - data.rank();
   Axes data_order = order_in_memory(data);
   // A lookup of rows writes whole rows, however the table lies.
-  if (end == 1) std::ranges::stable_partition(data_order, [](int axis) { return axis == 0; });
+  if (end == 1) std::ranges::stable_sort(data_order, {}, [](int axis) { return axis != 0; });
   Axes order;
   for (const int axis : data_order) {
     if (axis < first || added == 0) {

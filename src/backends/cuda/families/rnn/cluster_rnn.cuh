@@ -29,7 +29,10 @@ struct StateExchange {
     if constexpr (kCluster == 1) {
       __syncthreads();
     } else {
-      if (threadIdx.x < 2) barrier_init(barriers + 8 * threadIdx.x, 1);
+      if (threadIdx.x == 0) {
+        barrier_init(barriers, 1);
+        barrier_init(barriers + 8, 1);
+      }
       fence_barrier_init();
       asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
     }
