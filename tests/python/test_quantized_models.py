@@ -169,6 +169,35 @@ def test_matmul_n_bits(taut, device, precision, tolerance, bits, block, length, 
         assert distance(got, by_onnx_runtime(model, x)) < tolerance
 
 
+@pytest.mark.parametrize(("block", "length"), [(32, 576), (64, 64), (128, 448), (256, 1024)])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_an_accuracy_level_costs_little(taut, device, block, length, has_zeros):
+    """On the CPU, it lets one row be rounded to 16-bit integers."""
+    random, blocks = np.random.default_rng(0), -(-length // block)
+    weights = {
+        "b": random.integers(0, 256, (43, blocks, block // 2), np.uint8),
+        "scales": random.uniform(-0.1, 0.1, (43, blocks)).astype(np.float32),
+    }
+    if has_zeros:
+        weights["zeros"] = random.integers(0, 256, (43, -(-blocks // 2)), np.uint8)
+
+    def at_level(level):
+        attributes = f"K={length}, N=43, bits=4, block_size={block}, accuracy_level={level}"
+        body = f"y = com.microsoft.MatMulNBits<{attributes}>(x, {', '.join(weights)})"
+        signature = f"(float[1,{length}] x) => (float[1,43] y)"
+        return save(taut.folder / f"{level}.onnx", signature, body, weights)
+
+    taut("build", at_level(4), "-o", "plan", f"--device={device}")
+    exact = at_level(0)
+    x = random.standard_normal((1, length), np.float32)
+    x[0, 32:64] = 0
+    for scale in (1, 1e-12, 1e12):
+        got = taut.run("plan", {"x": x * np.float32(scale)}, f"--device={device}")["y"]
+        assert distance(got / scale, by_onnx_runtime(exact, x)) < 5e-5
+    x[0, 5] = np.nan
+    assert np.isnan(taut.run("plan", {"x": x}, f"--device={device}")["y"]).all()
+
+
 @pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-1, -128), (127, -128)])
 def test_integer_sums_never_saturate(taut, device, pair):
     """The CPU adds pairs of products in 16 bits where the weights are small enough for that."""

@@ -32,23 +32,30 @@ constexpr std::int64_t kLanes = hn::MaxLanes(Floats()), kStep = 8 * kLanes;
 bool round_to_shorts_here(const float* left, const ShortRow& row) {
   for (std::int64_t first = 0; first < row.length; first += row.block) {
     const std::int64_t end = std::min(first + row.block, row.length);
-    float largest = 0;
-    float sum = 0;
-    for (std::int64_t i = first; i < end; ++i) {
-      largest = std::max(largest, std::abs(left[i]));
-      sum += left[i];
+    auto sizes = hn::Zero(Floats());
+    auto finite = sizes;  // it stays 0 unless an element is not
+    for (std::int64_t i = first; i < end; i += kLanes) {
+      sizes = hn::Max(sizes, hn::Abs(hn::LoadU(Floats(), left + i)));
+      finite = hn::MulAdd(hn::LoadU(Floats(), left + i), hn::Zero(Floats()), finite);
     }
-    if (!std::isfinite(sum) || largest > 1e30F || (largest != 0 && largest < 1e-30F)) return false;
-    const float factor = largest == 0 ? 0 : 32767 / largest;
-    std::int32_t total = 0;
-    for (std::int64_t i = first; i < end; ++i) {
-      constexpr float kMagic = 0x1.8p23F;  // adding it rounds
-      const auto rounded = static_cast<std::int16_t>(left[i] * factor + kMagic - kMagic);
-      row.values[i / kStep * kStep + i % 4 * (kStep / 4) + i % kStep / 4] = rounded;
-      total += rounded;
+    const float largest = hn::GetLane(hn::MaxOfLanes(Floats(), sizes));
+    if (hn::GetLane(hn::SumOfLanes(Floats(), finite)) != 0 || largest > 1e30F ||
+        (largest != 0 && largest < 1e-30F))
+      return false;
+    const auto factor = hn::Set(Floats(), largest == 0 ? 0 : 32767 / largest);
+    auto total = hn::Zero(Words());
+    for (std::int64_t i = first; i < end; i += kLanes) {
+      const auto rounded = hn::NearestInt(hn::Mul(hn::LoadU(Floats(), left + i), factor));
+      total = hn::Add(total, rounded);
+      std::int32_t lanes[kLanes];
+      hn::StoreU(rounded, Words(), lanes);
+      std::int16_t* const place = row.values + i / kStep * kStep + i % kStep / 4;
+#pragma GCC unroll 8
+      for (int lane = 0; lane < kLanes; ++lane)
+        place[lane % 4 * (kStep / 4) + lane / 4] = static_cast<std::int16_t>(lanes[lane]);
     }
     row.scales[first / row.block] = largest / 32767;
-    row.sums[first / row.block] = static_cast<float>(total);
+    row.sums[first / row.block] = static_cast<float>(hn::GetLane(hn::SumOfLanes(Words(), total)));
   }
   return true;
 }
@@ -70,43 +77,60 @@ HWY_INLINE hn::Vec<Words> multiply_step(const std::uint8_t* bytes, const std::in
   return hn::Add(sum, other);
 }
 
-void multiply_shorts_here(const ShortRow& row, const NibbleRows& weights, float* result) {
-  constexpr std::int64_t kBytesAhead = 2048;
+/// Of row `i`: stores the products of its scales and the left operand's. Returns what its zero
+/// points take from the result.
+HWY_INLINE hn::Vec<Floats> join_scales(const ShortRow& row, const NibbleRows& weights,
+                                       std::int64_t i, std::int64_t blocks) {
+  const float* scales = weights.scales + i * blocks;
+  const float* zeros = weights.zeros + i * weights.zeros_stride;
+  auto total = hn::Zero(Floats());
+  for (std::int64_t block = 0; block < blocks; block += kLanes) {
+    const auto both =
+        hn::Mul(hn::LoadU(Floats(), scales + block), hn::LoadU(Floats(), row.scales + block));
+    const auto offsets =
+        hn::Mul(hn::LoadU(Floats(), zeros + block), hn::LoadU(Floats(), row.sums + block));
+    hn::StoreU(both, Floats(), weights.scratch + i * blocks + block);
+    total = hn::Sub(
+        total, hn::IfThenElseZero(hn::FirstN(Floats(), blocks - block), hn::Mul(both, offsets)));
+  }
+  return total;
+}
+
+/// Several rows share the left operand's loads, and hide each other's latency.
+template <int kRows>
+void multiply_rows(const ShortRow& row, const NibbleRows& weights, std::int64_t first_row,
+                   float* result) {
   const int shift = std::countr_zero(static_cast<std::uint64_t>(row.block));
   const std::int64_t length = row.length;
   const std::int64_t blocks = (length + row.block - 1) >> shift;
   const auto block_of_lane = hn::IndicesFromVec(
       Floats(), hn::ShiftRightSame(hn::ShiftLeft<3>(hn::Iota(Words(), 0)), std::min(shift, 30)));
-  const std::int16_t* const left = row.values;
-  float* const factors = weights.scratch;
-  const std::uint8_t* bytes = weights.bytes;
-  for (std::int64_t i = 0; i < weights.count; ++i) {
-    const float* scales = weights.scales + i * blocks;
-    const float* zeros = weights.zeros + i * weights.zeros_stride;
-    auto total = hn::Zero(Floats());
-    for (std::int64_t block = 0; block < blocks; block += kLanes) {
-      const auto within = hn::FirstN(Floats(), blocks - block);
-      const auto both =
-          hn::Mul(hn::LoadU(Floats(), scales + block), hn::LoadU(Floats(), row.scales + block));
-      const auto offsets =
-          hn::Mul(hn::LoadU(Floats(), zeros + block), hn::LoadU(Floats(), row.sums + block));
-      hn::StoreU(both, Floats(), factors + i * blocks + block);
-      total = hn::Add(total, hn::IfThenElseZero(within, hn::Mul(both, offsets)));
-    }
-    result[i] = hn::GetLane(hn::SumOfLanes(Floats(), total));
-  }
-  // Apart from the loop above, since a load that straddles two fresh stores stalls.
-  for (std::int64_t i = 0; i < weights.count; ++i) {
-    auto total = hn::Zero(Floats());
-    for (std::int64_t first = 0; first < length; first += kStep, bytes += kStep / 2) {
-      __builtin_prefetch(bytes + kBytesAhead);
+  const std::uint8_t* bytes = weights.bytes + first_row * length / 2;
+  const std::uint8_t* ahead = bytes + std::max<std::int64_t>(kRows * length / 2, 4096);
+  const float* factors = weights.scratch + first_row * blocks;
+  hn::Vec<Floats> totals[kRows];
+#pragma GCC unroll 4
+  for (int i = 0; i < kRows; ++i) totals[i] = join_scales(row, weights, first_row + i, blocks);
+  for (std::int64_t k = 0; k < length; k += kStep, ahead += kRows * kStep / 2) {
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + kRows * kStep / 4);
+#pragma GCC unroll 4
+    for (int i = 0; i < kRows; ++i) {
       const auto factor = hn::TableLookupLanes(
-          hn::LoadU(Floats(), factors + i * blocks + (first >> shift)), block_of_lane);
-      total =
-          hn::MulAdd(hn::ConvertTo(Floats(), multiply_step(bytes, left + first)), factor, total);
+          hn::LoadU(Floats(), factors + i * blocks + (k >> shift)), block_of_lane);
+      const auto sums = multiply_step(bytes + i * (length >> 1) + (k >> 1), row.values + k);
+      totals[i] = hn::MulAdd(hn::ConvertTo(Floats(), sums), factor, totals[i]);
     }
-    result[i] = hn::GetLane(hn::SumOfLanes(Floats(), total)) - result[i];
   }
+#pragma GCC unroll 4
+  for (int i = 0; i < kRows; ++i)
+    result[first_row + i] = hn::GetLane(hn::SumOfLanes(Floats(), totals[i]));
+}
+
+void multiply_shorts_here(const ShortRow& row, const NibbleRows& weights, float* result) {
+  std::int64_t i = 0;
+  for (; i + 4 <= weights.count; i += 4) multiply_rows<4>(row, weights, i, result);
+  for (; i < weights.count; ++i) multiply_rows<1>(row, weights, i, result);
 }
 #endif
 
