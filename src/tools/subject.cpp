@@ -36,8 +36,8 @@ void expect_same_options(const Plan& plan, const BuildOptions& options,
   }
   if (options.ranks > 0 && options.ranks != plan.ranks())
     fail(ErrorCode::invalid_argument, "a plan's ranks cannot change; build again from the model");
-  if (const Marks& marks = options.marks;
-      marks.marks_all || !marks.marked.empty() || !marks.unmarked.empty())
+  if (const Marks& marks = options.marks; config.zero_padded_outputs || marks.marks_all ||
+                                          !marks.marked.empty() || !marks.unmarked.empty())
     fail(ErrorCode::invalid_argument, "a plan's outputs cannot change; build again from the model");
 }
 

@@ -81,6 +81,7 @@ def test_results_do_not_change(taut, device, ending):
     zeroes = ending == "every token"
     options = ["--precision=fp16", "--effort=quick", *SHAPES] + ["--zero-padded-outputs"] * zeroes
     taut("build", model, "-o", "plan.taut", f"--device={device}", *options)
+    assert "build again" in taut.refusal("build", "plan.taut", "-o", "p", "--zero-padded-outputs")
     for inputs in (padded_batch(3, 7), padded_batch(9, LENGTH)):
         got = taut.run("plan.taut", inputs, f"--device={device}")["y"]
         [want] = onnxruntime.InferenceSession(model).run(None, inputs)

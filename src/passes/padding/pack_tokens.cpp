@@ -9,6 +9,7 @@
 #include "ir/views.h"
 #include "passes/padding/padding.h"
 #include "passes/padding/token_region.h"
+#include "passes/patterns.h"
 
 namespace taut::passes {
 namespace {
@@ -74,7 +75,7 @@ Value kept_tokens(const TokenRegion& region, const std::vector<Use>& exits, bool
   const auto any_in_sequence = [](Value flags) {
     return less(0, reduce(Reduction::max, cast(flags, DataType::int32), {1}));
   };
-  const Value hidden = region.hidden_tokens();
+  const Value hidden = region.hidden_tokens(kInvisibleBias);
   Value kept = logical_not(hidden);
   Value is_whole = logical_not(any_in_sequence(kept));
   for (const auto& [user, operand] : exits) kept = kept | needed_tokens(region, user, operand);

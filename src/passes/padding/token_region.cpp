@@ -163,8 +163,8 @@ Value TokenRegion::token_filter(Value user, Value operand) const {
   return fits ? filter : Value();
 }
 
-Value TokenRegion::hidden_tokens() const {
-  return reshape(less_equal(mask_, scalar(mask_, kInvisibleBias)), {sequences(), length()});
+Value TokenRegion::hidden_tokens(double bias) const {
+  return reshape(less_equal(mask_, scalar(mask_, bias)), {sequences(), length()});
 }
 
 Value TokenRegion::as_token_matrix(Value value, TokenAxes axes) const {

@@ -36,8 +36,8 @@ class TokenRegion {
   /// factor or condition, which does not follow the attentions.
   Value token_filter(Value user, Value operand) const;
 
-  /// As bool [sequences, length].
-  Value hidden_tokens() const;
+  /// Those whose bias is at most that, as bool [sequences, length].
+  Value hidden_tokens(double bias) const;
   /// A value with one element for each token at most, as [sequences, length], and the reverse.
   Value as_token_matrix(Value value, TokenAxes axes) const;
   static Value along_token_axes(Value matrix, TokenAxes axes, int rank);

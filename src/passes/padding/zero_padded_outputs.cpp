@@ -5,6 +5,7 @@
 namespace taut::passes {
 
 void zero_padded_outputs(Graph& graph) {
+  constexpr double kMildestMask = -1e4;  // as in the first exports of BERT
   bool has_found = false;
   for (const Value mask : find_padding_masks(graph)) {
     const TokenRegion region(graph, mask);
@@ -12,7 +13,7 @@ void zero_padded_outputs(Graph& graph) {
       const Value output = graph.outputs()[i].value;
       if (!region.contains(output)) continue;
       graph.set_origins(output.node().origins);
-      const Value hidden = TokenRegion::along_token_axes(region.hidden_tokens(),
+      const Value hidden = TokenRegion::along_token_axes(region.hidden_tokens(kMildestMask),
                                                          region.axes_of(output), output.rank());
       graph.set_output(i, select(hidden, 0, output));
       has_found = true;

@@ -73,6 +73,16 @@ TEST(ZeroPaddedOutputs, LetsTheTokensBePacked) {
   EXPECT_THAT(operations(*graph), HasSubstr("nonzero"));
 }
 
+TEST(ZeroPaddedOutputs, TakesAMaskThatIsTooMildToSkipBy) {
+  std::string mild = encoder(kSizes);
+  const std::string lowest = "-3.4028235e38";
+  mild.replace(mild.find(lowest), lowest.size(), "-10000");
+  const auto graph = parse_graph(mild + "return %h");
+  zero_padded_outputs(*graph);
+  pack_tokens(*graph, [](DataType, double) { return true; });
+  expect_same_results(*parse_graph(mild + "%y = select %m3 %h %zero  return %y"), *graph, 1e-5);
+}
+
 TEST(ZeroPaddedOutputs, WarnsIfThereAreNone) {
   const LogCapture warnings(Severity::warning);
   const auto graph = parse_graph(R"(%x = input "x" f32[2,3]  %y = relu %x  return %y)");

@@ -40,5 +40,15 @@ const bool kRegistered = register_cases({
      .families = {declines("vendor/cudnn", "it cannot skip padding", kHopper)}},
 });
 
+const bool kRegisteredIn8Bits = register_quantized_cases({
+    {.name = "packed_tokens_in_8_bits",
+     .graph = std::string(kEncoder) + "false" + kLayersAfter + R"(
+        %y = slice %h [0,0,0] [1,1,1] [b,1,72]
+        return "y" %y)",
+     .precisions = {int8},
+     .families = {takes("gemm/wgmma", kHopper),
+                  declines("gemm/mma", "it cannot skip padding", kHopper)}},
+});
+
 }  // namespace
 }  // namespace taut::tests
