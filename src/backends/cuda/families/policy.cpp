@@ -28,9 +28,7 @@ Candidate after_prologue(const KernelRequest& request, Candidate candidate) {
         codegen::lower_rows(request.contraction(), codegen::buffer_of(prologue), prologue.size(-1));
     rows.axes.back().reduced = rows.has(loop::Kind::reduce);  // or one thread would take a row
     arrange_axes(rows);
-    variant->name = "the prologue, then " + variant->name;
-    variant->steps.insert(variant->steps.begin(), loop_step(request, rows));
-    variant->scratch_bytes.insert(variant->scratch_bytes.begin(), prologue.type().bytes());
+    prepend_loop(*variant, request, "the prologue", rows, prologue);
     return variant;
   };
   return candidate;

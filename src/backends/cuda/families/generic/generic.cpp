@@ -41,6 +41,13 @@ plan::Step loop_step(const KernelRequest& request, const loop::Nest& nest) {
   return make_loop_step(request, nest, loop_configs(request, nest).front());
 }
 
+void prepend_loop(plan::Variant& variant, const KernelRequest& request, const std::string& name,
+                  const loop::Nest& nest, ir::Value result) {
+  variant.name = name + ", then " + variant.name;
+  variant.steps.insert(variant.steps.begin(), loop_step(request, nest));
+  variant.scratch_bytes.insert(variant.scratch_bytes.begin(), result.type().bytes());
+}
+
 builder::OperandStaging staging_for(const KernelRequest& request, int own_scratch_buffers) {
   return {request.fusion(), request.problem.callers_buffers, own_scratch_buffers,
           [request](const loop::Nest& copy) { return loop_step(request, copy); }};

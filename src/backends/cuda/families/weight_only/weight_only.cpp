@@ -167,10 +167,7 @@ Candidate with_dequantization(const KernelRequest& request, const Candidate& den
     std::optional<plan::Variant> variant = dense.make();
     if (!variant) return variant;
     const ir::Value weights = find_packed_weights(request.contraction());
-    variant->name = "dequantizing, then " + variant->name;
-    variant->steps.insert(variant->steps.begin(),
-                          loop_step(request, codegen::lower_unpacking(weights)));
-    variant->scratch_bytes.insert(variant->scratch_bytes.begin(), weights.type().bytes());
+    prepend_loop(*variant, request, "dequantizing", codegen::lower_unpacking(weights), weights);
     return variant;
   };
   return {.make = make, .needs_fallback = dense.needs_fallback};
