@@ -149,6 +149,7 @@ passes::FusionGroups partition_for(const ir::Graph& graph, const Target& target)
     groups = partition(graph, recomputed);
   }
   mark_packed_groups(groups);
+  if (target.has_costly_launches()) merge_siblings(groups);
   return groups;
 }
 

@@ -53,6 +53,8 @@ class Target {
   virtual bool multiplies_float8() const = 0;
   /// Whether a matmul of few rows may compute its left operand.
   virtual bool computes_prologues() const { return false; }
+  /// Whether a launch takes longer than a small step's work, so that such steps should share one.
+  virtual bool has_costly_launches() const { return false; }
   /// As `passes::SkipsPadding`.
   virtual bool skips_padding(DataType /*type*/, double /*multiplications*/) const { return false; }
   /// Whether it has kernels for this composite. The others are decomposed.

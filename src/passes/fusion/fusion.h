@@ -56,6 +56,10 @@ std::unordered_set<Value> find_prologues(const Graph& graph, const FusionGroups&
 /// Gives `skipped_rows` to the groups that work on packed tokens.
 void mark_packed_groups(FusionGroups& partition);
 
+/// Joins small elementwise groups that follow each other and are independent. That leaves some
+/// groups empty.
+void merge_siblings(FusionGroups& partition);
+
 /// What lies in memory, and how it gets there.
 struct StorageTypes {
   /// The element type of each value that is in memory: the inputs, the constants that are not part

@@ -53,6 +53,35 @@ TEST(Partition, TheOtherPartsOfAConcatenationShareAKernel) {
       ElementsAre("dot, part at [0,16]", ", part at [0,0], part at [0,40]", "concat", "dot copy"));
 }
 
+/// The members of each group that is left, and their indices.
+std::vector<std::string> merged_groups(const std::string& text) {
+  const auto graph = prepared(text);
+  FusionGroups merged = partition(*graph);
+  merge_siblings(merged);
+  std::erase_if(merged.groups, [](const FusionGroup& group) { return group.members.empty(); });
+  return transformed(merged.groups, [&](const FusionGroup& group) {
+    const auto described = [&](Value x) {
+      return format("{}{}", name_of(x), merged.members.at(x).index);
+    };
+    return join(transformed(group.members, described), " ");
+  });
+}
+
+TEST(MergeSiblings, FewerHeadsRepeatTheirWork) {
+  EXPECT_THAT(merged_groups(R"(%k = input "k" f32[2,16]  %q = input "q" f32[8,16]
+    %a = exp %k  %b = tanh %q  return %a %b)"),
+              ElementsAre("copy[index(0,8),index(1,16)] copy[index(0,8)/4,index(1,16)]"));
+}
+
+TEST(MergeSiblings, LeavesDependentLargeAndUnlikeGroups) {
+  for (const char* rest :
+       {R"(%x = input "x" f32[8,16]  %a = exp %x  %r = slice %a [7,0] [-1,1] [8,16]
+                              %b = add %a %r)",
+        R"(%x = input "x" f32[8,16]  %y = input "y" f32[3,16]  %a = exp %x  %b = tanh %y)",
+        R"(%x = input "x" f32[800,160]  %a = exp %x  %b = tanh %x)"})
+    EXPECT_EQ(merged_groups(format("{} return %b %a", rest)).size(), 2) << rest;
+}
+
 /// The groups of an attention whose bias is made from a term for each row and one for each column.
 std::vector<std::string> groups_around_bias(const std::string& bias, const std::string& outputs) {
   const auto graph = prepared(format(R"(%q = input "q" f32[1,2,16,8]

@@ -14,6 +14,14 @@ const bool kRegistered = register_cases({
         return "b" %b "u" %u "c" %c "z" %z)",
      .precisions = {fp32},
      .families = {takes("elementwise", kGpus), takes("generic", kCpu)}},
+    {.name = "siblings_with_fewer_heads",
+     .graph = R"(
+        size n 0 3 70
+        %q = input "q" f32[2,6,n,24]  %k = input "k" f32[2,2,n,24]  %v = input "v" f32[2,1,n,24]
+        %a = exp %k  %b = tanh %q  %c = sin %v
+        return "a" %a "b" %b "c" %c)",
+     .precisions = {fp32},
+     .families = {takes("elementwise", kGpus)}},
     {.name = "float_functions",
      .graph = R"(
         %x = input "x" f32[3,37]  %y = input "y" f32[3,37]  %k = constant f32[] [6]
