@@ -1,11 +1,12 @@
 // Flash-Decoding (Dao et al., 2023): attention for a few queries and many keys, with mma.sync.
 //
 // The queries of all heads that share their keys make one tile of 16 rows, so those keys are read
-// once. The keys are split among blocks, and again among a block's four warps. Each warp keeps its
-// own online softmax. A block merges its warps' partial results, and if there are several splits,
-// a second kernel merges theirs.
+// once. The keys are split among blocks, and again among a block's warps. Each warp keeps its
+// own online softmax. A block merges its warps' partial results. Several splits merge theirs
+// through distributed shared memory if they are a cluster, and otherwise in a second kernel.
 #pragma once
 
+#include "backends/cuda/device/hopper.cuh"
 #include "backends/cuda/families/attention/mma_products.cuh"
 #include "backends/cuda/families/attention/online_softmax.cuh"
 
@@ -17,10 +18,11 @@ concept DecodingProblem = AttentionProblem<P> && requires(const P p) {
   P::kIsTrueFloat32, P::kBlockKeys;
   P::kGroup;  // the heads that share their keys
   P::kSplits;
-  requires P::kSplits == 1 || requires { p.partials(); };
+  P::kInboxOffset;  // in shared memory, or 0 if the splits are no cluster
+  requires P::kSplits == 1 || P::kInboxOffset > 0 || requires { p.partials(); };
 };
 
-constexpr int kRows = 16, kWarps = 4;
+constexpr int kRows = 16;
 
 /// A tile's rows are of different heads, so any bias differs from row to row.
 template <class P>
@@ -41,6 +43,10 @@ struct RowTile {
   }
 
   TAUT_DEVICE static int rows(const P& p) { return static_cast<int>(p.queries()) * P::kGroup; }
+  /// Of four columns, in the rows that exist.
+  TAUT_DEVICE int pieces(const P& p) const {
+    return ::min(kRows, rows(p) - first_row) * (P::kValueDepth / 4);
+  }
   TAUT_DEVICE int head(int row) const { return first_head + row % P::kGroup; }
   TAUT_DEVICE static int query(int row) { return row / P::kGroup; }
   TAUT_DEVICE static int visible_keys(const P& p, int row) {
@@ -58,13 +64,13 @@ struct Partial {
   float largest, total;
 };
 
-/// Of kParts partial results for one row, which are so many words apart.
+/// Of kParts partial results for the same columns, which are so many words apart.
 template <class P, int kParts>
-TAUT_DEVICE Partial merge(const float* first, int stride, int column) {
+TAUT_DEVICE Partial merge(const float* first_sums, const float* first_statistics, int stride) {
   constexpr float kToBase2 = P::kHasBias ? fn::kLog2E : 1;  // as OnlineSoftmax keeps its scores
   const auto statistics =
-      each<kParts>([&](int i) { return load<2>(first + i * stride + P::kValueDepth); });
-  const auto sums = each<kParts>([&](int i) { return load<4>(first + i * stride + column); });
+      each<kParts>([&](int i) { return load<2>(first_statistics + i * stride); });
+  const auto sums = each<kParts>([&](int i) { return load<4>(first_sums + i * stride); });
   Partial merged{{}, -infinity(), 0};
 #pragma unroll
   for (int i = 0; i < kParts; ++i) merged.largest = fmaxf(merged.largest, statistics[i][0]);
@@ -78,11 +84,18 @@ TAUT_DEVICE Partial merge(const float* first, int stride, int column) {
   return merged;
 }
 
+/// Of the partial results of kParts tiles, which follow each other.
+template <class P, int kParts>
+TAUT_DEVICE Partial merge_tiles(const float* tiles, int row, int column) {
+  const float* first = tiles + row * kPartialWords<P>;
+  return merge<P, kParts>(first + column, first + P::kValueDepth, kRows * kPartialWords<P>);
+}
+
 /// Calls `visit` with each of the tile's rows that exists and each fourth column, in some thread.
 template <class P, class Visit>
 TAUT_DEVICE void for_each_piece(const P& p, const RowTile<P>& tile, Visit visit) {
   constexpr int kPieces = P::kValueDepth / 4;
-  const int count = ::min(kRows, tile.rows(p) - tile.first_row) * kPieces;
+  const int count = tile.pieces(p);
   for (int i = threadIdx.x; i < count; i += P::kThreads) visit(i / kPieces, i % kPieces * 4);
 }
 
@@ -94,6 +107,44 @@ TAUT_DEVICE void store_result(const P& p, const RowTile<P>& tile, int row, int c
   store<4>(p.result(tile.batch, tile.head(row), tile.query(row)) + column,
            each<4>([&](int e) { return merged.sums[e] * scale; }));
 }
+
+/// Where a cluster's splits merge. The blocks take a tile's pieces in turn, and each sends its
+/// partial result for a piece to that piece's block.
+template <class P>
+struct Inbox {
+  static constexpr int kPieces = P::kValueDepth / 4, kSlotWords = 8, kBarrierBytes = 16;
+
+  u8* memory;
+  int rank = blockIdx.x % P::kSplits;
+
+  TAUT_DEVICE u32 barrier() const { return shared_address(memory); }
+  TAUT_DEVICE float* slot(int piece, int sender) const {
+    return reinterpret_cast<float*>(memory + kBarrierBytes) +
+           (piece / P::kSplits * P::kSplits + sender) * kSlotWords;
+  }
+
+  TAUT_DEVICE void open(int pieces) const {
+    const int own = (pieces + P::kSplits - 1 - rank) / P::kSplits;
+    open_inbox(barrier(), own * P::kSplits * kSlotWords * 4);
+  }
+
+  TAUT_DEVICE void send(int row, int column, const Partial& partial) const {
+    const int piece = row * kPieces + column / 4;
+    const u32 address = shared_address(slot(piece, rank));
+    const float statistics[4] = {partial.largest, partial.total};
+    store_to_peer(address, barrier(), piece % P::kSplits, partial.sums.at);
+    store_to_peer(address + 16, barrier(), piece % P::kSplits, statistics);
+  }
+
+  TAUT_DEVICE void finish(const P& p, const RowTile<P>& tile) const {
+    barrier_wait_for_peers(barrier());
+    for (int i = threadIdx.x * P::kSplits + rank; i < tile.pieces(p);
+         i += P::kThreads * P::kSplits) {
+      store_result(p, tile, i / kPieces, i % kPieces * 4,
+                   merge<P, P::kSplits>(slot(i, 0), slot(i, 0) + 4, kSlotWords));
+    }
+  }
+};
 
 /// Of this thread's scores. Past an edge it is the last row's or key's, so that its loads are safe.
 template <class P>
@@ -129,7 +180,7 @@ TAUT_DEVICE void publish(float* rows, const Softmax& softmax, const float (&accu
 template <class P>
 TAUT_DEVICE void attend_to_split(const P& p) {
   using Element = typename P::Element;
-  constexpr int kStepKeys = kWarps * P::kBlockKeys;
+  constexpr int kWarps = P::kThreads / 32, kStepKeys = kWarps * P::kBlockKeys;
   using QueryTile = PaddedTile<Element, kRows, P::kDepth>;
   using KeyTile = PaddedTile<Element, kStepKeys, P::kDepth>;
   using ValueTile = PaddedTile<Element, kStepKeys, P::kValueDepth>;
@@ -157,6 +208,8 @@ TAUT_DEVICE void attend_to_split(const P& p) {
   constexpr int kStride = P::kSplits * kStepKeys;
   const int start = blockIdx.x % P::kSplits * kStepKeys;
   const int warp_key = threadIdx.x / 32 * P::kBlockKeys;
+  const Inbox<P> inbox{memory + P::kInboxOffset};
+  if constexpr (P::kInboxOffset > 0) inbox.open(tile.pieces(p));
   p.dependent_launch.wait();
   queries.template start_loading<P::kThreads>(tile.first_row, tile.rows(p), [&](int row) {
     return p.query(tile.batch, tile.head(row), tile.query(row));
@@ -198,9 +251,11 @@ TAUT_DEVICE void attend_to_split(const P& p) {
   publish<P>(warps + threadIdx.x / 32 * kTileWords, softmax, accumulators[0]);
   __syncthreads();
   for_each_piece(p, tile, [&](int row, int column) {
-    const Partial merged = merge<P, kWarps>(warps + row * kPartialWords<P>, kTileWords, column);
+    const Partial merged = merge_tiles<P, kWarps>(warps, row, column);
     if constexpr (P::kSplits == 1) {
       store_result(p, tile, row, column, merged);
+    } else if constexpr (P::kInboxOffset > 0) {
+      inbox.send(row, column, merged);
     } else {
       float* own = p.partials() + i64{blockIdx.x} * kTileWords + row * kPartialWords<P>;
       store<4>(own + column, merged.sums);
@@ -208,6 +263,7 @@ TAUT_DEVICE void attend_to_split(const P& p) {
         store<2>(own + P::kValueDepth, Lanes<float, 2>{merged.largest, merged.total});
     }
   });
+  if constexpr (P::kInboxOffset > 0) inbox.finish(p, tile);
 }
 
 template <DecodingProblem P>
@@ -223,8 +279,7 @@ TAUT_DEVICE void merge_splits(const P& p) {
   const float* splits = p.partials() + i64{blockIdx.x} * P::kSplits * kTileWords;
   p.dependent_launch.wait();
   for_each_piece(p, tile, [&](int row, int column) {
-    store_result(p, tile, row, column,
-                 merge<P, P::kSplits>(splits + row * kPartialWords<P>, kTileWords, column));
+    store_result(p, tile, row, column, merge_tiles<P, P::kSplits>(splits, row, column));
   });
 }
 
