@@ -70,7 +70,8 @@ struct Call {
   bool is_independent = false;
   std::span<const char> ahead = {};  ///< Weights of a later call, to fetch into the device's cache.
   const char* label = "";            ///< For NVTX.
-  bool fetches_late = false;  ///< Whether it fetches `ahead` near its end, and not at its start.
+  /// Whether the next call may start, and load its weights, before this one's operands are ready.
+  bool releases_early = false;
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.

@@ -43,7 +43,7 @@ void Schedule::fetch_weights_ahead() {
   const plan::Program& program = executable_->program();
   constexpr int64_t kMostBytes = 12 << 20;    // more would push out the activations
   constexpr int64_t kFewMultiplications = 8;  // for each byte of weights
-  std::vector<std::span<const char>> streamed(calls_.size());
+  std::vector<int64_t> streamed(calls_.size());
   for (int position = 1; position < length(calls_); ++position) {
     if (calls_[position].tag == 0) continue;
     Call& earlier = calls_[position - 1];
@@ -57,10 +57,10 @@ void Schedule::fetch_weights_ahead() {
       if (earlier.launch->can_overlap() && bytes > std::ssize(earlier.ahead) && bytes <= kMostBytes)
         earlier.ahead = weights;
       if (evaluate(task.multiplications, sizes_) <= kFewMultiplications * bytes)
-        streamed[position] = weights;
+        streamed[position] += bytes;
     }
   }
-  fetch_streamed_weights(calls_, streamed);
+  start_streams_early(calls_, streamed);
 }
 
 void Schedule::bind(void* arena, const std::vector<void*>& ports) {

@@ -5,9 +5,10 @@
 
 namespace taut::runtime {
 
-/// `streamed` has, for each call, the weights that it reads with little arithmetic for each byte.
-/// If they are more than the cache holds, the calls fetch later ones whenever they would leave the
-/// memory idle. That replaces what those calls fetched before.
-void fetch_streamed_weights(std::span<Call> calls, std::span<const std::span<const char>> streamed);
+/// `streamed` has, for each call, the bytes of weights that it reads with little arithmetic for
+/// each. If they are more than the cache holds, the small calls between those let them start early,
+/// so that they load their own weights in good time. Nothing is then fetched into the cache for
+/// them: it is hardly faster to read than the memory is.
+void start_streams_early(std::span<Call> calls, std::span<const int64_t> streamed);
 
 }  // namespace taut::runtime

@@ -86,6 +86,18 @@ TAUT_DEVICE u32 peer_address(u32 address, u32 rank) {
   return mapped;
 }
 
+/// Prepares a barrier that opens when the cluster's blocks have sent so many bytes by
+/// `store_to_peer`. Every thread of the cluster calls it, before any of them sends.
+TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
+  if (threadIdx.x == 0) {
+    barrier_init(barrier, 1);
+    barrier_expect(barrier, bytes);
+    fence_barrier_init();
+  }
+  __syncthreads();
+  cluster_sync();
+}
+
 /// Writes four accumulators into block `rank` of the cluster, and counts them on that block's
 /// barrier.
 template <class Accumulator>
@@ -111,13 +123,14 @@ TAUT_DEVICE void barrier_wait_for_peers(u32 barrier, u32 parity = 0) {
 
 // ---- Shared memory
 
-TAUT_DEVICE Lanes<float, 4> load_shared(u32 address) {
-  Lanes<float, 4> v;
-  asm volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(v[0]), "=f"(v[1]), "=f"(v[2]), "=f"(v[3])
+template <class Word = float>
+TAUT_DEVICE Lanes<Word, 4> load_shared(u32 address) {
+  Lanes<u32, 4> v;
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
                : "r"(address)
                : "memory");
-  return v;
+  return bit_cast<Lanes<Word, 4>>(v);
 }
 
 TAUT_DEVICE u16 load_two_bytes(u32 address) {
@@ -145,6 +158,17 @@ TAUT_DEVICE void fence_async_proxy() {
 
 // ---- TMA. Coordinates are innermost first. A load fills what is out of range with zeros, and
 // still counts the whole box on the barrier; a store skips it.
+
+/// For a run of bytes that is read once. L2 evicts it first, and so keeps the activations.
+TAUT_DEVICE void bulk_load_once(u32 to, u32 barrier, const void* from, u32 bytes) {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%2], %3, [%1], %4;" ::"r"(to),
+      "r"(barrier), "l"(from), "r"(bytes), "l"(policy)
+      : "memory");
+}
 
 TAUT_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");

@@ -15,6 +15,14 @@ struct Lanes {
   TAUT_DEVICE const T& operator[](int lane) const { return at[lane]; }
 };
 
+template <class To, class From>
+TAUT_DEVICE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
 template <int kCount, class Function>
 TAUT_DEVICE auto each(Function function) {
   Lanes<decltype(function(0)), kCount> result;
@@ -121,35 +129,32 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
 }
 
 /// Programmatic dependent launch (PDL): on a GPU that has it, a kernel may start once every block
-/// of the one before it is past `wait`.
+/// of the one before it has released it. Most do that in `wait`.
 struct DependentLaunch {
   /// Whether it needs nothing from the kernels that may still be running when it starts.
   u32 is_independent;
-  /// Whether it prefetches once its own work leaves the memory idle, and not when it starts.
-  u32 prefetches_late;
+  /// Whether it releases the next kernel as soon as it starts. That one is not independent.
+  u32 releases_early;
   /// Weights that a later kernel will read, and how many of their bytes a block prefetches into L2.
   const u8* prefetch;
   i64 prefetch_bytes, prefetch_share;
 
-  /// One thread of each block calls it.
-  TAUT_DEVICE void prefetch_weights(bool is_late) const {
+  TAUT_DEVICE void begin() const {
 #if TAUT_HAS_DEPENDENT_LAUNCH
     const u32 first = blockIdx.x * static_cast<u32>(prefetch_share);
-    if ((prefetches_late != 0) == is_late && blockIdx.x < 128 &&
+    if (threadIdx.x == blockDim.x - 1 && blockIdx.x < 128 &&
         first < static_cast<u32>(prefetch_bytes)) {
       asm volatile(
           "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(prefetch + first),
           "r"(::min(static_cast<u32>(prefetch_share), static_cast<u32>(prefetch_bytes) - first)));
     }
+#if !TAUT_STREAMS_WEIGHTS
+    if (releases_early != 0) release();
+#endif
 #endif
   }
 
-  TAUT_DEVICE void begin() const {
-    if (threadIdx.x == blockDim.x - 1) prefetch_weights(false);
-  }
-
-  /// Every thread calls this before it touches anything but weights. A kernel that streams weights
-  /// of its own prefetches the next ones when it has asked for its last.
+  /// Every thread calls this before it touches anything but weights.
   TAUT_DEVICE void wait() const {
 #if TAUT_HAS_DEPENDENT_LAUNCH
     if (is_independent == 0) {
@@ -157,10 +162,18 @@ struct DependentLaunch {
     } else {
       asm volatile("fence.acquire.gpu;" ::: "memory");  // L1 may hold what the memory was before
     }
-    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #if !TAUT_STREAMS_WEIGHTS
-    if (threadIdx.x == 0) prefetch_weights(true);
+    release();
 #endif
+#endif
+  }
+
+  /// One thread does it for its block. A kernel that streams weights calls it after `wait`, once it
+  /// has asked for the last of them. The next kernel's loads then fill the gap between the two,
+  /// and do not compete with its own.
+  TAUT_DEVICE void release() const {
+#if TAUT_HAS_DEPENDENT_LAUNCH
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
   }
 

@@ -36,7 +36,7 @@ class GeneratedKernel : public runtime::Kernel {
     TAUT_CU(cuModuleGetFunction, &function_, module, step_.name.c_str());
     TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             step_.shared_bytes);
-    if (!step_.tensor_maps.empty() && !step_.needs_l1) {  // TMA bypasses L1
+    if (step_.shares_sm || (!step_.tensor_maps.empty() && !step_.needs_l1)) {  // TMA bypasses L1
       TAUT_CU(cuFuncSetAttribute, function_, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
               CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
     }
@@ -152,7 +152,7 @@ class GeneratedLaunch : public Launch {
     const int64_t share =
         round_up(ceil_div(ahead, std::min<int64_t>(blocks_, kMostFetchingBlocks)), 1024);
     const int64_t flags =
-        (call.is_independent ? 1 : 0) | (call.fetches_late ? int64_t{1} << 32 : 0);
+        (call.is_independent ? 1 : 0) | (call.releases_early ? int64_t{1} << 32 : 0);
     words.insert(words.end(),
                  {reinterpret_cast<int64_t>(site.fault + call.tag % LaunchSite::kFaultWords),
                   call.tag, flags, reinterpret_cast<int64_t>(call.ahead.data()), ahead, share});

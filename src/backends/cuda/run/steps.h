@@ -33,6 +33,9 @@ struct KernelStep {
   int threads = 0;
   int shared_bytes = 0;
   int cluster = 1;
+  /// Whether the next kernel's blocks should fit beside its own. An SM cannot change its split of
+  /// shared memory and L1 while a block runs.
+  bool shares_sm = false;
   bool persistent = false;   ///< Whether to launch no more blocks than can run at once.
   bool cooperative = false;  ///< Whether its blocks wait for each other, so all must run at once.
   /// Whether it has tensor maps, but gains from the L1 cache too.
@@ -44,8 +47,8 @@ struct KernelStep {
   Dims sizes = {};
   std::vector<TensorMapSpec> tensor_maps = {};
 
-  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, persistent, cooperative,
-              needs_l1, least_registers, buffers, sizes, tensor_maps)
+  TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, shares_sm, persistent,
+              cooperative, needs_l1, least_registers, buffers, sizes, tensor_maps)
 };
 
 /// The most workspace that a library may ever ask for.

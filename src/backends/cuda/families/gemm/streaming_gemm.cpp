@@ -25,24 +25,68 @@ void write_stage_rows(KernelSource& source, const GemmOperands& operands,
 plan::Variant make_streaming_gemm(const KernelRequest& request, const GemmOperands& operands,
                                   const streaming::Config& c) {
   KernelSource source(request, "backends/cuda/families/gemm/streaming_gemm.cuh");
-  source.define("TAUT_STREAMS_WEIGHTS", 1);
+  if (c.block_tiles * c.steps > c.stages) source.define("TAUT_STREAMS_WEIGHTS", 1);
   operands.write(source);
   source.constant(
       "kConfig",
-      format("streaming::Config{{.rows = {}, .pitch = {}, .block_columns = {}, .stages = {}}}",
-             c.rows, c.pitch, c.block_columns, c.stages));
+      format("streaming::Config{{.rows = {}, .pitch = {}, .block_tiles = {}, .split_k = {}, "
+             ".steps = {}, .lines = {}, .stages = {}, .uses_tma = {}}}",
+             c.rows, c.pitch, c.block_tiles, c.split_k, c.steps, c.lines, c.stages, c.uses_tma));
   operands.w.write(source, "w", source.input(operands.w.buffer, operands.type));
-  write_stage_rows(source, operands, c);
+  if (c.pitch > 0) {
+    write_stage_rows(source, operands, c);
+  } else {
+    operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
+  }
   write_vector_epilogue(source, request, operands.sizes(), 1);
+  const int columns = c.block_tiles * streaming::kTileColumns;
   const KernelStep launch{
       .name = "taut_streaming_gemm",
-      .blocks = ceil_div(operands.m, c.rows) * ceil_div(operands.n, c.block_columns),
+      .blocks = ceil_div(operands.m, c.rows) * ceil_div(operands.n, columns) * c.split_k,
       .threads = streaming::kThreads,
-      .shared_bytes = c.shared_bytes()};
-  // Registers for two blocks, so that the next matmul's can start beside it.
-  return {format("streaming, {} rows by {} columns, {} stages", c.rows, c.block_columns, c.stages),
+      .shared_bytes = c.shared_bytes(),
+      .cluster = c.split_k,
+      .shares_sm = true};
+  return {format("streaming, {} rows by {} columns, {} stages{}", c.rows, columns, c.stages,
+                 c.split_k > 1 ? format(", K split {} ways", c.split_k) : ""),
           {estimated_step(request, source.compile(launch, "streaming::run(problem)", 2),
                           tensor_core_cost(request, 0.1))}};
+}
+
+/// Completes a configuration that has its rows and its split. Nothing if it does not fit an SM.
+std::optional<streaming::Config> fitted(streaming::Config c, const GemmOperands& operands,
+                                        const TargetGpu& target, int static_bytes) {
+  constexpr int kMostLines = 4, kMostStages = 12, kMostInboxPasses = 8;
+  constexpr int kMostHeldLines = 4;  // of 16 rows, which take 64 registers
+  constexpr int kDriverBytes = 1024;
+  const Architecture& architecture = target.architecture;
+  const int whole = target.shared_bytes_per_block();
+  const int half = std::min(whole, architecture.shared_kb_per_sm * 512 - kDriverBytes);
+  const int64_t warp_lines =
+      ceil_div(operands.channels, int64_t{streaming::kLineLength} * streaming::kWarps * c.split_k);
+  c.steps = static_cast<int>(ceil_div(warp_lines, kMostLines));
+  c.lines = static_cast<int>(ceil_div(warp_lines, c.steps));
+  if (c.pitch == 0 && c.steps * c.lines * ceil_div(c.rows, 8) > int64_t{2} * kMostHeldLines)
+    return {};
+
+  const auto tiles_of_each = [&](int64_t blocks) {
+    return static_cast<int>(
+        ceil_div(operands.n, streaming::kTileColumns * std::max<int64_t>(blocks / c.split_k, 1)));
+  };
+  // A block for each SM is enough if its stages hold all its weights. Otherwise they must fill the
+  // SMs: started beside another kernel's, some would share an SM, and take half as long again.
+  c.block_tiles = tiles_of_each(target.sm_count);
+  if (int64_t{c.block_tiles} * c.steps * c.stage_bytes() > half)
+    c.block_tiles = tiles_of_each(int64_t{2} * target.sm_count);
+  if (c.split_k > 1) c.block_tiles = std::min(c.block_tiles, kMostInboxPasses * c.pass_tiles());
+
+  const int most = std::min(c.block_tiles * c.steps, kMostStages);
+  for (const int bytes : {half, whole}) {
+    for (c.stages = most; c.stages >= std::min(most, 2); --c.stages) {
+      if (c.shared_bytes() + static_bytes <= bytes) return c;
+    }
+  }
+  return {};
 }
 
 bool is_matmul_of_few_rows(const KernelRequest& request) {
@@ -54,8 +98,7 @@ bool is_matmul_of_few_rows(const KernelRequest& request) {
 
 OrDeclined<Candidates> streaming_gemm_candidates(const KernelRequest& request) {
   constexpr int64_t kShortestK = 256, kLongestK = 1 << 16;
-  constexpr int kFewestStages = 3, kMostStages = 8;
-  constexpr int kReservedBytes = 2048;  // by the driver, and for a norm's partial totals
+  constexpr int kNormBytes = 1024;  // for its partial totals
   const TargetGpu& target = request.target;
   if (!target.architecture.has.cp_async)
     return decline("{} has no cp.async", target.architecture.name());
@@ -67,23 +110,30 @@ OrDeclined<Candidates> streaming_gemm_candidates(const KernelRequest& request) {
   if (k < kShortestK || k > kLongestK)
     return decline("K = {} is not from {} to {}", k, kShortestK, kLongestK);
 
-  streaming::Config c{
+  const streaming::Config base{
       .rows = static_cast<int>(std::bit_ceil<std::uint64_t>(request.sampled(operands->m))),
-      .pitch = static_cast<int>(round_up(k, 64) + 32),  // two rows cover all banks
-      .block_columns = static_cast<int>(round_up(ceil_div(operands->n, target.sm_count), 8)),
-      .stages = 0};
-  const int fixed_bytes = c.shared_bytes() + kReservedBytes;
-  const auto steps = static_cast<int>(std::clamp<int64_t>(
-      ceil_div(c.block_columns, streaming::kTileColumns) * ceil_div(k, streaming::kStepLength),
-      kFewestStages, kMostStages));
-  // Half an SM leaves room for the next matmul to fill its ring meanwhile.
-  const int whole = target.shared_bytes_per_block();
-  for (const int bytes : {target.architecture.has.dependent_launch ? whole / 2 : whole, whole}) {
-    c.stages = std::min((bytes - fixed_bytes) / streaming::kStageBytes, steps);
-    if (c.stages >= kFewestStages)
-      return Candidates{{[=] { return make_streaming_gemm(request, *operands, c); }}};
+      .uses_tma = target.architecture.has.tma};
+  Candidates found;
+  const auto offer = [&](const streaming::Config& start, int static_bytes) {
+    if (const auto c = fitted(start, *operands, target, static_bytes))
+      found.push_back({[=] { return make_streaming_gemm(request, *operands, *c); }});
+  };
+  // Each block loads its part of X, so with many rows a smaller part is worth trying too.
+  const int most_split = target.architecture.has.clusters ? kMostBlocksPerCluster : 1;
+  const bool is_in_memory =
+      !codegen::find_prologue(request.contraction()) && !operands->a.transposed;
+  streaming::Config held = base;
+  for (; is_in_memory && held.split_k <= most_split && length(found) < (base.rows > 4 ? 2 : 1) &&
+         held.split_k * kShortestK <= k;
+       held.split_k *= 2)
+    offer(held, 0);
+  if (found.empty()) {
+    streaming::Config staged = base;
+    staged.pitch = static_cast<int>(round_up(k, 64) + 32);  // two rows cover all banks
+    offer(staged, codegen::has_reduction(request.fusion()) ? kNormBytes : 0);
   }
-  return decline("{} rows of K = {} do not fit in shared memory", c.rows, k);
+  if (found.empty()) return decline("{} rows of K = {} do not fit in an SM", base.rows, k);
+  return found;
 }
 
 }  // namespace

@@ -25,6 +25,22 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("gemm/streaming", kGpus)}},
+    {.name = "few_rows_with_k_split_in_a_cluster",
+     .graph = R"(
+        size m 2 13 19
+        %x = input "x" f32[m,2368]  %w = constant f32[2368,2731] ?  %r = input "r" f32[m,2731]
+        %p = dot %x %w  %y = add %p %r
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("gemm/streaming", kGpus)}},
+    {.name = "few_rows_in_whole_lines",
+     .graph = R"(
+        size m 1 2 3
+        %x = input "x" f32[m,4096]  %w = constant f32[4096,2120] ?  %v = constant f32[4096,20] ?
+        %n = normalize %x [1] 1e-05 false  %y = dot %n %w  %z = dot %x %v
+        return "y" %y "z" %z)",
+     .precisions = {fp16},
+     .families = {takes("gemm/streaming", kGpus)}},
 });
 
 }  // namespace

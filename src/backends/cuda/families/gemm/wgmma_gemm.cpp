@@ -27,7 +27,6 @@ plan::Variant make_wgmma_gemm(const KernelRequest& request, const GemmOperands& 
   constexpr int64_t kRasterBytes = 16 << 20;  // of weights, which stay in L2 while the rows pass
   KernelSource source(request, "backends/cuda/families/gemm/wgmma_gemm.cuh");
   source.define("TAUT_WGMMA_N", c.tile_n);
-  source.define("TAUT_STREAMS_WEIGHTS", 1);
   if (is_byte_integer(operands.type)) source.define("TAUT_INTEGER_ACCUMULATORS", 1);
   operands.write(source);
   source.constant("kConfig", config_literal(c));

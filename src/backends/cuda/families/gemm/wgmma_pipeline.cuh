@@ -206,7 +206,6 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
     has_w = has_w || (ring.index == 0 && scheduler.keeps_weights());
     loader = TileLoader<P>(p, scheduler.tile(index));
   }
-  p.dependent_launch.prefetch_weights(true);
 }
 
 template <class P>
