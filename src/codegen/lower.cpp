@@ -451,9 +451,16 @@ int operand_scratch_buffers(Value contraction) {
 
 int buffer_of(Value operand) {
   const ir::Values& inputs = operand.graph().inputs();
-  const auto found = std::ranges::find(inputs, view_base(operand));
-  return found != inputs.end() ? static_cast<int>(found - inputs.begin())
-                               : length(inputs) + length(operand.graph().outputs());
+  const Value base = view_base(operand);
+  if (const auto found = std::ranges::find(inputs, base); found != inputs.end())
+    return static_cast<int>(found - inputs.begin());
+  const auto has_it_for_prologue = [&](const auto& node) {
+    return find_prologue(node->result()) == base;
+  };
+  invariant(ir::is_any<op::Unpack>(base) ||
+                std::ranges::any_of(operand.graph().nodes(), has_it_for_prologue),
+            "an anchor's operand is an input, or has a scratch buffer");
+  return length(inputs) + length(operand.graph().outputs());
 }
 
 loop::Nest lower(const op::Fusion& fusion) {
