@@ -18,7 +18,8 @@ class Builder {
 
   /// Returns a copy of `plan` that has code for this builder's device, or for `config.targets`. The
   /// code is built from the plan's portable form. The plan keeps its own precision, input types,
-  /// profiles and states. It also keeps its workspace limit, unless `config` sets one.
+  /// profiles and states. It also keeps its workspace limit, unless `config` sets one. Its outputs
+  /// cannot change, so `config.zero_padded_outputs` is refused.
   Plan retarget(const Plan& plan, const BuilderConfig& config = {}) const;
 
  private:

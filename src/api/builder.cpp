@@ -130,6 +130,10 @@ plan::Contents portable_form(const Network& network, Device device, const Builde
 /// A copy that targets can be added to.
 plan::Contents portable_form(const Plan& plan, Device device, const BuilderConfig& config) {
   check(config);
+  if (config.zero_padded_outputs) {
+    fail(ErrorCode::invalid_argument,
+         "zero_padded_outputs cannot change a plan's outputs; build again from the model");
+  }
   plan::Contents contents = PlanAccess::contents(plan);
   if (contents.is_stripped())
     fail(ErrorCode::invalid_argument, "the plan is stripped of its weights; refit it first");

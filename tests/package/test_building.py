@@ -206,3 +206,10 @@ def test_progress_shows_in_terminals_and_notebooks(monkeypatch, place):
     taut.build(small.layers(1, 8), device="cpu")
     shown = screen.getvalue()
     assert shown == "" if place == "log" else "\rimporting   [" in shown and shown.endswith(" \r")
+
+
+def test_retargeting_cannot_zero_padded_outputs():
+    builder = taut.Builder("cpu")
+    plan = builder.build(small.lookup_network(), effort="quick")
+    with pytest.raises(taut.Error, match="zero_padded_outputs cannot change a plan's outputs"):
+        builder.retarget(plan, zero_padded_outputs=True)
