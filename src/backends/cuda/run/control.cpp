@@ -10,7 +10,8 @@ namespace taut::cuda {
 namespace {
 
 /// Each is loaded once for a GPU, and lasts as long as that does.
-CUfunction control_kernel(const Gpu& gpu, const char* ptx, const std::string& name) {
+CUfunction control_kernel(const Gpu& gpu, const std::string& name,
+                          std::initializer_list<std::string_view> ptx) {
   static std::mutex mutex;
   static std::map<std::pair<const Gpu*, std::string>, CUfunction> loaded;
   const std::scoped_lock lock(mutex);
@@ -18,7 +19,7 @@ CUfunction control_kernel(const Gpu& gpu, const char* ptx, const std::string& na
   const SetupScope scope(gpu.context());
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  TAUT_CU(cuModuleLoadData, &module, ptx);
+  TAUT_CU(cuModuleLoadData, &module, join(ptx, "").c_str());
   TAUT_CU(cuModuleGetFunction, &function, module, name.c_str());
   return loaded[{&gpu, name}] = function;
 }
@@ -30,7 +31,7 @@ void launch_one_thread(CUfunction function, void** arguments, CUstream stream) {
 class CopyRowsLaunch : public Launch {
  public:
   CopyRowsLaunch(const Gpu& gpu, std::vector<runtime::Copy> copies)
-      : function_(control_kernel(gpu, kCopyRowsPtx, "copy_rows")),
+      : function_(control_kernel(gpu, "copy_rows", {kCopyRowsPtx})),
         copies_(std::move(copies)),
         most_blocks_(int64_t{8} * gpu.info().processors) {}
 
@@ -97,7 +98,7 @@ class CopyRowsLaunch : public Launch {
 class CountLaunch : public Launch {
  public:
   CountLaunch(const Gpu& gpu, runtime::Count count)
-      : function_(control_kernel(gpu, kCountPtx, "count")), count_(count) {}
+      : function_(control_kernel(gpu, "count", {kAdvancePtx, kCountPtx})), count_(count) {}
 
   const runtime::Count& count() const { return count_; }
 
@@ -123,7 +124,9 @@ std::unique_ptr<runtime::Launch> Gpu::prepare_count(runtime::Count count) const 
   return std::make_unique<CountLaunch>(*this, count);
 }
 
-CUfunction deciding_kernel(const Gpu& gpu) { return control_kernel(gpu, kDecidePtx, "decide"); }
+CUfunction deciding_kernel(const Gpu& gpu) {
+  return control_kernel(gpu, "decide", {kAdvancePtx, kDecidePtx});
+}
 
 void count_and_decide(CUfunction kernel, const runtime::Call& call, CUgraphConditionalHandle handle,
                       const LaunchSite& site) {

@@ -78,18 +78,15 @@ next:
 }
 )";
 
-/// One thread sets the counter to 0, or adds 1 to it.
-inline constexpr const char* kCountPtx = R"(
+/// The start of the two modules below. The function sets the counter to 0, or adds 1 to it.
+inline constexpr const char* kAdvancePtx = R"(
 .version 8.0
 .target sm_80
 .address_size 64
 
-.visible .entry count(.param .u64 counter, .param .u64 restarts) {
+.func (.reg .b64 %count) advance(.reg .b64 %counter, .reg .b64 %restarts) {
   .reg .pred %goes_on;
-  .reg .b64 %counter, %restarts, %count;
 
-  ld.param.u64 %counter, [counter];
-  ld.param.u64 %restarts, [restarts];
   setp.eq.u64 %goes_on, %restarts, 0;
   mov.u64 %count, 0;
   @%goes_on ld.u64 %count, [%counter];
@@ -99,30 +96,34 @@ inline constexpr const char* kCountPtx = R"(
 }
 )";
 
+/// One thread advances the counter.
+inline constexpr const char* kCountPtx = R"(
+.visible .entry count(.param .u64 counter, .param .u64 restarts) {
+  .reg .b64 %counter, %restarts, %count;
+
+  ld.param.u64 %counter, [counter];
+  ld.param.u64 %restarts, [restarts];
+  call.uni (%count), advance, (%counter, %restarts);
+  ret;
+}
+)";
+
 /// The same, and it sets a conditional node's value: whether the count is below the limit, the flag
 /// is set, and the host has not asked to stop. Reading the host's memory is slow, so only every
 /// eighth trip does it. The driver supplies cudaGraphSetConditional.
 inline constexpr const char* kDecidePtx = R"(
-.version 8.0
-.target sm_80
-.address_size 64
-
 .extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);
 
 .visible .entry decide(.param .u64 counter, .param .u64 restarts, .param .u64 limit,
                        .param .u64 limit_address, .param .u64 flag_address,
                        .param .u64 stop_address, .param .u64 node_handle) {
-  .reg .pred %goes_on, %has_limit, %has_flag, %looks, %runs;
+  .reg .pred %has_limit, %has_flag, %looks, %runs;
   .reg .b32 %flag, %stop, %value;
   .reg .b64 %address, %restarts, %count, %limit, %phase, %handle;
 
   ld.param.u64 %address, [counter];
   ld.param.u64 %restarts, [restarts];
-  setp.eq.u64 %goes_on, %restarts, 0;
-  mov.u64 %count, 0;
-  @%goes_on ld.u64 %count, [%address];
-  @%goes_on add.u64 %count, %count, 1;
-  st.u64 [%address], %count;
+  call.uni (%count), advance, (%address, %restarts);
 
   ld.param.u64 %limit, [limit];
   ld.param.u64 %address, [limit_address];
