@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -35,6 +36,19 @@ class Taut:
         np.savez(self.folder / "in.npz", **inputs)
         self("run", subject, "--inputs=in.npz", "--outputs=out.npz", *options)
         return dict(np.load(self.folder / "out.npz"))
+
+    def replay(self, *arguments):
+        """As `taut run`, in which the host walks the branches and loops, but from a CUDA graph."""
+        result = self("bench", *arguments, "--warm-up=0", "--duration=0", "--iterations=1")
+        assert "host steps through" not in result.stderr
+
+    def run_both_ways(self, plan, inputs, device):
+        """A list of results. On a GPU, a plan with control flow gives a second, from a graph."""
+        results = [self.run(plan, inputs, f"--device={device}")]
+        if device != "cpu" and re.search(r"^ +(if|loop)  ", self("inspect", plan).stdout, re.M):
+            self.replay(plan, "--inputs=in.npz", "--outputs=out.npz", f"--device={device}")
+            results.append(dict(np.load(self.folder / "out.npz")))
+        return results
 
 
 def pytest_addoption(parser):

@@ -85,7 +85,8 @@ class Context {
   Shape output_shape(const std::string& name);
   /// Returns an output of the last run. It is in the memory that is bound to it, or that the output
   /// allocator returned. A state's output is a strided view of the state's storage. Any other
-  /// output is valid until the next run, and may share an input's memory.
+  /// output is valid until the next run, and may share an input's memory. If its shape depends on
+  /// data, this waits for the run.
   TensorView output(const std::string& name);
 
   /// Makes runs use this profile of the plan, and its kernels. With `std::nullopt`, each run uses
@@ -102,7 +103,8 @@ class Context {
   void prepare();
   /// Starts a run on the stream, which may be capturing a CUDA graph. On the CPU, the run has
   /// finished when this returns. With branches or loops, it may wait for the device until their
-  /// graph is captured. With data-dependent shapes it always waits, and cannot be captured.
+  /// graph is captured. It waits for a data-dependent shape, and then cannot be captured, if the host
+  /// must find that shape between kernels, or if an output that has it is bound or allocated.
   void enqueue(Stream stream);
   /// The same, on the context's own stream.
   void enqueue() { enqueue(stream()); }
@@ -133,12 +135,11 @@ class Context {
   /// Returns the size of the context's activation and workspace memory, which grows as runs need
   /// it.
   std::int64_t memory_bytes() const;
-  /// Returns the memory that the bound shapes need. It throws `unsupported` if a shape depends on
-  /// data or changes in a loop.
+  /// Returns the memory that the bound shapes need. It throws `unsupported` if the host must find a
+  /// shape during the run.
   std::int64_t needed_memory_bytes();
   /// Waits for the last run, and then resizes the context's memory to what the bound shapes need.
-  /// It frees all of it if an input is unbound, or if a shape depends on data or changes in a
-  /// loop.
+  /// It frees all of it if an input is unbound, or if the host must find a shape during the run.
   void fit_memory();
   /// Makes later runs use the caller's memory for activations and workspace. It must be aligned as
   /// `Allocator` describes. A run that needs more than `bytes` is refused. Contexts that never run

@@ -111,6 +111,7 @@ plan::Program assemble(const Split& fused, Tuning tuning, WeightTable& weights) 
   plan::Program program{
       fused.inputs, fused.outputs, fused.guards, {}, std::move(tuning.routines), {},
       {},           fused.script,  fused.states};
+  program.device_sizes = fused.device_sizes;
   const int* next_routine = tuning.routine_of_fusion.data();
   for (const auto& segment : fused.segments) add_segment(program, *segment, next_routine, weights);
   // There, shapes may follow from data.

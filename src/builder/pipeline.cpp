@@ -14,6 +14,7 @@
 #include "passes/layout/scatter_into_caches.h"
 #include "passes/padding/padding.h"
 #include "passes/precision/keep_fp32.h"
+#include "passes/sizes/device_sizes.h"
 
 namespace taut::builder {
 namespace {
@@ -116,6 +117,30 @@ void decompose_opaque_composites(ir::Graph& graph, const Target& target) {
   for (const Pass& pass : pipeline) run_pass(pass, graph);
 }
 
+/// Where the sizes that follow from data can stay on the device, replaces the graph by one that is
+/// padded to their bounds. The result has the rest of what `pad_to_bounds` gives.
+std::optional<passes::BoundedGraph> keep_sizes_on_device(std::unique_ptr<ir::Graph>& graph,
+                                                         DeviceKind kind, Precision stored,
+                                                         const std::vector<plan::State>& states) {
+  using namespace passes;
+  // A GPU saves a wait for each size, which takes as long as millions of elements do. The CPU saves
+  // only the planning for each new value.
+  const BoundOptions options{
+      .most_elements = kind == DeviceKind::cuda ? 1 << 24 : 1 << 19,
+      .may_narrow = plan::half_type(stored) == DataType::float16,
+      .state_outputs = transformed(states, [](const plan::State& state) { return state.output; })};
+  std::optional<BoundedGraph> bounded = pad_to_bounds(*graph, options);
+  if (!bounded) return std::nullopt;
+  graph = std::move(bounded->graph);
+  const std::vector<Pass> pipeline{
+      {"simplify", simplify},
+      {"eliminate_common_subexpressions", eliminate_common_subexpressions},
+      {"simplify", simplify},
+  };
+  for (const Pass& pass : pipeline) run_pass(pass, *graph);
+  return bounded;
+}
+
 /// For each segment: the names of the plan's narrowed outputs, by their positions among its own.
 std::vector<std::map<int, std::string>> find_narrowed(const Split& split,
                                                       const std::vector<std::string>& names) {
@@ -174,16 +199,22 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   const auto forced =
       stored == Precision::fp16 ? config.precision_overrides : std::vector<PrecisionOverride>();
   const std::vector<plan::State> states = find_states(*graph, contents.states);
+  const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+  const auto bounded = keep_sizes_on_device(graph, kind, stored, states);
   if (plan::half_type(stored) == DataType::float16)
     passes::check_small_inputs(*graph, states, forced);
   Split fused = split_into_segments(std::move(graph));
   fused.states = states;
+  if (bounded) {
+    fused.outputs = bounded->outputs;
+    fused.device_sizes = bounded->device_sizes;
+  }
   const auto narrowed = find_narrowed(fused, contents.narrowed_outputs);
-  // The segments of a script take states as ordinary tensors, and the runtime writes them back.
-  const auto placed = fused.script.empty() ? states : std::vector<plan::State>();
-  for (int i = 0; auto& segment : fused.segments)
-    segment = specialize(*segment, *target, stored, placed, forced, narrowed[i++]);
-  const DeviceKind kind = options.architecture == "cpu" ? DeviceKind::cpu : DeviceKind::cuda;
+  const auto placed = assign_states_to_segments(fused);
+  for (int i = 0; i < length(fused.segments); ++i) {
+    fused.segments[i] =
+        specialize(*fused.segments[i], *target, stored, placed[i], forced, narrowed[i]);
+  }
   Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
                        revision != nullptr ? revision->routines : std::span<const plan::Routine>());
 

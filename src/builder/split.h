@@ -12,6 +12,7 @@ struct Split {
   std::vector<plan::Port> inputs, outputs;
   std::vector<Guard> guards;  ///< Those that the inputs' shapes alone decide.
   std::vector<plan::State> states = {};
+  plan::DeviceSizes device_sizes = {};
 };
 
 /// A graph that needs nothing from the host gives one segment and no script.

@@ -1,6 +1,7 @@
 #include "builder/states.h"
 
 #include <set>
+#include <utility>
 
 #include "base/tensor.h"
 
@@ -34,6 +35,27 @@ int growing_axis(const State& state, const ir::Type& input, const ir::Type& outp
   return differing.empty() ? -1 : differing[0];
 }
 
+int position_in(const std::vector<int>& registers, int number) {
+  return static_cast<int>(std::ranges::find(registers, number) - registers.begin());
+}
+
+/// The command that writes the state's output, if it runs a segment and nothing else uses either.
+plan::Command* find_sole_updater(plan::Block& whole, const plan::State& state) {
+  const int input = whole.inputs[state.input];
+  const int output = whole.outputs[state.output];
+  if (contains(whole.outputs, input) || std::ranges::count(whole.outputs, output) > 1)
+    return nullptr;
+  plan::Command* updater = nullptr;
+  for (plan::Command& command : whole.commands) {
+    const bool updates = command.kind == plan::Command::Kind::run &&
+                         contains(command.reads, input) && contains(command.writes, output);
+    if (updates) updater = &command;
+    if (!updates && (contains(command.reads, input) || contains(command.reads, output)))
+      return nullptr;
+  }
+  return updater;
+}
+
 }  // namespace
 
 std::vector<plan::State> find_states(const ir::Graph& graph, const std::vector<State>& states) {
@@ -58,6 +80,32 @@ std::vector<plan::State> find_states(const ir::Graph& graph, const std::vector<S
     found.spare = Dim::symbol(format("{}room_{}", ir::Graph::kFreshPrefix, number), {.optimum = 0});
     return found;
   });
+}
+
+std::vector<std::vector<plan::State>> assign_states_to_segments(Split& split) {
+  if (split.script.empty()) return {split.states};
+  std::vector<std::vector<plan::State>> assigned(split.segments.size());
+  // No state may be written unless all fit, so their lengths must be known before the run.
+  Dims given;
+  for (const plan::Port& input : split.inputs) collect_variables(input.type.count(), given);
+  for (const plan::State& state : split.states) {
+    if (state.axis >= 0 &&
+        !depends_only_on(split.outputs[state.output].type.shape[state.axis], given))
+      return assigned;
+  }
+  plan::Block& whole = split.script.blocks.back();
+  for (const plan::State& state : split.states) {
+    plan::Command* updater = state.axis >= 0 ? find_sole_updater(whole, state) : nullptr;
+    if (updater == nullptr) continue;
+    const int input = whole.inputs[state.input];
+    const int output = std::exchange(whole.outputs[state.output], input);
+    assigned[updater->parts[0]].push_back({position_in(updater->reads, input),
+                                           position_in(updater->writes, output), state.axis,
+                                           state.spare});
+    split.script.registers[output].shape = {0};  // no kernel writes it
+    std::ranges::replace(updater->last_reads, input, output);
+  }
+  return assigned;
 }
 
 }  // namespace taut::builder

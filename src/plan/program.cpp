@@ -42,6 +42,17 @@ bool plan::Program::has_growing_states() const {
   return std::ranges::any_of(states, [](const State& state) { return state.axis >= 0; });
 }
 
+std::vector<plan::Port> plan::Program::stored_outputs() const {
+  std::vector<Port> stored = outputs;
+  if (device_sizes.empty()) return stored;
+  for (int i = 0; i < length(stored); ++i) {
+    if (stored[i].type.count() != device_sizes.capacities[i])
+      stored[i].type.shape = {device_sizes.capacities[i]};
+  }
+  stored.push_back({"device sizes", {DataType::int64, {length(device_sizes.symbols)}}});
+  return stored;
+}
+
 int plan::Program::task_that_overflowed(int reporter) const {
   const int buffer = tasks.at(reporter).checked_buffer;
   for (int task = reporter - 1; buffer >= 0 && task >= 0; --task) {

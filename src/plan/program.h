@@ -12,7 +12,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 9;
+constexpr std::uint32_t kInterfaceVersion = 10;
 
 /// The type of stored values, in the plans that have one of 16 bits.
 inline std::optional<DataType> half_type(Precision precision) {
@@ -148,6 +148,17 @@ struct State {
   TAUT_FIELDS(input, output, axis, spare)
 };
 
+/// The sizes in the outputs' shapes that kernels find, and that the host reads only after the run.
+/// Such an output is dense, at the start of a buffer that is sized for its bound.
+struct DeviceSizes {
+  /// If there are any, kernels store their values as int64 in an output that follows the plan's.
+  Dims symbols = {};
+  Dims capacities = {};  ///< In that case, the number of elements in each output's buffer.
+
+  bool empty() const { return symbols.empty(); }
+  TAUT_FIELDS(symbols, capacities)
+};
+
 /// What decides whether a kernel reports a bad index or an overflow. Each includes those before it.
 enum class FaultCause : std::uint8_t { none, shapes, data };
 
@@ -162,13 +173,16 @@ struct Program {
   std::vector<State> states = {};
   bool may_use_libraries = true;  ///< As it was built, and so is widened.
   FaultCause fault_cause = FaultCause::none;
+  DeviceSizes device_sizes = {};
 
   bool has_growing_states() const;
+  /// The outputs as kernels write them: sized for their bounds, and then the device sizes.
+  std::vector<Port> stored_outputs() const;
   /// The task whose result overflowed, when task number `reporter` reports an overflow.
   int task_that_overflowed(int reporter) const;
 
   TAUT_FIELDS(inputs, outputs, guards, buffers, routines, tasks, segments, script, states,
-              may_use_libraries, fault_cause)
+              may_use_libraries, fault_cause, device_sizes)
 };
 
 TensorInfo describe(const std::string& name, const ir::Type& type);

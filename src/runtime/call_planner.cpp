@@ -26,6 +26,12 @@ int CallPlanner::add_port(int number) {
   return place;
 }
 
+int CallPlanner::make_port(int place, int number) {
+  if (places_[place].port < 0) places_[place].port = number;
+  lifetimes_[place].bytes = 0;
+  return places_[place].port;
+}
+
 void CallPlanner::use(int place) {
   if (!std::exchange(places_[place].is_used, true)) lifetimes_[place].first = wave_;
   lifetimes_[place].last = wave_;
@@ -45,8 +51,14 @@ int64_t CallPlanner::reserve(Dim size, int64_t bytes) {
   return schedule_.reserved_bytes(bytes);
 }
 
-int64_t CallPlanner::bytes_of(int buffer) {
-  const ir::Type& type = program_.buffers[buffer].type;
+int64_t CallPlanner::rely_on(Dim size) {
+  const int64_t value = evaluate(size, sizes_);
+  if (schedule_.is_resizable_ && !size.is_constant())
+    find_or_add(schedule_.relied_on_, {size, value});
+  return value;
+}
+
+int64_t CallPlanner::bytes_of(const ir::Type& type) {
   const int64_t bytes = storage_bytes(type.element, element_count(evaluate(type.shape, sizes_)));
   return schedule_.is_resizable_ ? reserve(type.bytes(), bytes) : bytes;
 }
@@ -82,14 +94,15 @@ void CallPlanner::add_segment(const plan::Segment& segment, const std::vector<in
     if (buffer.role == Role::input) return ports[buffer.index];
     return buffer.role == Role::output ? ports[segment.input_count + buffer.index] : number;
   };
+  const auto bytes_in = [&](int buffer) { return bytes_of(program_.buffers[buffer].type); };
   const int first_call = call_count();
   for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program_.tasks[number];
-    if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_of(buffer) == 0; }))
+    if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_in(buffer) == 0; }))
       continue;
     for (const int buffer : task.writes) {
       if (program_.buffers[buffer].role == Role::activation)
-        lifetimes_[buffer].bytes = bytes_of(buffer);
+        lifetimes_[buffer].bytes = bytes_in(buffer);
     }
     // The call before a segment's first may be in a branch that is not taken.
     add_task(number, transformed(concatenated(task.reads, task.writes), place_of),
@@ -121,7 +134,7 @@ void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap
     const Launch* launch = launch_of(*kernel);
     const int workspace = add_place(schedule_.reserved_bytes(launch->workspace_bytes()));
     use(workspace);
-    schedule_.arena_references_.push_back({call_count(), -1, workspace});
+    references_.push_back({call_count(), -1, workspace});
     calls.push_back(
         {launch, {}, nullptr, number + 1, is_independent, {}, executable_.label(number).c_str()});
     schedule_.variants_.push_back(&variant);
@@ -147,13 +160,11 @@ void CallPlanner::add_references(const Kernel* kernel, const std::vector<int>& p
   for (int slot = 0; slot < length(places); ++slot) {
     const int place = places[slot];
     if (place == kNowhere) continue;
-    if (places_[place].port >= 0) {
-      schedule_.port_references_.push_back({position, slot, places_[place].port});
-    } else if (kernel != nullptr && place < length(program_.buffers) &&
-               program_.buffers[place].role == plan::Buffer::Role::weight) {
+    if (kernel != nullptr && place < length(program_.buffers) &&
+        program_.buffers[place].role == plan::Buffer::Role::weight) {
       buffers[slot] = executable_.weight(place, *kernel, slot);
     } else {
-      schedule_.arena_references_.push_back({position, slot, place});
+      references_.push_back({position, slot, place});
     }
   }
 }
@@ -161,8 +172,13 @@ void CallPlanner::add_references(const Kernel* kernel, const std::vector<int>& p
 void CallPlanner::finish() {
   const MemoryPlan memory = plan_memory(lifetimes_);
   schedule_.arena_bytes_ = memory.bytes;
-  for (Schedule::Reference& reference : schedule_.arena_references_)
-    reference.target = memory.offsets[reference.target];
+  for (const auto& [call, slot, place] : references_) {
+    if (const int port = places_[place].port; port >= 0) {
+      schedule_.port_references_.push_back({call, slot, port});
+    } else {
+      schedule_.arena_references_.push_back({call, slot, memory.offsets[place]});
+    }
+  }
 }
 
 }  // namespace taut::runtime

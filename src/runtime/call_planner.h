@@ -15,8 +15,15 @@ class CallPlanner {
   CallPlanner(Schedule& schedule, int profile, const std::vector<int>& variants);
 
   int add_port(int number);
+  /// Makes a part of the arena that port instead, in the calls so far too. If it is a port already,
+  /// this returns that one's number.
+  int make_port(int place, int number);
   /// A part of the arena, which is live from its first use to its last.
   int add_place(int64_t bytes);
+  /// The same, with room to grow if the schedule can be resized.
+  int add_tensor(const ir::Type& type) { return add_place(bytes_of(type)); }
+  /// The size's value. The schedule then serves no other.
+  int64_t rely_on(Dim size);
 
   /// `ports` has the places of the segment's inputs, then of its outputs.
   void add_segment(const plan::Segment& segment, const std::vector<int>& ports);
@@ -40,7 +47,7 @@ class CallPlanner {
   };
 
   int64_t reserve(Dim size, int64_t bytes);
-  int64_t bytes_of(int buffer);
+  int64_t bytes_of(const ir::Type& type);
   const Launch* launch_of(const Kernel& kernel);
   int variant_of(const plan::Task& task);
   /// `places` has those that the task reads, then those that it writes.
@@ -57,6 +64,7 @@ class CallPlanner {
   // By place. The program's buffers come first, under their own numbers.
   std::vector<Place> places_;
   std::vector<Lifetime> lifetimes_;
+  std::vector<Schedule::Reference> references_;  ///< To places.
   int wave_ = -1;
 };
 

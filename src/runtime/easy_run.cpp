@@ -58,6 +58,7 @@ std::map<std::string, Tensor> Execution::run_staged(
     if (ports_.state_of(number) >= 0) continue;
     const plan::Port& port = ports_.port(number);
     const Shape shape = shape_binding().output_shapes[number - ports_.input_count()];
+    if (contains(shape, -1)) continue;
     void* memory =
         device.kind == DeviceKind::cpu
             ? (outputs[port.name] = uninitialized_tensor(port.type.element, shape)).data()

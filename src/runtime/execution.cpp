@@ -3,9 +3,8 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/tensor.h"
 #include "runtime/group.h"
-#include "runtime/interruption.h"
+#include "runtime/pacer.h"
 #include "runtime/widener.h"
 
 namespace taut::runtime {
@@ -41,7 +40,7 @@ Execution::Execution(std::shared_ptr<const Executable> executable, const Context
   if (const Widener* widener = original_->widener()) {
     if (auto latest = widener->latest()) executable_ = std::move(latest);
   }
-  make_runner();
+  adopt_code();
 }
 
 Execution::~Execution() {
@@ -119,7 +118,7 @@ void Execution::forget_schedules() {
   bindings_by_key_.clear();
   bindings_.clear();
   revision_ = -1;
-  if (runner_) runner_->forget_schedules();
+  if (walker_) walker_->forget_schedules();
 }
 
 void Execution::unbind() {
@@ -127,83 +126,11 @@ void Execution::unbind() {
   std::ranges::fill(results_, std::nullopt);
 }
 
-Shape Execution::output_shape(const std::string& name) {
-  const int number = ports_.output_number(name);
-  return shape_binding().output_shapes[number - ports_.input_count()];
-}
-
-TensorView Execution::output(const std::string& name) {
-  const int number = ports_.output_number(name);
-  if (const auto& shape = ports_.shape(number)) {
-    return {ports_.addresses()[number], ports_.port(number).type.element, *shape,
-            executable_->device()};
-  }
-  if (!results_[number]) {
-    fail(ErrorCode::invalid_argument, "{} is not bound, and no run has made it",
-         ports_.title(number));
-  }
-  return *results_[number];
-}
-
-void Execution::check_output(int number, const Shape& needed) const {
-  const auto& bound = ports_.shape(number);
-  if (bound == needed) return;
-  fail(ErrorCode::invalid_argument, "{} has shape {} for these inputs, but is {}",
-       ports_.title(number), shape_text(needed),
-       bound ? "bound as " + shape_text(*bound) : "not bound");
-}
-
-void* Execution::allocate_output(int number, const Shape& shape) const {
-  const plan::Port& port = ports_.port(number);
-  const int64_t bytes = storage_bytes(port.type.element, element_count(shape));
-  void* memory = options_.output_allocator(port.name, shape, bytes);
-  if (memory == nullptr && bytes > 0) {
-    fail(ErrorCode::out_of_memory, "the output allocator has no {} for {}", bytes_text(bytes),
-         ports_.title(number));
-  }
-  if (!is_aligned(memory, kCallerAlignment)) {
-    fail(ErrorCode::invalid_argument, "the output allocator's memory must be aligned to {} bytes",
-         kCallerAlignment);
-  }
-  return memory;
-}
-
-void* Execution::place_output(int number, const Shape& shape) {
-  if (options_.output_allocator) return allocate_output(number, shape);
-  const int64_t bytes = storage_bytes(ports_.port(number).type.element, element_count(shape));
-  if (!staging_.has_room(number, bytes)) queue_->wait();
-  return staging_.reserve(number, bytes);
-}
-
-void Execution::bind_schedule(ShapeBinding& bound) {
-  addresses_ = ports_.addresses();
-  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
-    const Shape& shape = bound.output_shapes[number - ports_.input_count()];
-    const DataType type = ports_.port(number).type.element;
-    if (const int state = ports_.state_of(number); state >= 0) {
-      results_[number] = {addresses_[executable_->program().states[state].input], type, shape,
-                          executable_->device(), row_major_strides(bound.storage_shapes[state])};
-    } else if (ports_.shape(number) || (!options_.output_allocator && !runner_)) {
-      check_output(number, shape);
-    } else {
-      addresses_[number] = place_output(number, shape);
-      results_[number] = {addresses_[number], type, shape, executable_->device()};
-    }
-  }
-  if (runner_) addresses_.push_back(draws_.get());
-  bound.schedule->bind(activations_.reserve(bound.schedule->arena_bytes()), addresses_);
-}
-
 void Execution::run_schedule(ShapeBinding& bound, Stream stream, const RunOptions& options) {
-  constexpr int64_t kMostUnwatchedTrips = 4096;
-  std::optional<InterruptibleSteps> interruptible;
-  if (runner_) interruptible.emplace();
   bound.schedule->run(*queue_, stream, options);
   has_unchecked_loops_ = has_unchecked_loops_ || bound.most_trips > 0;
-  // The caller might otherwise wait for the stream in a way that nothing can interrupt.
-  if (bound.most_trips <= kMostUnwatchedTrips || !Interrupter::is_present()) return;
-  queue_->follow(stream);
-  queue_->wait_interruptibly();
+  watch_long_loops(bound.most_trips, *queue_, stream);
+  deliver_open_outputs(bound, stream);
 }
 
 void Execution::check_capture(const ShapeBinding& bound) const {
@@ -212,11 +139,29 @@ void Execution::check_capture(const ShapeBinding& bound) const {
     fail(ErrorCode::unsupported, "a run with a profiler or a watcher cannot be captured");
   if (const auto obstacle = bound.schedule->obstacle_to_capture())
     fail(ErrorCode::unsupported, "the run cannot be captured: {}", *obstacle);
-  // A later run may move the context's own memory for an output.
-  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
-    if (!options_.output_allocator && ports_.state_of(number) < 0)
-      check_output(number, bound.output_shapes[number - ports_.input_count()]);
+  if (const auto number = find_awaited_output(bound)) {
+    fail(ErrorCode::unsupported,
+         "the shape of {} follows from data, so the run can only be captured with that output "
+         "unbound, and with no output allocator",
+         ports_.title(*number));
   }
+  for (int number = ports_.input_count(); number < ports_.count(); ++number) {
+    const Shape& shape = bound.output_shapes[number - ports_.input_count()];
+    if (!options_.output_allocator && ports_.state_of(number) < 0 && !contains(shape, -1))
+      check_output(number, shape);
+  }
+}
+
+void Execution::add_to_capture(ShapeBinding& bound, Stream stream) {
+  activations_.pin();
+  find_or_add(captured_, executable_);
+  if (device_sizes_) {
+    find_or_add(captured_memory_, device_sizes_);
+    for (int number = ports_.input_count(); number < ports_.count(); ++number)
+      find_or_add(captured_memory_, staging_.memory_of(number));
+  }
+  bound.schedule->run(*queue_, stream, {.is_in_capture = true});
+  deliver_open_outputs(bound, stream);
 }
 
 void Execution::prepare() {
@@ -238,11 +183,7 @@ void Execution::enqueue(Stream stream) {
   if (capturing) check_capture(bound);
   if (is_stepwise()) queue_->follow(std::exchange(stream, queue_->stream()));
   if (bound.schedule) bind_schedule(bound);
-  if (capturing) {
-    activations_.pin();
-    find_or_add(captured_, executable_);
-    return bound.schedule->run(*queue_, stream, {.is_in_capture = true});
-  }
+  if (capturing) return add_to_capture(bound, stream);
   // Runs share the activations, so they must not overlap. The same handle may be another stream:
   // each thread has its own default one, and a new stream may take a destroyed one's.
   if (const auto last = std::exchange(last_stream_, stream.handle))
@@ -250,8 +191,10 @@ void Execution::enqueue(Stream stream) {
   has_unchecked_runs_ = true;
   const RunOptions options{options_.cuda_graphs, profiler_ ? &profiler_ : nullptr,
                            watch_ ? &*watch_ : nullptr};
+  std::optional<InterruptibleSteps> interruptible;
+  if (walker_) interruptible.emplace();
   try {
-    bound.schedule ? run_schedule(bound, stream, options) : run_script(bound, stream, options);
+    bound.schedule ? run_schedule(bound, stream, options) : run_in_stages(bound, stream, options);
   } catch (const Error&) {
     queue_->follow(stream);
     synchronize();  // a bad index is the likelier cause, and must not be left for the next run
@@ -287,7 +230,8 @@ void Execution::submit(Stream stream, Completion done) {
     refuse_capture(stream);
     const auto& schedule = shape_binding().schedule;
     if (executable_->device().kind == DeviceKind::cuda && schedule && !is_stepwise() &&
-        !schedule->has_branches_or_loops() && !schedule->obstacle_to_capture()) {
+        !schedule->has_branches_or_loops() && !schedule->obstacle_to_capture() &&
+        !find_awaited_output(shape_binding())) {
       job = [this, may_repeat = may_repeat()] {
         bool is_enqueued = true;
         widen_until_finite(may_repeat, [&] {
@@ -313,10 +257,9 @@ void Execution::fit_memory() {
   queue_->wait();
   staging_.free();
   activations_.fit(bytes);
-  if (!runner_) return;
-  std::ranges::fill(results_, std::nullopt);
+  if (walker_ || device_sizes_) std::ranges::fill(results_, std::nullopt);
   held_.clear();
-  runner_->free_memory();
+  if (walker_) walker_->free_memory();
 }
 
 void Execution::set_memory(void* memory, int64_t bytes) {

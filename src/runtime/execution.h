@@ -4,7 +4,7 @@
 
 #include "runtime/activations.h"
 #include "runtime/ports.h"
-#include "runtime/script_runner.h"
+#include "runtime/stage_walker.h"
 #include "runtime/staging.h"
 #include "runtime/worker.h"
 
@@ -23,9 +23,11 @@ class Execution {
   /// Binds the inputs, or copies of those that cannot be bound or that a run would change.
   void bind_staged(const std::map<std::string, TensorView>& inputs);
 
-  void unbind();
+  // These two are in outputs.cpp.
   Shape output_shape(const std::string& name);
   TensorView output(const std::string& name);
+
+  void unbind();
   void set_profile(std::optional<int> number);
   void set_group(std::shared_ptr<Group> group);
   void prepare();
@@ -40,7 +42,7 @@ class Execution {
   void wait_for_submitted() const { worker_.wait(); }
 
   int64_t memory_bytes() const {
-    return activations_.bytes() + (runner_ ? runner_->memory_bytes() : 0);
+    return activations_.bytes() + (walker_ ? walker_->memory_bytes() : 0);
   }
   void fit_memory();
   void set_memory(void* memory, int64_t bytes);
@@ -49,7 +51,7 @@ class Execution {
 
   /// For a profiler: the values of the symbols in the step that has just run.
   const Bindings& step_sizes() {
-    return shape_binding().schedule ? shape_binding().sizes : runner_->sizes();
+    return shape_binding().schedule ? shape_binding().sizes : walker_->sizes();
   }
   const Executable& executable() const { return *executable_; }
   Queue& queue() const { return *queue_; }
@@ -62,23 +64,36 @@ class Execution {
   ShapeBinding& binding_for(ShapeBindingKey key);
   /// Takes the schedule of an earlier binding that can be resized, and forgets that binding.
   std::optional<Schedule> recycle_schedule(const ShapeBinding& wanted);
-  void check_output(int number, const Shape& needed) const;
-  /// From the output allocator.
-  void* allocate_output(int number, const Shape& shape) const;
-  /// Gives it its memory, and that of every port.
-  void bind_schedule(ShapeBinding& bound);
   bool is_stepwise() const { return profiler_ || watch_; }
   /// For the calls that wait for the run's end.
   void refuse_capture(Stream stream) const;
   void check_capture(const ShapeBinding& bound) const;
-  /// For an output that is not bound, from the output allocator or else from the context's memory.
-  void* place_output(int number, const Shape& shape);
+  void add_to_capture(ShapeBinding& bound, Stream stream);
   void run_schedule(ShapeBinding& bound, Stream stream, const RunOptions& options);
 
-  // These are in host_driven_run.cpp.
-  void make_runner();
-  void run_script(const ShapeBinding& bound, Stream stream, const RunOptions& options);
-  void deliver_outputs(Stream stream);
+  // These are in outputs.cpp. An output is *open* if its shape has a device size.
+  void check_output(int number, const Shape& needed) const;
+  /// From the output allocator.
+  void* allocate_output(int number, const Shape& shape) const;
+  /// Room for so many elements in the context's own memory.
+  void* reserve_output(int number, int64_t count);
+  /// Gives it its memory, and that of every port.
+  void bind_schedule(ShapeBinding& bound);
+  /// An open output that goes to the caller's memory, and so makes a run wait for its shape.
+  std::optional<int> find_awaited_output(const ShapeBinding& bound) const;
+  void deliver_open_outputs(const ShapeBinding& bound, Stream stream);
+  /// Copies an output to where it is bound or the allocator wants it, or else leaves it there.
+  void deliver(int number, void* memory, const Shape& shape, Stream stream);
+  /// Of an output of the last run, which must have ended if it has device sizes.
+  Shape found_shape(int number) const;
+
+  // These are in staged_run.cpp.
+  /// Makes what the executable's script and device sizes need.
+  void adopt_code();
+  void run_in_stages(const ShapeBinding& bound, Stream stream, const RunOptions& options);
+  /// A new tensor of the source's shape, which `copy` fills.
+  Held dense_copy(const Held& source, const Copy& copy, Stream stream);
+  void copy_rows(void* to, void* from, const Copy& copy, Stream stream);
   void write_states(const ShapeBinding& bound, Stream stream);
 
   /// Calls `attempt`, which waits for a run. If that overflows and `may_repeat`, it changes to
@@ -96,13 +111,15 @@ class Execution {
   std::shared_ptr<const Executable> usual_;
   /// What the caller's graphs have captured.
   std::vector<std::shared_ptr<const Executable>> captured_;
+  std::vector<Memory> captured_memory_;
   ContextOptions options_;
   std::unique_ptr<Queue> queue_;
   Ports ports_;
   Staging staging_;
   Activations activations_;
-  Memory draws_;  ///< An int64 that counts random draws, if the plan makes any.
-  std::unique_ptr<ScriptRunner> runner_;  ///< If it has a script, for shapes with no schedule.
+  Memory draws_;         ///< An int64 that counts random draws, if the plan makes any.
+  Memory device_sizes_;  ///< If it has any: host memory, in which kernels store their values.
+  std::unique_ptr<StageWalker> walker_;  ///< If it has a script, for shapes with no schedule.
   Profiler profiler_;
   std::optional<Watch> watch_;
   int profile_ = -1;
@@ -117,6 +134,7 @@ class Execution {
   bool has_unchecked_runs_ = false, has_unchecked_loops_ = false;
   int overflowed_task_ = -1;
   std::vector<void*> addresses_;
+  Bindings sizes_of_run_;  ///< If the outputs' shapes were not known before it.
   std::vector<std::optional<TensorView>> results_;  ///< By port, for outputs that were not bound.
   std::vector<Held> held_;                          ///< The script's outputs.
 

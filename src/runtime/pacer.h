@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "runtime/backend.h"
+#include "runtime/interruption.h"
 
 namespace taut::runtime {
 
@@ -25,5 +26,14 @@ class Pacer {
   int64_t trips_ = 0, trips_between_waits_ = 2;
   std::chrono::steady_clock::time_point last_wait_ = std::chrono::steady_clock::now();
 };
+
+/// After a schedule whose loops may make that many trips. The caller might otherwise wait for the
+/// stream in a way that nothing can interrupt.
+inline void watch_long_loops(int64_t most_trips, Queue& queue, Stream stream) {
+  constexpr int64_t kMostUnwatchedTrips = 4096;
+  if (most_trips <= kMostUnwatchedTrips || !Interrupter::is_present()) return;
+  queue.follow(stream);
+  queue.wait_interruptibly();
+}
 
 }  // namespace taut::runtime

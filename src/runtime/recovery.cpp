@@ -70,8 +70,8 @@ void Execution::change_code(std::shared_ptr<const Executable> executable) {
   forget_schedules();
   if (watch_) watch_->change_program(executable->program());
   overflowed_task_ = -1;
-  const auto old = std::exchange(executable_, std::move(executable));  // outlives its runner
-  make_runner();
+  const auto old = std::exchange(executable_, std::move(executable));  // outlives its walker
+  adopt_code();
 }
 
 }  // namespace taut::runtime

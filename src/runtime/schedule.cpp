@@ -4,24 +4,37 @@
 
 #include "base/log.h"
 #include "runtime/script_planner.h"
+#include "runtime/state_copies.h"
 #include "runtime/weight_streams.h"
 
 namespace taut::runtime {
 
 using Role = plan::Buffer::Role;
 
-Schedule::Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
-                   const std::vector<int>& variants)
+namespace {
+
+bool grows_all_in_place(const plan::Program& program) {
+  return program.has_growing_states() &&
+         std::ranges::all_of(program.states, [&](const plan::State& state) {
+           return state.axis < 0 || grows_in_place(program, state);
+         });
+}
+
+}  // namespace
+
+Schedule::Schedule(const Executable& executable, const Bindings& sizes, int profile,
+                   const std::vector<int>& variants, const StagePlanner& plan_stage)
     : executable_(&executable),
       sizes_(sizes),
-      is_resizable_(executable.program().script.empty() &&
-                    executable.program().has_growing_states()) {
+      is_resizable_(!plan_stage && grows_all_in_place(executable.program())) {
   const plan::Program& program = executable.program();
   CallPlanner planner(*this, profile, variants);
-  if (segment == kWholePlan && !program.script.empty()) {
+  if (plan_stage) {
+    tree_ = plan_stage(planner);
+  } else if (!program.script.empty()) {
     tree_ = plan_script(planner, executable, sizes_);
   } else {
-    const plan::Segment& only = program.segments[std::max(segment, 0)];
+    const plan::Segment& only = program.segments[0];
     planner.add_segment(only, transformed(axis_range(0, only.input_count + length(only.donors)),
                                           [&](int number) { return planner.add_port(number); }));
     tree_ = {{.end = length(calls_)}};

@@ -16,16 +16,19 @@ struct RunOptions {
   bool is_in_capture = false;  ///< Whether the stream is capturing a graph of the caller's.
 };
 
-/// The launches of a plan or of one segment, for one set of sizes, and the branches and loops over
+class CallPlanner;
+
+/// The launches of a plan or of one stage, for one set of sizes, and the branches and loops over
 /// them. All share one arena. A GPU runs it as one graph, and otherwise the host walks it.
 class Schedule {
  public:
-  /// In place of a segment's number. The sizes must then come from `find_fixed_sizes`.
-  static constexpr int kWholePlan = -1;
+  /// Adds the calls of a stage, and returns the tree over them.
+  using StagePlanner = std::function<ControlTree(CallPlanner&)>;
 
-  /// `variants` has one for each routine. Without them, the amount of work chooses.
-  Schedule(const Executable& executable, int segment, const Bindings& sizes, int profile,
-           const std::vector<int>& variants = {});
+  /// `variants` has one for each routine. Without them, the amount of work chooses. Without
+  /// `plan_stage` it is of the whole plan, and the sizes must come from `find_fixed_sizes`.
+  Schedule(const Executable& executable, const Bindings& sizes, int profile,
+           const std::vector<int>& variants = {}, const StagePlanner& plan_stage = {});
 
   int64_t arena_bytes() const { return arena_bytes_; }
   /// A step's tag is its task's number plus one.
@@ -46,8 +49,8 @@ class Schedule {
   /// need the same kernels and the same memory plan. If not, it returns false and is unchanged.
   bool resize(const Bindings& sizes, int profile);
 
-  /// `ports` has the addresses of the inputs, then of the outputs. For a whole script, the
-  /// counter of random draws follows.
+  /// `ports` has the addresses of the inputs, then of the stored outputs. For a whole script, the
+  /// counter of random draws follows. A stage has ports of its own.
   void bind(void* arena, const std::vector<void*>& ports);
   /// Captures the calls as a graph, unless there is one. Memory must be bound.
   void capture(Queue& queue);
@@ -94,6 +97,8 @@ class Schedule {
   bool is_resizable_;
   std::map<int, Choice> choices_;                  ///< By routine.
   std::vector<std::pair<Dim, int64_t>> reserved_;  ///< For each size of buffer that varies.
+  /// The conditions, trip counts and sizes of copies, with their values, in the order of the calls.
+  std::vector<std::pair<Dim, int64_t>> relied_on_;
   Launches launches_;
   std::vector<std::unique_ptr<Launch>> own_launches_;  ///< Copies and counts.
   std::vector<Call> calls_;

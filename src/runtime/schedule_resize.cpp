@@ -48,7 +48,11 @@ bool Schedule::resize(const Bindings& sizes, int profile) {
   const auto is_kept = [&](const std::pair<Dim, int64_t>& buffer) {
     return reserved_bytes(evaluate(buffer.first, sizes)) == buffer.second;
   };
-  if (!is_resizable_ || signature_ || !std::ranges::all_of(reserved_, is_kept)) return false;
+  // These come first, since other sizes may take a branch in which the rest have no values.
+  const auto holds = [&](const auto& size) { return evaluate(size.first, sizes) == size.second; };
+  if (!is_resizable_ || signature_ || !std::ranges::all_of(relied_on_, holds) ||
+      !std::ranges::all_of(reserved_, is_kept))
+    return false;
   std::optional<Launches> changed = prepare_changed(sizes, profile);
   if (!changed) return false;
 

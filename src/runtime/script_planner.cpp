@@ -34,49 +34,77 @@ class ScriptPlanner {
     const plan::Block& whole = script_.blocks.back();
     const int input_count = length(program_.inputs);
     const std::vector<int> ports =
-        transformed(axis_range(0, input_count + length(program_.outputs) + 1),
+        transformed(axis_range(0, input_count + length(whole.outputs) + 1),
                     [&](int number) { return planner_.add_port(number); });
     draws_ = ports.back();
     Shares inputs = transformed(sublist(ports, 0, input_count), share_of);
     Shares read_only = inputs;
     // Their sources are filled in at the end.
     std::vector<Move> ends = transformed(axis_range(0, length(whole.outputs)), [&](int i) {
-      return Move{0, ports[input_count + i], {bytes_of(whole.outputs[i])}};
+      return Move{0, ports[input_count + i], {}};
     });
 
     std::vector<Move> gathers;
     for (const plan::State& state : program_.states) {
+      ends[state.output].to = ports[state.input];
+      if (grows_in_place(program_, state)) continue;
       const DataType type = program_.inputs[state.input].type.element;
       const Shape before = shape_of(whole.inputs[state.input]);
       const Shape after = shape_of(whole.outputs[state.output]);
       const int64_t capacity = state.axis < 0 ? 0
                                               : std::max(before[state.axis], after[state.axis]) +
                                                     evaluate(state.spare, sizes_);
-      ends[state.output] = {0, ports[state.input],
-                            copy_to_storage(type, after, state.axis, capacity)};
+      ends[state.output].copy = copy_to_storage(type, after, state.axis, capacity);
       read_only[state.input] = nullptr;
       const Copy gather = copy_from_storage(type, before, state.axis, capacity);
       if (gather.rows == 1) continue;
       inputs[state.input] = allocate(whole.inputs[state.input]);
       gathers.push_back({ports[state.input], *inputs[state.input], gather});
     }
+    std::vector<int> copied;
     for (int i = 0; i < length(ends); ++i) {
-      if (ends[i].to == ports[input_count + i]) wanted_.emplace(whole.outputs[i], ends[i].to);
+      if (ends[i].to != ports[input_count + i]) continue;
+      wanted_.emplace(whole.outputs[i], ends[i].to);
+      copied.push_back(i);
     }
 
     return make_tree([&] {
       add_copies(gathers);
       const Shares outputs = plan_block(whole, std::move(inputs));
       for (int i = 0; i < length(ends); ++i) ends[i].from = *outputs[i];
+      for (const int i : copied) {
+        if (ends[i].from != ends[i].to) ends[i].copy = {bytes_of(whole.outputs[i])};
+      }
       move_at_once(ends);
     });
+  }
+
+  ControlTree plan_stage(const Stage& stage, const std::vector<bool>& owns,
+                         std::vector<int>& output_ports) {
+    int port_count = 0;
+    draws_ = planner_.add_port(port_count++);
+    Shares read_only;
+    for (int i = 0; i < length(stage.inputs); ++i) {
+      registers_[stage.inputs[i]] = share_of(planner_.add_port(port_count++));
+      if (!owns[i]) read_only.push_back(registers_[stage.inputs[i]]);
+    }
+    kept_ = stage.outputs;
+    ControlTree tree = make_tree([&] { plan_commands(stage.commands); });
+    for (const int output : stage.outputs) {
+      output_ports.push_back(planner_.make_port(*registers_[output], port_count));
+      if (output_ports.back() == port_count) ++port_count;
+    }
+    return tree;
   }
 
  private:
   using Kind = plan::Command::Kind;
   static constexpr int kNowhere = CallPlanner::kNowhere;
 
-  Shape shape_of(int number) const { return evaluate(script_.registers[number].shape, sizes_); }
+  // These two are for the runtime's own calls, which no other sizes can change.
+  Shape shape_of(int number) const {
+    return transformed(script_.registers[number].shape, [&](Dim x) { return planner_.rely_on(x); });
+  }
   int64_t bytes_of(int number) const {
     return storage_bytes(script_.registers[number].element, element_count(shape_of(number)));
   }
@@ -84,7 +112,7 @@ class ScriptPlanner {
   Share allocate(int target) {
     const auto wanted = wanted_.find(target);
     return share_of(wanted != wanted_.end() ? wanted->second
-                                            : planner_.add_place(bytes_of(target)));
+                                            : planner_.add_tensor(script_.registers[target]));
   }
 
   /// The operand's place if that may be overwritten, or else a new one.
@@ -137,7 +165,9 @@ class ScriptPlanner {
   }
 
   void release(const std::vector<int>& registers) {
-    for (const int spent : registers) registers_[spent] = nullptr;
+    for (const int spent : registers) {
+      if (!contains(kept_, spent)) registers_[spent] = nullptr;
+    }
   }
 
   void store(const std::vector<int>& registers, Shares shares) {
@@ -151,16 +181,20 @@ class ScriptPlanner {
       if (!contains(block.outputs, input) && std::ranges::none_of(block.commands, reads))
         release({input});
     }
-    for (const plan::Command& command : block.commands) {
+    plan_commands(block.commands);
+    Shares outputs = permuted(registers_, block.outputs);
+    release(block.inputs);
+    release(block.outputs);
+    return outputs;
+  }
+
+  void plan_commands(std::span<const plan::Command> commands) {
+    for (const plan::Command& command : commands) {
       Shares operands = permuted(registers_, command.reads);
       release(command.last_reads);
       store(command.writes, plan_command(command, std::move(operands)));
       release(command.last_reads);
     }
-    Shares outputs = permuted(registers_, block.outputs);
-    release(block.inputs);
-    release(block.outputs);
-    return outputs;
   }
 
   Shares plan_command(const plan::Command& command, Shares operands) {
@@ -219,8 +253,8 @@ class ScriptPlanner {
   Shares plan_branch(const plan::Command& command, Shares operands) {
     const int condition = place_of(command.sizes[0]);
     if (condition == kNowhere) {
-      const plan::Block& taken =
-          script_.blocks[command.parts[evaluate(command.sizes[0], sizes_) != 0 ? 0 : 1]];
+      const bool holds = planner_.rely_on(min(max(command.sizes[0], -command.sizes[0]), 1)) != 0;
+      const plan::Block& taken = script_.blocks[command.parts[holds ? 0 : 1]];
       for (int i = 0; i < length(command.writes); ++i) {
         if (const auto wanted = wanted_.find(command.writes[i]); wanted != wanted_.end())
           wanted_.emplace(taken.outputs[i], wanted->second);
@@ -265,6 +299,13 @@ class ScriptPlanner {
 
   Shares plan_loop(const plan::Command& command, Shares operands) {
     const plan::Block& body = script_.blocks[command.parts[0]];
+    const int limit = place_of(command.sizes[0]);
+    const int64_t trips = limit == kNowhere ? planner_.rely_on(command.sizes[0]) : 0;
+    if (limit == kNowhere && trips <= 0) {
+      return transformed(axis_range(0, length(command.writes)), [&](int i) {
+        return i < command.carried ? operands[i] : allocate(command.writes[i]);
+      });
+    }
     std::vector<int> results;
     std::vector<Move> starts;
     for (int i = 0; i < length(command.writes); ++i) {
@@ -278,11 +319,8 @@ class ScriptPlanner {
     Shares inputs = operands;
     for (int i = 0; i < command.carried; ++i) inputs[i] = share_of(results[i]);
 
-    const int limit = place_of(command.sizes[0]);
     const int counter = planner_.add_place(sizeof(int64_t));
-    ControlNode node{.kind = ControlNode::Kind::loop,
-                     .begin = planner_.call_count(),
-                     .trips = limit == kNowhere ? evaluate(command.sizes[0], sizes_) : 0};
+    ControlNode node{ControlNode::Kind::loop, planner_.call_count(), 0, trips};
     planner_.add_call(backend_.prepare_count({true, node.trips}), {counter, limit, kNowhere});
     for (const int result : results) planner_.use(result);
     const int first_wave = planner_.wave();
@@ -313,6 +351,7 @@ class ScriptPlanner {
   const Backend& backend_;
   const Bindings& sizes_;
   Shares registers_;
+  std::vector<int> kept_;  ///< The registers that outlast a stage.
   /// By register: the place that it would be copied to, and so is best computed in.
   std::map<int, int> wanted_;
   std::vector<std::pair<Dim, Share>> on_device_;
@@ -324,6 +363,12 @@ class ScriptPlanner {
 
 ControlTree plan_script(CallPlanner& planner, const Executable& executable, const Bindings& sizes) {
   return ScriptPlanner(planner, executable, sizes).plan_run();
+}
+
+ControlTree plan_stage(CallPlanner& planner, const Executable& executable, const Bindings& sizes,
+                       const Stage& stage, const std::vector<bool>& owns,
+                       std::vector<int>& output_ports) {
+  return ScriptPlanner(planner, executable, sizes).plan_stage(stage, owns, output_ports);
 }
 
 }  // namespace taut::runtime

@@ -126,20 +126,23 @@ ShapeBinding::ShapeBinding(const Executable& executable, ShapeBindingKey asked,
   if (fixed) sizes = fixed->sizes;
   for (const plan::Port& output : program.outputs) {
     const Shape shape = transformed(output.type.shape, [&](Dim size) {
+      const auto is_in = [&](Dim symbol) { return depends_on(size, symbol); };
+      if (std::ranges::any_of(program.device_sizes.symbols, is_in)) return int64_t{-1};
       return substitute(size, sizes).constant().value_or(-1);
     });
     output_shapes.push_back(plan::squeezed_shape(executable.squeezed_axes(), output.name, shape));
   }
   bind_states(*this, program);
+  if (!fixed) return;
+  most_trips = fixed->most_trips;
   if (recycle) schedule = recycle(*this);
-  if (schedule || !fixed) return;
+  if (schedule) return;
   try {
-    schedule.emplace(executable, Schedule::kWholePlan, sizes, profile);
-    most_trips = fixed->most_trips;
+    schedule.emplace(executable, sizes, profile);
   } catch (const Error& error) {
     if (program.script.empty()) throw;
     // A run meets the error again only if it takes the branch that has it.
-    log(Severity::verbose, "the host drives the runs of these shapes: {}", error.what());
+    log(Severity::verbose, "the runs of these shapes are planned in stages: {}", error.what());
   }
 }
 

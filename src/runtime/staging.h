@@ -14,6 +14,7 @@ class Staging {
   void* reserve(int port, int64_t bytes);
   /// Whether `reserve` would keep the port's memory where it is.
   bool has_room(int port, int64_t bytes) { return bytes <= buffers_[port].first; }
+  Memory memory_of(int port) { return buffers_[port].second; }
   /// The view itself if it can be bound, and otherwise a copy.
   TensorView stage(int port, const TensorView& view);
   /// Always a copy, at the start of a larger shape.

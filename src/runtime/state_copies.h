@@ -1,11 +1,19 @@
-// In a plan with a script, kernels take a state as a dense tensor. These copies move it to and from
-// the caller's storage, which may have spare room along the axis that grows.
+// In a plan with a script, kernels take a state as a dense tensor, unless it grows in place. These
+// copies move it to and from the caller's storage, which may have spare room along the axis.
 #pragma once
 
 #include "base/tensor.h"
+#include "plan/program.h"
 #include "runtime/control_tree.h"
 
 namespace taut::runtime {
+
+/// Whether it grows, and kernels take its whole storage. A script then returns its input.
+inline bool grows_in_place(const plan::Program& program, const plan::State& state) {
+  if (state.axis < 0 || program.script.empty()) return state.axis >= 0;
+  const plan::Block& whole = program.script.blocks.back();
+  return whole.outputs[state.output] == whole.inputs[state.input];
+}
 
 /// Of a dense tensor to the start of the storage. `axis` is -1 if the state does not grow.
 inline Copy copy_to_storage(DataType type, const Shape& shape, int axis, int64_t capacity) {

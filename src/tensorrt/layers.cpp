@@ -8,12 +8,13 @@ namespace taut::tensorrt {
 namespace {
 
 Json describe_tensors(const plan::Program& program, const std::vector<int>& buffers) {
+  const std::vector<plan::Port> outputs = program.stored_outputs();
   Json all = Json::array();
   for (const int number : buffers) {
     const plan::Buffer& buffer = program.buffers[number];
     if (buffer.role == plan::Buffer::Role::weight) continue;
     const bool is_port = program.script.empty() && buffer.role != plan::Buffer::Role::activation;
-    const auto& ports = buffer.role == plan::Buffer::Role::input ? program.inputs : program.outputs;
+    const auto& ports = buffer.role == plan::Buffer::Role::input ? program.inputs : outputs;
     const TensorInfo info = plan::describe(
         is_port ? ports[buffer.index].name : format("buffer {}", number), buffer.type);
     all.push_back({{"Name", info.name},

@@ -137,6 +137,8 @@ void say_program(const plan::Program& program) {
   for (const Guard& guard : program.guards) say("checks   {}", guard.rule);
   program.script.empty() ? say_tasks(program, program.segments[0], "")
                          : say_block(program, length(program.script.blocks) - 1, "");
+  if (!program.device_sizes.empty())
+    say("reads    {} after the run", join(program.device_sizes.symbols, ", "));
 }
 
 /// As the table of docs/operators.md.

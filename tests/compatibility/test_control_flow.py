@@ -6,6 +6,11 @@ Op, Kind = trt.ElementWiseOperation, trt.LoopOutput
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 
 
+@pytest.fixture(autouse=True, params=[1, 3], ids=["walk", "graph"])
+def both_ways(program, request):
+    program.repeats = request.param
+
+
 def apply(program, op, a, b):
     return program.network.add_elementwise(a, b, op).get_output(0)
 

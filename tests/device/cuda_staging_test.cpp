@@ -113,7 +113,7 @@ TEST_P(Rebinding, EveryCandidateFollowsNewAddressesInOneGraph) {
 
   for (int variant = 0; variant < length(variants); ++variant) {
     SCOPED_TRACE(variants[variant].name);
-    runtime::Schedule schedule(executable, 0, {}, 0, {variant});
+    runtime::Schedule schedule(executable, {}, 0, {variant});
     const runtime::Memory arena = backend.allocate(schedule.arena_bytes());
     std::vector<runtime::Memory> kept;  // so that no address comes back
     for (int run = 0; run < length(runs); ++run) {

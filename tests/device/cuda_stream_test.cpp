@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "backends/cuda/run/gpu.h"
+#include "base/tensor.h"
 #include "device/devices.h"
 #include "device/memory.h"
 
@@ -57,6 +58,44 @@ TEST_P(CallersStream, CanCaptureARunThatOutlivesLargerOnes) {
   context.synchronize();
   other.download(later.data(), later.bytes());
   EXPECT_TRUE(is_close(later, want, 0));
+}
+
+TEST_P(CallersStream, CanCaptureARunWhoseOutputsShapeFollowsFromData) {
+  const Device device = GetParam();
+  Network network;
+  network.mark_output(
+      network.add_operator("NonZero", {network.add_input("x", DataType::int64, {2, 2})})[0], "y");
+  Context context = Engine(Builder(device).build(network), device).create_context();
+  DeviceBuffer in(device, 32);
+  context.bind("x", {in.data(), DataType::int64, {2, 2}, device});
+
+  const cuda::ContextScope scope(
+      static_cast<const cuda::Gpu&>(runtime::backend_for(device)).context());
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  TAUT_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  TAUT_CU(cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  context.bind("y", {in.data(), DataType::int64, {2, 2}, device});
+  EXPECT_THAT([&] { context.enqueue({stream}); }, fails_with(ErrorCode::unsupported, "unbound"));
+  context.unbind();
+  context.bind("x", {in.data(), DataType::int64, {2, 2}, device});
+  context.enqueue({stream});
+  TAUT_CU(cuStreamEndCapture, stream, &graph);
+  TAUT_CU(cuGraphInstantiate, &executable, graph, 0);
+
+  for (const auto& [given, want] : {std::pair(Shape{0, 7, 0, 9}, Shape{0, 1, 1, 1}),
+                                    {{0, 0, 0, 0}, {}},
+                                    {{1, 1, 1, 0}, {0, 0, 1, 0, 1, 0}}}) {
+    in.upload(given.data(), 32);
+    TAUT_CU(cuGraphLaunch, executable, stream);
+    TAUT_CU(cuStreamSynchronize, stream);
+    EXPECT_EQ(context.output("y").shape, (Shape{2, length(want) / 2}));
+    EXPECT_EQ(to_integers(runtime::download(context.output("y"))), want);
+  }
+  TAUT_CU(cuGraphExecDestroy, executable);
+  TAUT_CU(cuGraphDestroy, graph);
+  TAUT_CU(cuStreamDestroy, stream);
 }
 
 TEST_P(CallersStream, OrdersTheDefaultStreamsOfTwoThreads) {

@@ -165,10 +165,33 @@ TEST_P(Serving, AsksForTheMemoryOfOutputsThatAreNotBound) {
   EXPECT_THAT(shapes, ElementsAre(Shape{1, 2}));
   EXPECT_EQ(finder.output("y").data, given.back().data());
   EXPECT_THAT(to_integers(runtime::download(finder.output("y"))), ElementsAre(1, 3));
-  EXPECT_THAT([&] { finder.needed_memory_bytes(); },
+}
+
+TEST_P(Serving, SubmitsARunWithDeviceSizesAsOneGraph) {
+  Context context = Engine(data_dependent_plan(), GetParam()).create_context();
+  const OnDevice x(GetParam(), Tensor({4}, Shape{0, 7, 0, 9}));
+  context.bind("x", x.view);
+  context.prepare();
+  context.submit().get();
+  EXPECT_THAT(to_integers(runtime::download(context.output("y"))), ElementsAre(1, 3));
+  const auto& schedule = ContextAccess::execution(context).shape_binding().schedule;
+  EXPECT_EQ(schedule->is_captured(), GetParam().kind == DeviceKind::cuda);
+  EXPECT_EQ(context.memory_bytes(), context.needed_memory_bytes());
+}
+
+TEST_P(Serving, CannotTellTheMemoryOfARunInStages) {
+  Network network;
+  const auto count = network.add_input("count", DataType::int64, {1});
+  network.mark_output(network.add_operator("ConstantOfShape", {count})[0], "y");
+  Context context = Engine(Builder(GetParam()).build(network), GetParam()).create_context();
+  const OnDevice three(GetParam(), Tensor({1}, Shape{3}));
+  context.bind("count", three.view);
+  context.submit().get();
+  EXPECT_EQ(context.output("y").shape, Shape{3});
+  EXPECT_THAT([&] { context.needed_memory_bytes(); },
               fails_with(ErrorCode::unsupported, "only a run"));
-  finder.fit_memory();
-  EXPECT_EQ(finder.memory_bytes(), 0);
+  context.fit_memory();
+  EXPECT_EQ(context.memory_bytes(), 0);
 }
 
 TEST_P(Serving, SubmitsALoopAsOneGraphWithItsOutputUnbound) {

@@ -184,6 +184,43 @@ TEST_P(States, GrowInOneScheduleAndOneGraph) {
   EXPECT_EQ(length(schedules), 1);
 }
 
+TEST_P(States, GrowInPlaceAndInOneGraphBesideALoop) {
+  Network network;
+  const Value past = network.add_input("past", DataType::float32, {2, "length", 3});
+  const Value x = network.add_input("x", DataType::float32, {2, 1, 3, 3, 3});
+  const Value row = network.add_operator("Det", {x})[0];
+  const Value present = network.add_concatenation({past, row}, 1);
+  network.mark_output(present, "present");
+  network.mark_output(network.add_operator("ReduceMax", {present})[0], "y");
+  BuilderConfig config{.precision = Precision::fp32, .effort = Effort::quick};
+  Context plain = context_for(network, config);
+  config.states = {{"past", "present"}};
+  Context context = context_for(network, config);
+
+  const OnDevice storage(GetParam(), floats({2, 30, 3}, 1));
+  const OnDevice y(GetParam(), floats({1, 1, 1}, 2));
+  context.bind("y", y.view);
+  Tensor contents =
+      runtime::download({storage.view.data, DataType::float32, {2, 20, 3}, GetParam(), {90, 3, 1}});
+  std::set<const runtime::Call*> schedules;
+  std::vector<OnDevice> inputs;
+  for (int64_t length = 20; length < 30; ++length) {
+    const Tensor matrices = floats({2, 1, 3, 3, 3}, length);
+    context.bind("x", inputs.emplace_back(GetParam(), matrices).view);
+    context.bind_state("past", storage.view, length);
+    const runtime::Schedule& schedule = *ContextAccess::execution(context).shape_binding().schedule;
+    schedules.insert(schedule.calls().data());
+    EXPECT_TRUE(schedule.has_branches_or_loops());
+    EXPECT_EQ(schedule.is_captured(), GetParam().kind == DeviceKind::cuda && length > 21);
+    context.execute();
+    const auto want = plain.run({{"past", contents}, {"x", matrices}});
+    contents = want.at("present");
+    EXPECT_TRUE(is_close(runtime::download(context.output("present")), contents, 1e-6));
+    EXPECT_TRUE(is_close(y.contents(), want.at("y"), 1e-6));
+  }
+  EXPECT_EQ(length(schedules), 1);
+}
+
 TEST_P(States, TakeOnlyTheNewRowsOfAStaticCacheAndNoneBeyondItsEnd) {
   constexpr int64_t kRows = 4096;
   Network network;
@@ -277,6 +314,9 @@ TEST_P(States, SayWhatIsWrong) {
   context.bind_state("keys", small.view, 7);
   context.bind_state("values", large.view, 7);
   EXPECT_THAT([&] { context.enqueue(); }, refused("grows to 9 along axis 2"));
+  // Not even the state that has room is written.
+  EXPECT_TRUE(is_close(runtime::download(small.view), floats({1, kHeads, 8, kWidth}, 1), 0));
+  EXPECT_TRUE(is_close(runtime::download(large.view), floats({1, kHeads, 9, kWidth}, 1), 0));
   context.bind_state("keys", small.view, 3);
   context.bind_state("values", large.view, 3);
   EXPECT_THAT([&] { context.enqueue(); }, refused("must have the same"));

@@ -4,6 +4,7 @@ import ctypes
 import functools
 
 import numpy as np
+import pytest
 import small
 import taut
 from random_control_flow import random_model
@@ -11,9 +12,24 @@ from random_control_flow import random_model
 RANDOM = np.random.default_rng(0)
 MATRIX = RANDOM.standard_normal((64, 64), np.float32) / 8
 
+both_ways = pytest.mark.parametrize("cuda_graphs", [True, False], ids=["graph", "walk"])
+
+
+@pytest.fixture(autouse=True)
+def no_fallback(caplog):
+    """Where a graph cannot be made or updated, a run falls back on the host."""
+    yield
+    messages = [record.getMessage() for record in caplog.get_records("call")]
+    assert not [x for x in messages if "host steps through" in x or "graph is dropped" in x]
+
 
 def floats(*shape):
     return RANDOM.standard_normal(shape, np.float32)
+
+
+def staged(x):
+    """Nodes that give `at` a size that only the host can find."""
+    return f"places = NonZero({x})  reals = Cast<to = 1>(places)  at = Softmax(reals)"
 
 
 def branch():

@@ -6,18 +6,21 @@ import numpy as np
 import pytest
 import small
 import taut
-from control_flow import CASES, CallersGraph, bind_all, built, expect_equal, floats, nest
+from control_flow import (
+    CASES,
+    CallersGraph,
+    bind_all,
+    both_ways,
+    built,
+    expect_equal,
+    floats,
+    nest,
+    no_fallback,  # noqa: F401
+    staged,
+)
 
 
-@pytest.fixture(autouse=True)
-def no_fallback(caplog):
-    """Where a graph cannot be made or updated, a run falls back on the host."""
-    yield
-    messages = [record.getMessage() for record in caplog.get_records("call")]
-    assert not [x for x in messages if "host steps through" in x or "graph is dropped" in x]
-
-
-@pytest.mark.parametrize("cuda_graphs", [True, False], ids=["graph", "walk"])
+@both_ways
 @pytest.mark.parametrize("case", CASES)
 def test_runs_with_new_values_at_new_addresses(device, case, cuda_graphs):
     engine, make_inputs, want = built(case, device)
@@ -59,9 +62,10 @@ def test_many_random_nests():
                 np.testing.assert_array_equal(value, want(inputs)[name], f"seed {seed}")
 
 
-def test_a_run_stays_in_the_callers_memory(device):
+@both_ways
+def test_a_run_stays_in_the_callers_memory(device, cuda_graphs):
     engine, make_inputs, want = built("scan", device)
-    context = engine.create_context()
+    context = engine.create_context(cuda_graphs=cuda_graphs)
     needed = engine.needed_memory_bytes({"x": (9, 32, 64)})
     block = taut.Tensor(np.full(needed + 256, 0xFF, np.uint8), device=device)
     context.set_memory(block)
@@ -74,11 +78,15 @@ def test_a_run_stays_in_the_callers_memory(device):
     assert (block.numpy()[:needed] != 0xFF).any()
 
 
-def test_sizes_from_data_may_use_the_callers_memory_too(device):
-    context, x = small.nonzero(device).create_context(), np.float32([0, 3, 0, 5])
+@pytest.mark.parametrize("extra", ["", "p = Softmax(f)"], ids=["bounded", "staged"])
+def test_sizes_from_data_may_use_the_callers_memory_too(device, extra):
+    text = f"""g (float[n] x) => (int64[1, m] at, float[1, m] {"p" if extra else "f"}) {{
+        at = NonZero(x)  f = Cast<to = 1>(at)  {extra} }}"""
+    engine = taut.build(small.model(text), device=device, effort="quick")
+    context, x = engine.create_context(), np.float32([0, 3, 0, 5])
     context.set_memory(taut.Tensor.empty([256], "uint8", device))
     with pytest.raises(taut.Error, match="set_memory was given 256"):
-        context.run(x)
+        context.run(np.tile(x, 200))
     context.set_memory(taut.Tensor.empty([1 << 16], "uint8", device))
     for repeats in [1, 50, 1, 200] * 10:
         at = context.run(np.tile(x, repeats))["at"]
@@ -114,28 +122,31 @@ def test_a_branch_in_a_loop_updates_a_tensor_in_place():
     assert engine.needed_memory_bytes() < y.nbytes
 
 
-def test_asyncio(device):
+@both_ways
+def test_asyncio(device, cuda_graphs):
     engine, make_inputs, want = built("early_stop", device)
-    context = engine.create_context()
+    context = engine.create_context(cuda_graphs=cuda_graphs)
     for inputs in map(make_inputs, range(5)):
         assert asyncio.run(context.run_async(inputs)) == want(inputs)
 
 
 def test_a_loop_with_no_trip(device):
-    h = floats(32, 64)
-    got = built("scan", device)[0](h=h, x=floats(0, 32, 64))
+    h, engine = floats(32, 64), built("scan", device)[0]
+    assert engine.needed_memory_bytes({"x": (0, 32, 64)}) >= 0  # or it would not be one schedule
+    got = engine(h=h, x=floats(0, 32, 64))
     assert got["y"].shape == (0, 32, 64)
     assert (got["last"] == h).all()
 
 
-def test_a_branch_that_the_shapes_decide_has_known_outputs(device):
+@both_ways
+def test_a_branch_that_the_shapes_decide_has_known_outputs(device, cuda_graphs):
     text = """g (float[n] x) => (float[m] y) <int64 four = {4}> {
         n = Size(x)  long = Greater(n, four)
         y = If(long) <then_branch = g () => (float[n] a) { a = Neg(x) },
             else_branch = g () => (float[k] b) { b = Concat<axis = 0>(x, x) }> }"""
     context = taut.build(
         small.model(text), device=device, precision="fp32", effort="quick"
-    ).create_context()
+    ).create_context(cuda_graphs=cuda_graphs)
     for x in [floats(3), floats(6)] * 3:
         want = -x if len(x) > 4 else np.tile(x, 2)
         bind_all(context, {"x": x}, device)
@@ -143,9 +154,9 @@ def test_a_branch_that_the_shapes_decide_has_known_outputs(device):
         expect_equal({"y": context.output("y")}, {"y": want})
 
 
-@pytest.mark.parametrize("extra", ["", "at = NonZero(x)"], ids=["fixed sizes", "sizes from data"])
+@pytest.mark.parametrize("extra", ["", staged("x")], ids=["fixed sizes", "sizes from data"])
 def test_each_run_draws_other_random_numbers(device, extra):
-    outputs = "float[64] y" + (", int64[1, n] at" if extra else "")
+    outputs = "float[64] y" + (", float[1, n] at" if extra else "")
     text = f"g (float[64] x) => ({outputs}) {{ y = RandomUniformLike<seed = 1.0>(x) {extra} }}"
     engine = taut.build(small.model(text), device=device, precision="fp32", effort="quick")
     x = np.ones(64, np.float32)

@@ -76,7 +76,7 @@ def test_the_output_allocator_learns_sizes_that_follow_from_data(device):
     assert context.output("at") is asked["at"]
     assert asked["at"].numpy().tolist() == [[0, 2]]
 
-    context = small.nonzero(device).create_context(output_allocator=lambda *_: asked["at"])
+    context = small.nonzero(device).create_context(output_allocator=lambda name, *_: asked[name])
     context.bind("x", taut.Tensor([1, 1, 2], "float32", device))
     with pytest.raises(taut.Error, match=r"is int64 \(1, 2\), not int64 \(1, 3\)"):
         context.enqueue()

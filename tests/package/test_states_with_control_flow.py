@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 import small
 import taut
-from control_flow import bind_all, expect_equal, floats
-
-both_ways = pytest.mark.parametrize("cuda_graphs", [True, False], ids=["graph", "walk"])
+from control_flow import bind_all, both_ways, expect_equal, floats, staged
 
 # Each makes `rows` from `new`, and says how many of them a run appends.
 APPENDED = {
@@ -16,13 +14,21 @@ APPENDED = {
         else_branch = g () => (float[2, 2, 3] b) { b = Identity(new) }>""",
     "sizes from data": """rows = If(c) <then_branch = g () => (float[2, 2, 3] a) { a = Neg(new) },
         else_branch = g () => (float[2, 1, 3] b) { b = Slice(new, zero, one, one) }>""",
+    "fixed sizes, in stages": f"""{staged("new")}  rows = If(c) <
+        then_branch = g () => (float[2, 2, 3] a) {{ a = Neg(new) }},
+        else_branch = g () => (float[2, 2, 3] b) {{ b = Identity(new) }}>""",
+    "fixed sizes, read in a branch": """rows = If(c) <
+        then_branch = g () => (float[2, 2, 3] a) { a = Neg(new) },
+        else_branch = g () => (float[2, 2, 3] b) {
+            top = ReduceMax(past)  low = Min(top, new)  b = Max(low, new) }>""",
 }
 
 
 @functools.cache
 def appending(device, kind):
     text = f"""g (bool c, float[2, n, 3] past, float[2, 2, 3] new, float[2] count)
-        => (float[2, m, 3] present, float[2, 3] total, float[2] counted)
+        => (float[2, m, 3] present, float[2, 3] total, float[2] counted
+            {', float[3, k] at' if 'stages' in kind else ''})
         <int64[1] zero = {{0}}, int64[1] one = {{1}}, float step = {{1}}> {{
         {APPENDED[kind]}  present = Concat<axis = 1>(past, rows)
         total = ReduceSum<keepdims = 0>(past, one)  counted = Add(count, step) }}"""
@@ -33,7 +39,7 @@ def appending(device, kind):
 
 
 def appended(kind, c, new):
-    return -new if c else (new if kind == "fixed sizes" else new[:, :1])
+    return -new if c else (new if kind.startswith("fixed") else new[:, :1])
 
 
 @both_ways
@@ -46,7 +52,7 @@ def test_a_cache_grows_until_it_is_full(device, kind, cuda_graphs):
     runs = 0
     for _ in range(2):  # the second sequence meets the same shapes
         length = 0
-        for c in [True, False, True, False, True][: 4 if kind == "fixed sizes" else 5]:
+        for c in [True, False, True, False, True][: 4 if kind.startswith("fixed") else 5]:
             new = floats(2, 2, 3)
             bind_all(context, {"c": np.bool_(c), "new": new}, device)
             context.bind_state("past", storage, length)
@@ -81,10 +87,10 @@ def test_a_call_works_on_copies(device, kind, length):
 
 
 @both_ways
-@pytest.mark.parametrize("extra", ["", "at = NonZero(a)"], ids=list(APPENDED))
+@pytest.mark.parametrize("extra", ["", staged("a")], ids=["fixed sizes", "sizes from data"])
 def test_states_that_change_places_in_a_loop(device, extra, cuda_graphs):
     text = f"""g (int64 n, float[4] a, float[4] b)
-        => (float[4] c, float[4] d, float[4] old {", int64[1, m] at" if extra else ""}) {{
+        => (float[4] c, float[4] d, float[4] old {", float[1, m] at" if extra else ""}) {{
         c, d = Loop(n, , a, b) <body = g (int64 i, bool on, float[4] p, float[4] q)
             => (bool go, float[4] r, float[4] s) {{
             go = Identity(on)  r = Identity(q)  s = Identity(p) }}>
@@ -103,7 +109,8 @@ def test_states_that_change_places_in_a_loop(device, extra, cuda_graphs):
         expect_equal(tensors, {"a": a, "b": b})
 
 
-def test_a_streaming_lstm(device):
+@both_ways
+def test_a_streaming_lstm(device, cuda_graphs):
     def constant(name, *shape):
         values = ", ".join(f"{x:.6f}" for x in floats(*shape).ravel() / 2)
         return f"float{list(shape)} {name} = {{{values}}}"
@@ -115,7 +122,8 @@ def test_a_streaming_lstm(device):
     options = {"device": device, "precision": "fp32", "effort": "quick"}
     x, starts = floats(12, 1, 3), {"h": floats(1, 1, 4), "c": floats(1, 1, 4)}
     whole = taut.build(model, **options)(x=x, **starts)
-    context = taut.build(model, states={"next_h": "h", "next_c": "c"}, **options).create_context()
+    engine = taut.build(model, states={"next_h": "h", "next_c": "c"}, **options)
+    context = engine.create_context(cuda_graphs=cuda_graphs)
     states = bind_all(context, starts, device)
     for start in range(0, 12, 3):
         bind_all(context, {"x": x[start : start + 3]}, device)

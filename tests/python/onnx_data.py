@@ -36,9 +36,21 @@ def difference(got, want, rtol, atol):
     return None if close.all() else f"got {got[~close][:3]}, want {want[~close][:3]}"
 
 
+def first_difference(outputs, results, data, rtol, atol):
+    for number, output in enumerate(outputs):
+        got, want = (
+            read_value(folder / f"output_{number}.pb", output.type) for folder in (results, data)
+        )
+        if problem := difference(got, want, rtol, atol):
+            return f"{data.name}, {output.name}: {problem}"
+    return None
+
+
 def outcome(taut, case, options, rtol, atol):
     """ "passed", "refused", or what went wrong."""
-    outputs = onnx.load(case / "model.onnx", load_external_data=False).graph.output
+    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
+    outputs, operators = graph.output, {node.op_type for node in graph.node}
+    replays = "--device=cuda" in options and operators & {"If", "Loop", "Scan"}
     for data in sorted(case.glob("test_data_set_*")):
         results = taut.folder / case.name / data.name
         arguments = ["run", case / "model.onnx", "--inputs", data, "--outputs", results]
@@ -50,11 +62,10 @@ def outcome(taut, case, options, rtol, atol):
                 if result.returncode == 2 and refused
                 else f"{result.returncode} {result.stderr}"
             )
-        for number, output in enumerate(outputs):
-            got, want = (
-                read_value(folder / f"output_{number}.pb", output.type)
-                for folder in (results, data)
-            )
-            if problem := difference(got, want, rtol, atol):
-                return f"{data.name}, {output.name}: {problem}"
+        if problem := first_difference(outputs, results, data, rtol, atol):
+            return problem
+        if replays:
+            taut.replay(*arguments[1:], *options)
+            if problem := first_difference(outputs, results, data, rtol, atol):
+                return f"from a graph, {problem}"
     return "passed"

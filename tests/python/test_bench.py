@@ -82,10 +82,10 @@ def profile(taut, device, graph):
 
 
 def test_the_profile_of_a_host_driven_plan_has_shapes_and_floors(taut, device):
-    graph = """(float[8, 8] x) => (int64[2, ?] y) <int64 trips = {3}, bool yes = {1}> {
+    graph = """(float[8, 8] x) => (float[2, ?] y) <int64 trips = {3}, bool yes = {1}> {
         power = Loop<body = b(int64 i, bool go, float[8, 8] a) => (bool on, float[8, 8] c) {
             on = Identity(go)  c = MatMul(a, x) }>(trips, yes, x)
-        y = NonZero(power) }"""
+        at = NonZero(power)  f = Cast<to=1>(at)  y = Softmax(f) }"""
     _, steps = profile(taut, device, graph)
     assert sum(step["flops"] for step in steps) == 3 * 2 * 8**3
     assert [step["shape"] for step in steps if step["type"] == "nonzero"] == ["64"]

@@ -120,8 +120,8 @@ def wanted(model, x):
 def test_a_plan_that_has_seen_no_input_gives_the_answer(taut, device, name):
     model, x = save(taut, *CASES[name]), CASES[name][2]
     taut("build", model, "-o", "plan.taut", "--precision=fp16", f"--device={device}")
-    got = taut.run("plan.taut", {"x": x}, f"--device={device}")["y"]
-    assert networks.distance(got, wanted(model, x)[0]) < 5e-3
+    for got in taut.run_both_ways("plan.taut", {"x": x}, device):
+        assert networks.distance(got["y"], wanted(model, x)[0]) < 5e-3
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])

@@ -224,10 +224,11 @@ def test_one_plan_agrees_with_onnx_runtime(taut, device, name):
     session = onnxruntime.InferenceSession(taut.folder / "model.onnx")
     for run in zip(*inputs.values(), strict=True):
         feed = {text.split("[")[0]: value for text, value in zip(inputs, run, strict=True)}
-        got = taut.run("plan", feed, f"--device={device}")
+        results = taut.run_both_ways("plan", feed, device)
         for output, want in zip(outputs, session.run(outputs, feed), strict=True):
             atol = 1e-4 * np.abs(want).max(initial=0) if want.dtype.kind == "f" else 0
-            np.testing.assert_allclose(got[output], want, 0, atol, err_msg=output, strict=True)
+            for got in results:
+                np.testing.assert_allclose(got[output], want, 0, atol, err_msg=output, strict=True)
 
 
 def test_an_assignment_to_a_slice_needs_no_scatter(taut):

@@ -114,7 +114,7 @@ def test_a_comparison_opens_at_the_first_error(taut, visit):
 
 
 def test_a_plan_with_a_loop_and_sizes_from_data(taut, visit):
-    body = """at = NonZero(x)  f = Cast<to=1>(at)
+    body = """at = NonZero(x)  c = Cast<to=1>(at)  f = Softmax(c)
         y = Loop(three, , f) <body = b (int64 i, bool go, float[1,m] v) => (bool on, float[1,m] w) {
             on = Identity(go)  w = Tanh(v) }>"""
     model = networks.save(

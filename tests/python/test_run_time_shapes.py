@@ -33,14 +33,18 @@ def save(taut, inputs, body, outputs="float[] y"):
     onnx.save(model, taut.folder / "model.onnx")
 
 
-def expect_agreement(taut, subject, feed, *options):
+def expect_agreement(taut, subject, feed, *options, device=None):
+    """With `device`, the subject is a plan, whose control flow then runs both ways."""
     settings = onnxruntime.SessionOptions()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     settings.log_severity_level = 3
     session = onnxruntime.InferenceSession(taut.folder / "model.onnx", settings)
-    got = taut.run(subject, feed, *options)
+    results = (
+        taut.run_both_ways(subject, feed, device) if device else [taut.run(subject, feed, *options)]
+    )
     for output, want in zip(session.get_outputs(), session.run(None, feed), strict=True):
-        np.testing.assert_allclose(got[output.name], want, 1e-4, 1e-5, strict=True)
+        for got in results:
+            np.testing.assert_allclose(got[output.name], want, 1e-4, 1e-5, strict=True)
 
 
 def build(taut, *options):
@@ -202,8 +206,8 @@ def test_it_agrees_with_onnx_runtime(taut, device, name):
     save(taut, inputs, body)
     build(taut, f"--device={device}")
     for feed in feeds:
-        for subject in ("plan", "model.onnx"):
-            expect_agreement(taut, subject, feed, f"--device={device}")
+        expect_agreement(taut, "plan", feed, device=device)
+        expect_agreement(taut, "model.onnx", feed, f"--device={device}")
 
 
 def test_heads_keep_simple_sizes_and_their_attention(taut):

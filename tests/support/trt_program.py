@@ -79,6 +79,7 @@ class Program:
         self.config.clear_flag(trt.BuilderFlag.TF32)
         self.config.builder_optimization_level = 0
         self.inputs = {}
+        self.repeats = 1  # of a run; after the first, a GPU replays a graph
 
     def parse(self, given):
         proto = model(given) if isinstance(given, str) else given
@@ -114,8 +115,10 @@ class Program:
         return self.logger.take()
 
     def run(self, **inputs):
-        outputs = run(self.engine().create_execution_context(), **inputs)
-        assert outputs is not None, self.logger.take()
+        context = self.engine().create_execution_context()
+        for _ in range(self.repeats):
+            outputs = run(context, **inputs)
+            assert outputs is not None, self.logger.take()
         return outputs
 
     def check(self, *pairs, tolerance=1e-5):

@@ -44,7 +44,7 @@ class EndToEndTiming {
 };
 
 runtime::Schedule EndToEndTiming::prepare(const std::vector<int>& variants) {
-  runtime::Schedule schedule(*executable_, runtime::Schedule::kWholePlan, sizes_, 0, variants);
+  runtime::Schedule schedule(*executable_, sizes_, 0, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
@@ -84,7 +84,7 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   const runtime::Backend& backend = executable_->backend();
   sizes_ = sizes;
   ports_.clear();
-  std::vector<plan::Port> ports = concatenated(program.inputs, program.outputs);
+  std::vector<plan::Port> ports = concatenated(program.inputs, program.stored_outputs());
   for (const plan::State& state : program.states) {
     ir::Type& storage = ports[state.input].type;
     if (state.axis < 0) continue;

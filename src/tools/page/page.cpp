@@ -28,7 +28,8 @@ Json describe_steps(const plan::Program& program, const std::vector<TimedStep>& 
       const plan::Buffer& port = program.buffers[buffer];
       if (!program.script.empty()) break;
       if (port.role == Role::input) entry["inputs"].push_back(program.inputs[port.index].name);
-      if (port.role == Role::output) entry["outputs"].push_back(program.outputs[port.index].name);
+      if (port.role == Role::output && port.index < length(program.outputs))
+        entry["outputs"].push_back(program.outputs[port.index].name);
     }
   }
   return all;

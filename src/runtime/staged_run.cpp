@@ -1,4 +1,6 @@
 // A run whose sizes are found as it goes: its results are made in a pool, and then handed over.
+#include <array>
+
 #include "base/tensor.h"
 #include "runtime/execution.h"
 #include "runtime/state_copies.h"
@@ -18,12 +20,15 @@ int64_t capacity_of(const ShapeBinding& bound, int number, const plan::State& st
 
 }  // namespace
 
-void Execution::make_runner() {
+void Execution::adopt_code() {
   const plan::Script& script = executable_->program().script;
-  if (runner_) {
-    std::ranges::fill(results_, std::nullopt);
-    held_.clear();
-    runner_.reset();
+  if (walker_ || device_sizes_) std::ranges::fill(results_, std::nullopt);
+  held_.clear();
+  walker_.reset();
+  device_sizes_.reset();
+  if (const int count = length(executable_->program().device_sizes.symbols); count > 0) {
+    device_sizes_ = queue_->allocate_pinned(int64_t{8} * count);
+    std::fill_n(static_cast<int64_t*>(device_sizes_.get()), count, 0);
   }
   if (script.empty()) return;
   if (!draws_ && has_draws(script)) {
@@ -31,59 +36,62 @@ void Execution::make_runner() {
     draws_ = options_.allocator(sizeof none);
     executable_->backend().copy(draws_.get(), &none, sizeof none);
   }
-  runner_ = std::make_unique<ScriptRunner>(*executable_, *queue_, options_.allocator, draws_.get());
+  walker_ = std::make_unique<StageWalker>(*executable_, *queue_, options_.allocator, draws_.get());
 }
 
-void Execution::run_script(const ShapeBinding& bound, Stream stream, const RunOptions& options) {
+Held Execution::dense_copy(const Held& source, const Copy& copy, Stream stream) {
+  Held made{walker_->pool().borrow(copy.rows * copy.row_bytes), source.shape};
+  copy_rows(made.memory.get(), source.memory.get(), copy, stream);
+  return made;
+}
+
+void Execution::copy_rows(void* to, void* from, const Copy& copy, Stream stream) {
+  if (copy.rows == 1) return queue_->copy(to, from, copy.row_bytes, stream, false);
+  const auto launch = executable_->backend().prepare_copies({copy});
+  queue_->run(std::array{Call{launch.get(), {nullptr, from, to}}}, stream);
+}
+
+void Execution::run_in_stages(const ShapeBinding& bound, Stream stream, const RunOptions& options) {
   queue_->wait();  // the last run's memory is lent again, or freed
   std::ranges::fill(results_, std::nullopt);
   held_.clear();
-  runner_->use_memory(activations_.borrowed());
+  walker_->use_memory(activations_.borrowed());
   const std::vector<plan::State>& states = executable_->program().states;
   const auto inputs = transformed(axis_range(0, ports_.input_count()), [&](int number) {
     Held input{Memory(Memory(), ports_.addresses()[number]), bound.key.input_shapes[number]};
     const int state = ports_.state_of(number);
-    if (state < 0) return input;
+    if (state < 0 || grows_in_place(executable_->program(), states[state])) return input;
     const Copy gather =
         copy_from_storage(ports_.port(number).type.element, input.shape, states[state].axis,
                           capacity_of(bound, state, states[state]));
-    return gather.rows == 1 ? input : runner_->dense_copy(input, gather, stream);
+    return gather.rows == 1 ? input : dense_copy(input, gather, stream);
   });
-  held_ = runner_->run(inputs, bound.profile, stream, options);
+  Bindings spare = bound.sizes;
+  std::erase_if(spare, [&](const auto& size) {
+    return std::ranges::count(states, size.first, &plan::State::spare) == 0;
+  });
+  held_ = walker_->run(inputs, std::move(spare), bound.profile, stream, options);
+  sizes_of_run_ = walker_->sizes();
+  if (device_sizes_) {
+    queue_->copy(device_sizes_.get(), held_.back().memory.get(), 8 * held_.back().shape[0], stream,
+                 true);
+    held_.pop_back();
+  }
   // A result may be a state's old contents, which are about to be overwritten.
   for (int i = 0; i < length(held_); ++i) {
     const auto is_storage = [&](const plan::State& state) {
-      return held_[i].memory.get() == ports_.addresses()[state.input];
+      return held_[i].memory.get() == ports_.addresses()[state.input] &&
+             !grows_in_place(executable_->program(), state);
     };
     if (std::ranges::none_of(states, is_storage)) continue;
     const DataType type = executable_->program().outputs[i].type.element;
-    held_[i] =
-        runner_->dense_copy(held_[i], {storage_bytes(type, element_count(held_[i].shape))}, stream);
+    held_[i] = dense_copy(held_[i], {storage_bytes(type, element_count(held_[i].shape))}, stream);
   }
-  deliver_outputs(stream);
-  write_states(bound, stream);
-}
-
-void Execution::deliver_outputs(Stream stream) {
   for (int number = ports_.input_count(); number < ports_.count(); ++number) {
     if (ports_.state_of(number) >= 0) continue;
-    Held& made = held_[number - ports_.input_count()];
-    made.shape =
-        plan::squeezed_shape(executable_->squeezed_axes(), ports_.port(number).name, made.shape);
-    TensorView result{made.memory.get(), ports_.port(number).type.element, made.shape,
-                      executable_->device()};
-    if (ports_.shape(number)) {
-      check_output(number, made.shape);
-      result.data = ports_.addresses()[number];
-    } else if (options_.output_allocator) {
-      result.data = allocate_output(number, made.shape);
-    }
-    if (result.data != made.memory.get()) {
-      queue_->copy(result.data, made.memory.get(),
-                   storage_bytes(result.type, element_count(made.shape)), stream, false);
-    }
-    if (!ports_.shape(number)) results_[number] = std::move(result);
+    deliver(number, held_[number - ports_.input_count()].memory.get(), found_shape(number), stream);
   }
+  write_states(bound, stream);
 }
 
 void Execution::write_states(const ShapeBinding& bound, Stream stream) {
@@ -103,13 +111,15 @@ void Execution::write_states(const ShapeBinding& bound, Stream stream) {
   for (int number = 0; number < length(program.states); ++number) {
     const plan::State& state = program.states[number];
     const Held& made = held_[state.output];
-    TensorView& result = results_[ports_.input_count() + state.output].emplace(
-        TensorView{made.memory.get(), ports_.port(state.input).type.element, made.shape,
-                   executable_->device()});
+    const int port = ports_.input_count() + state.output;
+    TensorView& result =
+        results_[port].emplace(TensorView{made.memory.get(), ports_.port(port).type.element,
+                                          found_shape(port), executable_->device()});
     if (!fits(number)) continue;
     result.data = ports_.addresses()[state.input];
     result.strides = row_major_strides(bound.storage_shapes[number]);
-    runner_->copy_rows(
+    if (grows_in_place(program, state)) continue;
+    copy_rows(
         result.data, made.memory.get(),
         copy_to_storage(result.type, made.shape, state.axis, capacity_of(bound, number, state)),
         stream);
