@@ -64,6 +64,10 @@ BOUNDED = {
             else_branch = g () => (float[] b) {{
                 top = ReduceMax<keepdims = 0>(rows)  shifted = Add(kept, top)
                 {suppress("shifted")}  b = Gather(rows, keep) }}>""",
+    "branches of two shapes": """none = Equal(size, zero)
+        y = If(none) <then_branch = g () => (float[] a) { a = ReduceSum(x, zero) },
+            else_branch = g () => (float[] b) {
+                m = ReduceMax(x, zero)  b = Concat<axis = 0>(m, m) }>""",
     "a loop over the rows": """y = Loop(trips, , rows) <body = g (int64 n, bool on, float[] a)
         => (bool go, float[] b) { go = Identity(on)  s = ReduceSum(a, zero)  t = Add(a, s)
             b = Tanh(t) }>""",

@@ -58,6 +58,20 @@ def test_other_sizes_are_found_between_stages(device, case, cuda_graphs):
         expect_same(context.run(inputs), want(inputs))
 
 
+def test_branches_whose_shapes_turn_out_equal_have_known_outputs(device):
+    text = """g (bool c, float[n] a, float[m] b) => (float[] y) {
+        y = If(c) <then_branch = g () => (float[] p) { p = Neg(a) },
+            else_branch = g () => (float[] q) { q = Abs(b) }> }"""
+    context = taut.build(small.model(text), device=device, effort="quick").create_context()
+    for length, known in [(3, 3), (4, -1)]:
+        bind_all(
+            context, {"c": np.False_, "a": np.ones(3, "f"), "b": -np.ones(length, "f")}, device
+        )
+        assert context.output_shape("y") == (known,)
+        context.execute()
+        assert context.output("y").numpy().tolist() == [1] * length
+
+
 def test_padding_that_costs_too_much_is_left_out():
     assert not is_one_schedule(built(BOUNDED["rows"], "cpu", 1 << 20)[0], 1 << 20)
 

@@ -28,7 +28,7 @@ APPENDED = {
 def appending(device, kind):
     text = f"""g (bool c, float[2, n, 3] past, float[2, 2, 3] new, float[2] count)
         => (float[2, m, 3] present, float[2, 3] total, float[2] counted
-            {', float[3, k] at' if 'stages' in kind else ''})
+            {", float[3, k] at" if "stages" in kind else ""})
         <int64[1] zero = {{0}}, int64[1] one = {{1}}, float step = {{1}}> {{
         {APPENDED[kind]}  present = Concat<axis = 1>(past, rows)
         total = ReduceSum<keepdims = 0>(past, one)  counted = Add(count, step) }}"""

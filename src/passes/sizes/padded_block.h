@@ -11,7 +11,7 @@ class Padding {
   explicit Padding(const BoundOptions& options) : options_(options) {}
 
   SizeTable& table() { return table_; }
-  /// The sizes that only a branch's results give, and that the host knows once it has the shapes.
+  /// The sizes that only a branch's results give, and that stay the host's.
   Dims& branch_sizes() { return branch_sizes_; }
 
   /// Takes note of a tensor of that exact shape, and throws `unsupported` if its padding costs too

@@ -64,7 +64,8 @@ void PaddedBlock::add_branch(ir::Node& node, const op::If& old) {
       const Dim a = results[0].shape[axis];
       const Dim b = results[1].shape[axis];
       if (size == a && size == b) continue;
-      if (!is_on_data && !table_.are_on_device({a, b})) {
+      // Where the two turn out equal, the host knows the size even of a branch on data.
+      if (!table_.are_on_device({a, b}) && (!is_on_data || may_be_zero(a - b))) {
         padding_.branch_sizes().push_back(size);
         continue;
       }

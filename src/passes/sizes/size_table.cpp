@@ -48,7 +48,7 @@ SizeTable::Interval SizeTable::interval(const Atom& atom) const {
   const Dim whole = to_dim(&atom);
   if (!is_on_device(whole)) return {whole, whole};
   if (atom.is_variable()) return {whole.min(), substitute(whole, bounds_)};
-  const Interval a = interval(atom.a);
+  Interval a = interval(atom.a);
   const Interval b = interval(atom.b);
   switch (atom.kind) {
     case Atom::Kind::quotient:
