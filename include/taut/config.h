@@ -83,8 +83,8 @@ struct Calibration {
 };
 
 /// An output that shares an input's memory and is updated in place, such as a key/value cache. The
-/// two have the same type and shape, except that one axis may grow. In a plan with control flow or
-/// data-dependent shapes, each run copies the whole of a state that grows.
+/// two have the same type and shape, except that one axis may grow. If a branch or a loop uses a
+/// state that grows, or its length depends on data, each run copies the whole of it.
 struct State {
   std::string input, output;
 
