@@ -1,6 +1,7 @@
 """Taut's quantized plans beside its own float16 ones, in one run on one GPU.
 
-Each is calibrated on other random inputs than it is measured on.
+Each is calibrated on other random inputs than it is measured on. matmuls.py measures
+weight-only quantization.
 """
 
 import argparse
@@ -8,30 +9,13 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx.parser
 from common import DEFAULT_BIN, Taut, finish, print_heading, print_row, start_exports
 
-ROW = "row-8192"
 CASES = {
     "resnet50-b128": ["int8", "fp8"],
     "bert_base-b32s384": ["fp8", "int8"],
     "vit_b16-b64": ["fp8", "int8"],
-    ROW: ["int4 weights", "int8 weights"],
 }
-
-
-def write_row(folder: Path) -> None:
-    """One row times a square matrix, as in a language model that is generating."""
-    random = np.random.default_rng(0)
-    x = random.standard_normal((1, 8192), np.float32)
-    weights = random.standard_normal((8192, 8192), np.float32) / np.float32(90)
-    model = onnx.parser.parse_model(
-        '<ir_version: 10, opset_import: ["": 21]>'
-        "row (float[1,8192] x) => (float[1,8192] output) { output = MatMul(x, w) }"
-    )
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    onnx.save(model, folder / f"{ROW}.onnx")
-    np.savez(folder / f"{ROW}.npz", x=x, output=x @ weights)
 
 
 def write_calibration_data(data: Path, path: Path) -> None:
@@ -51,8 +35,6 @@ def compare(taut: Taut, models: Path, case: str, forms: list[str]) -> None:
     plan, half = taut.scratch / "plan.taut", 0.0
     for form in ["fp16", *forms]:
         options = [f"--precision={form}", *([] if form == "fp16" else [f"--calibrate={known}"])]
-        if form.endswith("weights"):
-            options = ["--precision=fp16", f"--weights={form.split()[0]}"]
         options += ["--device=cuda", "--io-precision=fp16", "--no-timing-cache"]
         seconds = taut.seconds("build", models / f"{case}.onnx", "-o", plan, *options)
         figures = taut.bench_case(plan, data)
@@ -79,10 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         models = options.models or Path(name)
         models.mkdir(parents=True, exist_ok=True)
-        exports = start_exports(models, set(options.cases) - {ROW})
-        if ROW in options.cases:
-            write_row(models)
-        finish(exports)
+        finish(start_exports(models, options.cases))
         print_heading(["Case", "Form", "ms", "fp16 / this", "Error", "Cold build, s"])
         for case in options.cases:
             compare(Taut(options.bin, Path(name)), models, case, CASES.get(case, ["int8", "fp8"]))

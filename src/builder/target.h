@@ -21,6 +21,7 @@ struct Problem {
   Bindings sizes;               ///< Those that the candidates will be timed at.
   /// The operands and results that lie in the caller's memory, by their buffers' numbers.
   std::vector<int> callers_buffers = {};
+  int sparse_operand = -1;  ///< As `find_sparse_operand` gives it.
 };
 
 struct TargetOptions {

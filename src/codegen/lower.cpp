@@ -446,14 +446,18 @@ Value find_prologue(Value contraction) {
 }
 
 int operand_scratch_buffers(Value contraction) {
-  return find_packed_weights(contraction) || find_prologue(contraction) ? 1 : 0;
+  return (find_prologue(contraction) ? 1 : 0) + (find_packed_weights(contraction) ? 1 : 0);
 }
 
 int buffer_of(Value operand) {
   const ir::Values& inputs = operand.graph().inputs();
   const auto found = std::ranges::find(inputs, view_base(operand));
-  return found != inputs.end() ? static_cast<int>(found - inputs.begin())
-                               : length(inputs) + length(operand.graph().outputs());
+  if (found != inputs.end()) return static_cast<int>(found - inputs.begin());
+  const bool follows_prologue = std::ranges::any_of(operand.graph().nodes(), [&](const auto& node) {
+    return find_prologue(node->result()) &&
+           find_packed_weights(node->result()) == view_base(operand);
+  });
+  return length(inputs) + length(operand.graph().outputs()) + (follows_prologue ? 1 : 0);
 }
 
 loop::Nest lower(const op::Fusion& fusion) {

@@ -15,11 +15,11 @@ bool has_reduction(const ir::op::Fusion& fusion);
 
 /// The left operand of a dot, if the fusion computes it rather than reads it. Otherwise null.
 ir::Value find_prologue(ir::Value contraction);
-/// How many scratch buffers hold operands of the contraction: packed weights, or a prologue.
+/// How many scratch buffers hold operands of the contraction: a prologue, then packed weights.
 int operand_scratch_buffers(ir::Value contraction);
 
-/// The buffer that an anchor reads `operand` from. For packed weights or a prologue that is the
-/// first scratch buffer, which `lower_unpacking` or `lower_rows` fills.
+/// The buffer that an anchor reads `operand` from. For packed weights or a prologue that is a
+/// scratch buffer, which `lower_unpacking` or `lower_rows` fills.
 int buffer_of(ir::Value operand);
 
 /// The whole fusion but for a prologue, with its axes arranged. A dot or a convolution becomes a

@@ -53,6 +53,7 @@ class Kernel {
   /// The buffer, if any, whose constant contents the step wants in a form of its own.
   virtual std::optional<int> packed_buffer() const { return std::nullopt; }
   /// That form, from the contents in host memory. The step is then given its address instead.
+  /// For a GPU it has the contents' size, and the caller copies it to the device.
   virtual Memory pack(const void* /*contents*/) const { return nullptr; }
 
   /// Does now whatever would otherwise stall the first launch.

@@ -185,14 +185,10 @@ void Executable::load_weights(const std::vector<Tensor>& weights,
     auto& [key, memory] = *places[i].first;
     const plan::Buffer& buffer = program_.buffers[key.first];
     const auto contents = std::make_shared<Tensor>(laid_out(weights.at(buffer.index), buffer.type));
-    if (key.second != nullptr) {
-      memory = key.second->pack(contents->data());
-    } else if (on_host) {
-      memory = Memory(contents, contents->data());
-    } else {
-      memory = Memory(pool, offset_by(pool.get(), places[i].second));
-      backend_.copy(memory.get(), contents->data(), contents->bytes());
-    }
+    const Memory form = key.second != nullptr ? key.second->pack(contents->data())
+                                              : Memory(contents, contents->data());
+    memory = on_host ? form : Memory(pool, offset_by(pool.get(), places[i].second));
+    if (!on_host) backend_.copy(memory.get(), form.get(), contents->bytes());
   });
 }
 

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/tensor.h"
+#include "builder/tuning/sparsity.h"
 #include "ir/text.h"
 
 namespace taut::tests {
@@ -62,9 +63,15 @@ std::unique_ptr<ir::Graph> parse_graph(std::string text) {
     const Shape shape = evaluate(type.shape, {});
     const int64_t summed = shape.size() == 2 ? shape[0] : element_count(shape) / shape[0];
     const bool is_vector = std::ranges::max(shape) == element_count(shape);
-    text.replace(mark, 1, format("#{}", weights.size()));
+    const bool is_sparse = text.compare(mark, 4, "?2:4") == 0;
+    text.replace(mark, is_sparse ? 4 : 1, format("#{}", weights.size()));
     weights.push_back(uniform_tensor(type.element, shape, 100 + weights.size(),
                                      is_vector ? 1 : 2 / std::sqrt(static_cast<double>(summed))));
+    if (is_sparse) {
+      const Axes k_last = shape.size() == 2 ? Axes{1, 0} : axis_range(0, length(shape));
+      weights.back() =
+          transposed(builder::with_sparse_pattern(transposed(weights.back(), k_last)), k_last);
+    }
   }
   return ir::parse(text, weights);
 }

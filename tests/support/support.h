@@ -17,7 +17,7 @@ Tensor random_tensor(DataType type, const Shape& shape, unsigned seed);
 testing::AssertionResult is_close(const Tensor& got, const Tensor& want, double tolerance);
 
 /// Parses the text form. `constant f32[8,8] ?` stands for random weights, scaled so that a matmul
-/// or a convolution keeps the size of its input.
+/// or a convolution keeps the size of its input. With `?2:4` they have that sparsity.
 std::unique_ptr<ir::Graph> parse_graph(std::string text);
 
 /// Matches a function that throws a taut::Error with this code and this text in its message.

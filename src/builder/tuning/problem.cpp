@@ -1,4 +1,5 @@
 // What the tuner, and those who read its logs, know of a fusion.
+#include "builder/tuning/sparsity.h"
 #include "builder/tuning/tuner.h"
 #include "ir/fusion.h"
 #include "ir/text.h"
@@ -17,7 +18,7 @@ std::string title_of(ir::Value value) {
 
 Problem make_problem(const ir::Node& fusion, Bindings sizes) {
   return {std::get<ir::op::Fusion>(fusion.op), transformed(inputs_of(fusion), ir::is_constant),
-          std::move(sizes), find_callers_buffers(fusion)};
+          std::move(sizes), find_callers_buffers(fusion), find_sparse_operand(fusion)};
 }
 
 std::string key_of(const Problem& problem) {
@@ -26,6 +27,7 @@ std::string key_of(const Problem& problem) {
       format("{}{}{}{}{}", print(*fusion.region, {.definitions = false}), fusion.domain,
              fusion.indices, std::vector<int>(problem.is_weight.begin(), problem.is_weight.end()),
              problem.callers_buffers);
+  if (problem.sparse_operand >= 0) key += " 2:4";
   for (const ir::op::Destination& to : fusion.destinations)
     key += format(" {}{}{}", to.type, to.starts, to.allows_half_temporary);
   // A region's text declares the ranges of only its own symbols.

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/tensor.h"
+#include "builder/tuning/sparsity.h"
 #include "codegen/lower.h"
 #include "ir/composites/grouped_matmul.h"
 #include "ir/composites/rnn.h"
@@ -72,8 +73,12 @@ Trial::Trial(const runtime::Backend& backend, const Problem& problem, int weight
   for (int i = 0; i < operand_count_; ++i) {
     const ir::Type& type = problem.fusion.region->inputs()[i].type();
     const bool copied = problem.is_weight[i] && evaluate(type.bytes(), sizes_) <= kLargestCopied;
-    fill(add_buffer(type, copied ? weight_copies : 1),
-         operands.empty() ? trial_operand(problem.fusion, i) : operands[i]);
+    Tensor contents = operands.empty() ? trial_operand(problem.fusion, i) : operands[i];
+    if (operands.empty() && i == problem.sparse_operand) {
+      contents = with_sparse_pattern(
+          gather_strided(contents.data(), contents.type(), {contents.count() / 4 * 4}, {1}));
+    }
+    fill(add_buffer(type, copied ? weight_copies : 1), contents);
   }
   for (const ir::op::Destination& destination : problem.fusion.destinations)
     add_buffer(destination.type, 1);
@@ -91,6 +96,18 @@ void Trial::fill(const Buffer& buffer, const Tensor& pattern) const {
   repeat_pattern(backend_, start, buffer.bytes(), pattern);
   for (int copy = 1; copy < buffer.copies; ++copy)
     backend_.copy(buffer.copy(copy), start, buffer.bytes());
+}
+
+Trial::Buffer Trial::packed_by(const runtime::Kernel& kernel, Buffer buffer) const {
+  Tensor contents = uninitialized_tensor(buffer.type, {buffer.count});
+  backend_.copy(contents.data(), buffer.memory.get(), contents.bytes());
+  const runtime::Memory form = kernel.pack(contents.data());
+  if (backend_.info().architecture == "cpu") return {buffer.type, buffer.count, 1, form};
+  buffer.memory =
+      backend_.allocate(buffer.copies * round_up(buffer.bytes(), runtime::kBufferAlignment));
+  for (int copy = 0; copy < buffer.copies; ++copy)
+    backend_.copy(buffer.copy(copy), copy == 0 ? form.get() : buffer.copy(0), buffer.bytes());
+  return buffer;
 }
 
 runtime::Memory Trial::temporary(int number, int64_t bytes) {
@@ -113,16 +130,15 @@ Trial::LoadedVariant Trial::load(const plan::Variant& variant) {
     const runtime::Kernel& kernel = *loaded.kernels_.emplace_back(backend_.load(step));
     const runtime::Launch& launch = *loaded.launches_.emplace_back(kernel.prepare(sizes_));
     void* workspace = keep(temporary(0, launch.workspace_bytes()));
-    void* packed = nullptr;
+    Buffer packed{};
     if (const auto slot = kernel.packed_buffer()) {
-      Tensor contents = uninitialized_tensor(buffers_[*slot].type, {buffers_[*slot].count});
-      backend_.copy(contents.data(), buffers_[*slot].memory.get(), contents.bytes());
-      packed = keep(kernel.pack(contents.data()));
+      packed = packed_by(kernel, buffers_[*slot]);
+      keep(packed.memory);
     }
     for (int copy = 0; copy < weight_copies_; ++copy) {
       std::vector<void*> addresses = concatenated(
           transformed(buffers_, [&](const Buffer& buffer) { return buffer.copy(copy); }), scratch);
-      if (const auto slot = kernel.packed_buffer()) addresses[*slot] = packed;
+      if (const auto slot = kernel.packed_buffer()) addresses[*slot] = packed.copy(copy);
       loaded.runs_[copy].push_back({&launch, std::move(addresses), workspace, 1});
     }
   }

@@ -61,6 +61,8 @@ class Trial {
 
   Buffer& add_buffer(const ir::Type& type, int copies);
   void fill(const Buffer& buffer, const Tensor& pattern) const;
+  /// The same weights in the form that the kernel wants.
+  Buffer packed_by(const runtime::Kernel& kernel, Buffer buffer) const;
   /// Shared by the variants, since they run one at a time.
   runtime::Memory temporary(int number, int64_t bytes);
 

@@ -14,7 +14,7 @@ constexpr int64_t kShortestPrologueRow = 256, kMostPrologueElements = 16384;
 /// The value whose rows are those of the left operand, if the matmul has few.
 Value few_rows_of(Value dot) {
   if (!ir::is_any<op::Dot>(dot) || !is_half(dot.operand(0).element()) ||
-      dot.operand(1).rank() != 2 || !is_constant(dot.operand(1)))
+      dot.operand(1).rank() != 2 || !(is_constant(dot.operand(1)) || find_packed_weights(dot)))
     return {};
   const ir::DotSizes sizes = dot_sizes(dot);
   if (optimum(sizes.m) > kMostPrologueRows || sizes.k.min() < kShortestPrologueRow ||

@@ -20,6 +20,11 @@ const std::vector<Probe>& all_probes() {
        {fp16},
        {{1024, 96}},
        DataType::int4},
+      {R"(%x = input "x" f32[150,256]  %w = constant f32[64,4,192] #0
+          %m = constant f32[1,4,1] [1,0,0,1]  %p = multiply %w %m  %s = reshape %p [256,192]
+          %y = dot %x %s  return "y" %y)",
+       {fp16, int8},
+       {{64, 4, 192}}},
       {R"(%x = input "x" f32[300,128]  %s = input "s" f32[300,5]  %c = top_k %s 1 2 true
           %w = constant f32[5,64,128] #0  %y = grouped_matmul %x %w %c  return "y" %y)",
        {fp32, fp16},

@@ -1,6 +1,5 @@
-// Dequantizes 4-bit and 8-bit weights in registers, into the left operand of mma.sync. K may be
-// taken in any order, so each thread loads a chunk of 16 adjacent bytes of one column. Integers
-// become floats by bit operations, as in Kim et al., 2022, arXiv:2211.10017.
+// Dequantizes 4-bit and 8-bit weights in registers, into the left operand of mma.sync or wgmma.
+// Integers become floats by bit operations, as in Kim et al., 2022, arXiv:2211.10017.
 #pragma once
 
 #include "backends/cuda/device/mma.cuh"
@@ -8,18 +7,18 @@
 
 namespace taut {
 
-/// What both weight-only kernels are told. weight_only.cpp writes these members.
+/// What a kernel is told of quantized weights. `write_packed_weights` generates these members.
 template <class P>
-concept WeightOnlyProblem = KernelProblem<P> && requires(const P p, int i) {
+concept HasPackedWeights = KernelProblem<P> && requires(const P p, int i) {
   typename P::Element;  // of the activations, X
   typename P::Packed;   // holds one or two weights
-  p.m(), P::kN, P::kK;
-  P::kBits;
-  P::kBlock;  // the weights along K that share a scale and a zero point
-  P::kHasIntegerZeros;
-  p.scale(i), p.zero(i);                 // by the block's number
-  p.a(i, i), p.packed();                 // addresses: of X by (matrix, row), and of W
-  p.finish(i, i, i, Lanes<float, 1>{});  // the epilogue for (matrix, row, column)
+  typename P::Scale;
+  typename P::Zero;
+  P::kN, P::kK, P::kBits;
+  P::kBlock;              // the weights along K that share a scale and a zero point
+  p.scale(i), p.zero(i);  // by the block's number
+  p.packed(), p.scales();
+  requires !P::kHasZeros || requires { p.zeros(); };
 };
 
 template <class Half>
@@ -32,21 +31,121 @@ TAUT_DEVICE u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
   return a;
 }
 
-template <class P>
-struct WeightChunk {
+/// Gives pairs of 16-bit floats for the weights of one block: value - zero point, times the scale
+/// if kScales. Without it, a kernel scales its accumulators.
+template <class P, bool kScales = true>
+class Dequantizer {
   using Half = typename P::Element;
   using Packed = typename P::Packed;
-  static constexpr int kLength = 128 / P::kBits;
-  /// In the mantissa of this power of two, an integer counts in ones. So pairs of them become
-  /// floats with no conversion instruction, if they fit there.
-  static constexpr float kBase = kSame<Half, f16> ? 1024 : 128;
-  static constexpr u32 kBaseBits = kSame<Half, f16> ? 0x64006400 : 0x43004300;
+  static constexpr bool kIsFloat16 = kSame<Half, f16>;
+  /// In the mantissa of 1024 as a float16, or of 128 as a bfloat16, an integer counts in ones.
+  static constexpr u32 kBase = kIsFloat16 ? 0x64006400 : 0x43004300;
+  static constexpr u32 kMinusOne = kIsFloat16 ? 0xbc00bc00 : 0xbf80bf80;
+  /// So pairs of integers that fit there become floats with no conversion instruction.
   static constexpr bool kIsPaired =
-      P::kHasIntegerZeros && kIsByte<Packed> && (1 << P::kBits) <= kBase;
+      kSame<typename P::Zero, u8> && kIsByte<Packed> && (kIsFloat16 || P::kBits == 4);
+  /// In a float16 of 64, the high half of a byte counts in ones where it lies.
+  static constexpr bool kLeavesHighHalves = kIsFloat16 && P::kBits == 4;
+  static constexpr u32 kSignBits = kSame<Packed, i8> ? 0x00800080 : 0;
+
+ public:
+  Dequantizer() = default;
+  TAUT_DEVICE Dequantizer(typename P::Scale scale, typename P::Zero zero)
+      : factor_(kScales ? fn::cast<f32>(widen(scale)) : 1), offset_(fn::cast<f32>(widen(zero))) {
+    if constexpr (kSame<typename P::Scale, Half>) {
+      factors_ = __byte_perm(scale.bits, 0, 0x1010);
+    } else {
+      factors_ = pack<Half>(factor_, factor_);
+    }
+    if constexpr (kIsPaired) {
+      biases_ = kIsFloat16 ? zero * 0x10001U + (kBase + kSignBits)
+                           : pack<Half>(128 + offset_, 128 + offset_);
+    }
+  }
+
+  /// The cheapest pairs of a word: its half bytes i and i + 4, or its bytes 2i and 2i + 1.
+  TAUT_DEVICE u32 pair(u32 word, int i) const {
+    if constexpr (!kIsPaired) {
+      return P::kBits == 4 ? converted(word, i, i + 4) : converted(word, 2 * i, 2 * i + 1);
+    } else if constexpr (P::kBits == 8) {
+      const u32 bytes = word ^ (kSignBits | kSignBits << 8);
+      return from_biased(__byte_perm(bytes, kBase, i == 0 ? 0x5150 : 0x5352), biases_);
+    } else if (kLeavesHighHalves && i % 2 == 1) {
+      return from_biased(mask_and_flip(word >> 4 * (i - 1), 0x00f000f0, 0x54005400),
+                         lowered_biases(0x63806380));
+    } else {
+      return from_biased(mask_and_flip(word >> 4 * i, 0x000f000f, kBase), biases_);
+    }
+  }
+
+  /// Weights 8j + 2 * quad and the next, of 16 bytes. That is how the tensor cores divide K.
+  TAUT_DEVICE u32 adjacent_pair(const Lanes<u32, 4>& words, int j, u32 quad) const {
+    if constexpr (P::kBits == 8) {
+      const u32 bytes = select_bytes(words[2 * j], words[2 * j + 1], 0x0100 + 0x0202 * quad);
+      return kIsPaired ? from_biased(mask_and_flip(bytes, 0x00ff00ff, kBase + kSignBits), biases_)
+                       : converted(bytes, 0, 2);
+    } else if constexpr (kIsPaired && kLeavesHighHalves) {
+      const u32 twice = select_bytes(words[j], 0, 0x0101 * quad);
+      return from_biased(mask_and_flip(twice, 0x00f0000f, 0x54006400), lowered_biases(0x63800000));
+    } else {
+      return pair(select_bytes(words[j], words[j] >> 4, 0x0400 + 0x0101 * quad), 0);
+    }
+  }
+
+ private:
+  TAUT_DEVICE static u32 mask_and_flip(u32 bits, u32 mask, u32 flipped) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(flipped));
+    return bits;
+  }
+
+  /// Unlike __byte_perm, it does not mask a selector that is no constant.
+  TAUT_DEVICE static u32 select_bytes(u32 low, u32 high, u32 selector) {
+    asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(selector));
+    return low;
+  }
+
+  /// `drops` has 960 in each half whose base is 64 rather than 1024.
+  TAUT_DEVICE u32 lowered_biases(u32 drops) const {
+    return multiply_add_pairs<Half>(drops, kMinusOne, biases_);
+  }
+
+  /// The subtraction is exact.
+  TAUT_DEVICE u32 from_biased(u32 biased, u32 biases) const {
+    const u32 steps = multiply_add_pairs<Half>(biases, kMinusOne, biased);
+    return kScales ? multiply_add_pairs<Half>(steps, factors_, 0x80008000) : steps;
+  }
+
+  TAUT_DEVICE u32 converted(u32 word, int first, int second) const {
+    const auto weight = [&](int j) {
+      if constexpr (P::kBits == 4) {
+        return (fn::cast<f32>(static_cast<u8>(word >> 4 * j & 15)) - offset_) * factor_;
+      } else {
+        return (fn::cast<f32>(widen_all<Packed>(word)[j]) - offset_) * factor_;
+      }
+    };
+    return pack<Half>(weight(first), weight(second));
+  }
+
+  float factor_, offset_;
+  u32 factors_, biases_ = 0;  // in both halves
+};
+
+/// Eight elements of X, in the order of `Dequantizer::pair`.
+template <class P>
+TAUT_DEVICE Lanes<u32, 4> in_order_of_pairs(uint4 x) {
+  if constexpr (P::kBits == 8) return {x.x, x.y, x.z, x.w};
+  return {__byte_perm(x.x, x.z, 0x5410), __byte_perm(x.x, x.z, 0x7632),
+          __byte_perm(x.y, x.w, 0x5410), __byte_perm(x.y, x.w, 0x7632)};
+}
+
+/// For mma.sync, K may be taken in any order. So a thread loads 16 adjacent bytes of one column.
+template <class P>
+struct WeightChunk {
+  static constexpr int kLength = 128 / P::kBits;
 
   uint4 packed;
-  decltype(P{}.scale(0)) scale;
-  decltype(P{}.zero(0)) zero;
+  typename P::Scale scale;
+  typename P::Zero zero;
 
   /// Past the end of K it gives the last chunk, which X must meet with zeros.
   TAUT_DEVICE static WeightChunk load(const P& p, typename P::Index column, int k) {
@@ -60,56 +159,14 @@ struct WeightChunk {
   /// Eight weights, from weight 8 * part on.
   TAUT_DEVICE Lanes<u32, 4> dequantize(int part) const {
     const Lanes<u32, 4> words{packed.x, packed.y, packed.z, packed.w};
-    const float factor = widen(scale);
-    const float offset = fn::cast<f32>(widen(zero));
-    const auto both = [](float x) { return pack<Half>(x, x); };
+    const Dequantizer<P> block(scale, zero);
     return each<4>([&](int i) {
-      if constexpr (kIsPaired) {
-        // A float16 has room for the high half of a byte where it lies.
-        const bool is_high = P::kBits == 4 && kSame<Half, f16> && i % 2 == 1;
-        const float unit = is_high ? 1.0F / 16 : 1;
-        u32 pair;
-        if constexpr (P::kBits == 4) {
-          asm("lop3.b32 %0, %1, %2, %3, 0xea;"
-              : "=r"(pair)
-              : "r"(words[part] >> 4 * (i - is_high)), "r"(is_high ? 0x00f000f0 : 0x000f000f),
-                "r"(kBaseBits));
-        } else {
-          const u32 word = words[2 * part + i / 2] ^ (kSame<Packed, i8> ? 0x80808080 : 0);
-          pair = __byte_perm(word, kBaseBits, i % 2 == 0 ? 0x5150 : 0x5352);
-        }
-        const float middle = kBase * unit + (kSame<Packed, i8> ? 128 : 0) + offset;
-        const u32 steps = multiply_add_pairs<Half>(pair, both(unit), both(-middle));
-        return multiply_add_pairs<Half>(steps, both(factor), 0x80008000);
-      } else {
-        const auto weight = [&](int j) {
-          if constexpr (P::kBits == 4) {
-            return (fn::cast<f32>(static_cast<u8>(words[part] >> 4 * j & 15)) - offset) * factor;
-          } else {
-            return (fn::cast<f32>(widen_all<Packed>(words[2 * part + j / 4])[j % 4]) - offset) *
-                   factor;
-          }
-        };
-        return pack<Half>(weight(2 * i), weight(2 * i + 1));
-      }
+      return P::kBits == 4 ? block.pair(words[part], i)
+                           : block.pair(words[2 * part + i / 2], i % 2);
     });
   }
 
-  /// Eight elements of X, in the order of `dequantize`: a half byte is paired with the fourth after
-  /// it.
-  TAUT_DEVICE static Lanes<u32, 4> ordered(uint4 x) {
-    if constexpr (!kIsPaired || P::kBits == 8) return {x.x, x.y, x.z, x.w};
-    return {__byte_perm(x.x, x.z, 0x5410), __byte_perm(x.x, x.z, 0x7632),
-            __byte_perm(x.y, x.w, 0x5410), __byte_perm(x.y, x.w, 0x7632)};
-  }
-
-  /// Adds eight products of each of two chunks: the upper and the lower half of the tensor cores'
-  /// rows.
-  TAUT_DEVICE static void multiply(float* accumulators, const Lanes<u32, 4>& upper,
-                                   const Lanes<u32, 4>& lower, const Lanes<u32, 4>& x) {
-    mma<Half>(accumulators, {upper[0], lower[0], upper[1], lower[1]}, x[0], x[1]);
-    mma<Half>(accumulators, {upper[2], lower[2], upper[3], lower[3]}, x[2], x[3]);
-  }
+  TAUT_DEVICE static Lanes<u32, 4> ordered(uint4 x) { return in_order_of_pairs<P>(x); }
 };
 
 }  // namespace taut

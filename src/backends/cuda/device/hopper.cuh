@@ -48,6 +48,12 @@ TAUT_DEVICE void barrier_expect(u32 barrier, u32 bytes) {
                : "memory");
 }
 
+/// Holds the phase open until this thread's earlier cp.async copies have landed. It is not one of
+/// the arrivals that the barrier counts.
+TAUT_DEVICE void barrier_arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 /// Waits for the phase of this parity to complete. On a new barrier, parity 1 passes at once.
 TAUT_DEVICE void barrier_wait(u32 barrier, u32 parity) {
   asm volatile(
@@ -120,6 +126,11 @@ TAUT_DEVICE Lanes<float, 4> load_shared(u32 address) {
   return v;
 }
 
+TAUT_DEVICE Lanes<u32, 4> load_words(u32 address) {
+  const Lanes<float, 4> v = load_shared(address);
+  return each<4>([&](int i) { return __float_as_uint(v[i]); });
+}
+
 TAUT_DEVICE u16 load_two_bytes(u32 address) {
   u32 pair;
   asm volatile("ld.shared.u16 %0, [%1];" : "=r"(pair) : "r"(address) : "memory");
@@ -178,6 +189,15 @@ TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int 
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
       "%4, %5, %6, %7}], [%1];" ::"r"(to),
       "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
+/// Contiguous bytes, in multiples of 16.
+TAUT_DEVICE void bulk_load(u32 to, u32 barrier, const void* from, u32 bytes) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], %3, [%1];" ::
+          "r"(to),
+      "r"(barrier), "l"(from), "r"(bytes)
       : "memory");
 }
 

@@ -39,8 +39,8 @@ TAUT_DEVICE void pin_registers(float (&d)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(d[i])::"memory");
 }
 
-template <int kCount>
-TAUT_DEVICE void pin_registers(i32 (&d)[kCount]) {
+template <class Integer, int kCount>
+TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
 #pragma unroll
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(d[i])::"memory");
 }
@@ -49,6 +49,13 @@ TAUT_DEVICE void pin_registers(i32 (&d)[kCount]) {
 // bytes and f32 stands for tf32. With integers, b is signed. A thread has N / 2 accumulators: d[4j
 // + 2h + e] is row 16 * warp + lane / 4 + 8h, column 8j + 2 * (lane % 4) + e. Only 16-bit operands
 // can be transposed.
+//
+// wgmma<Half>(d, a, b) adds to d, with `a` in registers as `mma` takes it. Those must keep their
+// values until it has finished.
+//
+// wgmma_sparse<Element, kSelector>(d, a, b, metadata) adds to d, for a K of 64 bytes of which `a`
+// holds half. With 16 bits, only threads 2 * kSelector and the next of each four give metadata.
+// With integers, it is `a` that is signed.
 // clang-format off
 #define TAUT_R8 "%0,%1,%2,%3,%4,%5,%6,%7"
 #define TAUT_R12 TAUT_R8 ",%8,%9,%10,%11"
@@ -79,6 +86,14 @@ TAUT_DEVICE void pin_registers(i32 (&d)[kCount]) {
                " {" TAUT_R##A "}, %" #A ", %" #B ", p" TAIL "; }"                              \
                : __VA_ARGS__ : "l"(a), "l"(b), "r"(int{accumulate}), "n"(int{kTransposedA}),   \
                  "n"(int{kTransposedB}))
+#define TAUT_WGMMA_REGISTERS(TYPES, N, A, B, C, D, E, ...)                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPES " {" TAUT_R##A "}, {%"  \
+               #A ",%" #B ",%" #C ",%" #D "}, %" #E ", 1, 1, 1, 0;"                            \
+               : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+#define TAUT_WGMMA_SPARSE(KIND, TAIL, N, A, B, C, D, ...)                                      \
+  asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #N KIND " {" TAUT_R##A "}, %" #A ", %"   \
+               #B ", %" #C ", %" #D ", 1" TAIL ";"                                             \
+               : __VA_ARGS__ : "l"(a), "l"(b), "r"(metadata), "n"(kSelector))
 // A to TB are the numbers of the operands that follow the accumulators.
 #define TAUT_WGMMA(N, A, B, FLAG, TA, TB, ...)                                                 \
   template <class Element, bool kTransposedA = false, bool kTransposedB = false, class Accumulator>    \
@@ -94,6 +109,24 @@ TAUT_DEVICE void pin_registers(i32 (&d)[kCount]) {
     else if constexpr (kSame<Element, u8>)                                                     \
       TAUT_WGMMA_OF("k32.s32.u8.s8", "", N, A, B, FLAG, __VA_ARGS__);                          \
     else TAUT_WGMMA_OF("k8.f32.tf32.tf32", ",1,1", N, A, B, FLAG, __VA_ARGS__);                \
+  }                                                                                            \
+  template <class Half, class Accumulator>                                                     \
+  TAUT_DEVICE void wgmma(Accumulator (&d)[N / 2], const Lanes<u32, 4>& a, u64 b) {             \
+    if constexpr (kSame<Half, f16>)                                                            \
+      TAUT_WGMMA_REGISTERS("f16.f16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                     \
+    else TAUT_WGMMA_REGISTERS("bf16.bf16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
+  }                                                                                            \
+  template <class Element, int kSelector, class Accumulator>                                   \
+  TAUT_DEVICE void wgmma_sparse(Accumulator (&d)[N / 2], u64 a, u64 b, u32 metadata) {         \
+    if constexpr (kSame<Element, f16>)                                                         \
+      TAUT_WGMMA_SPARSE("k32.f32.f16.f16", ",1,1,0,0", N, A, B, FLAG, TA, __VA_ARGS__);        \
+    else if constexpr (kSame<Element, bf16>)                                                   \
+      TAUT_WGMMA_SPARSE("k32.f32.bf16.bf16", ",1,1,0,0", N, A, B, FLAG, TA, __VA_ARGS__);      \
+    else if constexpr (kSame<Element, e4m3fn>)                                                 \
+      TAUT_WGMMA_SPARSE("k64.f32.e4m3.e4m3", ",1,1", N, A, B, FLAG, TA, __VA_ARGS__);          \
+    else if constexpr (kSame<Element, i8>)                                                     \
+      TAUT_WGMMA_SPARSE("k64.s32.s8.s8", "", N, A, B, FLAG, TA, __VA_ARGS__);                  \
+    else TAUT_WGMMA_SPARSE("k64.s32.s8.u8", "", N, A, B, FLAG, TA, __VA_ARGS__);               \
   }
 // Each takes time to parse, so a kernel names the one that it uses.
 #if TAUT_WGMMA_N == 16

@@ -12,37 +12,41 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kStreamingGemm, kTopK, kWeightOnly,
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kSimtExperts, kWgmmaExperts;
+extern const Family kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
-    &kSort,               // sorts
-    &kTopK,               // top-k by selection
-    &kNms,                // non-maximum suppression
-    &kFft,                // Fourier transforms
-    &kScan,               // cumulative sums and products, and the positions of true elements
-    &kScatter,            // scatters
-    &kWgmmaExperts,       // grouped matmuls with many rows on Hopper
-    &kMmaExperts,         // those with few rows
-    &kSimtExperts,        // those in float32, or of any shape
-    &kClusterRnn,         // small LSTMs, GRUs and simple RNNs
-    &kGridRnn,            // large ones
-    &kDecodingAttention,  // Flash-Decoding
-    &kWgmmaAttention,     // FlashAttention-3
-    &kMmaAttention,       // FlashAttention-2
-    &kScalarAttention,    // attention without tensor cores
-    &kStem,               // convolutions over very few channels
-    &kDirectConv,         // convolutions with stride 1 on Hopper
-    &kStreamingGemm,      // matmuls of a few rows
-    &kWgmmaGemm,          // matmuls and convolutions on Hopper
-    &kDepthwise,          // depthwise convolutions
-    &kCublasLt,           // matmuls
-    &kCudnn,              // convolutions and attention
-    &kMmaGemm,            // matmuls and convolutions with a small K or N
-    &kSimtGemm,           // matmuls and convolutions in float32, or of any shape
-    &kWeightOnly,         // matmuls with quantized weights
-    &kElementwise,        // maps, views and gathers
-    &kReduce,             // reductions, norms, softmaxes and pools
-    &kGeneric,            // the last resort for matmuls and convolutions
+    &kSort,                 // sorts
+    &kTopK,                 // top-k by selection
+    &kNms,                  // non-maximum suppression
+    &kFft,                  // Fourier transforms
+    &kScan,                 // cumulative sums and products, and the positions of true elements
+    &kScatter,              // scatters
+    &kWgmmaExperts,         // grouped matmuls with many rows on Hopper
+    &kMmaExperts,           // those with few rows
+    &kSimtExperts,          // those in float32, or of any shape
+    &kClusterRnn,           // small LSTMs, GRUs and simple RNNs
+    &kGridRnn,              // large ones
+    &kDecodingAttention,    // Flash-Decoding
+    &kWgmmaAttention,       // FlashAttention-3
+    &kMmaAttention,         // FlashAttention-2
+    &kScalarAttention,      // attention without tensor cores
+    &kStem,                 // convolutions over very few channels
+    &kDirectConv,           // convolutions with stride 1 on Hopper
+    &kStreamingWeightOnly,  // matmuls of a few rows with quantized weights
+    &kWgmmaWeightOnly,      // those of any number of rows on Hopper
+    &kStreamingGemm,        // matmuls of a few rows
+    &kSparseGemm,           // matmuls with 2:4 sparse weights on Hopper
+    &kWgmmaGemm,            // matmuls and convolutions on Hopper
+    &kDepthwise,            // depthwise convolutions
+    &kCublasLt,             // matmuls
+    &kCudnn,                // convolutions and attention
+    &kMmaGemm,              // matmuls and convolutions with a small K or N
+    &kSimtGemm,             // matmuls and convolutions in float32, or of any shape
+    &kWeightOnly,           // matmuls with quantized weights
+    &kElementwise,          // maps, views and gathers
+    &kReduce,               // reductions, norms, softmaxes and pools
+    &kGeneric,              // the last resort for matmuls and convolutions
 };
 
 }  // namespace taut::cuda

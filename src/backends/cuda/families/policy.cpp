@@ -37,9 +37,9 @@ Candidate after_prologue(const KernelRequest& request, Candidate candidate) {
 OrDeclined<Candidates> ask(const Family& family, const KernelRequest& request) {
   if (ir::skipped_rows_of(request.fusion()) && !family.skips_padding)
     return decline("it cannot skip padding");
-  if (family.needs_dense_weights && kWeightOnly.applies(request))
-    return after_dequantizing(request, family);
-  OrDeclined<Candidates> answer = family.candidates(request);
+  OrDeclined<Candidates> answer = family.needs_dense_weights && kWeightOnly.applies(request)
+                                      ? after_dequantizing(request, family)
+                                      : family.candidates(request);
   if (!answer || family.computes_prologue || !codegen::find_prologue(request.contraction()))
     return answer;
   return transformed(*answer, [&](const Candidate& own) { return after_prologue(request, own); });

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/run/gpu.h"
 #include "backends/cuda/run/launch_limits.h"
+#include "backends/cuda/run/sparse_weights.h"
 #include "backends/cuda/run/tensor_map.h"
 
 namespace taut::cuda {
@@ -53,6 +54,15 @@ class GeneratedKernel : public runtime::Kernel {
   }
 
   std::unique_ptr<runtime::Launch> prepare(const Bindings& sizes) const override;
+
+  std::optional<int> packed_buffer() const override {
+    const int buffer = step_.sparse_weights.buffer;
+    return buffer >= 0 ? std::optional(buffer) : std::nullopt;
+  }
+  runtime::Memory pack(const void* contents) const override {
+    const auto packed = std::make_shared<Tensor>(compress(step_.sparse_weights, contents));
+    return {packed, packed->data()};
+  }
 
  private:
   friend class GeneratedLaunch;

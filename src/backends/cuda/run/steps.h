@@ -22,6 +22,15 @@ struct TensorMapSpec {
               upper_corner, steps)
 };
 
+/// 2:4 sparse weights of [N, K], which a kernel takes compressed.
+struct SparseWeights {
+  int buffer = -1;  ///< -1 for a kernel that has none.
+  DataType type = DataType::float16;
+  int64_t n = 0, k = 0;
+
+  TAUT_FIELDS(buffer, type, n, k)
+};
+
 /// A kernel of Taut's own. Its first argument is a struct of 8-byte words: the addresses of
 /// `buffers`, the values of `sizes`, a FaultReporter and a DependentLaunch. Any tensor maps are the
 /// second.
@@ -43,9 +52,10 @@ struct KernelStep {
   std::vector<int> buffers = {};
   Dims sizes = {};
   std::vector<TensorMapSpec> tensor_maps = {};
+  SparseWeights sparse_weights = {};
 
   TAUT_FIELDS(name, cubin, blocks, threads, shared_bytes, cluster, persistent, cooperative,
-              needs_l1, least_registers, buffers, sizes, tensor_maps)
+              needs_l1, least_registers, buffers, sizes, tensor_maps, sparse_weights)
 };
 
 /// The most workspace that a library may ever ask for.

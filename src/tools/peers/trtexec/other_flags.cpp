@@ -44,7 +44,9 @@ void note_ignored_flags(Flags& flags) {
   flags.ignore("strictTypes", "--precisionConstraints=obey is what holds layers to their types");
   flags.ignore("calibProfile minShapesCalib optShapesCalib maxShapesCalib",
                "a calibration cache serves all shapes");
-  flags.ignore("sparsity", "Taut has no 2:4 sparse kernels, so all weights run as dense ones");
+  flags.ignore(
+      "sparsity",
+      "on Hopper, sparse kernels are always timed for matmuls whose weights are 2:4 sparse");
   flags.ignore("allowWeightStreaming weightStreamingBudget",
                "Taut does not stream weights, so all of them must fit on the device");
   flags.ignore(

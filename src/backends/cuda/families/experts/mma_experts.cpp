@@ -1,6 +1,7 @@
 // The host side of mma_experts.cuh.
 #include "backends/cuda/families/experts/operands.h"
 #include "backends/cuda/families/list.h"
+#include "backends/cuda/families/weight_only/operands.h"
 
 namespace taut::cuda {
 namespace {
@@ -46,17 +47,6 @@ std::vector<MmaExpertConfig> shortlist_mma_experts(double pairs_per_expert) {
           {.rows = rows, .columns = 16, .warps_k = 8, .warps_n = 1, .stages = 4},
           {.rows = rows, .columns = 32, .warps_k = 8, .warps_n = 1, .stages = 2},
           {.rows = rows, .columns = 32, .warps_k = 4, .warps_n = 1, .stages = 3}};
-}
-
-std::optional<Declined> why_no_weight_chunks(const KernelRequest& request,
-                                             const loop::PackedWeights& weights) {
-  const int64_t chunk = 128 / weights.bits;
-  if (weights.length % chunk != 0 || (weights.block % chunk != 0 && weights.block < weights.length))
-    return decline("K = {} or a block of {} weights of {} bits is not a multiple of 16 bytes",
-                   weights.length, weights.block, weights.bits);
-  if (!request.problem.is_weight[weights.values.buffer])
-    return decline("the quantized weights are not constants");
-  return std::nullopt;
 }
 
 OrDeclined<Candidates> mma_expert_candidates(const KernelRequest& request) {

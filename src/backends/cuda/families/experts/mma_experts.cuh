@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cuda/device/dequantize.cuh"
+#include "backends/cuda/device/register_gemm.cuh"
 #include "backends/cuda/families/experts/row_tiles.cuh"
 
 namespace taut {
@@ -36,7 +37,6 @@ TAUT_DEVICE void mma_experts(const P& p) {
   constexpr int kWarpColumns = P::kColumns / (P::kThreads / 32 / P::kWarpsK);
   constexpr int kTilesM = P::kRows / 8, kTilesN = kWarpColumns / 16;
   constexpr int kStride = 4 * P::kWarpsK * Weights::kLength;
-  constexpr int kSteps = (P::kK + kStride - 1) / kStride;
   const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, quad = threadIdx.x % 4;
   const int slice = warp % P::kWarpsK, warp_left = warp / P::kWarpsK * kWarpColumns;
   const int first_k = (4 * slice + quad) * Weights::kLength;
@@ -46,43 +46,12 @@ TAUT_DEVICE void mma_experts(const P& p) {
   if (tile.count == 0) return;
 
   const Index first_column = static_cast<Index>(tile.expert) * P::kN;
-  const auto fetch = [&](int step) {
-    return each<2 * kTilesN>([&](int i) {
-      const int column = fn::min<int>(place.left + warp_left + 8 * i + line, P::kN - 1);
-      return Weights::load(p, first_column + column, first_k + step * kStride);
-    });
+  const auto column_of = [&](int i) {
+    return first_column + fn::min<int>(place.left + warp_left + 8 * i + line, P::kN - 1);
   };
-  auto ring = each<P::kStages>(fetch);
-  const auto rows = each<kTilesM>([&](int i) { return tile.x(p, 8 * i + line); });
-
+  RegisterRing<P, Weights, kTilesN, kStride, decltype(column_of)> ring(p, first_k, column_of);
   float accumulators[kTilesN][kTilesM][4] = {};
-#pragma unroll 1
-  for (int first_step = 0; first_step < kSteps; first_step += P::kStages) {
-#pragma unroll
-    for (int stage = 0; stage < P::kStages; ++stage) {
-      const int step = first_step + stage;
-      if (kSteps % P::kStages != 0 && step >= kSteps) break;
-      const auto chunks = ring[stage];
-      if (step + P::kStages < kSteps) ring[stage] = fetch(step + P::kStages);
-      const int k = first_k + step * kStride;
-#pragma unroll
-      for (int part = 0; part < Weights::kLength / 8; ++part) {
-        const auto w = each<2 * kTilesN>([&](int i) { return chunks[i].dequantize(part); });
-#pragma unroll
-        for (int tile_m = 0; tile_m < kTilesM; ++tile_m) {
-          const auto x = Weights::ordered(
-              load_piece<uint4>(rows[tile_m] + k + 8 * part, P::kK % kStride == 0 || k < P::kK));
-#pragma unroll
-          for (int i = 0; i < kTilesN; ++i) {
-            const Lanes<u32, 4>&upper = w[2 * i], &lower = w[2 * i + 1];
-            float* const sums = accumulators[i][tile_m];
-            mma<typename P::Element>(sums, {upper[0], lower[0], upper[1], lower[1]}, x[0], x[1]);
-            mma<typename P::Element>(sums, {upper[2], lower[2], upper[3], lower[3]}, x[2], x[3]);
-          }
-        }
-      }
-    }
-  }
+  ring.multiply(each<kTilesM>([&](int i) { return tile.x(p, 8 * i + line); }), accumulators);
 
   // Four more floats to a row spread a warp's stores over all the banks.
   __shared__ float partials[P::kWarpsK][P::kRows][P::kColumns + 4];

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "backends/cuda/families/weight_only/operands.h"
+
 namespace taut::cuda {
 
 ExpertOperands::ExpertOperands(const KernelRequest& request)
@@ -72,26 +74,9 @@ KernelSource ExpertOperands::begin(const std::string& header, const ExpertTile& 
 }
 
 void ExpertOperands::write_weights(KernelSource& source) const {
-  if (!packed) {
-    source.address_function("weights",
-                            source.input(codegen::buffer_of(request_.anchor().operand(1)), type));
-    return;
-  }
-  const auto write_part = [&](std::string_view name, const loop::PackedWeights::Part& part) {
-    source.line("TAUT_DEVICE auto {}(Index block) const {{ return {}[block]; }}", name,
-                source.input(part.buffer, part.type));
-  };
-  source.line("using Packed = {};", short_name(packed->values.type));
-  source.constant("kBits", packed->bits);
-  source.constant("kBlock", std::min(packed->block, k));
-  source.constant("kHasIntegerZeros", packed->zeros.type == DataType::uint8);
-  source.address_function("packed", source.input(packed->values.buffer, packed->values.type));
-  write_part("scale", packed->scales);
-  if (packed->zeros.buffer >= 0) {
-    write_part("zero", packed->zeros);
-  } else {
-    source.line("TAUT_DEVICE float zero(Index) const {{ return {}; }}", packed->default_zero_point);
-  }
+  if (packed) return write_packed_weights(source, *packed);
+  source.address_function("weights",
+                          source.input(codegen::buffer_of(request_.anchor().operand(1)), type));
 }
 
 KernelCost ExpertOperands::cost(const ExpertTile& tile, bool uses_tensor_cores,

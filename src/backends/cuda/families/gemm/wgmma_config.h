@@ -6,6 +6,7 @@ namespace taut::gemm {
 
 constexpr int kSlotRows = 16;
 constexpr int kProducerRegisters = 40, kConsumerRegisters = 232;  // after setmaxnreg
+constexpr int kEntryRegisters = (kProducerRegisters + 2 * kConsumerRegisters) / 3;
 
 struct Config {
   int tile_m = 128, tile_n = 128;

@@ -51,9 +51,7 @@ plan::Variant make_wgmma_gemm(const KernelRequest& request, const GemmOperands& 
       .shared_bytes = c.shared_bytes(),
       .cluster = c.split_k,
       .persistent = c.persistent,
-      .least_registers = c.reallocates_registers()
-                             ? (gemm::kProducerRegisters + 2 * gemm::kConsumerRegisters) / 3
-                             : 0,
+      .least_registers = c.reallocates_registers() ? gemm::kEntryRegisters : 0,
       .tensor_maps = concatenated({map_of_a(operands, c.tile_m), map_of_w(operands, c.tile_n)},
                                   epilogue.tensor_maps(c))};
   KernelCost cost = tensor_core_cost(request, 0.9);

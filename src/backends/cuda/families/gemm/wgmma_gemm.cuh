@@ -74,14 +74,6 @@ TAUT_DEVICE void consume(Output output) {
   output.end();
 }
 
-/// The problem as far as its rows are no padding.
-template <class P>
-struct LiveRows : P {
-  typename P::Index count;
-
-  TAUT_DEVICE typename P::Index m() const { return count; }
-};
-
 template <class P>
 TAUT_DEVICE void run_tiles(const P& p, const TensorMaps& maps, SharedMemory<P::kConfig> shared,
                            int warp) {

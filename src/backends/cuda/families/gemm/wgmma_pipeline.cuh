@@ -43,6 +43,14 @@ struct SharedMemory {
   }
 };
 
+/// The problem as far as its rows are no padding.
+template <class P>
+struct LiveRows : P {
+  typename P::Index count;
+
+  TAUT_DEVICE typename P::Index m() const { return count; }
+};
+
 struct Tile {
   int m, n;
   int matrix;  ///< Of a batch, or the group of a convolution.
@@ -53,7 +61,7 @@ struct Tile {
 /// batch's matrices lie below each other, and a convolution's groups side by side.
 template <class P>
 struct TileScheduler {
-  static constexpr Config c = P::kConfig;
+  static constexpr auto c = P::kConfig;
   static constexpr int kColumnsEach = (P::kN + c.tile_n - 1) / c.tile_n;
   static constexpr int kColumns = kColumnsEach * P::kGroups;
   static constexpr int kSteps = P::kBlocksK / c.split_k;

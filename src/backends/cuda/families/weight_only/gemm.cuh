@@ -7,12 +7,16 @@
 #pragma once
 
 #include "backends/cuda/device/dequantize.cuh"
+#include "backends/cuda/device/register_gemm.cuh"
 
 namespace taut {
 
 template <class P>
-concept WeightOnlyGemmProblem = WeightOnlyProblem<P> && requires {
+concept WeightOnlyGemmProblem = HasPackedWeights<P> &&
+    requires(const P p, int i, OverflowCheck overflow) {
   P::kWarpTilesM, P::kWarpTilesN, P::kStages;
+  p.m(), p.a(i, i);  // the address of X, by (matrix, row)
+  p.finish(i, i, i, {}, overflow);
 };
 
 template <WeightOnlyGemmProblem P>
@@ -22,47 +26,22 @@ TAUT_DEVICE void weight_only_gemm(const P& p) {
   constexpr int kWarps = P::kThreads / 32;
   constexpr int kColumns = 16 * P::kWarpTilesN, kRows = 8 * P::kWarpTilesM;
   constexpr int kStride = P::kThreads / 8 * Weights::kLength;
-  constexpr int kSteps = (P::kK + kStride - 1) / kStride;
   const int warp = threadIdx.x / 32, line = threadIdx.x % 32 / 4, quad = threadIdx.x % 4;
   const int first_k = (4 * warp + quad) * Weights::kLength;
   Index rest = blockIdx.x;
   const Index top = take_digit<Index>(rest, (p.m() + kRows - 1) / kRows) * kRows;
   const int left = rest * kColumns;
 
-  const auto fetch = [&](int step) {
-    return each<2 * P::kWarpTilesN>([&](int i) {
-      return Weights::load(p, ::min(left + 8 * i + line, P::kN - 1), first_k + step * kStride);
-    });
-  };
-  auto ring = each<P::kStages>(fetch);
+  const auto column_of = [&](int i) { return ::min(left + 8 * i + line, P::kN - 1); };
+  RegisterRing<P, Weights, P::kWarpTilesN, kStride, decltype(column_of)> ring(p, first_k,
+                                                                              column_of);
   p.dependent_launch.wait();
 
+  // Rows past the edge repeat the last, and are not stored.
+  const auto rows = each<P::kWarpTilesM>(
+      [&](int i) { return p.a(0, fn::min<Index>(top + 8 * i + line, p.m() - 1)); });
   float accumulators[P::kWarpTilesN][P::kWarpTilesM][4] = {};
-#pragma unroll 1
-  for (int first_step = 0; first_step < kSteps; first_step += P::kStages) {
-#pragma unroll
-    for (int stage = 0; stage < P::kStages; ++stage) {
-      const int step = first_step + stage;
-      if (kSteps % P::kStages != 0 && step >= kSteps) break;
-      const auto chunks = ring[stage];
-      if (step + P::kStages < kSteps) ring[stage] = fetch(step + P::kStages);
-      const int k = first_k + step * kStride;
-#pragma unroll
-      for (int part = 0; part < Weights::kLength / 8; ++part) {
-        const auto w = each<2 * P::kWarpTilesN>([&](int i) { return chunks[i].dequantize(part); });
-#pragma unroll
-        for (int tile_m = 0; tile_m < P::kWarpTilesM; ++tile_m) {
-          // Rows past the edge repeat the last, and are not stored.
-          const Index row = fn::min<Index>(top + 8 * tile_m + line, p.m() - 1);
-          const auto x = Weights::ordered(
-              load_piece<uint4>(p.a(0, row) + k + 8 * part, P::kK % kStride == 0 || k < P::kK));
-#pragma unroll
-          for (int i = 0; i < P::kWarpTilesN; ++i)
-            Weights::multiply(accumulators[i][tile_m], w[2 * i], w[2 * i + 1], x);
-        }
-      }
-    }
-  }
+  ring.multiply(rows, accumulators);
 
   __shared__ float partials[kWarps][kRows][kColumns];
 #pragma unroll
@@ -72,13 +51,14 @@ TAUT_DEVICE void weight_only_gemm(const P& p) {
         accumulators[tile_n][tile_m][i % 4];
   }
   __syncthreads();
+  OverflowCheck overflow{p.fault};
   for (int i = threadIdx.x; i < kRows * kColumns; i += P::kThreads) {
     const int row = i / kColumns, column = i % kColumns;
     if (top + row >= p.m() || left + column >= P::kN) continue;
     float total = 0;
 #pragma unroll
     for (int from = 0; from < kWarps; ++from) total += partials[from][row][column];
-    p.finish(0, top + row, left + column, {total});
+    p.finish(0, top + row, left + column, {total}, overflow);
   }
 }
 

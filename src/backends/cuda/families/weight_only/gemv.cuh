@@ -11,8 +11,11 @@
 namespace taut {
 
 template <class P>
-concept WeightOnlyGemvProblem = WeightOnlyProblem<P> && requires {
+concept WeightOnlyGemvProblem = HasPackedWeights<P> &&
+    requires(const P p, int i, OverflowCheck overflow) {
   P::kColumns;
+  p.m(), p.a(i, i);  // the address of X, by (matrix, row)
+  p.finish(i, i, i, {}, overflow);
 };
 
 template <WeightOnlyGemvProblem P>
@@ -39,9 +42,13 @@ TAUT_DEVICE void weight_only_gemv(const P& p) {
 #pragma unroll
     for (int i = 0; i < P::kColumns; i += 2) {
 #pragma unroll
-      for (int part = 0; part < kParts; ++part)
-        Weights::multiply(accumulators[i / 2], chunks[i].dequantize(part),
-                          chunks[i + 1].dequantize(part), x[part]);
+      for (int part = 0; part < kParts; ++part) {
+        const auto upper = chunks[i].dequantize(part), lower = chunks[i + 1].dequantize(part);
+        mma<typename P::Element>(accumulators[i / 2], {upper[0], lower[0], upper[1], lower[1]},
+                                 x[part][0], x[part][1]);
+        mma<typename P::Element>(accumulators[i / 2], {upper[2], lower[2], upper[3], lower[3]},
+                                 x[part][2], x[part][3]);
+      }
     }
   }
 
@@ -62,8 +69,9 @@ TAUT_DEVICE void weight_only_gemv(const P& p) {
 #pragma unroll
   for (int distance = P::kColumns; distance < 32; distance *= 2)
     total += __shfl_xor_sync(~0U, total, distance);
+  OverflowCheck overflow{p.fault};
   if (threadIdx.x < P::kColumns && left + threadIdx.x < P::kN)
-    p.finish(0, row, left + threadIdx.x, {total});
+    p.finish(0, row, left + threadIdx.x, {total}, overflow);
 }
 
 }  // namespace taut

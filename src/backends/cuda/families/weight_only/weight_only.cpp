@@ -3,10 +3,9 @@
 
 #include <array>
 
-#include "backends/cuda/compile/statements.h"
-#include "backends/cuda/families/gemm/operands.h"
 #include "backends/cuda/families/generic/generic.h"
 #include "backends/cuda/families/list.h"
+#include "backends/cuda/families/weight_only/operands.h"
 
 namespace taut::cuda {
 namespace {
@@ -27,49 +26,20 @@ struct GemvTiling {
   bool operator==(const GemvTiling&) const = default;
 };
 
-void write_parameter(KernelSource& source, std::string_view name,
-                     const loop::PackedWeights::Part& part) {
-  source.line("TAUT_DEVICE auto {}(Index block) const {{ return {}[block]; }}", name,
-              source.input(part.buffer, part.type));
-}
-
-/// With the members of the concept WeightOnlyProblem.
-KernelSource weight_only_source(const KernelRequest& request, const GemmOperands& operands,
-                                const loop::PackedWeights& weights, const std::string& header) {
+KernelSource weight_only_source(const KernelRequest& request, const WeightOnlyOperands& operands,
+                                const std::string& header) {
   KernelSource source(request, header);
-  source.line("using Element = {};", short_name(operands.type));
-  source.line("using Packed = {};", short_name(weights.values.type));
-  source.constant("kN", weights.rows);
-  source.constant("kK", weights.length);
-  source.constant("kBits", weights.bits);
-  source.constant("kBlock", std::min(weights.block, weights.length));
-  source.constant("kHasIntegerZeros", weights.zeros.type == DataType::uint8);
-  source.size_function("m", operands.m);
+  operands.write(source);
+  operands.write_weights(source);
   operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
-  source.address_function("packed", source.input(weights.values.buffer, weights.values.type));
-  write_parameter(source, "scale", weights.scales);
-  if (weights.zeros.buffer >= 0) {
-    write_parameter(source, "zero", weights.zeros);
-  } else {
-    source.line("TAUT_DEVICE float zero(Index) const {{ return {}; }}", weights.default_zero_point);
-  }
-
-  loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
-  place_epilogue(epilogue, source, operands.contraction, operands.sizes(), 1);
-  source.line(
-      "TAUT_DEVICE void finish(Index matrix, Index row, Index vector, Lanes<float, 1> "
-      "accumulators) const "
-      "{{");
-  source.line("  OverflowCheck overflow{{fault}};");
-  Statements(source, epilogue, {.movable_weights = true}).print_all();
-  source.line("}}");
+  write_vector_epilogue(source, request, operands.sizes(), 1);
   return source;
 }
 
-plan::Variant make_gemv(const KernelRequest& request, const GemmOperands& operands,
+plan::Variant make_gemv(const KernelRequest& request, const WeightOnlyOperands& operands,
                         const loop::PackedWeights& weights, GemvTiling tiling) {
   KernelSource source =
-      weight_only_source(request, operands, weights, "backends/cuda/families/weight_only/gemv.cuh");
+      weight_only_source(request, operands, "backends/cuda/families/weight_only/gemv.cuh");
   source.constant("kColumns", tiling.columns);
   const KernelStep launch{.name = "taut_weight_only_gemv",
                           .blocks = operands.m * ceil_div(operands.n, tiling.columns),
@@ -81,10 +51,10 @@ plan::Variant make_gemv(const KernelRequest& request, const GemmOperands& operan
           source.compile(launch, "weight_only_gemv(problem)", warps_per_sm / tiling.warps))}};
 }
 
-plan::Variant make_gemm(const KernelRequest& request, const GemmOperands& operands,
+plan::Variant make_gemm(const KernelRequest& request, const WeightOnlyOperands& operands,
                         const loop::PackedWeights& weights, const GemmTiling& tiling) {
   KernelSource source =
-      weight_only_source(request, operands, weights, "backends/cuda/families/weight_only/gemm.cuh");
+      weight_only_source(request, operands, "backends/cuda/families/weight_only/gemm.cuh");
   source.constant("kWarpTilesN", tiling.columns / 16);
   source.constant("kWarpTilesM", tiling.rows / 8);
   source.constant("kStages", tiling.stages);
@@ -129,34 +99,17 @@ std::vector<GemvTiling> shortlist_gemv(const loop::PackedWeights& weights) {
   return tilings;
 }
 
-bool has_quantized_weights(const KernelRequest& request) {
-  return static_cast<bool>(find_packed_weights(request.contraction()));
-}
-
 OrDeclined<Candidates> weight_only_candidates(const KernelRequest& request) {
-  const loop::PackedWeights weights = *codegen::as_packed_weights(request.contraction());
-  const auto operands = as_gemm(request.contraction());
+  const auto operands = as_weight_only_gemm(request);
   if (!operands) return operands.declined();
-  if (!is_half(operands->type)) return decline("it takes 16-bit floats, not {}", operands->type);
-  if (operands->a.transposed) return decline("the left operand is not contiguous along K");
-  const int64_t chunk = 128 / weights.bits;
-  if (weights.length % chunk != 0)
-    return decline("K = {} weights of {} bits is not a multiple of 16 bytes", weights.length,
-                   weights.bits);
-  if (weights.block % chunk != 0 && weights.block < weights.length)
-    return decline("a block of {} weights of {} bits is not a multiple of 16 bytes", weights.block,
-                   weights.bits);
-  // They are read before the previous kernel has ended.
-  const auto is_constant = [&](const loop::PackedWeights::Part& part) {
-    return part.buffer < 0 || request.problem.is_weight[part.buffer];
-  };
-  if (!std::ranges::all_of(std::array{weights.values, weights.scales, weights.zeros}, is_constant))
-    return decline("the weights, their scales or their zero points are not constants");
-
+  const loop::PackedWeights weights = operands->weights;
   const int64_t m = request.sampled(operands->m);
+  if (m > 8 && contains(request.taken_by, kWgmmaWeightOnly.name))
+    return decline("M = {} is too many rows to beat wgmma", m);
   Candidates all;
   for (const GemvTiling& tiling : m == 1 ? shortlist_gemv(weights) : std::vector<GemvTiling>())
     all.push_back({[=] { return make_gemv(request, *operands, weights, tiling); }});
+  if (m == 1 && !request.taken_by.empty()) return all;
   for (const GemmTiling& tiling : shortlist_gemm(m, weights))
     all.push_back({[=] { return make_gemm(request, *operands, weights, tiling); }});
   return all;
@@ -176,9 +129,9 @@ Candidate with_dequantization(const KernelRequest& request, const Candidate& den
 }  // namespace
 
 OrDeclined<Candidates> after_dequantizing(const KernelRequest& request, const Family& dense) {
-  constexpr int64_t kManyRows = 64;
+  const int64_t many_rows = contains(request.taken_by, kWgmmaWeightOnly.name) ? 512 : 64;
   const int64_t m = request.sampled(dot_sizes(request.contraction()).m);
-  if (weight_only_candidates(request) ? m <= kManyRows : is_latency_bound_matmul(request))
+  if (as_weight_only_gemm(request) ? m <= many_rows : is_latency_bound_matmul(request))
     return decline("M = {} is too few rows to repay dequantizing the weights first", m);
   const OrDeclined<Candidates> answer = dense.candidates(request);
   if (!answer) return answer.declined();

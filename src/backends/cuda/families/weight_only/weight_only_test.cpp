@@ -18,16 +18,68 @@ const bool kRegistered = register_quantized_cases({
      .precisions = {fp32, fp16, bf16},
      .weight_type = DataType::int4,
      .families = {takes("weight_only", kGpus, {fp16, bf16}), takes("weight_only", kCpu),
-                  takes("gemm/wgmma", kHopper, {fp16, bf16}),
+                  takes("weight_only/streaming", kGpus, {fp16, bf16}),
+                  takes("weight_only/wgmma", kHopper, {fp16, bf16}),
+                  takes("gemm/mma", {"sm_80"}, {fp16, bf16}),
                   declines("weight_only", "it takes 16-bit floats, not float32", kGpus, {fp32}),
                   declines("vendor/cublaslt",
                            "M = 1 is too few rows to repay dequantizing the weights first",
                            kGpus)}},
     {.name = "weights_of_8_bits",
      .graph = kLayers,
-     .precisions = {fp16},
+     .precisions = {fp16, bf16},
      .weight_type = DataType::int8,
-     .families = {takes("weight_only", kAllTargets), takes("gemm/wgmma", kHopper)}},
+     .families = {takes("weight_only", kAllTargets), takes("weight_only/streaming", kGpus),
+                  takes("weight_only/wgmma", kHopper)}},
+    {.name = "weights_of_4_bits_after_a_norm",
+     .graph = R"(
+        size m 1 3 520
+        %x = input "x" f32[m,2304]  %w = constant f32[2304,200] ?  %r = input "r" f32[m,200]
+        %n = normalize %x [1] 1e-05 false  %0 = dot %n %w  %y = add %0 %r
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/streaming", kGpus), takes("gemm/wgmma", kHopper),
+                  takes("vendor/cublaslt", kGpus)}},
+    {.name = "wide_weights_of_4_bits",
+     .graph = R"(
+        size m 2 7 13
+        %x = input "x" f32[m,256]  %w = constant f32[256,19001] ?  %y = dot %x %w
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/streaming", kGpus)}},
+    {.name = "weights_of_4_bits_in_many_tiles",
+     .graph = R"(
+        %x = input "x" f32[8500,128]  %w = constant f32[128,504] ?  %y = dot %x %w
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/wgmma", kHopper), takes("gemm/wgmma", kHopper)}},
+    {.name = "long_weights_of_4_bits",
+     .graph = R"(
+        size m 12 30 64
+        %x = input "x" f32[m,11008]  %w = constant f32[11008,72] ?  %y = dot %x %w
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/wgmma", kHopper),
+                  declines("weight_only", "M = 30 is too many rows to beat wgmma", kHopper)}},
+    {.name = "other_blocks_of_weights",
+     .graph = R"(
+        %x = input "x" f32[5,1536]  %step = constant f32[] [0.0004]  %middle = constant f32[] [128]
+        %af = constant f32[96,768] ?  %a = quantize %af %step %middle u8  %as = constant f16[96,3] ?
+        %au = unpack %a %as f32 4 1536 512  %at = transpose %au [1,0]  %0 = dot %x %at
+        %bf = constant f32[96,96] ?  %b = quantize %bf %step %middle u8  %bs = constant f32[96,6] ?
+        %bu = unpack %b %bs f32 8 96 16  %bt = transpose %bu [1,0]  %1 = multiply %0 %step  %2 = dot %1 %bt
+        %cf = constant f32[40,96] ?  %c = quantize %cf %step %middle u8  %cs = constant f32[40,2] ?
+        %cu = unpack %c %cs f32 8 96 48  %ct = transpose %cu [1,0]  %3 = multiply %2 %step  %4 = dot %3 %ct
+        %y = concat %0 %4 1
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("weight_only/streaming", kGpus), takes("weight_only/wgmma", kHopper),
+                  declines("weight_only/wgmma",
+                           "a block has 48 weights, which is not a power of two", kHopper)}},
     {.name = "packed_table",
      .graph = R"(
         %ids = input "ids" i64[2,5]  %t = constant f32[1100,64] ?  %y = gather %t %ids 0
