@@ -8,16 +8,17 @@ import argparse
 import statistics
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
 import taut
 from common import print_heading, print_row
 from numpy.typing import NDArray
+
+import onnx
 from onnx import helper, numpy_helper
 
-Matrix = NDArray[np.float16]
+Matrix: TypeAlias = NDArray[np.float16]
 MATMULS = 16
 RANDOM = np.random.default_rng(0)
 
@@ -90,10 +91,11 @@ def compare_quantized(rows: Sequence[int], width: int, types: Sequence[str]) -> 
     # Each block of 64 spans the 16 levels of int4, so that quantizing it loses almost nothing.
     levels = RANDOM.integers(0, 16, (width // 64, 64, width), np.uint8)
     levels[:, 0], levels[:, 1] = 0, 15
-    levels = levels.reshape(width, width)
-    steps = np.arange(16, dtype=np.float32) - 8
-    first = (steps / (steps.std() * width**0.5)).astype(np.float16)[levels]
-    first[:, ::2] *= -1  # or the levels' mean would grow from matmul to matmul
+    signs = RANDOM.choice(np.array([-1, 1], np.float16), (width // 64, 1, width))
+    steps: NDArray[np.float32] = np.arange(-8, 8, dtype=np.float32)
+    # Without the signs, what all the blocks have in common would grow from matmul to matmul.
+    blocks = (steps / (steps.std() * width**0.5)).astype(np.float16)[levels] * signs
+    first = blocks.reshape(width, width)
     model = make_chain([np.roll(first, 64 * i, 0) for i in range(4)])
     forms = {
         name or "fp16": (model, {"precision": "fp16", "weight_dtype": name})

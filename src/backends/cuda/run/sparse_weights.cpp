@@ -52,8 +52,8 @@ void compress_column(const SparseWeights& weights, const Bits* dense, int64_t co
         pieces + (column / kPieceColumns * steps + group / kGroups) * kPiece.bytes();
     const auto within = static_cast<int>(group % kGroups);
     const std::array pair{values[first], values[second]};
-    std::memcpy(piece + row * 64 + (within * sizeof pair ^ row / 2 % 4 * 16), pair.data(),
-                sizeof pair);
+    const int place = row * 64 + (within * 2 * kPiece.element_bytes ^ row / 2 % 4 * 16);
+    std::memcpy(piece + place, pair.data(), sizeof pair);
     const auto [byte, shift] = metadata_place(kPiece, row, within);
     piece[byte] |= (first | second << 2) << shift;
   }

@@ -103,7 +103,7 @@ OrDeclined<Candidates> quantized_streaming_candidates(const KernelRequest& reque
   // Half an SM leaves room for the next matmul to fill its ring meanwhile.
   const int whole = target.shared_bytes_per_block();
   std::vector<StreamingConfig> configs;
-  for (const auto& [warps, bytes] : {std::pair{8, whole / 2}, {16, whole / 2}, {16, whole}}) {
+  for (const auto& [warps, bytes] : {std::pair{8, whole / 2}, {16, whole}}) {
     if (const auto config = fit_streaming(*operands, m, target.sm_count, warps, bytes))
       find_or_add(configs, *config);
   }
