@@ -25,6 +25,8 @@ class KernelSource {
   /// As C++ of the type Index, which has 32 bits where that is enough.
   std::string expression(Dim value);
 
+  /// A header of another family, which sees the macros that are defined by now.
+  void include(std::string_view header) { macros_ += taut::format("#include \"{}\"\n", header); }
   /// A macro that the header sees.
   void define(std::string_view name, int value) {
     macros_ += taut::format("#define {} {}\n", name, value);

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstring>
 
-#include "backends/cuda/run/sparse_config.h"
+#include "backends/cuda/run/sparse_layout.h"
 #include "base/error.h"
 
 namespace taut::cuda {

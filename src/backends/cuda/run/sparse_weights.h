@@ -5,7 +5,7 @@
 
 namespace taut::cuda {
 
-/// Of the form in sparse_config.h.
+/// Of the form in sparse_layout.h.
 int64_t compressed_bytes(const SparseWeights& weights);
 
 /// Gives that form at the start of as many bytes as `dense` has, which is [N, K]. It must fit.

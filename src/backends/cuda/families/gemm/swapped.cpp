@@ -96,6 +96,7 @@ KernelStep compile_swapped_gemm(const KernelRequest& request, const GemmOperands
   source.define("TAUT_WGMMA_N", c.tile_m);
   source.define("TAUT_STREAMS_WEIGHTS", 1);
   if (is_byte_integer(operands.type)) source.define("TAUT_INTEGER_ACCUMULATORS", 1);
+  source.include("backends/cuda/families/gemm/swapped_gemm.cuh");
   operands.write(source);
   source.constant(
       "kConfig",

@@ -12,26 +12,6 @@
 
 namespace taut::gemm {
 
-/// One step along K, for the columns from `left` on.
-struct WeightStage {
-  u8* memory;
-  int left, step;
-  u8* span;           ///< Holds the scales.
-  int steps_in_span;  ///< Those before this one, that the block has taken.
-};
-
-template <class W, class P>
-concept SwappedWeights = requires(const P p, TensorMap map, WeightStage stage, u32 address, int i,
-                                  SwappedAccumulators<P>& accumulators, void (*on_issued)()) {
-  W::kCountedBytes;                 // that a stage's barrier waits for
-  W::kUnroll;                       // of the loop over the stages
-  W::load(p, map, stage, address);  // by a whole warp, given the barrier
-  // From that column of the stage on, given X. It commits groups of wgmma and leaves the last in
-  // flight. It calls `on_issued` once all those of earlier stages have finished.
-  W::multiply(p, stage, i, address, accumulators, on_issued);
-  W::finish(p, i, accumulators[0]);  // before the epilogue, for a thread's pair of columns
-};
-
 template <class Weights, class P>
 class SwappedGemm {
   static constexpr SwappedConfig c = P::kConfig;

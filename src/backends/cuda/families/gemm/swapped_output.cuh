@@ -1,17 +1,10 @@
 // How swapped_gemm.cuh ends a tile: the reductions along K, and the epilogue, from registers.
 #pragma once
 
+#include "backends/cuda/device/swapped_weights.cuh"
 #include "backends/cuda/families/gemm/wgmma_epilogue.cuh"
 
 namespace taut::gemm {
-
-/// A warp holds 16 columns of a block of 64. The rows of wgmma's left operand may stand for them in
-/// any order, so a thread's two, lane / 4 and lane / 4 + 8, are this column and the next.
-TAUT_DEVICE int column_in_block() { return threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 * 2; }
-
-template <class P>
-using SwappedAccumulators =
-    typename P::Accumulator[P::kConfig.column_blocks()][P::kConfig.tile_m / 2];
 
 /// The first slice adds the sums of the others, which pass through the drained stages. Returns
 /// whether the warp is of that slice.

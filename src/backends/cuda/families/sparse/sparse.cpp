@@ -1,7 +1,7 @@
 // The host side of sparse.cuh.
 #include "backends/cuda/families/gemm/swapped.h"
 #include "backends/cuda/families/list.h"
-#include "backends/cuda/run/sparse_config.h"
+#include "backends/cuda/run/sparse_layout.h"
 #include "backends/cuda/run/sparse_weights.h"
 
 namespace taut::cuda {
@@ -13,6 +13,10 @@ plan::Variant make_sparse_gemm(const KernelRequest& request, const GemmOperands&
                                const SparseWeights& weights, const SwappedConfig& config) {
   KernelSource source(request, "backends/cuda/families/sparse/sparse.cuh");
   source.address_function("pieces", source.input(weights.buffer, DataType::uint8));
+  const sparse::Piece piece{element_bytes(weights.type)};
+  source.constant("kPieceBytes", piece.bytes());
+  source.constant("kValueBytes", sparse::kValueBytes);
+  source.constant("kMetadataWords", piece.metadata_words());
   const KernelStep kernel =
       compile_swapped_gemm(request, operands, config, source, "sparse::SparseWeights",
                            {.name = "taut_sparse_gemm", .sparse_weights = weights});

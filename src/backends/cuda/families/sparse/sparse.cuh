@@ -3,21 +3,25 @@
 // piece lies in memory as it does in a stage, so one bulk copy loads it.
 #pragma once
 
-#include "backends/cuda/families/gemm/swapped_gemm.cuh"
-#include "backends/cuda/run/sparse_config.h"
+#include "backends/cuda/device/swapped_weights.cuh"
 
 namespace taut::sparse {
 
+/// As run/sparse_layout.h describes them. A column has one piece for each of kBlocksK steps.
 template <class P>
-requires requires(const P p) { p.pieces(); }
+concept HasSparsePieces = requires(const P p) {
+  p.pieces(), P::kBlocksK;
+  P::kPieceBytes, P::kValueBytes, P::kMetadataWords;
+};
+
+template <HasSparsePieces P>
 class SparseWeights {
-  static constexpr gemm::SwappedConfig c = P::kConfig;
-  static constexpr Piece kPiece{sizeof(typename P::Element)};
-  static constexpr int kSteps = (P::kChannels + kPiece.length() - 1) / kPiece.length();
+  static constexpr auto c = P::kConfig;
+  static constexpr int kPieceColumns = 64;
   static constexpr int kPieces = c.tile_n / kPieceColumns;
 
  public:
-  static constexpr int kCountedBytes = kPieces * kPiece.bytes();
+  static constexpr int kCountedBytes = kPieces * P::kPieceBytes;
   static constexpr int kUnroll = 2;  // so that a wgmma in flight keeps its register of metadata
 
   TAUT_DEVICE static void load(const P& p, const TensorMap& /*map*/, gemm::WeightStage stage,
@@ -27,18 +31,18 @@ class SparseWeights {
     for (int i = 0; i < kPieces; ++i) {
       // Columns past the edge repeat the last, since metadata of zeros would not be valid.
       const i64 strip = ::min(stage.left / kPieceColumns + i, (P::kN - 1) / kPieceColumns);
-      bulk_load(shared_address(stage.memory) + i * kPiece.bytes(), barrier,
-                p.pieces() + (strip * kSteps + stage.step) * kPiece.bytes(), kPiece.bytes());
+      bulk_load(shared_address(stage.memory) + i * P::kPieceBytes, barrier,
+                p.pieces() + (strip * P::kBlocksK + stage.step) * P::kPieceBytes, P::kPieceBytes);
     }
   }
 
   template <class OnIssued>
   TAUT_DEVICE static void multiply(const P& /*p*/, gemm::WeightStage stage, int first_column, u32 x,
                                    gemm::SwappedAccumulators<P>& accumulators, OnIssued on_issued) {
-    constexpr int kWords = kPiece.metadata_words();
-    const u32 first = shared_address(stage.memory) + first_column / kPieceColumns * kPiece.bytes();
+    constexpr int kWords = P::kMetadataWords;
+    const u32 first = shared_address(stage.memory) + first_column / kPieceColumns * P::kPieceBytes;
     const auto metadata = each<c.column_blocks() * kWords>([&](int j) {
-      return load_word(first + j / kWords * kPiece.bytes() + kValueBytes +
+      return load_word(first + j / kWords * P::kPieceBytes + P::kValueBytes +
                        4 * (j % kWords * 128 + threadIdx.x % 128));
     });
     const u64 a = matrix_descriptor<64>(first), b = matrix_descriptor(x);
@@ -46,11 +50,11 @@ class SparseWeights {
 #pragma unroll
     for (int i = 0; i < c.column_blocks(); ++i)
       wgmma_sparse<typename P::Element, 0>(
-          accumulators[i], advance_descriptor(a, i * kPiece.bytes()), b, metadata[i * kWords]);
+          accumulators[i], advance_descriptor(a, i * P::kPieceBytes), b, metadata[i * kWords]);
 #pragma unroll
     for (int i = 0; i < c.column_blocks(); ++i)
       wgmma_sparse<typename P::Element, kWords == 1 ? 1 : 0>(
-          accumulators[i], advance_descriptor(a, i * kPiece.bytes() + 32),
+          accumulators[i], advance_descriptor(a, i * P::kPieceBytes + 32),
           advance_descriptor(b, 64), metadata[i * kWords + kWords - 1]);
     wgmma_commit();
     wgmma_wait<1>();

@@ -6,14 +6,14 @@
 // One step of 32 along K is dequantized while the tensor cores multiply the step before.
 #pragma once
 
-#include "backends/cuda/families/gemm/swapped_gemm.cuh"
+#include "backends/cuda/device/swapped_weights.cuh"
 #include "backends/cuda/families/weight_only/parameters.cuh"
 
 namespace taut::weight_only {
 
 template <HasPackedWeights P>
 class QuantizedWeights {
-  static constexpr gemm::SwappedConfig c = P::kConfig;
+  static constexpr auto c = P::kConfig;
   static constexpr int kStageK = 64 * c.x_blocks, kRowBytes = kStageK * P::kBits / 8;
   static constexpr int kOwnColumns = 2 * c.column_blocks(), kUnitsEachStep = P::kBits / 4;
   /// One scale for a whole column is applied to the accumulators.

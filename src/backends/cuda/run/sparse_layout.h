@@ -1,5 +1,4 @@
-// The compressed form of 2:4 sparse weights. The host compiler and NVRTC both read this file, so it
-// includes nothing.
+// The compressed form of 2:4 sparse weights.
 #pragma once
 
 namespace taut::sparse {
