@@ -446,7 +446,7 @@ Value find_prologue(Value contraction) {
 }
 
 int operand_scratch_buffers(Value contraction) {
-  return find_packed_weights(contraction) || find_prologue(contraction) ? 1 : 0;
+  return (find_prologue(contraction) ? 1 : 0) + (find_packed_weights(contraction) ? 1 : 0);
 }
 
 int buffer_of(Value operand) {
@@ -454,13 +454,15 @@ int buffer_of(Value operand) {
   const Value base = view_base(operand);
   if (const auto found = std::ranges::find(inputs, base); found != inputs.end())
     return static_cast<int>(found - inputs.begin());
-  const auto has_it_for_prologue = [&](const auto& node) {
-    return find_prologue(node->result()) == base;
-  };
-  invariant(ir::is_any<op::Unpack>(base) ||
-                std::ranges::any_of(operand.graph().nodes(), has_it_for_prologue),
+  const int first_scratch = length(inputs) + length(operand.graph().outputs());
+  for (const auto& node : operand.graph().nodes()) {
+    const Value prologue = find_prologue(node->result());
+    if (prologue == base) return first_scratch;
+    if (prologue && find_packed_weights(node->result()) == base) return first_scratch + 1;
+  }
+  invariant(ir::is_any<op::Unpack>(base),
             "an anchor's operand is an input, or has a scratch buffer");
-  return length(inputs) + length(operand.graph().outputs());
+  return first_scratch;
 }
 
 loop::Nest lower(const op::Fusion& fusion) {

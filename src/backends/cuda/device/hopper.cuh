@@ -48,6 +48,12 @@ TAUT_DEVICE void barrier_expect(u32 barrier, u32 bytes) {
                : "memory");
 }
 
+/// Holds the phase open until this thread's earlier cp.async copies have landed. It is not one of
+/// the arrivals that the barrier counts.
+TAUT_DEVICE void barrier_arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 /// Waits for the phase of this parity to complete. On a new barrier, parity 1 passes at once.
 TAUT_DEVICE void barrier_wait(u32 barrier, u32 parity) {
   asm volatile(
@@ -202,6 +208,15 @@ TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int 
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
       "%4, %5, %6, %7}], [%1];" ::"r"(to),
       "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
+/// Contiguous bytes, in multiples of 16.
+TAUT_DEVICE void bulk_load(u32 to, u32 barrier, const void* from, u32 bytes) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2], %3, [%1];" ::
+          "r"(to),
+      "r"(barrier), "l"(from), "r"(bytes)
       : "memory");
 }
 

@@ -32,6 +32,15 @@ const bool kRegistered = register_cases({
      .precisions = {tf32, fp16},
      .families = {takes("attention/wgmma", kHopper, {fp16}), takes("gemm/wgmma", kHopper),
                   declines("vendor/cublaslt", "it cannot skip padding", kHopper)}},
+    {.name = "packed_tokens_and_sparse_weights",
+     .graph = std::string(kEncoder) + R"(false
+        %at = transpose %a [0,2,1,3]  %ar = reshape %at [b,s,64]  %up = constant f32[64,256] ?
+        %down = constant f32[256,128] ?2:4  %d = dot %ar %up  %r = relu %d  %e = dot %r %down
+        %y = slice %e [0,0,0] [1,1,1] [b,1,128]
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("sparse", kHopper),
+                  declines("vendor/cublaslt", "it cannot skip padding", kHopper)}},
     {.name = "packed_causal_tokens_and_the_last",
      .graph = std::string(kEncoder) + "true" + kLayersAfter + R"(
         %y = slice %h [0,s-1,0] [1,1,1] [b,1,72]

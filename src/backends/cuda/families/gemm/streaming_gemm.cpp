@@ -1,26 +1,10 @@
 // The host side of streaming_gemm.cuh.
-#include "backends/cuda/compile/loop_kernel.h"
 #include "backends/cuda/families/gemm/operands.h"
 #include "backends/cuda/families/gemm/streaming_config.h"
 #include "backends/cuda/families/list.h"
 
 namespace taut::cuda {
 namespace {
-
-void write_stage_rows(KernelSource& source, const GemmOperands& operands,
-                      const streaming::Config& c) {
-  constexpr int kLanes = 8, kMostVectors = 8;
-  const int group_size = streaming::kThreads / c.rows;
-  const auto vectors = static_cast<int>(ceil_div(operands.channels / kLanes, group_size));
-  source.line("TAUT_DEVICE void stage_rows(Element* own, Index first_row) const {{");
-  write_loop_body(source,
-                  codegen::lower_rows(operands.contraction, KernelSource::kOwnMemory, c.pitch),
-                  {.lanes = kLanes,
-                   .group_size = group_size,
-                   .threads = streaming::kThreads,
-                   .cached_vectors = vectors <= kMostVectors ? vectors : 0});
-  source.line("}}");
-}
 
 plan::Variant make_streaming_gemm(const KernelRequest& request, const GemmOperands& operands,
                                   const streaming::Config& c) {
@@ -34,7 +18,7 @@ plan::Variant make_streaming_gemm(const KernelRequest& request, const GemmOperan
              c.rows, c.pitch, c.block_tiles, c.split_k, c.steps, c.lines, c.stages, c.uses_tma));
   operands.w.write(source, "w", source.input(operands.w.buffer, operands.type));
   if (c.pitch > 0) {
-    write_stage_rows(source, operands, c);
+    write_stage_rows(source, operands, c.rows, c.pitch, streaming::kThreads);
   } else {
     operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
   }
