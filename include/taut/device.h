@@ -42,6 +42,10 @@ struct DeviceInfo {
 /// Throws `device_unavailable`, with the reason, if the device cannot be used.
 DeviceInfo query_device(Device device);
 
+/// Counts the GPUs, usable or not. It starts NVIDIA's driver, but opens no GPU. It returns 0 if
+/// there is no driver, and throws if there is one that cannot be used.
+int count_gpus();
+
 /// A `cudaStream_t` or `CUstream` of the device's primary context. The CPU ignores it.
 struct Stream {
   void* handle = nullptr;

@@ -27,6 +27,9 @@ class DeviceStream {
   /// Calls `job` on a thread of the stream's, after the earlier jobs, and does not wait. An event
   /// loop makes the two calls above from there, since they may block.
   void submit_job(std::function<void()> job) const;
+  /// Holds this stream back until the work that is now on `other` is done. It does not wait. Two
+  /// threads must not call it at once.
+  void follow(Stream other) const;
 
  private:
   std::shared_ptr<runtime::Queue> queue_;

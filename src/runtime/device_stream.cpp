@@ -18,6 +18,8 @@ void DeviceStream::copy(void* to, const void* from, std::int64_t bytes) const {
 
 void DeviceStream::synchronize() const { queue_->wait(); }
 
+void DeviceStream::follow(Stream other) const { queue_->follow(other); }
+
 void DeviceStream::submit_job(std::function<void()> job) const { worker_->post(std::move(job)); }
 
 }  // namespace taut

@@ -64,11 +64,6 @@ Device own_gpu() {
 
 }  // namespace
 
-int count_gpus() {
-  const ForkGuard guard;
-  return has_driver() ? Library::module("cuda_run").function<CountGpus>("taut_count_gpus")() : 0;
-}
-
 DeviceChoice choose_device(std::optional<int> local_rank) {
   std::vector<std::string> reasons;
   DeviceChoice choice;
@@ -115,6 +110,12 @@ void fail_for_forked_cuda() {
 }
 
 }  // namespace runtime
+
+int count_gpus() {
+  const ForkGuard guard;
+  if (!runtime::has_driver()) return 0;
+  return Library::module("cuda_run").function<runtime::CountGpus>("taut_count_gpus")();
+}
 
 Device Device::best() { return runtime::choose_device(runtime::launched_local_rank()).device; }
 

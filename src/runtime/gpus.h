@@ -7,8 +7,6 @@
 
 namespace taut::runtime {
 
-/// Usable or not; none is opened. Throws if NVIDIA's driver is there but cannot be used.
-int count_gpus();
 /// The module "cuda_run" exports a function of this type, named taut_count_gpus.
 using CountGpus = int();
 

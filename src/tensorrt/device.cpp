@@ -2,12 +2,11 @@
 
 #include "base/error.h"
 #include "base/library.h"
-#include "runtime/gpus.h"
 
 namespace taut::tensorrt {
 
 Device current_device() {
-  if (runtime::count_gpus() == 0) return Device::cpu();
+  if (count_gpus() == 0) return Device::cpu();
   // Each of these returns 0 on success.
   const Library driver("NVIDIA's driver", {"libcuda.so.1"});
   void* current = nullptr;

@@ -1,6 +1,5 @@
 #include <taut/runtime.h>
 
-#include "runtime/gpus.h"
 #include "tools/commands.h"
 #include "tools/console.h"
 
@@ -17,7 +16,7 @@ void describe(Device device) {
 /// At least one, so that the attempt says why there is none.
 int count_worth_trying() {
   try {
-    return std::max(runtime::count_gpus(), 1);
+    return std::max(count_gpus(), 1);
   } catch (const Error&) {
     return 1;
   }
