@@ -1,8 +1,6 @@
 #include "model.h"
 
-#include "ir/row_independence.h"
-#include "ir/text.h"
-#include "plan/access.h"
+#include "api/plan_rows.h"
 
 namespace taut::triton {
 namespace {
@@ -38,15 +36,6 @@ int threads_per_instance(const Json& config) {
     if (group.value("kind", "") == "KIND_CPU") instances += group.value("count", 1);
   }
   return instances > 1 ? std::max(query_device(Device::cpu()).processors / instances, 1) : 0;
-}
-
-void prove_row_independence(const Plan& plan, int64_t max_rows) {
-  const plan::Contents& contents = PlanAccess::contents(plan);
-  if (!contents.squeezed_axes.empty()) {
-    fail(ErrorCode::unsupported, "the rank of output {} depends on which sizes are 1",
-         quote(contents.squeezed_axes.begin()->first));
-  }
-  ir::check_row_independence(*ir::parse(contents.graph, contents.weights), max_rows);
 }
 
 }  // namespace
@@ -101,7 +90,7 @@ void Model::infer_batching(Source& source, const Json& config, Device device,
   // The proof needs a plan. One whose axis 0 turns out not to be a batch must not keep this range.
   try {
     const Plan plan = source.plan(rows, device);
-    if (!settings_.assumes_independent_rows) prove_row_independence(plan, rows);
+    if (!settings_.assumes_independent_rows) check_row_independence(plan, rows);
     plan_ = plan;
     max_batch_ = rows;
     joins_requests_ = true;
@@ -116,7 +105,7 @@ void Model::decide_on_joining() {
   }
   if (joins_requests_ || max_batch_ < 2) return;
   try {
-    if (!settings_.assumes_independent_rows) prove_row_independence(*plan_, max_batch_);
+    if (!settings_.assumes_independent_rows) check_row_independence(*plan_, max_batch_);
     joins_requests_ = true;
   } catch (const Error& error) {
     log(Severity::warning,

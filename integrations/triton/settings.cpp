@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "api/shape_options.h"
 #include "builder/tuning/timing_cache.h"
 
 namespace taut::triton {
@@ -75,16 +76,12 @@ struct Parameter {
 
 Profile parse_profile(const Parameter& shapes) {
   constexpr std::string_view kExample = "the form NAME=1x3x224x224 or NAME=1x1..8x128..32x512";
-  const auto parse_shape = [&](const std::string& text) {
-    const auto parse_size = [](const std::string& x) { return parse_count("a size in shapes", x); };
-    return text == "scalar" ? Shape() : transformed(split(text, "x"), parse_size);
-  };
   Profile profile;
   for (const auto& [input, text] : shapes.assignments(kExample)) {
-    const std::vector<Shape> range = transformed(split(text, ".."), parse_shape);
-    if (range.size() != 1 && range.size() != 3) shapes.refuse(kExample);
+    const std::optional<ShapeRange> range = parse_shape_range(text);
+    if (!range) shapes.refuse(kExample);
     if (profile.contains(input)) shapes.refuse("a semicolon between profiles");
-    profile[input] = {range.front(), range[range.size() / 2], range.back()};
+    profile[input] = *range;
   }
   return profile;
 }

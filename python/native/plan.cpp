@@ -1,8 +1,6 @@
 // Plans, and building them.
-#include "ir/row_independence.h"
-#include "ir/text.h"
+#include "api/plan_rows.h"
 #include "native.h"
-#include "plan/access.h"
 
 namespace taut::python {
 namespace {
@@ -78,15 +76,6 @@ void add_config(nb::module_& module) {
           return report(progress.phase, progress.done, progress.total);
         };
       });
-}
-
-void check_row_independence(const Plan& plan, std::int64_t max_rows) {
-  const plan::Contents& contents = PlanAccess::contents(plan);
-  if (!contents.squeezed_axes.empty()) {
-    fail(ErrorCode::unsupported, "the rank of output {} depends on which sizes are 1",
-         quote(contents.squeezed_axes.begin()->first));
-  }
-  ir::check_row_independence(*ir::parse(contents.graph, contents.weights), max_rows);
 }
 
 void add_plan(nb::module_& module) {

@@ -3,6 +3,7 @@
 
 #include <charconv>
 
+#include "api/shape_options.h"
 #include "base/error.h"
 #include "base/lists.h"
 #include "builder/tuning/timing_cache.h"
@@ -50,18 +51,12 @@ State parse_state(const std::string& argument) {
 
 std::pair<std::string, ShapeRange> parse_range(std::string_view argument) {
   const std::size_t equals = argument.rfind('=');
-  std::vector<std::optional<Shape>> shapes;
-  for (std::size_t at = equals + 1; equals != std::string_view::npos && at <= argument.size();) {
-    const std::size_t end = std::min(argument.find("..", at), argument.size());
-    shapes.push_back(parse_shape(argument.substr(at, end - at)));
-    at = end + 2;
-  }
-  if ((shapes.size() != 1 && shapes.size() != 3) || contains(shapes, std::nullopt)) {
+  const std::optional<ShapeRange> range = parse_shape_range(argument.substr(equals + 1));
+  if (equals == std::string_view::npos || !range) {
     fail(ErrorCode::invalid_argument,
          "--shape {} must look like NAME=1x3x224x224 or NAME=1x1..8x128..32x512", quote(argument));
   }
-  return {std::string(argument.substr(0, equals)),
-          {*shapes.front(), *shapes[shapes.size() / 2], *shapes.back()}};
+  return {std::string(argument.substr(0, equals)), *range};
 }
 
 std::vector<Profile> parse_profiles(const std::vector<std::string>& arguments) {
@@ -92,22 +87,6 @@ std::vector<Profile> parse_profiles(const std::vector<std::string>& arguments) {
 }
 
 }  // namespace
-
-std::optional<Shape> parse_shape(std::string_view text) {
-  if ((text.starts_with('[') && text.ends_with(']')) ||
-      (text.starts_with('(') && text.ends_with(')')))
-    text = text.substr(1, text.size() - 2);
-  Shape shape;
-  if (text == "scalar") return shape;
-  for (const char* at = text.data();; ++at) {
-    while (at != text.data() + text.size() && *at == ' ') ++at;
-    const auto result = std::from_chars(at, text.data() + text.size(), shape.emplace_back());
-    at = result.ptr;
-    if (result.ec != std::errc() || shape.back() < 0) return std::nullopt;
-    if (at == text.data() + text.size()) return shape;
-    if (!contains(std::string_view("xX,"), *at)) return std::nullopt;
-  }
-}
 
 BuilderConfig make_config(const BuildOptions& options) {
   BuilderConfig config{.targets = options.targets,

@@ -6,9 +6,6 @@
 
 namespace taut::tools {
 
-/// Such as "1x3x224x224", "1,10" or "scalar".
-std::optional<Shape> parse_shape(std::string_view text);
-
 /// It has at least one profile, which may be empty.
 BuilderConfig make_config(const BuildOptions& options);
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "api/shape_options.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/tensor.h"
