@@ -20,7 +20,13 @@ struct OutputHandle;
 /// Null for success. Whoever receives an error must delete it.
 using Status = ServerError*;
 
-enum class StatusCode : int { internal = 1, invalid_argument = 3, unavailable, unsupported };
+enum class StatusCode : int {
+  internal = 1,
+  invalid_argument = 3,
+  unavailable,
+  unsupported,
+  cancelled = 7
+};
 enum class LogLevel : int { info = 0, warning = 1, verbose = 3 };
 enum class MemoryKind : int { host, pinned, gpu };
 enum class InstanceKind : int { automatic, cpu, gpu, model };
@@ -75,6 +81,8 @@ Status TRITONBACKEND_RequestInputCount(RequestHandle*, std::uint32_t*);
 Status TRITONBACKEND_RequestInputByIndex(RequestHandle*, std::uint32_t index, InputHandle**);
 Status TRITONBACKEND_RequestOutputCount(RequestHandle*, std::uint32_t*);
 Status TRITONBACKEND_RequestOutputName(RequestHandle*, std::uint32_t index, const char**);
+/// Null in a server that is too old to cancel requests.
+[[gnu::weak]] Status TRITONBACKEND_RequestIsCancelled(RequestHandle*, bool*);
 Status TRITONBACKEND_RequestRelease(RequestHandle*, std::uint32_t flags);
 Status TRITONBACKEND_InputProperties(InputHandle*, const char** name, WireType*,
                                      const std::int64_t** shape, std::uint32_t* rank,

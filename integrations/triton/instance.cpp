@@ -76,7 +76,11 @@ void Instance::execute(std::span<RequestHandle* const> handles) {
     for (Request& request : requests) {
       if (const auto invalid = failure_of([&] { request.read(model_); })) request.finish(invalid);
     }
-    for (const auto& batch : form_batches(requests, model_.max_batch())) serve(batch);
+    for (std::vector<Request*>& batch : form_batches(requests, model_.max_batch())) {
+      // Only now, since a client may cancel while the earlier batches run.
+      std::erase_if(batch, [](Request* request) { return request->finish_if_cancelled(); });
+      if (!batch.empty()) serve(batch);
+    }
   });
   for (Request& request : requests) {
     if (!request.is_finished()) request.finish(failure);

@@ -96,6 +96,15 @@ Buffer Request::add_output(const std::string& name, const Port& port, const Shap
   return {data, bytes, device_of(kind, device)};
 }
 
+bool Request::finish_if_cancelled() {
+  bool is_cancelled = false;
+  if (TRITONBACKEND_RequestIsCancelled != nullptr)
+    warn_unless_ok(TRITONBACKEND_RequestIsCancelled(handle_, &is_cancelled));
+  if (is_cancelled)
+    finish(std::make_exception_ptr(Error(ErrorCode::cancelled, "the request was cancelled")));
+  return is_cancelled;
+}
+
 void Request::finish(const std::exception_ptr& failure, const Times& times) noexcept {
   // First, so that a client that has its answer finds it in the statistics.
   warn_unless_ok(TRITONBACKEND_ModelInstanceReportStatistics(

@@ -41,6 +41,8 @@ class Request {
 
   /// Reports statistics, sends the outputs or else `failure`, and releases the request.
   void finish(const std::exception_ptr& failure, const Times& times = {}) noexcept;
+  /// Finishes it if its client has cancelled it, and says whether it has.
+  bool finish_if_cancelled();
   bool is_finished() const { return handle_ == nullptr; }
 
  private:

@@ -18,6 +18,8 @@ StatusCode status_code(ErrorCode code) {
     case ErrorCode::device_unavailable:
     case ErrorCode::out_of_memory:
       return StatusCode::unavailable;
+    case ErrorCode::cancelled:
+      return StatusCode::cancelled;
     default:
       return StatusCode::internal;
   }

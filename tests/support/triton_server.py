@@ -122,12 +122,16 @@ class Server:
         return {entry["batch_size"]: entry["compute_infer"]["count"] for entry in sizes}
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextlib.contextmanager
 def running(folder, *flags, backends=ROOT / "build/lib"):
     """Serves `folder`/models. The server must exit cleanly at the end."""
     (folder / "models").mkdir(exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     command = [PROGRAM, f"--model-repository={folder}/models", f"--backend-directory={backends}"]
     command += ["--http-address=127.0.0.1", f"--http-port={port}", *ONLY_HTTP, *flags]
     with (folder / "log").open("w") as log:
