@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <filesystem>
 #include <mutex>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "backends/cuda/run/libraries.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/fork.h"
 #include "base/lists.h"
 #include "base/log.h"
 
@@ -63,21 +65,6 @@ Library open_copy() {
   return original();
 }
 
-/// NVRTC's front end runs under a lock, which lets one library keep only about four threads busy.
-/// More threads get copies of it.
-const Library& library_for(int thread) {
-  constexpr int kThreadsEach = 4;
-  struct Slot {
-    std::once_flag opened;
-    std::optional<Library> library;
-  };
-  static std::array<Slot, 4> slots;
-  const int number = thread / kThreadsEach % length(slots);
-  Slot& slot = slots[number];
-  std::call_once(slot.opened, [&] { slot.library = number == 0 ? original() : open_copy(); });
-  return *slot.library;
-}
-
 std::string log_of(const Library& nvrtc, nvrtcProgram program) {
   std::size_t size = 0;
   TAUT_NVRTC(nvrtc, nvrtcGetProgramLogSize, program, &size);
@@ -116,6 +103,39 @@ std::string compile_with(const Library& nvrtc, const std::string& source,
   return result;
 }
 
+/// For the length of its first compile, a library puts its own handlers of these signals in the
+/// place of the program's. Two copies that did so at once would restore each other's, and the
+/// program would lose its own for good. So each first compiles an empty source, alone.
+void warm_up(const Library& nvrtc, const std::string& architecture) {
+  constexpr std::array kSignals{SIGINT, SIGTERM, SIGXFSZ};
+  static std::mutex mutex;
+  const ForkGuard guard;
+  const std::lock_guard lock(mutex);
+  std::array<struct sigaction, kSignals.size()> actions{};
+  for (int i = 0; i < length(kSignals); ++i) sigaction(kSignals[i], nullptr, &actions[i]);
+  compile_with(nvrtc, "", {}, architecture);
+  // NVRTC restores the handlers, but not their flags.
+  for (int i = 0; i < length(kSignals); ++i) sigaction(kSignals[i], &actions[i], nullptr);
+}
+
+/// NVRTC's front end runs under a lock, which lets one library keep only about four threads busy.
+/// More threads get copies of it.
+const Library& library_for(int thread, const std::string& architecture) {
+  constexpr int kThreadsEach = 4;
+  struct Slot {
+    std::once_flag opened;
+    std::optional<Library> library;
+  };
+  static std::array<Slot, 4> slots;
+  const int number = thread / kThreadsEach % length(slots);
+  Slot& slot = slots[number];
+  std::call_once(slot.opened, [&] {
+    slot.library = number == 0 ? original() : open_copy();
+    warm_up(*slot.library, architecture);
+  });
+  return *slot.library;
+}
+
 }  // namespace
 
 int nvrtc_version() {
@@ -138,7 +158,7 @@ std::string compile_to_cubin(const std::string& source, std::span<const KernelHe
   std::string cubin;
   // NVRTC never frees 2 kB for each thread that has called it, and each build brings new threads.
   call_on_lasting_thread([&](int thread) {
-    cubin = compile_with(library_for(thread), source, headers, architecture);
+    cubin = compile_with(library_for(thread, architecture), source, headers, architecture);
   });
   return cubin;
 }
