@@ -43,6 +43,7 @@ endif()
 if(TAUT_ONNXRUNTIME)
   find_path(TAUT_ONNXRUNTIME_INCLUDE onnxruntime_ep_c_api.h
             HINTS ${PROJECT_SOURCE_DIR}/.venv/onnxruntime/include
+                  ${PROJECT_SOURCE_DIR}/build-wheel/onnxruntime/include
             PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 endif()
 if(NOT TAUT_ONNXRUNTIME OR NOT TAUT_ONNXRUNTIME_INCLUDE)

@@ -72,7 +72,7 @@ def ort_provider_path() -> str:
     if not os.path.exists(path):
         raise Error(
             "this Taut was built without its ONNX Runtime provider, which needs the headers of "
-            "ONNX Runtime 1.23 or later; see docs/frameworks.md",
+            "ONNX Runtime 1.24 or later; see docs/frameworks.md",
             "unsupported",
         )
     return os.path.realpath(path)

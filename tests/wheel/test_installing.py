@@ -98,3 +98,4 @@ print(*{line.split()[-1] for line in open("/proc/self/maps") if "libnvrtc.so" in
 def test_pip_builds_the_last_commit(venv, root):
     call("pip", "install", f"git+file://{root}")
     check_the_readmes_example(venv)
+    call("python", "-c", "import taut; taut.ort_provider_path()")
