@@ -1,19 +1,17 @@
 #include "kernel.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace taut::ort {
 namespace {
 
 /// By each of our tensors: its place among those of the fused node, which lacks unused outputs.
 /// `names` are those that the model has for ours.
-std::map<std::string, std::size_t> places_of(const std::vector<TensorInfo>& ours,
-                                             const std::vector<std::string>& names,
-                                             const std::vector<Ort::ConstValueInfo>& fused) {
+Places places_of(const std::vector<TensorInfo>& ours, const std::vector<std::string>& names,
+                 const std::vector<Ort::ConstValueInfo>& fused) {
   if (names.size() != ours.size())
     throw Error(ErrorCode::invalid_model, "an EPContext node does not fit its plan");
-  std::map<std::string, std::size_t> all, places;
+  Places all, places;
   for (std::size_t place = 0; place < fused.size(); ++place) all[fused[place].GetName()] = place;
   for (std::size_t i = 0; i < ours.size(); ++i) {
     if (all.contains(names[i])) places[ours[i].name] = all.at(names[i]);
@@ -52,11 +50,11 @@ Kernel::Kernel(const Plan& plan, const PortNames& names, Ort::ConstNode fused, S
   engine_.emplace(plan, settings_.device);
 }
 
-void Kernel::build(const Inputs& typical) {
+void Kernel::build(const std::map<std::string, Shape>& typical) {
   Profile profile;
   for (const TensorInfo& info : network_.inputs()) {
     if (!is_dynamic(info)) continue;
-    ShapeRange range{info.shape, typical.at(info.name).shape, info.shape};
+    ShapeRange range{info.shape, typical.at(info.name), info.shape};
     if (std::ranges::count(range.opt, 0) > 0) continue;  // nothing can be timed on it
     std::ranges::replace(range.min, -1, 0);
     std::ranges::replace(range.max, -1, ShapeRange::kUnbounded);
@@ -68,30 +66,26 @@ void Kernel::build(const Inputs& typical) {
   network_ = {};
 }
 
-Context Kernel::take_context(const Inputs& inputs) {
+std::unique_ptr<Runner> Kernel::take_runner(Ort::KernelContext call) {
   const std::scoped_lock lock(mutex_);
-  if (!engine_) build(inputs);
-  if (idle_.empty()) return engine_.value().create_context({.threads = settings_.config.threads});
-  Context context = std::move(idle_.back());
+  if (!engine_) {
+    std::map<std::string, Shape> shapes;
+    for (const auto& [name, place] : inputs_)
+      shapes[name] = call.GetInput(place).GetTensorTypeAndShapeInfo().GetShape();
+    build(shapes);
+  }
+  if (idle_.empty())
+    return std::make_unique<Runner>(engine_.value(), settings_.config.threads, inputs_, outputs_);
+  std::unique_ptr<Runner> runner = std::move(idle_.back());
   idle_.pop_back();
-  return context;
+  return runner;
 }
 
 void Kernel::compute(Ort::KernelContext call) {
-  Inputs inputs;
-  for (const auto& [name, place] : inputs_) inputs[name] = view_of(call.GetInput(place)).value();
-  Context context = take_context(inputs);
-  const std::map<std::string, Tensor> outputs = context.run(inputs);
-  {
-    const std::scoped_lock lock(mutex_);
-    idle_.push_back(std::move(context));
-  }
-  for (const auto& [name, place] : outputs_) {
-    const Tensor& made = outputs.at(name);
-    Ort::UnownedValue output = call.GetOutput(place, made.shape());
-    if (output != nullptr && made.bytes() > 0)
-      std::memcpy(output.GetTensorMutableRawData(), made.data(), made.bytes());
-  }
+  std::unique_ptr<Runner> runner = take_runner(call);
+  runner->run(call);
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back(std::move(runner));
 }
 
 }  // namespace taut::ort

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "runner.h"
 #include "settings.h"
 
 namespace taut::ort {
@@ -22,18 +23,16 @@ class Kernel : public OrtNodeComputeInfo {
  private:
   explicit Kernel(Settings settings);
 
-  using Inputs = std::map<std::string, TensorView>;
-
-  void build(const Inputs& typical);
-  Context take_context(const Inputs& inputs);
+  void build(const std::map<std::string, Shape>& typical);
+  std::unique_ptr<Runner> take_runner(Ort::KernelContext call);
   void compute(Ort::KernelContext call);
 
   Settings settings_;
-  std::map<std::string, std::size_t> inputs_, outputs_;  ///< Their places in the node.
+  Places inputs_, outputs_;
   std::mutex mutex_;
   Network network_;  ///< Until it is built.
   std::optional<Engine> engine_;
-  std::vector<Context> idle_;
+  std::vector<std::unique_ptr<Runner>> idle_;
 };
 
 }  // namespace taut::ort

@@ -15,6 +15,12 @@ constexpr const char* kProviderName = "TautExecutionProvider";
 /// The first with plugin providers. Whatever came later is used only after a look at `api_version`.
 constexpr std::uint32_t kOldestApi = 23;
 inline std::uint32_t api_version = kOldestApi;
+/// That of the ONNX Runtime that has loaded the provider, even if the headers are older.
+inline std::uint32_t newest_api = kOldestApi;
+/// The first that lets a provider say which device a session's tensors are on.
+constexpr std::uint32_t kDeviceMemoryApi = 27;
+
+constexpr std::uint32_t kNvidiaVendor = 0x10DE;
 
 template <class Body>
 OrtStatus* guarded(const Body& body) noexcept {
@@ -61,11 +67,28 @@ inline std::vector<std::string> names_of(const std::vector<Ort::ConstValueInfo>&
   return names;
 }
 
+/// Nothing for the memory of other vendors' devices.
+inline std::optional<Device> device_of(const OrtMemoryDevice* memory) {
+  const OrtEpApi& api = Ort::GetEpApi();
+  const OrtMemoryInfoDeviceType type = api.MemoryDevice_GetDeviceType(memory);
+  if (type == OrtMemoryInfoDeviceType_CPU ||
+      api.MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE)
+    return Device::cpu();
+  if (type != OrtMemoryInfoDeviceType_GPU || api.MemoryDevice_GetVendorId(memory) != kNvidiaVendor)
+    return std::nullopt;
+  return Device::cuda(static_cast<int>(api.MemoryDevice_GetDeviceId(memory)));
+}
+
+inline Device device_of(const OrtValue* value) {
+  return device_of(Ort::GetEpApi().Value_GetMemoryDevice(value)).value();
+}
+
 inline std::optional<TensorView> view_of(Ort::ConstValue value) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   const std::optional<DataType> type = data_type(info.GetElementType());
   if (!type) return std::nullopt;
-  return TensorView{const_cast<void*>(value.GetTensorRawData()), *type, info.GetShape()};
+  return TensorView{const_cast<void*>(value.GetTensorRawData()), *type, info.GetShape(),
+                    device_of(value)};
 }
 
 }  // namespace taut::ort

@@ -4,6 +4,8 @@
 
 #include "context_node.h"
 #include "encode.h"
+#include "memory.h"
+#include "streams.h"
 
 namespace taut::ort {
 namespace {
@@ -17,7 +19,10 @@ void fuse(const std::vector<const OrtNode*>& members, OrtEpGraphSupportInfo* cla
 }  // namespace
 
 Provider::Provider(Settings settings, const OrtLogger* logger)
-    : OrtEp{}, settings_(std::move(settings)), logger_(logger) {
+    : ProviderTable{},
+      settings_(std::move(settings)),
+      logger_(logger),
+      memory_(memory_info(settings_.tensor_device)) {
   ort_version_supported = kOldestApi;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -42,6 +47,35 @@ Provider::Provider(Settings settings, const OrtLogger* logger)
     for (OrtNodeComputeInfo* kernel : std::span(kernels, count))
       delete static_cast<Kernel*>(kernel);
   };
+  if (newest_api >= kDeviceMemoryApi) add_device_entries();
+}
+
+void Provider::add_device_entries() {
+  ort_version_supported = kDeviceMemoryApi;
+  set_entry(
+      kGetDefaultMemoryDevice,
+      +[](const OrtEp* self, const OrtMemoryDevice** device) noexcept -> OrtStatus* {
+        *device =
+            Ort::GetEpApi().MemoryInfo_GetMemoryDevice(static_cast<const Provider*>(self)->memory_);
+        return nullptr;
+      });
+  // For an I/O binding's `synchronize_inputs`. Taut's own work is done when a run returns.
+  set_entry(
+      kSync, +[](OrtEp* self) noexcept {
+        return guarded([&] {
+          const Settings& settings = static_cast<Provider*>(self)->settings_;
+          wait_for(settings.tensor_device, {});
+          if (settings.callers_stream) wait_for(settings.tensor_device, *settings.callers_stream);
+        });
+      });
+  CreateSyncStreamForDevice = [](OrtEp* base, const OrtMemoryDevice* memory,
+                                 OrtSyncStreamImpl** made) noexcept {
+    return guarded([&] {
+      const Provider& self = *static_cast<Provider*>(base);
+      *made = new SyncStream(device_of(memory).value(), self.settings_.callers_stream,
+                             /*is_shared=*/!self.takes_whole_model_);
+    });
+  };
 }
 
 void Provider::log(OrtLoggingLevel level, const std::string& message) const {
@@ -53,6 +87,7 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
   partition_.reset();
   const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
   if (std::ranges::any_of(nodes, is_context_node)) {
+    takes_whole_model_ = std::ranges::all_of(nodes, is_context_node);
     // The other nodes were left out when the model was compiled.
     for (const Ort::ConstNode& node : nodes) {
       if (is_context_node(node)) fuse({node}, claims);
@@ -67,8 +102,10 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
     if (error.code() != ErrorCode::unsupported) throw;
     return log(ORT_LOGGING_LEVEL_WARNING, std::string("Taut leaves the model: ") + error.what());
   }
+  takes_whole_model_ = true;
   for (const NodeSupport& node : partition_->nodes()) {
     if (node.reason.empty()) continue;
+    takes_whole_model_ = false;
     log(ORT_LOGGING_LEVEL_INFO,
         "Taut leaves node \"" + node.name + "\" (" + node.type + "): " + node.reason);
   }

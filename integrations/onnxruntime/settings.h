@@ -14,11 +14,15 @@ struct ContextSettings {
 /// The provider's options.
 struct Settings {
   Device device;
+  /// Where ONNX Runtime keeps the tensors that Taut reads and writes: `device`, or the CPU.
+  Device tensor_device;
+  std::optional<Stream> callers_stream;
   BuilderConfig config;
   std::vector<std::string> excluded;
   ContextSettings context;
 };
 
-Settings read_settings(const OrtSessionOptions* session);
+/// `default_device` stands for the option `device` if that is not set.
+Settings read_settings(const OrtSessionOptions* session, const std::string& default_device);
 
 }  // namespace taut::ort

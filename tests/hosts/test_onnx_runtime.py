@@ -4,16 +4,9 @@ import language_models
 import numpy as np
 import provider
 import pytest
-
-import onnx
+from provider import model
 
 X = np.random.default_rng(0).standard_normal((3, 4), np.float32)
-
-
-def model(text, **weights):
-    made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
-    made.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in weights.items())
-    return made.SerializeToString()
 
 
 def check(serialized, inputs, **options):
@@ -72,7 +65,7 @@ def test_string_operators_are_left_to_onnx_runtime(device):
     assert ran == {"StringConcat": 1, "Cast": 3, "taut": 2}
 
 
-def test_branches_scalars_optional_operands_and_sizes_from_data():
+def test_branches_scalars_optional_operands_and_sizes_from_data(device):
     text = """g (float[3, 4] x, bool flag, float most) => (float[3, 4] y, int64[2, m] at) {
         low = Clip(x, , most)
         y = If(flag) <
@@ -82,17 +75,17 @@ def test_branches_scalars_optional_operands_and_sizes_from_data():
         at = NonZero(positive) }"""
     for flag in (True, False):
         inputs = {"x": X, "flag": np.array(flag), "most": np.array(0.5, np.float32)}
-        assert check(model(text, w=X[0]), inputs) == {"taut": 1}
+        assert check(model(text, w=X[0]), inputs, device=device) == {"taut": 1}
 
 
-def test_a_run_may_replace_a_weight_that_is_an_input():
+def test_a_run_may_replace_a_weight_that_is_an_input(device):
     adding = model("g (float[3, 4] x, float[4] w) => (float[3, 4] y) { y = Add(x, w) }", w=X[0])
     for more in ({}, {"w": X[1]}):
-        assert check(adding, {"x": X, **more}) == {"taut": 1}
+        assert check(adding, {"x": X, **more}, device=device) == {"taut": 1}
 
 
-def test_threads_run_one_session_with_any_shapes():
-    session = provider.session(LAYERS, effort="quick")
+def test_threads_run_one_session_with_any_shapes(device):
+    session = provider.session(LAYERS, effort="quick", device=device)
     inputs = [{"x": np.tile(X, (count, 1))} for count in [2, 0, 1, 50] * 5]
     with ThreadPoolExecutor(4) as pool:
         for given, got in zip(
@@ -110,11 +103,13 @@ def test_options_take_effect_and_mistakes_are_named():
         provider.session(LAYERS, precision="half")
     with pytest.raises(Exception, match='no option "speed"'):
         provider.session(LAYERS, speed="high")
+    with pytest.raises(Exception, match='user_compute_stream is "0x7"; use a CUDA stream'):
+        provider.session(LAYERS, user_compute_stream="0x7")
 
 
-def test_a_failed_run_leaves_the_session_working():
+def test_a_failed_run_leaves_the_session_working(device):
     lookup = model("g (int64[n] ids) => (float[n, 4] y) { y = Gather(table, ids) }", table=X)
-    session = provider.session(lookup)
+    session = provider.session(lookup, device=device)
     with pytest.raises(Exception, match="out of range"):
         session.run(None, {"ids": np.array([7])})
     np.testing.assert_array_equal(session.run(None, {"ids": np.array([2])})[0], X[2:])

@@ -9,7 +9,15 @@ from pathlib import Path
 import onnxruntime
 import taut
 
+import onnx
+
 NAME = "TautExecutionProvider"
+
+
+def model(text, **weights):
+    made = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {text}')
+    made.graph.initializer.extend(onnx.numpy_helper.from_array(x, k) for k, x in weights.items())
+    return made.SerializeToString()
 
 
 @functools.cache
@@ -18,9 +26,11 @@ def devices():
     return [device for device in onnxruntime.get_ep_devices() if device.ep_name == NAME]
 
 
-def session_options(**options):
+def session_options(among=None, **options):
+    """`among` names the devices that the session is given, if it is not given all."""
+    chosen = [x for x in devices() if among is None or x.ep_metadata["device"] in among]
     settings = onnxruntime.SessionOptions()
-    settings.add_provider_for_devices(devices(), options)
+    settings.add_provider_for_devices(chosen, options)
     return settings
 
 
@@ -39,7 +49,7 @@ def run(model, inputs, **options):
         events = json.loads(Path(ours.end_profiling()).read_text())
     nodes = [event["args"] for event in events if event["name"].endswith("_kernel_time")]
     names = ("taut" if node["provider"] == NAME else node["op_name"] for node in nodes)
-    return outputs, collections.Counter(names)
+    return outputs, collections.Counter(name for name in names if not name.startswith("Memcpy"))
 
 
 def run_without(model, inputs):

@@ -1,6 +1,7 @@
 /* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
  * t a Turing, a an A100, r an RTX 30, f full and b busy. Each that is opened is named on stderr.
- * With $TRACE, so are waits, launches of graphs, and conditional nodes. */
+ * With $TRACE, so are waits, launches of graphs, and conditional nodes. With $TRAFFIC, so are
+ * allocations, copies, and the stream of each graph and event. Its own streams are all 0. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +81,12 @@ int cuStreamSynchronize(void* stream) {
 
 int cuGraphLaunch(void* graph, void* stream) {
   if (getenv("TRACE") != NULL) fputs("launched a graph\n", stderr);
+  if (getenv("TRAFFIC") != NULL) fprintf(stderr, "graph on stream %zu\n", (size_t)stream);
+  return 0;
+}
+
+int cuEventRecord(void* event, void* stream) {
+  if (getenv("TRAFFIC") != NULL) fprintf(stderr, "event on stream %zu\n", (size_t)stream);
   return 0;
 }
 
@@ -103,6 +110,7 @@ int cuGraphAddNode_v2(void** node, void* graph, void* before, void* edges, size_
 /* Only with $COPIES, since some tests make up addresses. */
 int cuMemcpyAsync(void* to, const void* from, size_t bytes, void* stream) {
   if (getenv("COPIES") != NULL) memmove(to, from, bytes);
+  if (getenv("TRAFFIC") != NULL) fprintf(stderr, "copied %zu\n", bytes);
   return 0;
 }
 
@@ -119,7 +127,11 @@ int cuStreamIsCapturing(void* stream, int* status) {
   return 0;
 }
 
-int cuMemAlloc_v2(void** memory, size_t bytes) { return (*memory = calloc(bytes, 1)) == NULL; }
+int cuMemAlloc_v2(void** memory, size_t bytes) {
+  if (getenv("TRAFFIC") != NULL) fprintf(stderr, "allocated %zu\n", bytes);
+  return (*memory = calloc(bytes, 1)) == NULL;
+}
+
 int cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
   return cuMemAlloc_v2(memory, bytes);
 }
