@@ -14,13 +14,23 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnxruntime as ort
 import taut
-from common import finish, print_heading, print_row, start_exports
+from common import print_heading, print_row
+from numpy.typing import NDArray
+from plain_onnx import Arrays, bert_base, resnet50
 
-CASES = ["resnet50-b1", "resnet50-b128", "bert_base-b1s128", "bert_base-b32s384"]
+import onnx
+
+CASES: dict[str, Callable[[], tuple[onnx.ModelProto, Arrays]]] = {
+    "resnet50-b1": lambda: resnet50(1),
+    "resnet50-b128": lambda: resnet50(128),
+    "bert_base-b1s128": lambda: bert_base(1, 128),
+    "bert_base-b32s384": lambda: bert_base(32, 384),
+}
 COLUMNS = ["Case", "Taut, ms", "I/O binding, ms", "Binding / Taut", "NumPy arrays, ms", "Error"]
 LARGEST_ERROR, LARGEST_RATIO = 5e-3, 1.05
 
@@ -39,11 +49,20 @@ def median_milliseconds(calls: list[Call]) -> list[float]:
     return [1e3 * statistics.median(own) for own in times]
 
 
+def first_row_on_cpu(model: onnx.ModelProto, arrays: Arrays) -> NDArray[np.float32]:
+    """The reference, from ONNX Runtime alone. It changes the model's batch to 1."""
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_value = 1
+    session = ort.InferenceSession(model.SerializeToString())
+    return session.run(None, {name: x[:1] for name, x in arrays.items()})[0][0]
+
+
 class Comparison:
-    def __init__(self, folder: Path, case: str, effort: str) -> None:
+    def __init__(self, folder: Path, case: str, effort: Literal["quick", "normal"]) -> None:
         self.case, model, cache = case, folder / f"{case}.onnx", str(folder / f"{case}.cache")
-        self.arrays = dict(np.load(folder / f"{case}.npz"))
-        self.expected = self.arrays.pop("output")
+        made, self.arrays = CASES[case]()
+        onnx.save(made, model)
+        self.expected = first_row_on_cpu(made, self.arrays)
         engine = taut.build(
             model, device="cuda:0", precision="fp16", effort=effort, timing_cache=cache
         )
@@ -56,7 +75,8 @@ class Comparison:
         self.session = ort.InferenceSession(model, options, enable_fallback=False)
         self.binding = self.session.io_binding()
 
-        self.output = ort.OrtValue.ortvalue_from_numpy(np.zeros_like(self.expected), "cuda")
+        zeros = np.zeros(self.session.get_outputs()[0].shape, np.float32)
+        self.output = ort.OrtValue.ortvalue_from_numpy(zeros, "cuda")
         self.binding.bind_ortvalue_output("output", self.output)
         self.context.bind("output", self.output)
         for name, array in self.arrays.items():
@@ -73,7 +93,8 @@ class Comparison:
             lambda: self.session.run(None, self.arrays),
         ]
         self.session.run_with_iobinding(self.binding)
-        error = np.linalg.norm(self.output.numpy() - self.expected) / np.linalg.norm(self.expected)
+        got = self.output.numpy()[0]
+        error = np.linalg.norm(got - self.expected) / np.linalg.norm(self.expected)
         for call in calls * 3:
             call()
         own, bound, copied = median_milliseconds(calls)
@@ -85,13 +106,11 @@ class Comparison:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=CASES)
-    parser.add_argument("--models", type=Path, help="keeps the exported models")
-    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--effort", choices=["quick", "normal"], default="normal")
     options = parser.parse_args()
     ort.register_execution_provider_library("taut", taut.ort_provider_path())
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.models or Path(scratch)
-        finish(start_exports(folder, options.cases))
+        folder = Path(scratch)
         print_heading(COLUMNS)
         passes = [Comparison(folder, case, options.effort).report() for case in options.cases]
     sys.exit(0 if all(passes) else 1)

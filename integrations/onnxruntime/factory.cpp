@@ -112,7 +112,8 @@ Factory::Factory() : OrtEpFactory{} {
                 const OrtKeyValuePairs* const* chosen, std::size_t count,
                 const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** made) noexcept {
     return guarded([&] {
-      *made = new Provider(of(self).settings_for({chosen, count}, session), logger);
+      *made = std::make_unique<Provider>(of(self).settings_for({chosen, count}, session), logger)
+                  .release();
     });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -121,14 +122,18 @@ Factory::Factory() : OrtEpFactory{} {
   CreateAllocator = [](OrtEpFactory*, const OrtMemoryInfo* memory, const OrtKeyValuePairs*,
                        OrtAllocator** made) noexcept {
     return guarded([&] {
-      *made = new GpuAllocator(Device::cuda(Ort::ConstMemoryInfo(memory).GetDeviceId()));
+      *made =
+          std::make_unique<GpuAllocator>(Device::cuda(Ort::ConstMemoryInfo(memory).GetDeviceId()))
+              .release();
     });
   };
   ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
     delete static_cast<GpuAllocator*>(allocator);
   };
   CreateDataTransfer = [](OrtEpFactory* self, OrtDataTransferImpl** made) noexcept {
-    return guarded([&] { *made = of(self).gpus_.empty() ? nullptr : new DataTransfer; });
+    return guarded([&] {
+      *made = of(self).gpus_.empty() ? nullptr : std::make_unique<DataTransfer>().release();
+    });
   };
   IsStreamAware = [](const OrtEpFactory* self) noexcept {
     return !static_cast<const Factory*>(self)->gpus_.empty();
@@ -136,7 +141,9 @@ Factory::Factory() : OrtEpFactory{} {
   CreateSyncStreamForDevice = [](OrtEpFactory*, const OrtMemoryDevice* memory,
                                  const OrtKeyValuePairs*, OrtSyncStreamImpl** made) noexcept {
     return guarded([&] {
-      *made = new SyncStream(device_of(memory).value(), std::nullopt, /*is_shared=*/true);
+      *made =
+          std::make_unique<SyncStream>(device_of(memory).value(), std::nullopt, /*is_shared=*/true)
+              .release();
     });
   };
 }

@@ -69,7 +69,7 @@ inline std::vector<std::string> names_of(const std::vector<Ort::ConstValueInfo>&
 
 /// Nothing for the memory of other vendors' devices.
 inline std::optional<Device> device_of(const OrtMemoryDevice* memory) {
-  const OrtEpApi& api = Ort::GetEpApi();
+  const OrtEpApi& api = *Ort::GetApi().GetEpApi();
   const OrtMemoryInfoDeviceType type = api.MemoryDevice_GetDeviceType(memory);
   if (type == OrtMemoryInfoDeviceType_CPU ||
       api.MemoryDevice_GetMemoryType(memory) == OrtDeviceMemoryType_HOST_ACCESSIBLE)

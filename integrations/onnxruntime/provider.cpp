@@ -68,12 +68,15 @@ void Provider::add_device_entries() {
           if (settings.callers_stream) wait_for(settings.tensor_device, *settings.callers_stream);
         });
       });
-  CreateSyncStreamForDevice = [](OrtEp* base, const OrtMemoryDevice* memory,
+  // Release 1.27 names the session's first device here, whichever the stream is for.
+  CreateSyncStreamForDevice = [](OrtEp* base, const OrtMemoryDevice*,
                                  OrtSyncStreamImpl** made) noexcept {
     return guarded([&] {
       const Provider& self = *static_cast<Provider*>(base);
-      *made = new SyncStream(device_of(memory).value(), self.settings_.callers_stream,
-                             /*is_shared=*/!self.takes_whole_model_);
+      *made =
+          std::make_unique<SyncStream>(self.settings_.tensor_device, self.settings_.callers_stream,
+                                       /*is_shared=*/!self.takes_whole_model_)
+              .release();
     });
   };
 }

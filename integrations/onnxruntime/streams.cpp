@@ -86,7 +86,8 @@ SyncStream::SyncStream(Device device, std::optional<Stream> callers, bool is_sha
     return static_cast<SyncStream*>(self)->stream_.handle;
   };
   CreateNotification = [](OrtSyncStreamImpl* self, OrtSyncNotificationImpl** made) noexcept {
-    return guarded([&] { *made = new Notification(*static_cast<SyncStream*>(self)); });
+    return guarded(
+        [&] { *made = std::make_unique<Notification>(*static_cast<SyncStream*>(self)).release(); });
   };
   Flush = [](OrtSyncStreamImpl* self) noexcept {
     return guarded([&] { static_cast<SyncStream*>(self)->flush(); });

@@ -98,10 +98,21 @@ def test_a_run_is_on_the_callers_stream(run, given, used):
     assert traffic(done) == [f"graph on stream {used}", f"event on stream {used}"]
 
 
-def test_a_copy_for_the_cpu_provider_follows_the_callers_stream(run):
-    script = "session = open_session(user_compute_stream='7', exclude='Neg')\n"
+def test_copies_for_the_cpu_provider_follow_the_callers_stream(run):
+    script = "session = open_session(user_compute_stream='7', exclude='Exp')\n"
     script += "binding = bind(session); trace(lambda: session.run_with_iobinding(binding))"
-    assert traffic(run("g", script))[:2] == ["event on stream 7", "copied 48"]
+    lines = traffic(run("g", script))
+    before_copies = [lines[i - 1] for i, line in enumerate(lines) if line == "copied 48"]
+    assert before_copies == ["event on stream 7"] * 2
+
+
+def test_an_input_of_the_cpu_provider_is_copied_when_it_is_bound(run):
+    script = """
+session = open_session(exclude="Neg")
+binding = session.io_binding()
+x = ort.OrtValue.ortvalue_from_numpy(X, "cuda")
+trace(lambda: binding.bind_ortvalue_input("x", x))"""
+    assert traffic(run("g", script)) == ["copied 48"]
 
 
 def test_values_are_copied_to_a_gpu_and_back(run):
