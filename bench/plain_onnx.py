@@ -1,4 +1,4 @@
-"""ResNet-50 and BERT-base with seeded weights, written directly in ONNX, so that no export is needed."""
+"""ResNet-50 and BERT-base with seeded weights, written in ONNX so that no export is needed."""
 
 from typing import Any
 
