@@ -103,8 +103,8 @@ class Context {
   void prepare();
   /// Starts a run on the stream, which may be capturing a CUDA graph. On the CPU, the run has
   /// finished when this returns. With branches or loops, it may wait for the device until their
-  /// graph is captured. It waits for a data-dependent shape, and then cannot be captured, if the host
-  /// must find that shape between kernels, or if an output that has it is bound or allocated.
+  /// graph is captured. It waits for a data-dependent shape, and then cannot be captured, if the
+  /// host must find that shape between kernels, or if an output that has it is bound or allocated.
   void enqueue(Stream stream);
   /// The same, on the context's own stream.
   void enqueue() { enqueue(stream()); }
