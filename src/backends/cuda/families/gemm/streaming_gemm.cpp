@@ -50,7 +50,7 @@ std::optional<streaming::Config> fitted(streaming::Config c, const GemmOperands&
       ceil_div(operands.channels, int64_t{streaming::kLineLength} * streaming::kWarps * c.split_k);
   c.steps = static_cast<int>(ceil_div(warp_lines, kMostLines));
   c.lines = static_cast<int>(ceil_div(warp_lines, c.steps));
-  if (c.pitch == 0 && c.steps * c.lines * ceil_div(c.rows, 8) > int64_t{2} * kMostHeldLines)
+  if (c.pitch == 0 && ceil_div(c.rows, 8) * c.steps * c.lines > int64_t{2} * kMostHeldLines)
     return {};
 
   const auto tiles_of_each = [&](int64_t blocks) {
