@@ -22,8 +22,10 @@ endif()
 
 find_program(TAUT_CCACHE ccache)
 if(TAUT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base directory, checkouts in different folders share their results.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TAUT_CCACHE})
+  # With a base directory, checkouts in different folders share their results. The second setting
+  # is what ccache needs for precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${TAUT_CCACHE})
 endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -38,6 +40,21 @@ set(TAUT_GENERATED ${PROJECT_BINARY_DIR}/generated)
 option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-Wno-subobject-linkage)  # it takes a source file that is included for a header
+endif()
+
+# Precompiles the headers that most files of a target include. The linter compiles without them, so
+# a file must still include what it uses.
+function(taut_precompile target)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    list(TRANSFORM ARGN REPLACE ".+" "<\\0>")
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+    target_compile_options(${target} PRIVATE -fpch-preprocess)
+  endif()
+endfunction()
+
+# For code with no hot loops: it compiles in two thirds of the time.
+if(NOT TAUT_SANITIZE)
+  set(TAUT_FOR_SIZE $<$<CONFIG:Release>:-Os>)
 endif()
 
 # Sets `variable` to the C++ files in some folders and below them, relative to the current one.

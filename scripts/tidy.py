@@ -15,6 +15,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "taut-tidy"
+# Clang cannot read GCC's precompiled header, and without it a missing #include shows.
+PRECOMPILED = re.compile(r" -include (\S+/cmake_pch\.hxx)")
 
 
 def output_of(*command: str | Path) -> str:
@@ -51,6 +53,7 @@ def settings_file(source: Path) -> Path:
 def main(build: Path) -> int:
     setting = output_of("clang-tidy", "--version") + digest_of(ROOT / ".clang-tidy")
     includes = included_files(build)
+    database = build / "tidy"
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def check(entry: dict[str, str]) -> bool:
@@ -58,16 +61,15 @@ def main(build: Path) -> int:
         written = written_source(build, source)
         if written is None:
             return True
-        parts = [
-            setting,
-            entry["command"].replace(str(ROOT), ""),
-            *map(digest_of, includes[source]),
-        ]
+        files = includes[source]
+        if precompiled := PRECOMPILED.search(entry["command"]):
+            files = files + includes[Path(precompiled[1] + ".cxx").resolve()]
+        parts = [setting, entry["command"].replace(str(ROOT), ""), *map(digest_of, files)]
         mark = PASSED / hashlib.sha256("\n".join(parts).encode()).hexdigest()
         if mark.exists():
             return True
         settings = f"--config-file={settings_file(written)}"
-        command = ["clang-tidy", "--quiet", settings, f"-p={build}", "--extra-arg=-w", str(source)]
+        command = ["clang-tidy", "--quiet", settings, f"-p={database}", "--extra-arg=-w", str(source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             mark.touch()
@@ -75,7 +77,10 @@ def main(build: Path) -> int:
             print(result.stdout or result.stderr, flush=True)
         return result.returncode == 0
 
-    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = (build / "compile_commands.json").read_text()
+    entries = json.loads(commands)
+    database.mkdir(exist_ok=True)
+    (database / "compile_commands.json").write_text(PRECOMPILED.sub("", commands))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(check, entries)).count(False)
     print(f"clang-tidy: {len(entries)} translation units, {failures} with findings")

@@ -27,18 +27,29 @@ target_include_directories(taut_runtime SYSTEM PRIVATE ${TAUT_FLATBUFFERS_INCLUD
 target_compile_features(taut_runtime PUBLIC cxx_std_20)
 target_link_libraries(taut_runtime PRIVATE taut_internal)
 set_target_properties(taut_runtime PROPERTIES EXPORT_NAME runtime)
+taut_precompile(taut_runtime base/tensor.h shape/guard.h plan/program.h cmath mutex)
 
-taut_sources(builder_sources ir reference onnx mindspore passes codegen builder calibration api
-             generation tensorrt)
-list(REMOVE_ITEM builder_sources ${runtime_sources} ${runtime_extras})
-add_library(taut SHARED ${builder_sources})
+# The builder's loops over tensors, and TensorRT's interface, which each call goes through.
+taut_sources(hot_sources reference calibration passes/precision passes/quantization tensorrt)
+add_library(taut_hot OBJECT ${hot_sources})
+set_target_properties(taut_hot PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(taut_hot PRIVATE ${PROJECT_SOURCE_DIR}/include/taut_nvinfer)
+target_link_libraries(taut_hot PRIVATE taut_runtime taut_internal nlohmann_json::nlohmann_json)
+taut_precompile(taut_hot base/tensor.h passes/passes.h cmath)
+
+taut_sources(builder_sources ir onnx mindspore passes codegen builder api generation)
+list(REMOVE_ITEM builder_sources ${runtime_sources} ${runtime_extras} ${hot_sources})
+add_library(taut SHARED $<TARGET_OBJECTS:taut_hot> ${builder_sources})
 target_include_directories(taut SYSTEM PRIVATE ${TAUT_PROTOZERO_INCLUDE})
 target_include_directories(taut PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include/taut_nvinfer>)
 target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal nlohmann_json::nlohmann_json)
+target_compile_options(taut PRIVATE ${TAUT_FOR_SIZE})
+taut_precompile(taut base/tensor.h passes/passes.h cmath set unordered_set)
 
 if(TAUT_SANITIZE)
-  target_compile_options(taut_runtime PRIVATE -fsanitize=fuzzer-no-link)
-  target_compile_options(taut PRIVATE -fsanitize=fuzzer-no-link)
+  foreach(target taut_runtime taut_hot taut)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
 endif()
 if(NOT SKBUILD)  # a wheel cannot hold the links that versioned names need
   set_target_properties(taut taut_runtime PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

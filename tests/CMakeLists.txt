@@ -12,6 +12,8 @@ target_link_libraries(taut_test_support PUBLIC taut taut_internal GTest::gtest_m
 taut_sources(host_sources host)
 add_executable(taut_host_tests ${host_sources})
 target_link_libraries(taut_host_tests PRIVATE taut_test_support rapidcheck)
+target_compile_options(taut_host_tests PRIVATE ${TAUT_FOR_SIZE})
+taut_precompile(taut_host_tests support/support.h builder/candidates.h)
 add_test(NAME host COMMAND taut_host_tests)
 
 # What runs on the CPU, and on a GPU too where there is one.
@@ -24,6 +26,8 @@ add_executable(taut_device_tests ${device_sources} ${family_cases})
 set_source_files_properties(device/families_test.cpp PROPERTIES
                             COMPILE_DEFINITIONS TAUT_HAS_CUDA=$<TARGET_EXISTS:cuda_run>)
 target_link_libraries(taut_device_tests PRIVATE taut_test_support $<TARGET_NAME_IF_EXISTS:cuda_run>)
+target_compile_options(taut_device_tests PRIVATE ${TAUT_FOR_SIZE})
+taut_precompile(taut_device_tests support/support.h builder/candidates.h)
 add_test(NAME device COMMAND taut_device_tests)
 
 install(TARGETS taut_device_tests COMPONENT tests EXCLUDE_FROM_ALL)

@@ -41,7 +41,7 @@ bool has_too_many_taps(Value value, int64_t count) {
   const auto* pool = value.as<op::WindowReduce>();
   if (pool == nullptr) return false;
   auto taps = static_cast<double>(count);
-  for (const Dim size : pool->window.size) taps *= static_cast<double>(size.max());
+  for (const Dim& size : pool->window.size) taps *= static_cast<double>(size.max());
   return taps > kMostTaps;
 }
 

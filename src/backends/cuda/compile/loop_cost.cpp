@@ -17,7 +17,7 @@ std::vector<Bindings> neighbouring_points(const KernelRequest& request, const lo
   const Shape extents = evaluate(nest.extents(), request.problem.sizes);
   Dims variables;
   for (const loop::Instruction& instruction : nest.code) {
-    for (const Dim part : concatenated(instruction.conditions, {instruction.position}))
+    for (const Dim& part : concatenated(instruction.conditions, {instruction.position}))
       collect_variables(part, variables);
   }
   Bindings point = transformed(variables, [](Dim variable) { return std::pair(variable, Dim(0)); });

@@ -20,7 +20,7 @@ std::vector<bool> depends_on_any(const loop::Nest& nest, const Dims& variables) 
   std::vector<bool> found;
   for (const loop::Instruction& instruction : nest.code) {
     Dims own;
-    for (const Dim part : concatenated(instruction.conditions, {instruction.position}))
+    for (const Dim& part : concatenated(instruction.conditions, {instruction.position}))
       collect_variables(part, own);
     found.push_back(
         std::ranges::any_of(own, [&](Dim variable) { return contains(variables, variable); }) ||

@@ -131,7 +131,7 @@ std::optional<Declined> why_no_direct_conv(const KernelRequest& request,
     return decline("the weights' shape must be constant, and not empty");
   if (conv.channels().offset() * element_bytes(conv.type) % 16 != 0)
     return decline("{} channels of {} are not a multiple of 16 bytes", conv.channels(), conv.type);
-  for (const Dim size : sublist(conv.input_shape, 2, length(conv.input_shape))) {
+  for (const Dim& size : sublist(conv.input_shape, 2, length(conv.input_shape))) {
     if (size.min() <= 0)
       return decline("the image's size {} may be 0, which TMA does not take", size);
   }
