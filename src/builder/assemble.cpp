@@ -93,7 +93,7 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
                              aliases_of(*fusion)});
     plan::Task& task = program.tasks.back();
     task.symbols = ir::symbols_of(*fusion);
-    for (const Dim symbol : task.symbols) find_or_add(segment.symbols, symbol);
+    for (const Dim& symbol : task.symbols) find_or_add(segment.symbols, symbol);
     task.is_collective = ir::is_any<ir::op::Collective>(codegen::find_anchor(*fusion));
     note_checks(*fusion->region, task);
   }

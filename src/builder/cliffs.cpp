@@ -32,7 +32,7 @@ std::string seconds_text(double seconds) {
 bool follows_from_input_shapes(const plan::Program& program, Dim size) {
   Dims symbols;
   for (const plan::Port& input : program.inputs) {
-    for (const Dim axis : input.type.shape) collect_variables(axis, symbols);
+    for (const Dim& axis : input.type.shape) collect_variables(axis, symbols);
   }
   return depends_only_on(size, symbols);
 }

@@ -77,7 +77,7 @@ class BlockMaker {
 
   /// For a tensor that the host hands over, which gives values to the symbols in its shape.
   int receive(Value value) {
-    for (const Dim size : value.shape()) collect_variables(size, known_);
+    for (const Dim& size : value.shape()) collect_variables(size, known_);
     return new_register(value);
   }
 

@@ -30,7 +30,7 @@ struct Element {
 
   Element at(Dims other) const { return {std::move(other), conditions}; }
   void keep_within(Dim coordinate, Dim size) {
-    for (const Dim margin : {coordinate, size - 1 - coordinate}) {
+    for (const Dim& margin : {coordinate, size - 1 - coordinate}) {
       if (!always_nonnegative(margin)) find_or_add(conditions, margin);
     }
   }
@@ -335,7 +335,7 @@ class Lowering {
   /// The variables of the axes that the anchor reduces over, which are added on first use.
   Dims reduction_axes(const Dims& extents) {
     nest_.axes.resize(domain_index_.size());
-    for (const Dim extent : extents) nest_.axes.push_back({extent, true});
+    for (const Dim& extent : extents) nest_.axes.push_back({extent, true});
     return index_variables(extents, length(domain_index_));
   }
 

@@ -9,11 +9,11 @@ BatchSizes::BatchSizes(const Graph& graph, int64_t max_rows) {
   Dims all;
   for (const Value input : graph.inputs()) {
     if (input.rank() > 0) collect_variables(input.size(0), leading);
-    for (const Dim size : input.shape()) collect_variables(size, all);
+    for (const Dim& size : input.shape()) collect_variables(size, all);
   }
   if (leading.empty()) fail(ErrorCode::unsupported, "no input starts with a dynamic size");
   rows_ = Dim::symbol(leading[0].atom()->name, {1, 1, std::max<int64_t>(max_rows, 2)});
-  for (const Dim symbol : all) {
+  for (const Dim& symbol : all) {
     SizeRange range = symbol.atom()->range;
     range.min = std::max<int64_t>(range.min, 1);
     bindings_.emplace_back(

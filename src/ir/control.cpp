@@ -15,7 +15,7 @@ Dims symbols_found_in(const Graph& region, const Dims& outer) {
       found = concatenated(found, read->symbols);
     if (regions_of(node->op).empty()) continue;
     for (const Node::Result& result : node->results) {
-      for (const Dim size : result.type.shape) collect_variables(size, found);
+      for (const Dim& size : result.type.shape) collect_variables(size, found);
     }
   }
   std::erase_if(found, [&](Dim symbol) { return contains(outer, symbol); });
@@ -29,7 +29,7 @@ bool mentions_any(Dim size, const Dims& symbols) {
 Dims symbols_in(const Values& values) {
   Dims found;
   for (const Value value : values) {
-    for (const Dim size : value.shape()) collect_variables(size, found);
+    for (const Dim& size : value.shape()) collect_variables(size, found);
   }
   return found;
 }

@@ -58,7 +58,7 @@ Values add_composite(op::Composite composite, Values operands) {
   const Decomposition trial = decompose_aside(node);
   Dims known;
   for (const Value operand : node.operands) {
-    for (const Dim size : operand.shape()) collect_variables(size, known);
+    for (const Dim& size : operand.shape()) collect_variables(size, known);
   }
   for (const Dim* size : std::get<op::Composite>(node.op).sizes()) collect_variables(*size, known);
   for (const Guard& guard : trial.graph->guards()) {

@@ -72,7 +72,7 @@ int64_t stored_elements(const Op& operation) {
 void expect_within_limits(const Type& type) {
   limits::expect_axes(type.shape.size(), std::size_t{3} * limits::kAxes);
   double count = 1;
-  for (const Dim size : type.shape)
+  for (const Dim& size : type.shape)
     count *= static_cast<double>(std::max<int64_t>(size.constant().value_or(1), 1));
   if (count > static_cast<double>(int64_t{1} << limits::kElementBits)) {
     fail(ErrorCode::unsupported, "shape {} has {:g} elements, but Taut takes at most 2^{}",

@@ -134,7 +134,7 @@ Type infer(const op::Slice& slice, const Types& operands) {
   for (int axis = 0; fits && axis < input.rank(); ++axis) {
     if (slice.shape[axis].min() <= 0) continue;
     const Dim last = slice.starts[axis] + (slice.shape[axis] - 1) * slice.steps[axis];
-    for (const Dim end : {slice.starts[axis], last}) {
+    for (const Dim& end : {slice.starts[axis], last}) {
       fits = fits && end.max() >= 0 && (input.shape[axis] - end).max() > 0;
     }
   }

@@ -16,7 +16,7 @@ class Printer {
   std::string whole(const Graph& graph) {
     const std::string body = statements(graph);
     std::string declarations;
-    for (const Dim variable : variables_) {
+    for (const Dim& variable : variables_) {
       const Atom& atom = *variable.atom();
       if (atom.kind != Atom::Kind::symbol) continue;
       declarations += format("size {} {} {} {}\n", atom.name, atom.range.min, atom.range.optimum,
@@ -111,7 +111,7 @@ class Printer {
   }
 
   std::string field(const Type& type) {
-    for (const Dim size : type.shape) declare(size);
+    for (const Dim& size : type.shape) declare(size);
     return to_string(type);
   }
 

@@ -53,13 +53,13 @@ std::optional<Strided> strides_of(Value value, const Dims& shape) {
 
 std::optional<Strided> as_strided(Dim offset, const Dims& index) {
   Strided result{offset};
-  for (const Dim variable : index) {
+  for (const Dim& variable : index) {
     const auto stride = variable == 0 ? Dim(0) : linear_coefficient(result.offset, variable);
     if (!stride) return std::nullopt;
     result.offset = result.offset - *stride * variable;
     result.strides.push_back(*stride);
   }
-  for (const Dim stride : result.strides) {
+  for (const Dim& stride : result.strides) {
     const auto varies = [&](Dim variable) { return depends_on(stride, variable); };
     if (std::ranges::any_of(index, varies)) return std::nullopt;
   }

@@ -21,7 +21,7 @@ Dim leading_position(const Nest& nest) {
     Dims variables;
     collect_variables(instruction.position, variables);
     double span = 1;
-    for (const Dim variable : variables)
+    for (const Dim& variable : variables)
       span *= static_cast<double>(optimum(variable.atom()->b) + 1);  // a symbol's is 0
     if (instruction.kind != kind || span <= widest) continue;
     best = instruction.position;
@@ -56,7 +56,7 @@ bool can_merge(const Nest& nest, int inner) {
   const Dim joint = joint_variable(nest, inner);
   const Bindings bindings = in_terms_of_joint(nest, inner);
   for (const Instruction& instruction : nest.code) {
-    for (const Dim expression : expressions(instruction)) {
+    for (const Dim& expression : expressions(instruction)) {
       if (!linear_coefficient(substitute(expression, bindings), joint)) return false;
     }
   }
@@ -107,9 +107,9 @@ Dim Nest::count(bool reduced) const {
 
 Dims Nest::symbols() const {
   Dims found;
-  for (const Dim extent : extents()) collect_variables(extent, found);
+  for (const Dim& extent : extents()) collect_variables(extent, found);
   for (const Instruction& instruction : code) {
-    for (const Dim expression : expressions(instruction)) collect_variables(expression, found);
+    for (const Dim& expression : expressions(instruction)) collect_variables(expression, found);
     if (instruction.kind == Kind::lookup) collect_variables(instruction.position.atom()->b, found);
   }
   std::erase_if(found, [](Dim variable) { return variable.atom()->kind != Atom::Kind::symbol; });
@@ -198,7 +198,7 @@ std::vector<bool> varies_along(const Nest& nest, const Axes& axes) {
     bool moves =
         std::ranges::any_of(instruction.operands, [&](int x) -> bool { return varies[x]; });
     for (const int axis : axes) {
-      for (const Dim expression : expressions(instruction))
+      for (const Dim& expression : expressions(instruction))
         moves = moves || depends_on(expression, nest.variable(axis));
     }
     varies.push_back(moves && !(are_reduced && instruction.kind == Kind::reduce));

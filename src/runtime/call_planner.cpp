@@ -127,7 +127,7 @@ void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap
   for (const int place : reads) places_[place].last_read = wave_;
   for (const int place : writes) places_[place].last_written = wave_;
 
-  for (const Dim bytes : variant.scratch_bytes)
+  for (const Dim& bytes : variant.scratch_bytes)
     places.push_back(add_place(reserve(bytes, evaluate(bytes, sizes_))));
   for (const int place : places) use(place);
   for (const auto& kernel : kernels) {

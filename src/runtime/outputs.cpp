@@ -32,7 +32,7 @@ Shape Execution::found_shape(int number) const {
   const plan::Port& output = program.outputs[number - ports_.input_count()];
   Bindings sizes = sizes_of_run_;
   const auto* value = static_cast<const int64_t*>(device_sizes_.get());
-  for (const Dim symbol : program.device_sizes.symbols) sizes.emplace_back(symbol, *value++);
+  for (const Dim& symbol : program.device_sizes.symbols) sizes.emplace_back(symbol, *value++);
   return plan::squeezed_shape(executable_->squeezed_axes(), output.name,
                               evaluate(output.type.shape, sizes));
 }

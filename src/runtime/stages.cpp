@@ -13,7 +13,7 @@ using Commands = std::span<const plan::Command>;
 /// All that the commands mention, at any depth.
 void collect_symbols(const plan::Program& program, Commands commands, Dims& found) {
   const auto add = [&](const Dims& sizes) {
-    for (const Dim size : sizes) collect_variables(size, found);
+    for (const Dim& size : sizes) collect_variables(size, found);
   };
   const auto add_tensors = [&](const std::vector<int>& registers,
                                const std::vector<Guard>& guards) {

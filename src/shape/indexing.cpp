@@ -4,7 +4,7 @@ namespace taut {
 
 Dims index_variables(const Dims& shape, int first) {
   Dims index;
-  for (const Dim extent : shape) index.push_back(Dim::index(first++, extent));
+  for (const Dim& extent : shape) index.push_back(Dim::index(first++, extent));
   return index;
 }
 

@@ -31,7 +31,7 @@ std::string key_of(const Problem& problem) {
   for (const ir::op::Destination& to : fusion.destinations)
     key += format(" {}{}{}", to.type, to.starts, to.allows_half_temporary);
   // A region's text declares the ranges of only its own symbols.
-  for (const Dim symbol : ir::symbols_of(fusion))
+  for (const Dim& symbol : ir::symbols_of(fusion))
     key += format(" {}:{}", symbol.min(), symbol.max());
   return key;
 }

@@ -39,7 +39,7 @@ std::vector<Bindings> geometric_steps(const SizeRanges& ranges, bool upward, int
 Dims input_symbols(const Split& fused) {
   Dims symbols;
   for (const plan::Port& input : fused.inputs) {
-    for (const Dim size : input.type.shape) collect_variables(size, symbols);
+    for (const Dim& size : input.type.shape) collect_variables(size, symbols);
   }
   for (const plan::State& state : fused.states) collect_variables(state.spare, symbols);
   return symbols;
@@ -72,7 +72,7 @@ Bindings optimum_sizes(const Dims& symbols) {
 Bindings optimum_sizes(const ir::Graph& graph) {
   Dims symbols;
   for (const ir::Value input : graph.inputs()) {
-    for (const Dim size : input.shape()) collect_variables(size, symbols);
+    for (const Dim& size : input.shape()) collect_variables(size, symbols);
   }
   return optimum_sizes(symbols);
 }

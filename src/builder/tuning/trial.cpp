@@ -122,7 +122,7 @@ Trial::LoadedVariant Trial::load(const plan::Variant& variant) {
     return loaded.memory_.emplace_back(std::move(memory)).get();
   };
   std::vector<void*> scratch;
-  for (const Dim bytes : variant.scratch_bytes)
+  for (const Dim& bytes : variant.scratch_bytes)
     scratch.push_back(keep(temporary(1 + length(scratch), evaluate(bytes, sizes_))));
 
   loaded.runs_.resize(weight_copies_);

@@ -161,7 +161,7 @@ int normalize_axis(Dim axis, int rank) {
 
 Axes normalize_axes(const Dims& axes, int rank) {
   Axes result;
-  for (const Dim axis : axes) find_or_add(result, normalize_axis(axis, rank));
+  for (const Dim& axis : axes) find_or_add(result, normalize_axis(axis, rank));
   expect_valid(result.size() == axes.size(), "axes {} name one axis twice", axes);
   return result;
 }

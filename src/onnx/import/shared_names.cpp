@@ -15,7 +15,7 @@ int count_zeros(Dim value) {
   int zeros = 0;
   for (const int64_t unit : {2, 32, 256}) {
     Bindings sizes;
-    for (const Dim symbol : symbols) {
+    for (const Dim& symbol : symbols) {
       const int64_t n = length(sizes);
       const int64_t size = unit * (n * n + n + 5);  // so that sums rarely meet by chance
       sizes.emplace_back(symbol, std::clamp(size, symbol.min(), symbol.max()));
@@ -69,7 +69,7 @@ std::vector<int> SharedNames::groups_in(Dim size) const {
   Dims symbols;
   collect_variables(size, symbols);
   std::vector<int> groups;
-  for (const Dim symbol : symbols) {
+  for (const Dim& symbol : symbols) {
     const auto found = std::ranges::find(axes_, symbol, &Axis::symbol);
     if (found != axes_.end()) groups.push_back(found->group);
   }

@@ -25,7 +25,7 @@ Axes order_in_memory(Value value) {
   const Dims index = index_variables(value.shape());
   const Dim offset = memory_offset(value, index);
   std::vector<int64_t> strides;
-  for (const Dim variable : index) {
+  for (const Dim& variable : index) {
     const int64_t outer = strides.empty() ? kUnbounded : strides.back();
     const int64_t stride =
         variable == 0 ? 0

@@ -15,7 +15,7 @@ Value reshape_unguarded(Value x, const Dims& shape) {
 std::optional<Axes> as_transpose(Value source, const Dims& index, const Dims& shape) {
   if (length(shape) != source.rank()) return std::nullopt;
   Axes order;
-  for (const Dim variable : index_variables(shape)) {
+  for (const Dim& variable : index_variables(shape)) {
     int axis = 0;
     while (axis < source.rank() && (index[axis] != variable || contains(order, axis))) ++axis;
     if (axis == source.rank() || source.size(axis) != shape[order.size()]) return std::nullopt;

@@ -30,7 +30,7 @@ std::optional<BoundedGraph> pad_graph(const Graph& graph, const BoundOptions& op
     const Dims own = padding.table().device_symbols(output.shape);
     if (!own.empty() && contains(options.state_outputs, i))
       fail(ErrorCode::unsupported, "the shape of state {} follows from data", quote(name));
-    for (const Dim symbol : own) find_or_add(symbols, symbol);
+    for (const Dim& symbol : own) find_or_add(symbols, symbol);
     if (!own.empty()) {
       made.graph->set_origins(old.node().origins);
       output.value =

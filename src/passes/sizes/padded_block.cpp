@@ -12,13 +12,13 @@ namespace {
 double count_elements(const Dims& shape, bool is_large) {
   constexpr int64_t kLarge = 4096;
   Dims symbols;
-  for (const Dim size : shape) collect_variables(size, symbols);
+  for (const Dim& size : shape) collect_variables(size, symbols);
   const Bindings values = transformed(symbols, [&](Dim symbol) {
     const int64_t large = std::min(std::max(kLarge, optimum(symbol)), symbol.max());
     return std::pair<Dim, Dim>(symbol, is_large ? large : optimum(symbol));
   });
   double count = 1;
-  for (const Dim size : shape) count *= static_cast<double>(evaluate(size, values));
+  for (const Dim& size : shape) count *= static_cast<double>(evaluate(size, values));
   return count;
 }
 

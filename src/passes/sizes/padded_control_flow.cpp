@@ -35,7 +35,7 @@ Values PaddedBlock::operands_with(const ir::Node& node, const Dims& captured) {
 }
 
 void PaddedBlock::receive_sizes(const Dims& captured) {
-  for (const Dim symbol : captured) sizes_.set(symbol, graph_.add(op::Input{"", size_type()}));
+  for (const Dim& symbol : captured) sizes_.set(symbol, graph_.add(op::Input{"", size_type()}));
 }
 
 void PaddedBlock::add_branch(ir::Node& node, const op::If& old) {

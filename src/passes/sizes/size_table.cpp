@@ -10,7 +10,7 @@ Dims SizeTable::resolve(const Dims& sizes) const {
 
 Dims SizeTable::device_symbols(const Dims& sizes) const {
   Dims found;
-  for (const Dim size : sizes) collect_variables(size, found);
+  for (const Dim& size : sizes) collect_variables(size, found);
   std::erase_if(found, [&](Dim symbol) {
     return std::ranges::count(bounds_, symbol, &Bindings::value_type::first) == 0;
   });

@@ -42,7 +42,7 @@ Value axis_flags(Value axes, int rank) {
 
 Dims read_sizes_within(Value sizes, Value x) {
   SizeRange range{0, 1, 1};
-  for (const Dim size : x.shape())
+  for (const Dim& size : x.shape())
     range = {0, std::max(range.optimum, optimum(size)), std::max(range.max, size.max())};
   return read_sizes(sizes, range);
 }
