@@ -69,7 +69,14 @@ def main(build: Path) -> int:
         if mark.exists():
             return True
         settings = f"--config-file={settings_file(written)}"
-        command = ["clang-tidy", "--quiet", settings, f"-p={database}", "--extra-arg=-w", str(source)]
+        command = [
+            "clang-tidy",
+            "--quiet",
+            settings,
+            f"-p={database}",
+            "--extra-arg=-w",
+            str(source),
+        ]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode == 0:
             mark.touch()

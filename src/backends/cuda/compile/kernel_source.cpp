@@ -38,6 +38,8 @@ KernelSource::KernelSource(const KernelRequest& request, std::string header)
     : request_(request), header_(std::move(header)) {
   if (request.target.precision != Precision::fp32) define("TAUT_FAST_ACTIVATIONS", 1);
   const Features& has = request.target.architecture.has;
+  if (has.ampere_math) define("TAUT_HAS_AMPERE_MATH", 1);
+  if (has.cp_async) define("TAUT_HAS_CP_ASYNC", 1);
   if (has.fp8) define("TAUT_HAS_FP8", 1);
   if (has.dependent_launch) define("TAUT_HAS_DEPENDENT_LAUNCH", 1);
 }

@@ -36,15 +36,22 @@ void check_driver_runs_compiled_code() {
 TargetGpu describe_target(const builder::TargetOptions& options) {
   const std::optional<Architecture> architecture = parse_architecture(options.architecture);
   if (!architecture)
-    fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_80 on",
+    fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_75 on",
          quote(options.architecture));
+  const bool is_turing = !architecture->has.ampere_math;
+  if (is_turing && options.precision == Precision::bf16) {
+    fail(ErrorCode::unsupported, "{} has no bf16 arithmetic; build with the precision fp16 or fp32",
+         architecture->name());
+  }
   const auto* gpu = static_cast<const Gpu*>(options.backend);
   if (gpu != nullptr) check_driver_runs_compiled_code();
   return {.architecture = *architecture,
           .gpu = gpu,
           .sm_count = gpu != nullptr ? gpu->info().processors : architecture->typical_sm_count,
           .compiler = Compiler(*architecture),
-          .precision = options.precision,
+          // tf32 only allows rounding, so a GPU without it computes in float32.
+          .precision = is_turing && options.precision == Precision::tf32 ? Precision::fp32
+                                                                         : options.precision,
           .allows_wgmma = options.hopper_kernels,
           .allows_libraries = options.vendor_libraries,
           .cublas_version = usable_version(options, cublas_version),
@@ -94,7 +101,7 @@ class CudaTarget : public builder::Target {
   bool has_tensor_cores() const override { return true; }
   bool takes_infinity_for_overflow() const override { return true; }
   bool multiplies_float8() const override { return target_.architecture.has.fp8; }
-  bool computes_prologues() const override { return target_.architecture.has.cp_async; }
+  bool computes_prologues() const override { return true; }
   bool has_costly_launches() const override { return true; }
   bool skips_padding(DataType type, double multiplications) const override {
     constexpr double kFewest = 2e10;  // with fewer, packing would take over a tenth of the time

@@ -26,7 +26,12 @@ TAUT_DEVICE u32 multiply_add_pairs(u32 a, u32 b, u32 c) {
   if constexpr (kSame<Half, f16>) {
     asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
   } else {
+#if TAUT_HAS_AMPERE_MATH
     asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+#else
+    const float2 x = unpack<Half>(a), y = unpack<Half>(b), z = unpack<Half>(c);
+    a = pack<Half>(fmaf(x.x, y.x, z.x), fmaf(x.y, y.y, z.y));
+#endif
   }
   return a;
 }

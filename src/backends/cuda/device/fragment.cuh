@@ -29,10 +29,12 @@ struct Fragment {
 template <class P, int kCount>
 TAUT_DEVICE void multiply_add(float* d, const Fragment<P, 4>& a, const Fragment<P, kCount>& b,
                               int first = 0) {
+#if TAUT_HAS_AMPERE_MATH  // Turing rounds nothing
   if constexpr (P::kIsTrueFloat32) {
     mma<f32>(d, a.remainders, b.parts[first], b.parts[first + 1]);
     mma<f32>(d, a.parts, b.remainders[first], b.remainders[first + 1]);
   }
+#endif
   mma<typename P::Element>(d, a.parts, b.parts[first], b.parts[first + 1]);
 }
 

@@ -108,6 +108,7 @@ template <class T> TAUT_DEVICE T bit_xor(T a, T b) { return a ^ b; }
 template <class T> TAUT_DEVICE T select(bool condition, T a, T b) { return condition ? a : b; }
 // clang-format on
 
+#if TAUT_HAS_AMPERE_MATH
 TAUT_DEVICE float min(float a, float b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -117,6 +118,10 @@ TAUT_DEVICE float max(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+#else
+TAUT_DEVICE float min(float a, float b) { return a != a || b != b ? a + b : fminf(a, b); }
+TAUT_DEVICE float max(float a, float b) { return a != a || b != b ? a + b : fmaxf(a, b); }
+#endif
 
 /// Less the nearest multiple of two pi, which is taken in three parts (Cody and Waite). The error
 /// stays under 1e-6 up to 2^26, and beyond that far below the distance between two floats.

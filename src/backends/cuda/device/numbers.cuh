@@ -46,11 +46,26 @@ TAUT_DEVICE float infinity() { return __int_as_float(0x7f800000); }
 template <class Half>
 TAUT_DEVICE u32 pack(float low, float high) {
   u32 word;
+#if TAUT_HAS_AMPERE_MATH
   if constexpr (kSame<Half, f16>) {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   } else {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(high), "f"(low));
   }
+#else
+  if constexpr (kSame<Half, f16>) {
+    asm("{ .reg .f16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, "
+        "high}; }"
+        : "=r"(word)
+        : "f"(low), "f"(high));
+  } else {
+    const auto rounded = [](float x) {
+      const u32 bits = __float_as_uint(x);
+      return x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    };
+    word = rounded(low) | rounded(high) << 16;
+  }
+#endif
   return word;
 }
 

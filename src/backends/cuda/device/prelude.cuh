@@ -235,9 +235,18 @@ struct OverflowCheck {
     memcpy(&pairs, &halves, sizeof halves);
 #pragma unroll
     for (const u32 pair : pairs.at) {
+#if TAUT_HAS_AMPERE_MATH
       asm volatile("{ .reg .b32 size; abs.f16x2 size, %1; max.f16x2 %0, %0, size; }"
                    : "+r"(largest_pair)
                    : "r"(pair));
+#else
+      // A half that is infinite compares as 1.0, which has every bit of the exponent but the top.
+      u32 ones;
+      asm("{ .reg .b32 size; and.b32 size, %1, 0x7fff7fff; set.eq.f16x2.f16x2 %0, size, %2; }"
+          : "=r"(ones)
+          : "r"(pair), "r"(0x7c007c00));
+      largest_pair |= ones | ones << 1;
+#endif
     }
   }
 

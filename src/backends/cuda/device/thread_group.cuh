@@ -66,4 +66,12 @@ TAUT_DEVICE T reduce_thread_group(T value, Combine combine) {
   return value;
 }
 
+TAUT_DEVICE int warp_maximum(int value) {
+#if TAUT_HAS_AMPERE_MATH
+  return __reduce_max_sync(~0U, value);
+#else
+  return reduce_thread_group<32, 1, 32>(value, [](int a, int b) { return ::max(a, b); });
+#endif
+}
+
 }  // namespace taut

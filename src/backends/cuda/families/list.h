@@ -8,7 +8,7 @@
 namespace taut::cuda {
 
 extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwise, kDirectConv,
-    kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kNms, kReduce,
+    kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kMultistageGemm, kNms, kReduce,
     kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kStreamingGemm, kTopK, kWeightOnly,
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kSimtExperts, kWgmmaExperts;
@@ -38,6 +38,7 @@ inline constexpr std::array kFamilies{
     &kStreamingGemm,        // matmuls of a few rows
     &kSparseGemm,           // matmuls with 2:4 sparse weights on Hopper
     &kWgmmaGemm,            // matmuls and convolutions on Hopper
+    &kMultistageGemm,       // those on other GPUs
     &kDepthwise,            // depthwise convolutions
     &kCublasLt,             // matmuls
     &kCudnn,                // convolutions and attention

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Features with_tma(TensorCores tensor_cores) {
   return {.tensor_cores = tensor_cores,
+          .ampere_math = true,
           .fp8 = true,
           .cp_async = true,
           .tma = true,
@@ -18,8 +19,9 @@ constexpr Features with_tma(TensorCores tensor_cores) {
           .dependent_launch = true};
 }
 
-constexpr Features kAmpere{.cp_async = true};
-constexpr Features kAda{.fp8 = true, .cp_async = true};
+constexpr Features kTuring{};
+constexpr Features kAmpere{.ampere_math = true, .cp_async = true};
+constexpr Features kAda{.ampere_math = true, .fp8 = true, .cp_async = true};
 constexpr Features kHopper = with_tma(TensorCores::wgmma);
 constexpr Features kBlackwell = with_tma(TensorCores::tcgen05);
 constexpr Features kBlackwellRtx = with_tma(TensorCores::mma_sync);
@@ -29,6 +31,11 @@ constexpr Features kBlackwellRtx = with_tma(TensorCores::mma_sync);
 // of the nominal bandwidth, and 65 to 95% of the nominal arithmetic.
 // clang-format off
 constexpr auto kArchitectures = std::to_array<Architecture>({
+    // T4
+    {.capability = 75, .has = kTuring,
+     .shared_kb_per_sm = 64, .shared_kb_per_block = 64, .threads_per_sm = 1024,
+     .typical_sm_count = 40,
+     .typical_rates = {.gb_per_second = 250, .fp32_tflops = 5, .fp16_tflops = 42}},
     // A100
     {.capability = 80, .has = kAmpere,
      .shared_kb_per_sm = 164, .shared_kb_per_block = 163, .threads_per_sm = 2048,
@@ -89,7 +96,8 @@ constexpr std::string_view kEmulationMark = "-on-";
 bool has_all_of(const Features& host, const Features& guest) {
   // No kernel uses tcgen05.
   const bool needs_wgmma = guest.tensor_cores == TensorCores::wgmma;
-  return (!needs_wgmma || host.tensor_cores == TensorCores::wgmma) && (host.fp8 || !guest.fp8) &&
+  return (!needs_wgmma || host.tensor_cores == TensorCores::wgmma) &&
+         (host.ampere_math || !guest.ampere_math) && (host.fp8 || !guest.fp8) &&
          (host.cp_async || !guest.cp_async) && (host.tma || !guest.tma) &&
          (host.clusters || !guest.clusters) && (host.dependent_launch || !guest.dependent_launch);
 }
@@ -139,7 +147,9 @@ std::optional<Architecture> find_architecture(int capability) {
   Architecture found = *std::prev(next);
   if (found.capability == capability) return found;
 
-  const Architecture least = std::ranges::min(kArchitectures, {}, &Architecture::shared_kb_per_sm);
+  const Architecture least = std::ranges::min(kArchitectures, {}, [&](const Architecture& row) {
+    return std::pair(row.has.ampere_math != found.has.ampere_math, row.shared_kb_per_sm);
+  });
   found.capability = capability;
   found.has.tensor_cores = TensorCores::mma_sync;
   found.is_tegra = false;

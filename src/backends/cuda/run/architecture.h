@@ -14,6 +14,8 @@ enum class TensorCores : std::uint8_t { mma_sync, wgmma, tcgen05 };
 
 struct Features {
   TensorCores tensor_cores = TensorCores::mma_sync;
+  /// bf16 and tf32 on the tensor cores, their wider shapes, and a few scalar instructions.
+  bool ampere_math = false;
   bool fp8 = false;  ///< On the tensor cores, and in conversions.
   bool cp_async = false;
   bool tma = false;
@@ -63,7 +65,8 @@ struct Architecture {
 
 std::span<const Architecture> known_architectures();
 /// Nothing for one that is older than all of the table. One that the table lacks is taken to have
-/// the features of the row before it, with only mma.sync and the least shared memory.
+/// the features of the row before it, with only mma.sync, and the least shared memory of any
+/// with the same arithmetic.
 std::optional<Architecture> find_architecture(int capability);
 /// The features and limits of `guest`, on a GPU that is a `host`. Throws if that lacks any of them.
 Architecture emulate(Architecture guest, const Architecture& host);

@@ -18,7 +18,7 @@ struct CopyArguments {
 /// Row y of the grid does copy y, a unit to a thread at a time.
 inline constexpr const char* kCopyRowsPtx = R"(
 .version 8.0
-.target sm_80
+.target sm_75
 .address_size 64
 
 .visible .entry copy_rows(.param .u64 counter, .param .align 8 .b8 copies[1024]) {
@@ -81,7 +81,7 @@ next:
 /// The start of the two modules below. The function sets the counter to 0, or adds 1 to it.
 inline constexpr const char* kAdvancePtx = R"(
 .version 8.0
-.target sm_80
+.target sm_75
 .address_size 64
 
 .func (.reg .b64 %count) advance(.reg .b64 %counter, .reg .b64 %restarts) {

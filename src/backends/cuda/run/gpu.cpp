@@ -46,7 +46,7 @@ Architecture as_emulated(const Architecture& real) {
   if (name == nullptr || *name == '\0') return real;
   const std::optional<Architecture> guest = parse_architecture(name);
   if (!guest) {
-    fail(ErrorCode::invalid_argument, "TAUT_EMULATE is {}, not a GPU architecture from sm_80 on",
+    fail(ErrorCode::invalid_argument, "TAUT_EMULATE is {}, not a GPU architecture from sm_75 on",
          quote(name));
   }
   return emulate(*guest, real);
@@ -63,7 +63,7 @@ Gpu::Gpu(int index) {
                          attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   const std::optional<Architecture> architecture = find_architecture(capability);
   if (!architecture) {
-    fail(ErrorCode::device_unavailable, "{} is sm_{}, but Taut needs Ampere (sm_80) or later",
+    fail(ErrorCode::device_unavailable, "{} is sm_{}, but Taut needs Turing (sm_75) or later",
          name.data(), capability);
   }
   architecture_ = as_emulated(*architecture);
@@ -74,7 +74,7 @@ Gpu::Gpu(int index) {
            .memory_bytes = static_cast<int64_t>(memory),
            .processors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
            .fast_fp16 = true,
-           .fast_bf16 = true,
+           .fast_bf16 = architecture_.has.ampere_math,
            .fast_int8 = true,
            .fast_fp8 = architecture_.has.fp8};
   const CUresult opened = TAUT_CU_TRY(cuDevicePrimaryCtxRetain, &context_, device_);
@@ -99,7 +99,8 @@ runtime::Memory Gpu::allocate(int64_t bytes) const {
   if (bytes == 0) return nullptr;
   const SetupScope scope(context_);
   CUdeviceptr address = 0;
-  const CUresult result = TAUT_CU_TRY(cuMemAlloc, &address, bytes);
+  // cp.async reads a whole word, even where it is told to copy only some of its bytes.
+  const CUresult result = TAUT_CU_TRY(cuMemAlloc, &address, round_up(bytes, int64_t{4}));
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     fail(ErrorCode::out_of_memory, "cannot allocate {} on {}", bytes_text(bytes), info_.name);
   check(result, "cuMemAlloc");

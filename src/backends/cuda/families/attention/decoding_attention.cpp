@@ -115,8 +115,6 @@ bool is_attention_of_few_queries(const KernelRequest& request) {
 }
 
 OrDeclined<Candidates> decoding_attention_candidates(const KernelRequest& request) {
-  const Architecture& architecture = request.target.architecture;
-  if (!architecture.has.cp_async) return decline("{} has no cp.async", architecture.name());
   const AttentionOperands operands(request);
   const loop::Attention& a = operands.attention;
   if (const auto declined = operands.why_no_tensor_cores()) return *declined;

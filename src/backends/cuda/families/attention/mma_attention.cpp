@@ -63,8 +63,10 @@ std::vector<AttentionTiling> float_tilings(int depth, bool fills_device) {
 
 OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
   const Architecture& architecture = request.target.architecture;
-  if (!architecture.has.cp_async) return decline("{} has no cp.async", architecture.name());
   const AttentionOperands operands(request);
+  if (!architecture.has.ampere_math && operands.attention.type != DataType::float16)
+    return decline("the tensor cores of {} do not take {}", architecture.name(),
+                   operands.attention.type);
   if (const auto declined = operands.why_no_tensor_cores()) return *declined;
   const int depth = std::max(operands.depth(), operands.value_depth());
   if (depth > kLargestWholeHead)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cuda/device/problem.cuh"
+#include "backends/cuda/device/thread_group.cuh"
 
 namespace taut {
 
@@ -177,8 +178,8 @@ struct QueryBlock {
         first = ::min(first, own_first < own_end ? own_first : 0);
         end = ::max(end, own_first < own_end ? own_end : key_end);
       }
-      end = ::min(__reduce_max_sync(~0U, end), key_end);
-      return {::max(::min(__reduce_min_sync(~0U, first), end - 1), 0) / block_keys, end};
+      end = ::min(warp_maximum(end), key_end);
+      return {::max(::min(-warp_maximum(-first), end - 1), 0) / block_keys, end};
     }
     return {0, key_end};
   }

@@ -1,4 +1,4 @@
-// An epilogue as wgmma_gemm.cuh takes it: the loads and stores that the kernel does itself, and the
+// An epilogue as epilogue.cuh takes it: the loads and stores that the kernel does itself, and the
 // rest.
 #pragma once
 
@@ -34,7 +34,7 @@ class GemmEpilogue {
   loop::Nest nest_;
   DataType stored_;
   bool skips_rows_;
-  // Instructions of the nest, as the concept WgmmaGemmProblem describes them. -1 for one that is
+  // Instructions of the nest, as the concept HasEpilogue describes them. -1 for one that is
   // absent.
   std::vector<int> vectors_;
   int residual_ = -1, result_ = -1, copy_ = -1;

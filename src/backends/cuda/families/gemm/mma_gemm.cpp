@@ -6,7 +6,7 @@
 namespace taut::cuda {
 namespace {
 
-constexpr int kWarps = 4;
+constexpr int kWarps = 4, kBlocksPerSm = 4;
 
 /// What one warp computes.
 struct WarpTile {
@@ -27,36 +27,30 @@ plan::Variant make_mma_gemm(const KernelRequest& request, const GemmOperands& op
   operands.write(source);
   source.constant("kWarpTilesM", tile.rows / 16);
   source.constant("kWarpTilesN", tile.columns / 32);
-  if (operands.image) {
-    source.address_function("input", source.input(operands.image->input, operands.type));
-  } else {
-    operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
-  }
-  operands.w.write(source, "w",
-                   source.input(operands.w.buffer, operands.contraction.operand(1).element()));
+  operands.write_addresses(source);
   write_vector_epilogue(source, request, operands.sizes(), lanes_dividing(operands.n, 8));
 
   const KernelStep launch{.name = "taut_gemm_mma",
                           .blocks = ceil_div(warp_count(operands, tile), kWarps),
                           .threads = 32 * kWarps};
-  const int blocks_per_sm = tile.rows * tile.columns <= 2048 ? 4 : 2;
   KernelCost cost = tensor_core_cost(request, 0.5);
   // Each warp reads its own rows of both operands, and L1 serves about half of that.
   cost.cache_bytes =
       cost.operations * element_bytes(operands.type) * (1.0 / tile.rows + 1.0 / tile.columns) / 2;
   return {
       format("mma {}x{} a warp", tile.rows, tile.columns),
-      {estimated_step(request, source.compile(launch, "mma_gemm(problem)", blocks_per_sm), cost)}};
+      {estimated_step(request, source.compile(launch, "mma_gemm(problem)", kBlocksPerSm), cost)}};
 }
 
 /// The largest tiles that waste few columns and still fill the device.
 std::vector<WarpTile> shortlist_warp_tiles(const KernelRequest& request,
-                                           const GemmOperands& operands, bool is_narrow) {
+                                           const GemmOperands& operands) {
   constexpr WarpTile kSmallest{.rows = 16, .columns = 32};
-  std::vector<WarpTile> tiles =
-      is_narrow ? std::vector<WarpTile>{{.rows = 64, .columns = 32}, {.rows = 16, .columns = 96}}
-                : std::vector<WarpTile>{{.rows = 64, .columns = 64}};
-  tiles.insert(tiles.end(), {{.rows = 32, .columns = 64}, {.rows = 32, .columns = 32}, kSmallest});
+  std::vector<WarpTile> tiles{{.rows = 64, .columns = 32},
+                              {.rows = 16, .columns = 96},
+                              {.rows = 32, .columns = 64},
+                              {.rows = 32, .columns = 32},
+                              kSmallest};
   const int64_t columns = round_up(operands.n, 32);
   std::erase_if(tiles, [&](WarpTile tile) {
     const bool is_too_few =
@@ -75,17 +69,14 @@ OrDeclined<Candidates> mma_gemm_candidates(const KernelRequest& request) {
     return decline("the {} operand is not contiguous along K",
                    operands->a.transposed ? "left" : "right");
 
-  // A larger one needs shared memory to reach the rate of the tensor cores, so it is left to the
-  // other families. But the libraries need a second kernel for an 8-bit epilogue, and may lose.
+  if (const auto declined = why_no_tensor_cores(request)) return *declined;
+
+  // A larger one needs shared memory to reach the rate of the tensor cores.
   const int64_t k = operands->taps * operands->channels;
   const int64_t k_bytes = k * element_bytes(operands->type);
-  const bool is_narrow = k_bytes <= 256 || (operands->n <= 48 && k_bytes <= 640);
-  const bool has_faster = is_quantized(operands->type) ? contains(request.taken_by, kWgmmaGemm.name)
-                                                       : !request.taken_by.empty();
-  if (has_faster && !is_narrow)
-    return decline("it is for a small K or N, and leaves K = {}, N = {} to {}", k, operands->n,
-                   request.taken_by.front());
-  return transformed(shortlist_warp_tiles(request, *operands, is_narrow), [&](WarpTile tile) {
+  if (k_bytes > 256 && (operands->n > 48 || k_bytes > 640))
+    return decline("it is for a small K or N, not K = {} and N = {}", k, operands->n);
+  return transformed(shortlist_warp_tiles(request, *operands), [&](WarpTile tile) {
     return Candidate{[=] { return make_mma_gemm(request, *operands, tile); }};
   });
 }

@@ -1,14 +1,15 @@
-// GEMM and implicit-GEMM convolution with mma.sync, on 16-bit or 8-bit operands, for any GPU from
-// Ampere on: result[M, N] = epilogue(A[M, K] * W[N, K]^T). It is made for a small K or N, where
+// GEMM and implicit-GEMM convolution with mma.sync, on 16-bit or 8-bit operands, for any
+// GPU: result[M, N] = epilogue(A[M, K] * W[N, K]^T). It is made for a small K or N, where
 // memory bandwidth is the limit and most of a TMA tile would be wasted.
 //
-// Each warp works alone on up to 64 x 64 of the result, in warp tiles of 16 x 32. It uses no shared
-// memory and no pipeline: a thread loads its fragments straight from global memory, 16 bytes at a
-// time. For that, both K and the columns are permuted so that a thread's elements are adjacent.
+// Each warp works alone on up to 2,048 elements of the result, in warp tiles of 16 x 32. It uses no
+// shared memory and no pipeline: a thread loads its fragments straight from global memory, 16 bytes
+// at a time. For that, both K and the columns are permuted so that a thread's elements are
+// adjacent.
 #pragma once
 
 #include "backends/cuda/device/mma.cuh"
-#include "backends/cuda/families/gemm/problem.cuh"
+#include "backends/cuda/families/gemm/rows.cuh"
 
 namespace taut {
 
@@ -22,39 +23,6 @@ concept MmaGemmProblem = GemmProblem<P> && requires(const P p, int i, OverflowCh
   p.w(i, i);
   // The epilogue for kLanes adjacent columns: (matrix, row, column / kLanes, ...).
   p.finish(i, i, i, Lanes<typename P::Accumulator, P::kLanes>{}, overflow);
-};
-
-/// One row of A: of a matrix, or the pixels under one position of a filter.
-template <class P>
-struct RowOfA {
-  using Index = typename P::Index;
-
-  const typename P::Element* first;
-  Pixel corner;
-
-  TAUT_DEVICE static RowOfA at(const P& p, Index matrix, Index row) {
-    if constexpr (P::kIsImage) {
-      const auto at = corner_of_window(p, row);
-      const Index pixel = ((at.image * p.depth() + at.z) * p.height() + at.y) * p.width() + at.x;
-      return {p.input() + (pixel * P::kGroups + matrix) * P::kChannels, at};
-    } else {
-      return {p.a(matrix, row)};
-    }
-  }
-
-  TAUT_DEVICE uint4 load(const P& p, u32 k, bool wanted) const {
-    if constexpr (P::kIsImage) {
-      const Pixel tap = distance_of_tap<P>(k / P::kChannels);
-      const bool inside = static_cast<u32>(corner.x + tap.x) < p.width() &&
-                          static_cast<u32>(corner.y + tap.y) < p.height() &&
-                          (!P::kHasDepth || static_cast<u32>(corner.z + tap.z) < p.depth());
-      const Index pixels = (tap.z * p.height() + tap.y) * p.width() + tap.x;
-      const Index offset = pixels * (P::kGroups * P::kChannels) + k % P::kChannels;
-      return load_piece<uint4>(first + offset, wanted && inside);
-    } else {
-      return load_piece<uint4>(first + k, wanted);
-    }
-  }
 };
 
 template <MmaGemmProblem P>
@@ -83,7 +51,10 @@ TAUT_DEVICE void mma_gemm(const P& p) {
   for (int step = 0; step < kK; step += 4 * kVectorLength) {
     const u32 k = step + kVectorLength * quad;
     const bool wanted = kK % (4 * kVectorLength) == 0 || k < kK;
-    const auto a = each<2 * P::kWarpTilesM>([&](int i) { return rows[i].load(p, k, wanted); });
+    const auto a = each<2 * P::kWarpTilesM>([&](int i) {
+      const OperandPiece piece = rows[i].piece(p, k);
+      return load_piece<uint4>(piece.address, wanted && piece.exists);
+    });
 #pragma unroll
     for (int j = 0; j < 4 * P::kWarpTilesN; ++j) {
       const int column = left + j / 4 * 32 + line / 2 * 8 + j % 4 * 2 + line % 2;
@@ -92,8 +63,8 @@ TAUT_DEVICE void mma_gemm(const P& p) {
 #pragma unroll
       for (int tile_m = 0; tile_m < P::kWarpTilesM; ++tile_m) {
         const uint4 &upper = a[2 * tile_m], &lower = a[2 * tile_m + 1];
-        mma_of<Element>(accumulators[tile_m][j], {upper.x, lower.x, upper.y, lower.y}, w.x, w.y);
-        mma_of<Element>(accumulators[tile_m][j], {upper.z, lower.z, upper.w, lower.w}, w.z, w.w);
+        mma<Element>(accumulators[tile_m][j], {upper.x, lower.x, upper.y, lower.y}, w.x, w.y);
+        mma<Element>(accumulators[tile_m][j], {upper.z, lower.z, upper.w, lower.w}, w.z, w.w);
       }
     }
   }

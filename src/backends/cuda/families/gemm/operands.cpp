@@ -112,6 +112,15 @@ void GemmOperands::write(KernelSource& source) const {
   source.size_function("m", m);
 }
 
+void GemmOperands::write_addresses(KernelSource& source) const {
+  if (image) {
+    source.address_function("input", source.input(image->input, type));
+  } else {
+    a.write(source, "a", source.input(a.buffer, type));
+  }
+  w.write(source, "w", source.input(w.buffer, contraction.operand(1).element()));
+}
+
 void place_epilogue(loop::Nest& epilogue, KernelSource& source, ir::Value contraction,
                     const GemmSizes& sizes, int lanes) {
   const auto& [batch, groups, m, n] = sizes;
@@ -194,6 +203,10 @@ std::optional<Declined> why_no_tensor_cores(const KernelRequest& request) {
   if (request.contraction().operand().element() == DataType::float32 &&
       precision != Precision::tf32)
     return decline("tensor cores take float32 only as tf32, and the precision is {}", precision);
+  const Architecture& architecture = request.target.architecture;
+  if (request.contraction().operand().element() == DataType::bfloat16 &&
+      !architecture.has.ampere_math)
+    return decline("the tensor cores of {} do not take bfloat16", architecture.name());
   return why_no_gemm_type(request.contraction());
 }
 

@@ -49,6 +49,8 @@ struct GemmOperands {
 
   /// Writes the members of the concept GemmProblem.
   void write(KernelSource& source) const;
+  /// Writes `w`, and `a` or `input`, for a kernel that does not use TMA.
+  void write_addresses(KernelSource& source) const;
 
   GemmSizes sizes() const { return {.batch = batch, .groups = groups, .m = m, .n = n}; }
   /// The matrices that a load or a store of the epilogue, before it is placed, goes through in step

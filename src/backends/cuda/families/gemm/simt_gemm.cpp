@@ -155,7 +155,9 @@ OrDeclined<Candidates> simt_gemm_candidates(const KernelRequest& request) {
   const ir::Value contraction = request.contraction();
   const DataType type = contraction.operand().element();
   if (type != DataType::float32 && !is_half(type)) return decline("it has no kernel for {}", type);
-  if (!request.taken_by.empty() && (is_half(type) || request.taken_by.front() == kWgmmaGemm.name))
+  const bool has_tensor_core_kernel = contains(request.taken_by, kWgmmaGemm.name) ||
+                                      contains(request.taken_by, kMultistageGemm.name);
+  if (has_tensor_core_kernel || (is_half(type) && !request.taken_by.empty()))
     return decline("it uses no tensor cores, and leaves {} to {}", type, request.taken_by.front());
   if (is_latency_bound_matmul(request))
     return decline("the matmul is too small to gain from tiles");

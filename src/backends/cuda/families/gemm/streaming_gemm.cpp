@@ -50,6 +50,8 @@ std::optional<streaming::Config> fitted(streaming::Config c, const GemmOperands&
       ceil_div(operands.channels, int64_t{streaming::kLineLength} * streaming::kWarps * c.split_k);
   c.steps = static_cast<int>(ceil_div(warp_lines, kMostLines));
   c.lines = static_cast<int>(ceil_div(warp_lines, c.steps));
+  if (int64_t{c.split_k - 1} * c.steps * c.step_length() >= operands.channels)
+    return {};  // a block would have nothing to do
   if (c.pitch == 0 && ceil_div(c.rows, 8) * c.steps * c.lines > int64_t{2} * kMostHeldLines)
     return {};
 
@@ -84,8 +86,6 @@ OrDeclined<Candidates> streaming_gemm_candidates(const KernelRequest& request) {
   constexpr int64_t kShortestK = 256, kLongestK = 1 << 16;
   constexpr int kNormBytes = 1024;  // for its partial totals
   const TargetGpu& target = request.target;
-  if (!target.architecture.has.cp_async)
-    return decline("{} has no cp.async", target.architecture.name());
   const auto operands = as_gemm(request.contraction());
   if (!operands) return operands.declined();
   if (!request.problem.is_weight[operands->w.buffer] || operands->w.transposed)

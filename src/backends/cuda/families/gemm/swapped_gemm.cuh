@@ -188,7 +188,7 @@ class SwappedGemm {
 };
 
 /// The grid has a cluster for each tile or, if it is persistent, at most that many. swapped.cpp
-/// writes the members, whose epilogue is that of WgmmaGemmProblem.
+/// writes the members, with those of HasEpilogue.
 template <template <class> class Weights, GemmProblem P>
 requires SwappedWeights<Weights<P>, P> TAUT_DEVICE void run_swapped(const P& p, const TensorMap& x,
                                                                     const TensorMap& w) {

@@ -1,19 +1,10 @@
-// The epilogue of wgmma_gemm.cuh, for a pair of adjacent columns. Both kinds of output use it.
+// How wgmma_gemm.cuh loads the per-column vectors of its epilogue. Both kinds of output use it.
 #pragma once
 
-#include "backends/cuda/device/functions.cuh"
+#include "backends/cuda/families/gemm/epilogue.cuh"
 #include "backends/cuda/families/gemm/wgmma_pipeline.cuh"
 
 namespace taut::gemm {
-
-/// The bits of a residual or a result.
-template <class P>
-using Pair = typename Chunk<2 * sizeof(typename P::Stored)>::Type;
-
-/// The bits of each per-column vector, such as a bias, for a pair of columns.
-template <class P>
-using VectorBits =
-    Lanes<typename Chunk<2 * sizeof(typename P::Vector)>::Type, P::kVectors == 0 ? 1 : P::kVectors>;
 
 /// Whether the vectors of kGroups groups of 8 columns can wait in registers during the main loop.
 template <class P, int kGroups>
@@ -55,28 +46,6 @@ TAUT_DEVICE void prefetch_vectors(const P& p, Tile tile) {
     if (lane / 2 * kEachLine < P::kConfig.tile_n)
       asm volatile(
           "prefetch.global.L1 [%0];" ::"l"(line + (P::kGroups > 1 ? tile.matrix * P::kN : 0)));
-  }
-}
-
-/// Past an edge, the epilogue is given the last row or column, so that its loads are safe.
-template <class P>
-TAUT_DEVICE Pair<P> finish_pair(const P& p, int matrix, int row, int column,
-                                const typename P::Accumulator* accumulators,
-                                const VectorBits<P>& vectors, Pair<P> residual,
-                                OverflowCheck& overflow) {
-  const int safe_row = ::min(row, static_cast<int>(p.m()) - 1);
-  if constexpr (P::kN % 2 == 0) {
-    const auto widened = each<2>(
-        [&](int i) { return widen_all<typename P::Vector>(vectors[i < P::kVectors ? i : 0]); });
-    return narrow_all<typename P::Stored, Pair<P>>(p.finish(
-        matrix, safe_row, ::min(column, P::kN - 2) / 2, row < p.m() && column < P::kN, overflow,
-        {accumulators[0], accumulators[1]}, widened, widen_all<typename P::Residual>(residual)));
-  } else {
-#pragma unroll
-    for (int e = 0; e < 2; ++e)
-      p.finish(matrix, safe_row, ::min(column + e, P::kN - 1), row < p.m() && column + e < P::kN,
-               overflow, {accumulators[e]});
-    return {};
   }
 }
 

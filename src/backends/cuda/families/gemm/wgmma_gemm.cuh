@@ -14,32 +14,15 @@
 
 namespace taut::gemm {
 
-/// The kernel itself moves the epilogue's heaviest operands, and `finish` does any other load,
-/// store or check. wgmma_gemm.cpp and epilogue.cpp write these members.
+/// wgmma_gemm.cpp writes these members.
 template <class P>
-concept WgmmaGemmProblem = GemmProblem<P> && requires(const P p, int i, OverflowCheck overflow) {
+concept WgmmaGemmProblem = GemmProblem<P> && HasEpilogue<P> && requires(const P p) {
   P::kConfig;
   P::kBlocksK;      // the steps of the main loop
   P::kRasterTiles;  // see TileScheduler
   P::kTransposedA, P::kTransposedW;
   P::kSharedA, P::kSharedW;  // whether one matrix serves the whole batch
   requires !P::kSkipsRows || requires { p.live_rows(); };  // the rows after those hold anything
-
-  // Up to two vectors with an element for each column, such as a scale and a bias.
-  typename P::Vector;
-  requires P::kVectors == 0 || requires { p.vector(i); };
-
-  // An input and up to two outputs with contiguous rows, as functions of (matrix, row). Both
-  // outputs get what `finish` returns.
-  requires sizeof(typename P::Residual) == sizeof(typename P::Stored);
-  requires !P::kHasResidual || requires { p.residual(i, i); };
-  requires !P::kHasResult || requires { p.result(i, i); };
-  requires !P::kHasCopy || requires { p.copy(i, i); };
-  P::kChecksResult;  // for overflow
-
-  // (matrix, row, column pair, whether it is inside the result, overflow, accumulators, vectors,
-  // residual). Where kN is odd it takes single columns, and the last two arguments are left out.
-  p.finish(i, i, i, true, overflow, {});
 };
 
 template <class Output>

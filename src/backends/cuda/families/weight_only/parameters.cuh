@@ -69,10 +69,7 @@ class ParameterTable {
       if constexpr (w.piece_bytes() == 16) {
         copy_async(to + slot * w.pitch() + within, source, bytes > 0);
       } else {
-        asm volatile(
-            "cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to + slot * w.pitch() + within),
-            "l"(source), "n"(w.piece_bytes()), "r"(bytes)
-            : "memory");
+        copy_part_async<w.piece_bytes()>(to + slot * w.pitch() + within, source, bytes);
       }
     }
   }
