@@ -5,7 +5,7 @@ MODELS ?= $(HOME)/.cache/taut-models
 
 C_FILES = git ls-files '*.h' '*.c' '*.cpp' '*.cu' '*.cuh'
 
-.PHONY: all demo test test-rust test-wheel wheel test-threads test-models sanitized test-sanitized \
+.PHONY: all demo test test-rust test-wheel wheel test-threads test-arm test-models sanitized test-sanitized \
         fuzz lint format pack install clean
 
 all:
@@ -51,6 +51,16 @@ test-threads:
 	cmake --build build/tsan --parallel $$(nproc) --target taut_serving cpu_run
 	TAUT_SERVING=$(CURDIR)/build/tsan/bin/taut_serving setarch -R \
 	  $(PYTHON) -m pytest tests/python/test_serving.py -s -k 'eight_threads and cpu'
+
+# The tests that compile GPU kernels are left out, since they would need NVRTC for Arm.
+test-arm:
+	scripts/setup --aarch64
+	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DTAUT_TESTS=ON \
+	  -DTAUT_MPI=OFF -DTAUT_ONEDNN=OFF -DTAUT_PYTHON=OFF
+	cmake --build build/aarch64 --parallel $$(nproc)
+	GTEST_FILTER='-*/sm_*:DriverOnlyPlans.*:LaunchLimits.*' \
+	  ctest --test-dir build/aarch64 --output-on-failure --parallel $$(nproc)
+	TAUT_PROGRAM=$(CURDIR)/scripts/taut-aarch64 $(PYTHON) -m pytest tests/arm
 
 sanitized:
 	scripts/setup --sanitize

@@ -70,6 +70,15 @@ function(taut_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Has the files below each of these folders compiled together, where alone they would be small.
+function(taut_group_subfolders)
+  foreach(folder ${ARGN})
+    file(GLOB_RECURSE sources ${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Applies those groups to every target of a folder, and of the folders below it.
 function(taut_group_sources folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)

@@ -46,6 +46,8 @@ target_link_libraries(taut PUBLIC taut_runtime PRIVATE taut_internal nlohmann_js
 target_compile_options(taut PRIVATE ${TAUT_FOR_SIZE})
 taut_precompile(taut base/tensor.h passes/passes.h cmath set unordered_set)
 
+taut_group_subfolders(api builder ir mindspore onnx/operators passes)
+
 if(TAUT_SANITIZE)
   foreach(target taut_runtime taut_hot taut)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)

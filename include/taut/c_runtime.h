@@ -98,6 +98,9 @@ typedef struct {
 typedef struct {
   size_t struct_size;
   const TautAllocator* allocator;
+  /* How much of a GPU's memory the weights may take, such as "25%", "2GiB" or "auto". The rest are
+   * streamed from host memory. NULL keeps them all on the GPU. */
+  const char* weight_budget;
 } TautEngineOptions;
 
 typedef struct TautEngine TautEngine;

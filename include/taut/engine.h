@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace taut {
@@ -14,9 +15,35 @@ namespace runtime {
 class Executable;
 }
 
+/// How much of a GPU's memory the weights may take. The rest stay in host memory, and each run
+/// copies them in ahead of their steps (weight streaming). The budget includes the room that one
+/// context needs for those copies. On the CPU it has no effect.
+struct WeightBudget {
+  enum class Kind : std::uint8_t {
+    all,
+    bytes,
+    percent,    ///< Of the weights.
+    automatic,  ///< All if they fit with room to spare, and otherwise half of the free memory.
+  };
+
+  Kind kind = Kind::all;
+  double amount = 0;
+
+  /// From text such as "25%", "2GiB", "500MB", "1048576" or "auto".
+  static WeightBudget parse(std::string_view text);
+};
+
+/// Where an engine's weights are, in bytes.
+struct WeightMemory {
+  std::int64_t total = 0;
+  std::int64_t resident = 0;  ///< On the engine's device.
+  std::int64_t staging = 0;   ///< What each context's memory holds of the others at once, at most.
+};
+
 struct EngineOptions {
   /// Allocates the weights on a GPU, and the memory of contexts that have no allocator.
   Allocator allocator = {};
+  WeightBudget weight_budget = {};
 };
 
 /// A plan's weights and kernels, loaded on a device. Threads may share it.
@@ -40,6 +67,7 @@ class Engine {
   /// Returns what `Context::needed_memory_bytes` would for inputs of these shapes. Inputs whose
   /// shapes are fixed may be left out.
   std::int64_t needed_memory_bytes(const std::map<std::string, Shape>& shapes) const;
+  WeightMemory weight_memory() const;
 
  private:
   std::shared_ptr<const runtime::Executable> executable_;

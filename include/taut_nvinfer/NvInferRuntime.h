@@ -168,6 +168,12 @@ class ICudaEngine : public INoCopy {
     return static_cast<std::size_t>(getDeviceMemorySizeV2());
   }
 
+  virtual int64_t getStreamableWeightsSize() const noexcept = 0;
+  virtual bool setWeightStreamingBudgetV2(int64_t gpuMemoryBudget) noexcept = 0;
+  virtual int64_t getWeightStreamingBudgetV2() const noexcept = 0;
+  virtual int64_t getWeightStreamingAutomaticBudget() const noexcept = 0;
+  virtual int64_t getWeightStreamingScratchMemorySize() const noexcept = 0;
+
   virtual IExecutionContext* createExecutionContext(
       ExecutionContextAllocationStrategy =
           ExecutionContextAllocationStrategy::kSTATIC) noexcept = 0;

@@ -95,6 +95,28 @@ class CudaEngine final : public nvinfer1::ICudaEngine {
     return reporter_->attempt(__func__, int64_t{0}, [&] { return plan_->memory_bytes(profile); });
   }
 
+  int64_t getStreamableWeightsSize() const noexcept override {
+    return reporter_->attempt(__func__, int64_t{0},
+                              [&] { return plan_->streamable_weights().total; });
+  }
+  bool setWeightStreamingBudgetV2(int64_t bytes) noexcept override {
+    return reporter_->attempt(__func__, false, [&] {
+      plan_->set_weight_budget(bytes);
+      return true;
+    });
+  }
+  int64_t getWeightStreamingBudgetV2() const noexcept override {
+    return reporter_->attempt(__func__, int64_t{0}, [&] { return plan_->weight_budget(); });
+  }
+  int64_t getWeightStreamingAutomaticBudget() const noexcept override {
+    return reporter_->attempt(__func__, int64_t{0},
+                              [&] { return plan_->automatic_weight_budget(); });
+  }
+  int64_t getWeightStreamingScratchMemorySize() const noexcept override {
+    return reporter_->attempt(__func__, int64_t{0},
+                              [&] { return plan_->streamable_weights().staging; });
+  }
+
   nvinfer1::IExecutionContext* createExecutionContext(
       nvinfer1::ExecutionContextAllocationStrategy /*strategy*/) noexcept override {
     return reporter_->attempt<nvinfer1::IExecutionContext*>(

@@ -54,12 +54,20 @@ void add_contexts(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def(
           "__init__",
-          [](Engine* self, const Plan& plan, std::string_view device, MakeBytes allocator) {
-            const EngineOptions options{allocator_of(std::move(allocator))};
+          [](Engine* self, const Plan& plan, std::string_view device, MakeBytes allocator,
+             std::string_view weight_budget) {
+            const EngineOptions options{
+                allocator_of(std::move(allocator)),
+                weight_budget.empty() ? WeightBudget() : WeightBudget::parse(weight_budget)};
             const nb::gil_scoped_release released;
             new (self) Engine(plan, Device::parse(device), options);
           },
-          "plan"_a, "device"_a, "allocator"_a.none())
+          "plan"_a, "device"_a, "allocator"_a.none(), "weight_budget"_a)
+      .def("weight_memory",
+           [](const Engine& self) {
+             const auto [total, resident, staging] = self.weight_memory();
+             return std::tuple(total, resident, staging);
+           })
       .def("watchable_tensors", &Engine::watchable_tensors)
       .def("needed_memory_bytes", &Engine::needed_memory_bytes, WithoutGil());
 

@@ -93,6 +93,13 @@ void add_tensorrt_engines(nb::module_& module) {
       .def("shape_range", &LoadedPlan::shape_range)
       .def("memory_bytes", nb::overload_cast<int>(&LoadedPlan::memory_bytes, nb::const_))
       .def("most_memory_bytes", nb::overload_cast<>(&LoadedPlan::memory_bytes, nb::const_))
+      .def("streamable_bytes",
+           [](const LoadedPlan& self) { return self.streamable_weights().total; })
+      .def("staging_bytes",
+           [](const LoadedPlan& self) { return self.streamable_weights().staging; })
+      .def("automatic_weight_budget", &LoadedPlan::automatic_weight_budget)
+      .def("weight_budget", &LoadedPlan::weight_budget)
+      .def("set_weight_budget", &LoadedPlan::set_weight_budget)
       .def("is_refittable", &LoadedPlan::is_refittable)
       .def("refit", &LoadedPlan::refit)
       .def("describe_layers", [](const LoadedPlan& self) {

@@ -17,6 +17,7 @@ def build(
     example_inputs: Any = None,
     *,
     device: object = "auto",
+    weight_budget: int | str | None = None,
     **options: Unpack[BuildOptions],
 ) -> Engine:
     """Builds a plan, and loads it. The model is an ONNX file, an `onnx.ModelProto`, a `Network`, or
@@ -25,9 +26,9 @@ def build(
         model = from_torch(model, example_inputs, dynamic_axes=varying_axes(options))
     elif example_inputs is not None:
         raise Error("only a PyTorch module takes example inputs; name a device as device=...")
-    return Engine(Builder(device).build(model, **options), device)
+    return Engine(Builder(device).build(model, **options), device, weight_budget=weight_budget)
 
 
-def load(path: Path, device: object = "auto") -> Engine:
+def load(path: Path, device: object = "auto", *, weight_budget: int | str | None = None) -> Engine:
     """Loads a plan that was saved."""
-    return Engine(Plan.load(path), device)
+    return Engine(Plan.load(path), device, weight_budget=weight_budget)

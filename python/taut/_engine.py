@@ -1,7 +1,7 @@
 """Plans that are loaded on a device."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple, Any
 
 from . import _native
 from ._arrays import borrow_writable
@@ -26,31 +26,49 @@ def _native_allocator(
     return lambda size: borrow_writable(allocator(size), device, size, "the allocator's memory")
 
 
+class WeightMemory(NamedTuple):
+    """Where an engine's weights are, in bytes."""
+
+    total: int
+    resident: int
+    """On the engine's device."""
+    staging: int
+    """What each context's memory holds of the others at once, at most."""
+
+
 class Engine:
     """A plan's weights and kernels on a device. Any number of threads may call it at once."""
 
     __module__ = "taut"
 
     def __init__(
-        self, plan: Plan, device: object = "auto", *, allocator: Allocator | None = None
+        self,
+        plan: Plan,
+        device: object = "auto",
+        *,
+        allocator: Allocator | None = None,
+        weight_budget: int | str | None = None,
     ) -> None:
         """Builds code for the device if the plan has none; `plan` is then the one with that code.
         `allocator` returns an array of so many bytes on the device, aligned to 256 on a GPU and 64
-        on the CPU. It serves the weights on a GPU, and contexts that have no allocator."""
+        on the CPU. It serves the weights on a GPU, and contexts that have no allocator.
+        `weight_budget` is how much of a GPU's memory the weights may take: bytes, or text such as
+        "25%", "2GiB" or "auto". The rest are streamed from host memory."""
         if not isinstance(plan, Plan):
             raise Error(f"an engine needs a Plan, not a {type(plan).__name__}; see taut.load")
         name = device_name(device)
         allocate = _native_allocator(allocator, name)
+        budget = "" if weight_budget is None else str(weight_budget)
         with forwarding_logs():
             try:
-                self._native = _native.Engine(plan._native, name, allocate)
+                self._native = _native.Engine(plan._native, name, allocate, budget)
             except Error as error:
                 if error.code != "incompatible_plan" or plan.is_stripped:
                     raise
                 title = f"{query_device(name).name} ({name})"
                 logger.warning("the plan has no code for %s, so Taut builds that now", title)
                 plan = Builder(name).retarget(plan)
-                self._native = _native.Engine(plan._native, name, allocate)
+                self._native = _native.Engine(plan._native, name, allocate, budget)
         self._plan = plan
         self._signature = Signature(plan, name)
         self._contexts: list[_native.Context] = []
@@ -113,6 +131,10 @@ class Engine:
 
     def save(self, path: Path) -> None:
         self._plan.save(path)
+
+    @property
+    def weight_memory(self) -> WeightMemory:
+        return WeightMemory(*self._native.weight_memory())
 
     @property
     def plan(self) -> Plan:

@@ -16,8 +16,8 @@ std::vector<TensorInfo> describe(const std::vector<plan::Port>& ports) {
 const char* version() { return TAUT_VERSION; }
 
 Engine::Engine(const Plan& plan, Device device, const EngineOptions& options)
-    : executable_(std::make_shared<runtime::Executable>(PlanAccess::contents(plan), device,
-                                                        options.allocator)) {}
+    : executable_(
+          std::make_shared<runtime::Executable>(PlanAccess::contents(plan), device, options)) {}
 
 Context Engine::create_context(const ContextOptions& options) const {
   if (options.threads < 0)
@@ -26,6 +26,7 @@ Context Engine::create_context(const ContextOptions& options) const {
 }
 
 Device Engine::device() const { return executable_->device(); }
+WeightMemory Engine::weight_memory() const { return executable_->weights().memory(); }
 std::vector<TensorInfo> Engine::inputs() const { return describe(executable_->program().inputs); }
 std::vector<TensorInfo> Engine::outputs() const { return describe(executable_->program().outputs); }
 

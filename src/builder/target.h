@@ -48,6 +48,8 @@ class Target {
   virtual std::string description() const { return fingerprint(); }
 
   virtual passes::LayoutOptions layout_options() const = 0;
+  /// If not, opening it for that precision throws.
+  virtual bool has_precision(Precision /*precision*/) const { return true; }
   virtual bool has_tensor_cores() const = 0;
   /// Whether an overflow check that does not allow infinity reports every one.
   virtual bool takes_infinity_for_overflow() const = 0;

@@ -24,7 +24,8 @@ Context Drafts::make(Precision precision, const std::function<void(ir::Graph&)>&
   plan::Contents contents = builder::make_portable(*graph, config);
   builder::ProgressReporter silent({});
   builder::add_targets(contents, device_, config, silent);
-  return Engine(PlanAccess::make(std::move(contents)), device_)
+  return Engine(PlanAccess::make(std::move(contents)), device_,
+                {.weight_budget = {WeightBudget::Kind::automatic}})
       .create_context({.threads = config.threads, .cuda_graphs = false});
 }
 

@@ -285,7 +285,7 @@ class Lowering {
     const auto known = ir::as_index_expression(indices);
     if (known && always_nonnegative(*known) && always_at_most(*known + 1, extent)) {
       Bindings here;
-      for (int axis = 0; const Dim variable : index_variables(indices.shape())) {
+      for (int axis = 0; const Dim& variable : index_variables(indices.shape())) {
         if (variable != 0) here.emplace_back(variable, element.index[axis]);
         ++axis;
       }

@@ -69,7 +69,8 @@ Session::Session(LoadedModel& model)
       decoder_(model.decoder().create_context({.threads = model.config().build.threads})),
       token_type_(find_tensor(model.decoder().inputs(), model.ports().names.tokens)->type) {
   for (Mailbox& mailbox : mailboxes_) {
-    mailbox = {queue_->allocate_pinned(storage_bytes(token_type_, model.config().max_batch)),
+    mailbox = {runtime::backend_for(model.device())
+                   .allocate_pinned(storage_bytes(token_type_, model.config().max_batch)),
                queue_->create_event()};
   }
   for (const Engine& engine : model.encoders()) {

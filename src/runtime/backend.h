@@ -65,7 +65,7 @@ struct Call {
   std::vector<void*> buffers;
   void* workspace = nullptr;
   /// Positive for a step, which reports it for a bad index, and negated for an overflow. It is 0
-  /// for a Copy or a Count.
+  /// for a Copy, a Count or a WeightTransfer.
   int tag = 0;
   /// Whether it may run beside the call before it, and beside all that this one may.
   bool is_independent = false;
@@ -73,6 +73,8 @@ struct Call {
   const char* label = "";            ///< For NVTX.
   /// Whether the next call may start, and load its weights, before this one's operands are ready.
   bool releases_early = false;
+  /// Whether it may start at all before the call before it has ended.
+  bool may_start_early = true;
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.
@@ -139,8 +141,6 @@ class Queue {
   virtual void add_to_capture(std::span<const Call> /*calls*/, const ControlTree& /*tree*/,
                               Stream /*stream*/) {}
   virtual std::unique_ptr<Event> create_event();
-  /// Host memory that `copy` reaches at full speed, and without waiting.
-  virtual Memory allocate_pinned(int64_t bytes);
   /// Enqueues work that leaves nothing useful in the device's cache.
   virtual void evict_cache() {}
 
@@ -161,12 +161,19 @@ class Backend {
   virtual bool runs(const std::string& architecture) const = 0;
 
   virtual Memory allocate(int64_t bytes) const = 0;
+  /// Host memory that kernels can address, and that a queue copies at full speed, without waiting.
+  virtual Memory allocate_pinned(int64_t bytes) const { return allocate(bytes); }
+  virtual int64_t free_bytes() const { return kUnbounded; }
   /// Between any two of host and device memory. It is done when this returns.
   virtual void copy(void* to, const void* from, int64_t bytes) const = 0;
 
   virtual std::unique_ptr<Kernel> load(const plan::Step& step) const = 0;
   virtual std::unique_ptr<Launch> prepare_copies(std::vector<Copy> copies) const = 0;
   virtual std::unique_ptr<Launch> prepare_count(Count count) const = 0;
+  /// Only for a device with memory of its own.
+  virtual std::unique_ptr<Launch> prepare_transfer(const WeightTransfer& /*transfer*/) const {
+    return nullptr;
+  }
   virtual std::unique_ptr<Queue> create_queue(const ContextOptions& options) const = 0;
 
   /// The ranks of `hosts`, which is on the CPU, for collectives on this device.

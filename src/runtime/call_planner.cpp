@@ -95,23 +95,31 @@ void CallPlanner::add_segment(const plan::Segment& segment, const std::vector<in
     return buffer.role == Role::output ? ports[segment.input_count + buffer.index] : number;
   };
   const auto bytes_in = [&](int buffer) { return bytes_of(program_.buffers[buffer].type); };
-  const int first_call = call_count();
+  std::vector<WeightTransfers::Step> steps;
   for (int number = segment.first_task; number < segment.end_task; ++number) {
     const plan::Task& task = program_.tasks[number];
-    if (std::ranges::all_of(task.writes, [&](int buffer) { return bytes_in(buffer) == 0; }))
-      continue;
+    if (std::ranges::any_of(task.writes, [&](int buffer) { return bytes_in(buffer) != 0; }))
+      steps.push_back({&task, variant_of(task)});
+  }
+  WeightTransfers transfers(*this, executable_.backend(), executable_.weights(), steps);
+  for (int step = 0; step < length(steps); ++step) {
+    const plan::Task& task = *steps[step].task;
     for (const int buffer : task.writes) {
       if (program_.buffers[buffer].role == Role::activation)
         lifetimes_[buffer].bytes = bytes_in(buffer);
     }
+    transfers.prepare_for(step);
     // The call before a segment's first may be in a branch that is not taken.
-    add_task(number, transformed(concatenated(task.reads, task.writes), place_of),
-             call_count() > first_call);
+    add_task(task, transformed(concatenated(task.reads, task.writes), place_of), transfers,
+             step > 0);
   }
 }
 
-void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap) {
-  const plan::Task& task = program_.tasks[number];
+void CallPlanner::add_task(const plan::Task& task, std::vector<int> places,
+                           const WeightTransfers& transfers, bool may_overlap) {
+  const auto number = static_cast<int>(&task - program_.tasks.data());
+  // A kernel that starts early loads its weights at once, which may not have arrived.
+  const bool may_start_early = !executable_.weights().is_streaming();
   const int chosen = variant_of(task);
   const plan::Variant& variant = program_.routines[task.routine].variants[chosen];
   const auto& kernels = executable_.kernels(task.routine, chosen);
@@ -119,8 +127,8 @@ void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap
   const auto reads = std::span(places).first(task.reads.size());
   const auto writes = std::span(places).subspan(task.reads.size());
   const bool is_independent =
-      may_overlap && calls.back().launch->can_overlap() && kernels.size() == 1 &&
-      launch_of(*kernels[0])->can_overlap() &&
+      may_overlap && may_start_early && !calls.empty() && calls.back().launch->can_overlap() &&
+      kernels.size() == 1 && launch_of(*kernels[0])->can_overlap() &&
       std::ranges::none_of(reads, [&](int x) { return places_[x].last_written == wave_; }) &&
       std::ranges::none_of(writes, [&](int x) { return places_[x].last_read == wave_; });
   if (!is_independent) ++wave_;
@@ -137,46 +145,50 @@ void CallPlanner::add_task(int number, std::vector<int> places, bool may_overlap
     references_.push_back({call_count(), -1, workspace});
     calls.push_back(
         {launch, {}, nullptr, number + 1, is_independent, {}, executable_.label(number).c_str()});
+    calls.back().may_start_early = may_start_early;
+    calls.back().buffers.resize(places.size());
     schedule_.variants_.push_back(&variant);
-    add_references(kernel.get(), places);
-  }
-}
-
-void CallPlanner::add_call(std::unique_ptr<Launch> launch, const std::vector<int>& places) {
-  ++wave_;
-  for (const int place : places) {
-    if (place != kNowhere) use(place);
-  }
-  schedule_.calls_.push_back({.launch = launch.get(), .buffers = {}, .label = "control flow"});
-  schedule_.variants_.push_back(nullptr);
-  schedule_.own_launches_.push_back(std::move(launch));
-  add_references(nullptr, places);
-}
-
-void CallPlanner::add_references(const Kernel* kernel, const std::vector<int>& places) {
-  const int position = call_count() - 1;
-  std::vector<void*>& buffers = schedule_.calls_.back().buffers;
-  buffers.resize(places.size());
-  for (int slot = 0; slot < length(places); ++slot) {
-    const int place = places[slot];
-    if (place == kNowhere) continue;
-    if (kernel != nullptr && place < length(program_.buffers) &&
-        program_.buffers[place].role == plan::Buffer::Role::weight) {
-      buffers[slot] = executable_.weight(place, *kernel, slot);
-    } else {
-      references_.push_back({position, slot, place});
+    for (int slot = 0; slot < length(places); ++slot) {
+      const auto* weight =
+          slot < length(task.reads) ? executable_.weights().find(task, chosen, slot) : nullptr;
+      if (weight == nullptr) {
+        add_reference(slot, places[slot]);
+      } else if (const auto staged = transfers.find(*weight)) {
+        use(staged->place);
+        add_reference(slot, staged->place, staged->offset);
+      } else {
+        calls.back().buffers[slot] = weight->memory.get();
+      }
     }
   }
+}
+
+void CallPlanner::add_call(std::unique_ptr<Launch> launch, const std::vector<int>& places,
+                           const char* label) {
+  ++wave_;
+  schedule_.calls_.push_back(
+      {.launch = launch.get(), .buffers = std::vector<void*>(places.size()), .label = label});
+  schedule_.variants_.push_back(nullptr);
+  schedule_.own_launches_.push_back(std::move(launch));
+  for (int slot = 0; slot < length(places); ++slot) {
+    if (places[slot] == kNowhere) continue;
+    use(places[slot]);
+    add_reference(slot, places[slot]);
+  }
+}
+
+void CallPlanner::add_reference(int slot, int place, int64_t offset) {
+  references_.push_back({call_count() - 1, slot, place, offset});
 }
 
 void CallPlanner::finish() {
   const MemoryPlan memory = plan_memory(lifetimes_);
   schedule_.arena_bytes_ = memory.bytes;
-  for (const auto& [call, slot, place] : references_) {
+  for (const auto& [call, slot, place, offset] : references_) {
     if (const int port = places_[place].port; port >= 0) {
       schedule_.port_references_.push_back({call, slot, port});
     } else {
-      schedule_.arena_references_.push_back({call, slot, memory.offsets[place]});
+      schedule_.arena_references_.push_back({call, slot, memory.offsets[place] + offset});
     }
   }
 }

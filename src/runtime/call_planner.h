@@ -2,6 +2,7 @@
 
 #include "runtime/memory_plan.h"
 #include "runtime/schedule.h"
+#include "runtime/weight_transfers.h"
 
 namespace taut::runtime {
 
@@ -28,7 +29,8 @@ class CallPlanner {
   /// `ports` has the places of the segment's inputs, then of its outputs.
   void add_segment(const plan::Segment& segment, const std::vector<int>& ports);
   /// A call of the runtime's own, which overlaps no other.
-  void add_call(std::unique_ptr<Launch> launch, const std::vector<int>& places);
+  void add_call(std::unique_ptr<Launch> launch, const std::vector<int>& places,
+                const char* label = "control flow");
   int call_count() const { return length(schedule_.calls_); }
 
   int wave() const { return wave_; }
@@ -46,14 +48,20 @@ class CallPlanner {
     int last_read = -1, last_written = -1;
   };
 
+  struct Reference {
+    int call, slot, place;
+    int64_t offset = 0;
+  };
+
   int64_t reserve(Dim size, int64_t bytes);
   int64_t bytes_of(const ir::Type& type);
   const Launch* launch_of(const Kernel& kernel);
   int variant_of(const plan::Task& task);
   /// `places` has those that the task reads, then those that it writes.
-  void add_task(int number, std::vector<int> places, bool may_overlap);
-  /// Gives the newest call its buffers. Only a kernel's call has weights.
-  void add_references(const Kernel* kernel, const std::vector<int>& places);
+  void add_task(const plan::Task& task, std::vector<int> places, const WeightTransfers& transfers,
+                bool may_overlap);
+  /// For a buffer of the newest call.
+  void add_reference(int slot, int place, int64_t offset = 0);
 
   Schedule& schedule_;
   const Executable& executable_;
@@ -64,7 +72,7 @@ class CallPlanner {
   // By place. The program's buffers come first, under their own numbers.
   std::vector<Place> places_;
   std::vector<Lifetime> lifetimes_;
-  std::vector<Schedule::Reference> references_;  ///< To places.
+  std::vector<Reference> references_;
   int wave_ = -1;
 };
 

@@ -26,6 +26,19 @@ struct Count {
   std::int64_t limit = 0;  ///< For a call with no buffer for it.
 };
 
+/// A copy of streamed weights into a staging slot, which is its call's one buffer. It begins when
+/// the calls before it have ended, and runs beside those that follow. A later call, with no
+/// pieces, waits for it.
+struct WeightTransfer {
+  struct Piece {
+    const char* from;  ///< In pinned host memory.
+    std::int64_t offset, bytes;
+  };
+
+  int slot = 0;
+  std::vector<Piece> pieces = {};
+};
+
 struct ControlNode;
 /// Nodes that run one after the other.
 using ControlTree = std::vector<ControlNode>;

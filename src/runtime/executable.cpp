@@ -2,23 +2,10 @@
 
 #include "base/log.h"
 #include "base/parallel.h"
-#include "base/tensor.h"
 #include "runtime/widener.h"
 
 namespace taut::runtime {
 namespace {
-
-using Role = plan::Buffer::Role;
-
-const Kernel* packer(const Kernel& kernel, int slot) {
-  return kernel.packed_buffer() == slot ? &kernel : nullptr;
-}
-
-/// In the layout that kernels expect, and as well aligned as a caller's buffer.
-Tensor laid_out(const Tensor& weight, const ir::Type& type) {
-  if (type.order.empty() && is_aligned(weight.data(), kCallerAlignment)) return weight;
-  return transposed(weight.reshaped(evaluate(type.shape, {})), type.memory_order());
-}
 
 bool is_refusal(const Error& error) {
   return error.code() == ErrorCode::unsupported || error.code() == ErrorCode::device_unavailable;
@@ -60,10 +47,10 @@ const plan::TargetSection* find_target(const plan::Contents& contents, const Bac
   return best;
 }
 
-Executable::Executable(const plan::Contents& contents, Device device, Allocator allocator)
+Executable::Executable(const plan::Contents& contents, Device device, const EngineOptions& options)
     : device_(device),
       backend_(backend_for(device)),
-      allocator_(std::move(allocator)),
+      allocator_(options.allocator),
       profiles_(contents.profiles) {
   if (contents.is_stripped()) {
     fail(ErrorCode::incompatible_plan,
@@ -81,7 +68,8 @@ Executable::Executable(const plan::Contents& contents, Device device, Allocator 
   squeezed_axes_ = contents.squeezed_axes;
   program_ = from_bytes<plan::Program>(target->program);
   load_kernels();
-  load_weights(concatenated(contents.weights, target->weights));
+  weights_.load(concatenated(contents.weights, target->weights), device, allocator_,
+                options.weight_budget);
   widener_ = Widener::make(contents, *this);
 }
 
@@ -94,19 +82,9 @@ Executable::Executable(const Executable& original, const std::vector<Tensor>& po
       ranks_(original.ranks_),
       program_(from_bytes<plan::Program>(target.program)) {
   squeezed_axes_ = original.squeezed_axes_;
-  std::multimap<int, std::pair<const ir::Type*, Memory>> loaded;
-  for (const auto& [key, memory] : original.weights_) {
-    const plan::Buffer& buffer = original.program_.buffers[key.first];
-    if (key.second == nullptr && buffer.index < length(portable_weights))
-      loaded.emplace(buffer.index, std::pair(&buffer.type, memory));
-  }
   load_kernels();
-  load_weights(concatenated(portable_weights, target.weights), [&](const plan::Buffer& buffer) {
-    for (auto [next, end] = loaded.equal_range(buffer.index); next != end; ++next) {
-      if (*next->second.first == buffer.type) return next->second.second;
-    }
-    return Memory();
-  });
+  weights_.load_beside(original.weights_, length(portable_weights),
+                       concatenated(portable_weights, target.weights), device_, allocator_);
 }
 
 Executable::~Executable() = default;
@@ -114,7 +92,7 @@ Executable::~Executable() = default;
 Executable::Executable(plan::Program program, const std::vector<Tensor>& weights, Device device)
     : device_(device), backend_(backend_for(device)), program_(std::move(program)) {
   load_kernels();
-  load_weights(weights);
+  weights_.load(weights, device, {}, {});
 }
 
 void Executable::load_kernels() {
@@ -152,49 +130,6 @@ std::optional<int> Executable::fallback_for(const plan::Task& task, int variant,
       "`taut build PLAN -o PLAN`",
       error.what(), describe_result(program_, task), quote(routine.variants[*next].name));
   return next;
-}
-
-void Executable::load_weights(const std::vector<Tensor>& weights,
-                              const std::function<Memory(const plan::Buffer&)>& find_loaded) {
-  for (const plan::Task& task : program_.tasks) {
-    for (const auto& variant : kernels_[task.routine]) {
-      // Each step of a variant is given every buffer, but none reads what another has packed.
-      for (int slot = 0; slot < length(task.reads); ++slot) {
-        if (program_.buffers[task.reads[slot]].role != Role::weight) continue;
-        const auto packs = std::ranges::find_if(
-            variant, [&](const auto& kernel) { return packer(*kernel, slot) != nullptr; });
-        weights_[{task.reads[slot], packs != variant.end() ? packs->get() : nullptr}];
-      }
-    }
-  }
-
-  // On a GPU the weights share one allocation, since each takes time and is rounded up.
-  const bool on_host = device_.kind == DeviceKind::cpu;
-  std::vector<std::pair<decltype(weights_)::value_type*, int64_t>> places;
-  int64_t total = 0;
-  for (auto& entry : weights_) {
-    if (find_loaded && entry.first.second == nullptr)
-      entry.second = find_loaded(program_.buffers[entry.first.first]);
-    if (entry.second) continue;
-    places.emplace_back(&entry, total);
-    total +=
-        round_up(evaluate(program_.buffers[entry.first.first].type.bytes(), {}), kBufferAlignment);
-  }
-  const Memory pool = on_host ? nullptr : make_allocator(device_, allocator_)(total);
-  parallel_each(length(places), [&](int64_t i) {
-    auto& [key, memory] = *places[i].first;
-    const plan::Buffer& buffer = program_.buffers[key.first];
-    const auto contents = std::make_shared<Tensor>(laid_out(weights.at(buffer.index), buffer.type));
-    const Memory form = key.second != nullptr ? key.second->pack(contents->data())
-                                              : Memory(contents, contents->data());
-    memory = on_host ? form : Memory(pool, offset_by(pool.get(), places[i].second));
-    if (!on_host) backend_.copy(memory.get(), form.get(), contents->bytes());
-  });
-}
-
-void* Executable::weight(int buffer, const Kernel& kernel, int slot) const {
-  const auto found = weights_.find({buffer, packer(kernel, slot)});
-  return found != weights_.end() ? found->second.get() : nullptr;
 }
 
 }  // namespace taut::runtime

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <map>
 
 #include "plan/contents.h"
 #include "runtime/backend.h"
 #include "runtime/defaults.h"
+#include "runtime/loaded_weights.h"
 
 namespace taut::runtime {
 
@@ -17,7 +17,7 @@ const plan::TargetSection* find_target(const plan::Contents& contents, const Bac
 /// What an Engine is: one target of a plan, with its kernels loaded and its weights on the device.
 class Executable {
  public:
-  Executable(const plan::Contents& contents, Device device, Allocator allocator = {});
+  Executable(const plan::Contents& contents, Device device, const EngineOptions& options = {});
   Executable(plan::Program program, const std::vector<Tensor>& weights, Device device);
   /// Other code for the same plan. It shares the memory of the portable weights that both lay out
   /// alike.
@@ -39,8 +39,7 @@ class Executable {
   /// If the error is a library's refusal or absence and the routine has a fallback after `variant`,
   /// logs that and returns its number.
   std::optional<int> fallback_for(const plan::Task& task, int variant, const Error& error) const;
-  /// The address of weight `buffer` for `kernel`, which has it as its buffer number `slot`.
-  void* weight(int buffer, const Kernel& kernel, int slot) const;
+  const LoadedWeights& weights() const { return weights_; }
 
   /// Such as "step 3: conv add relu".
   const std::string& label(int task) const { return labels_[task]; }
@@ -55,9 +54,6 @@ class Executable {
 
  private:
   void load_kernels();
-  /// `find_loaded` may give a weight that is on the device already.
-  void load_weights(const std::vector<Tensor>& weights,
-                    const std::function<Memory(const plan::Buffer&)>& find_loaded = {});
 
   Device device_;
   const Backend& backend_;
@@ -68,9 +64,8 @@ class Executable {
   int ranks_ = 0;
   plan::Program program_;
   std::vector<std::string> labels_;
-  std::vector<std::vector<std::vector<std::unique_ptr<Kernel>>>> kernels_;
-  /// By buffer, and by the kernel that packed it or null.
-  std::map<std::pair<int, const Kernel*>, Memory> weights_;
+  LoadedKernels kernels_;
+  LoadedWeights weights_{program_, kernels_};
   std::unique_ptr<Widener> widener_;
   mutable std::atomic<bool> has_fallen_back_ = false;
 };

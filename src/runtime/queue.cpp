@@ -23,6 +23,5 @@ class HostEvent : public Event {
 }  // namespace
 
 std::unique_ptr<Event> Queue::create_event() { return std::make_unique<HostEvent>(); }
-Memory Queue::allocate_pinned(int64_t bytes) { return allocate_host(bytes); }
 
 }  // namespace taut::runtime

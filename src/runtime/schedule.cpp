@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/log.h"
+#include "runtime/early_starts.h"
 #include "runtime/script_planner.h"
 #include "runtime/state_copies.h"
-#include "runtime/weight_streams.h"
 
 namespace taut::runtime {
 
@@ -40,7 +40,7 @@ Schedule::Schedule(const Executable& executable, const Bindings& sizes, int prof
     tree_ = {{.end = length(calls_)}};
   }
   planner.finish();
-  fetch_weights_ahead();
+  if (!executable.weights().is_streaming()) fetch_weights_ahead();
   for (const Call& call : calls_) {
     if (const std::uint32_t own = call.launch->signature())
       signature_ = signature_.value_or(0) * 16777619U + own;

@@ -100,7 +100,7 @@ class Schedule {
   /// The conditions, trip counts and sizes of copies, with their values, in the order of the calls.
   std::vector<std::pair<Dim, int64_t>> relied_on_;
   Launches launches_;
-  std::vector<std::unique_ptr<Launch>> own_launches_;  ///< Copies and counts.
+  std::vector<std::unique_ptr<Launch>> own_launches_;  ///< Copies, counts and transfers.
   std::vector<Call> calls_;
   ControlTree tree_;
   std::vector<const plan::Variant*> variants_;  ///< Of each call that is a step.

@@ -27,7 +27,7 @@ void Execution::adopt_code() {
   walker_.reset();
   device_sizes_.reset();
   if (const int count = length(executable_->program().device_sizes.symbols); count > 0) {
-    device_sizes_ = queue_->allocate_pinned(int64_t{8} * count);
+    device_sizes_ = executable_->backend().allocate_pinned(int64_t{8} * count);
     std::fill_n(static_cast<int64_t*>(device_sizes_.get()), count, 0);
   }
   if (script.empty()) return;

@@ -2,6 +2,8 @@
 
 #include <taut/builder.h>
 
+#include <utility>
+
 #include "base/log.h"
 #include "builder/tuning/timing_cache.h"
 #include "plan/access.h"
@@ -43,10 +45,63 @@ void LoadedPlan::load(Plan plan) {
           query_device(device_).name, device_);
       plan = Builder(device_).retarget(plan, {.timing_cache = builder::default_timing_cache()});
     }
-    engine_ = std::make_shared<Engine>(plan, device_);
+    load_engine(plan);
   }
   if (const auto* code = find_code()) program_ = from_bytes<plan::Program>(code->program);
   plan_ = std::move(plan);
+}
+
+/// TensorRT's programs set a budget only once they have the engine, so loading must get that far.
+void LoadedPlan::load_engine(const Plan& plan) {
+  try {
+    engine_ = std::make_shared<Engine>(plan, device_, EngineOptions{.weight_budget = budget_});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::out_of_memory || budget_.kind != WeightBudget::Kind::all ||
+        device_.kind == DeviceKind::cpu)
+      throw;
+    engine_ = std::make_shared<Engine>(
+        plan, device_, EngineOptions{.weight_budget = {WeightBudget::Kind::automatic}});
+    const WeightMemory memory = engine_->weight_memory();
+    budget_ = {WeightBudget::Kind::bytes, static_cast<double>(memory.resident + memory.staging)};
+    log(Severity::warning,
+        "the weights take {}, which does not fit, so they are streamed within {}",
+        bytes_text(memory.total), bytes_text(weight_budget()));
+  }
+}
+
+WeightMemory LoadedPlan::streamable_weights() const {
+  return device_.kind == DeviceKind::cpu ? WeightMemory() : engine()->weight_memory();
+}
+
+int64_t LoadedPlan::automatic_weight_budget() const {
+  const WeightMemory memory = streamable_weights();
+  const int64_t free = runtime::backend_for(device_).free_bytes();
+  return memory.total == 0 ? 0 : runtime::automatic_budget(memory.total, free + memory.resident);
+}
+
+int64_t LoadedPlan::weight_budget() const {
+  const int64_t total = streamable_weights().total;
+  return runtime::budget_bytes(budget_, total, runtime::backend_for(device_));
+}
+
+void LoadedPlan::set_weight_budget(int64_t bytes) {
+  const WeightBudget wanted{WeightBudget::Kind::bytes, static_cast<double>(bytes)};
+  runtime::check_budget(wanted);
+  if (device_.kind == DeviceKind::cpu)
+    return log(Severity::warning, "a weight streaming budget has no effect on the CPU");
+  if (std::min(bytes, streamable_weights().total) == weight_budget()) return;
+  if (engine_.use_count() > 1)
+    fail(ErrorCode::invalid_argument,
+         "the weight streaming budget cannot change while the engine has contexts");
+  engine_.reset();  // the GPU may not hold both
+  const WeightBudget old = std::exchange(budget_, wanted);
+  try {
+    load_engine(plan_);
+  } catch (const Error&) {
+    budget_ = old;
+    load_engine(plan_);
+    throw;
+  }
 }
 
 const std::shared_ptr<const Engine>& LoadedPlan::engine() const {

@@ -34,6 +34,13 @@ class LoadedPlan {
   /// The most of those.
   int64_t memory_bytes() const;
 
+  /// On the CPU, none of them count as streamable.
+  WeightMemory streamable_weights() const;
+  int64_t automatic_weight_budget() const;
+  /// In bytes. As in TensorRT, the engine must have no contexts.
+  void set_weight_budget(int64_t bytes);
+  int64_t weight_budget() const;
+
   bool is_refittable() const;
   /// Takes a plan that differs only in its weights.
   void refit(Plan plan);
@@ -42,6 +49,7 @@ class LoadedPlan {
 
  private:
   void load(Plan plan);
+  void load_engine(const Plan& plan);
 
   Plan plan_;
   Device device_;
@@ -49,6 +57,7 @@ class LoadedPlan {
   int input_count_;
   std::vector<Profile> profiles_;
   std::shared_ptr<const Engine> engine_;
+  WeightBudget budget_;
   std::optional<plan::Program> program_;
   std::atomic<int> captured_contexts_ = 0;
 };

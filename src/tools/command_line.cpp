@@ -122,6 +122,12 @@ void add_run_options(CLI::App* command, Options& options) {
       ->allow_extra_args(false);
   command->add_option("--seed", options.inputs.seed,
                       "Of the random inputs that are used when none are given");
+  command
+      ->add_option_function<std::string>(
+          "--weight-budget",
+          [&](const std::string& text) { options.weight_budget = WeightBudget::parse(text); },
+          "How much of the GPU's memory the weights may take; the rest are streamed from the host")
+      ->type_name("25%|2GiB|auto");
 }
 
 void add_output_options(CLI::App* command, Options& options) {
@@ -190,7 +196,7 @@ void add_inspect_command(CLI::App& app, Options& options) {
   auto borrowed = sublist(command->get_options(), own, length(command->get_options()));
   std::erase(borrowed, command->get_option("--shape"));
   for (CLI::Option* option : borrowed) option->group("With --html or --target");
-  for (const char* name : {"--device", "--inputs", "--input", "--seed"})
+  for (const char* name : {"--device", "--inputs", "--input", "--seed", "--weight-budget"})
     command->get_option(name)->group("With --html")->needs(html);
   command->parse_complete_callback([=] {
     for (const CLI::Option* option : borrowed) {

@@ -1,6 +1,8 @@
 // The sub-commands of `taut`, one file each, and their options as they were typed.
 #pragma once
 
+#include <taut/engine.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -90,6 +92,7 @@ struct Options {
   bool strips_weights = false;
   std::string weights_path;
   std::vector<std::string> caches;
+  WeightBudget weight_budget;
   bool nvtx = false;
   bool no_cuda_graphs = false;
   std::vector<std::string> watched;

@@ -8,7 +8,7 @@
 namespace taut::tools {
 namespace {
 
-constexpr const char* kScript = R"(
+constexpr const char* kServeScript = R"(
 import sys
 try:
     from taut.serve.__main__ import main
@@ -22,7 +22,8 @@ sys.exit(main())
 }  // namespace
 
 void serve(const std::vector<std::string>& arguments) {
-  std::vector<std::string> command = concatenated({python_program(), "-c", kScript}, arguments);
+  std::vector<std::string> command =
+      concatenated({python_program(), "-c", kServeScript}, arguments);
   const std::vector<char*> words = argument_list(command);
   execvp(words[0], words.data());
   fail(ErrorCode::unsupported, "serving needs Python, but {} cannot be run; set TAUT_PYTHON",

@@ -185,8 +185,9 @@ Workload prepare_workload(const Options& options) {
 Workload prepare_workload(const Subject& subject, NamedTensors inputs, const Options& options) {
   const Stopwatch building;
   const Plan plan = subject.plan(inputs, options.calibrates_on_inputs);
-  Workload workload{subject.device(), plan, std::move(inputs), building.seconds(),
-                    options.used_profile};
+  Workload workload{subject.device(),     plan,
+                    std::move(inputs),    building.seconds(),
+                    options.used_profile, {.weight_budget = options.weight_budget}};
   if (const int count = std::max(length(plan.profiles()), 1); workload.profile >= count) {
     fail(ErrorCode::invalid_argument, "there is no profile {}: the plan has {}", *workload.profile,
          count);
@@ -213,7 +214,8 @@ ContextOptions context_options(const Options& options) {
 }
 
 Context create_context(const Workload& workload, const Options& options) {
-  Context context = Engine(workload.plan, workload.device).create_context(context_options(options));
+  Context context = Engine(workload.plan, workload.device, workload.engine)
+                        .create_context(context_options(options));
   if (workload.plan.ranks() > 1) context.set_communicator(Communicator::world(workload.device));
   context.set_profile(workload.profile);
   return context;

@@ -55,6 +55,7 @@ struct Workload {
   NamedTensors inputs;
   double build_seconds = 0;
   std::optional<int> profile = {};  ///< As `Context::set_profile` takes it.
+  EngineOptions engine = {};
 };
 
 Workload prepare_workload(const Options& options);

@@ -10,10 +10,12 @@ namespace taut::tests {
 using Targets = std::vector<std::string>;
 
 /// The architectures that differ most.
-inline const Targets kGpus{"sm_80", "sm_90", "sm_120"};
+inline const Targets kGpus{"sm_75", "sm_80", "sm_90", "sm_120"};
+inline const Targets kFromAmpere{"sm_80", "sm_90", "sm_120"};
+inline const Targets kWithoutWgmma{"sm_75", "sm_80", "sm_120"};
 inline const Targets kHopper{"sm_90"};
 inline const Targets kCpu{"cpu"};
-inline const Targets kAllTargets{"cpu", "sm_80", "sm_90", "sm_120"};
+inline const Targets kAllTargets{"cpu", "sm_75", "sm_80", "sm_90", "sm_120"};
 
 /// What a kernel family must answer for at least one of a case's fusions and sizes.
 struct ExpectedAnswer {

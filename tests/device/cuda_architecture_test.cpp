@@ -12,8 +12,8 @@ int portable_kb(std::string_view name) {
   return parse_architecture(name).value().portable_shared_bytes() / 1024;
 }
 
-TEST(Architectures, BeginWithAmpere) {
-  for (const char* name : {"sm_75", "sm_", "sm_90x", "sm_-90", "90", ""})
+TEST(Architectures, BeginWithTuring) {
+  for (const char* name : {"sm_70", "sm_", "sm_90x", "sm_-90", "90", ""})
     EXPECT_FALSE(parse_architecture(name)) << name;
   EXPECT_EQ(parse_architecture("sm_80").value().name(), "sm_80");
 }

@@ -10,6 +10,7 @@ class Compilation : public testing::TestWithParam<std::tuple<std::string, CaseIn
 
 TEST_P(Compilation, EveryCandidateGivesACubin) {
   const auto& [architecture, tested] = GetParam();
+  if (const auto reason = why_no_kernels(architecture, tested)) GTEST_SKIP() << *reason;
   const cuda::Architecture limits = cuda::parse_architecture(architecture).value();
   int kernels = 0;
   for (const CompiledFusion& fusion :

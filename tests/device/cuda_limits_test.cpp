@@ -4,7 +4,6 @@
 
 #include "backends/cuda/run/launch_limits.h"
 #include "device/harness.h"
-#include "ir/match.h"
 
 namespace taut::tests {
 namespace {
@@ -52,16 +51,6 @@ int expect_within_limits(const CaseInPrecision& tested, const Architecture& arch
   return most;
 }
 
-/// As a large RNN does on a GPU with few SMs. The harness takes only straight-line graphs.
-bool becomes_loop(const CaseInPrecision& tested, const Architecture& architecture) {
-  if (!tested.graph.is_loop_on_cpu) return false;
-  const auto target = builder::open_target({architecture.name()});
-  const auto graph = optimized_graph(tested);
-  return std::ranges::any_of(graph->nodes(), [&](const auto& node) {
-    return ir::is_opaque_composite(node->result()) && !target->keeps(node->result());
-  });
-}
-
 CaseInPrecision attention_case(int queries, int head, Precision precision) {
   return {{format("{}_queries_with_heads_of_{}", queries, head),
            format(R"(%q = input "q" f32[1,2,{0},{1}]  %k = input "k" f32[1,2,300,{1}]
@@ -78,7 +67,7 @@ class Limits : public testing::TestWithParam<int> {
 
 TEST_P(Limits, HoldForEveryCase) {
   for (const CaseInPrecision& tested : all_cases()) {
-    if (!becomes_loop(tested, architecture_)) expect_within_limits(tested, architecture_);
+    if (!why_no_kernels(architecture_.name(), tested)) expect_within_limits(tested, architecture_);
   }
 }
 

@@ -34,7 +34,7 @@ class Families : public testing::TestWithParam<std::tuple<std::string, CaseInPre
 
 TEST_P(Families, AnswerAsTheCaseExpects) {
   const auto& [target, tested] = GetParam();
-  if (target == "cpu" && tested.graph.is_loop_on_cpu) GTEST_SKIP() << "it is a loop on the CPU";
+  if (const auto reason = why_no_kernels(target, tested)) GTEST_SKIP() << *reason;
   const auto sets = ask_families(tested, {.architecture = target, .precision = tested.precision});
   const std::vector<std::string> answers = list_answers(sets);
 

@@ -8,6 +8,7 @@
 #include "builder/tuning/tuner.h"
 #include "calibration/calibrate.h"
 #include "device/devices.h"
+#include "ir/match.h"
 
 namespace taut::tests {
 namespace {
@@ -35,6 +36,23 @@ std::vector<CaseInPrecision> all_cases() {
 std::string device_and_case_name(
     const testing::TestParamInfo<std::tuple<Device, CaseInPrecision>>& test) {
   return device_name(std::get<0>(test.param)) + "_" + case_name(std::get<1>(test.param));
+}
+
+bool lacks_precision(const std::string& architecture, const CaseInPrecision& tested) {
+  return tested.precision == Precision::bf16 &&
+         !builder::open_target({architecture})->has_precision(tested.precision);
+}
+
+std::optional<std::string> why_no_kernels(const std::string& architecture,
+                                          const CaseInPrecision& tested) {
+  if (lacks_precision(architecture, tested)) return "the target lacks its precision";
+  if (!tested.graph.is_loop_on_cpu) return std::nullopt;
+  const auto target = builder::open_target({architecture});
+  const auto graph = optimized_graph(tested);
+  const bool is_loop = std::ranges::any_of(graph->nodes(), [&](const auto& node) {
+    return ir::is_opaque_composite(node->result()) && !target->keeps(node->result());
+  });
+  return is_loop ? std::optional("it is a loop on that target") : std::nullopt;
 }
 
 Tensor random_input(ir::Value input, const Bindings& sizes) {

@@ -23,6 +23,14 @@ std::vector<CaseInPrecision> all_cases();
 std::string device_and_case_name(
     const testing::TestParamInfo<std::tuple<Device, CaseInPrecision>>& test);
 
+/// Whether that target refuses the case's precision.
+bool lacks_precision(const std::string& architecture, const CaseInPrecision& tested);
+
+/// Why the harness cannot run the case for that target: it lacks the precision, or makes a loop of
+/// the graph, as a GPU with few SMs does of a large RNN.
+std::optional<std::string> why_no_kernels(const std::string& architecture,
+                                          const CaseInPrecision& tested);
+
 Tensor random_input(ir::Value input, const Bindings& sizes);
 /// In 8 bits, it is calibrated on the random inputs of its optimum sizes.
 std::unique_ptr<ir::Graph> optimized_graph(const CaseInPrecision& tested);

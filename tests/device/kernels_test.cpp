@@ -88,6 +88,11 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
   CaseInPrecision case_ = std::get<1>(GetParam());
   const runtime::Backend& backend_ = runtime::backend_for(device_);
 
+  void SetUp() override {
+    if (lacks_precision(backend_.info().architecture, case_))
+      GTEST_SKIP() << "the device lacks its precision";
+  }
+
   CompiledCase compile() const {
     return compile_every_candidate(
         case_, {backend_.info().architecture, &backend_, case_.precision, !is_under_racecheck()});
@@ -130,8 +135,8 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
 };
 
 TEST_P(Kernels, EveryCandidateMatchesTheReference) {
-  if (device_.kind == DeviceKind::cpu && case_.graph.is_loop_on_cpu)
-    GTEST_SKIP() << "it is a loop on the CPU";
+  if (const auto reason = why_no_kernels(backend_.info().architecture, case_))
+    GTEST_SKIP() << *reason;
   const CompiledCase compiled = compile();
   for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
     std::unordered_map<ir::Value, Tensor> values;

@@ -1,6 +1,8 @@
 // Tensors in device memory, for tests of the fast way.
 #pragma once
 
+#include <atomic>
+
 #include "runtime/staging.h"
 #include "support/support.h"
 
@@ -32,5 +34,19 @@ inline std::vector<std::string> steps_of(Context& context,
   context.set_profiler({});
   return steps;
 }
+
+/// Counts what is held of a device's memory.
+struct Counter {
+  std::shared_ptr<std::atomic<int64_t>> held = std::make_shared<std::atomic<int64_t>>(0);
+
+  Allocator allocator(Device device) const {
+    return [device, count = held](int64_t bytes) {
+      const DeviceBuffer buffer(device, bytes);
+      *count += bytes;
+      return std::shared_ptr<void>(buffer.data(),
+                                   [buffer, count](void*) { *count -= buffer.bytes(); });
+    };
+  }
+};
 
 }  // namespace taut::tests

@@ -11,20 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 
-/// Counts what is held of a device's memory.
-struct Counter {
-  std::shared_ptr<std::atomic<int64_t>> held = std::make_shared<std::atomic<int64_t>>(0);
-
-  Allocator allocator(Device device) const {
-    return [device, count = held](int64_t bytes) {
-      const DeviceBuffer buffer(device, bytes);
-      *count += bytes;
-      return std::shared_ptr<void>(buffer.data(),
-                                   [buffer, count](void*) { *count -= buffer.bytes(); });
-    };
-  }
-};
-
 class Serving : public testing::TestWithParam<Device> {
  protected:
   static Plan plan(const std::vector<Profile>& profiles = {

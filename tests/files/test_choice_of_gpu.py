@@ -34,7 +34,7 @@ def choice(name="auto"):
         ("g", "11080", "the NVIDIA driver supports CUDA 11.8"),
         ("f", "13000", "Stand-in 0 is out of memory"),
         ("o", "13000", "Stand-in 0 is sm_70"),
-        ("t", "13000", "Stand-in 0 is sm_75, but Taut needs Ampere (sm_80) or later"),
+        ("o", "13000", "Stand-in 0 is sm_70, but Taut needs Turing (sm_75) or later"),
         ("b", "13000", "busy or unavailable"),
     ],
 )

@@ -65,7 +65,7 @@ def test_an_emulated_plan_is_only_for_the_emulation(taut, gpus, monkeypatch):
 @pytest.mark.parametrize(
     ("variable", "value", "message"),
     [
-        ("TAUT_EMULATE", "sm_75", 'TAUT_EMULATE is "sm_75", not a GPU architecture'),
+        ("TAUT_EMULATE", "sm_70", 'TAUT_EMULATE is "sm_70", not a GPU architecture'),
         ("TAUT_EMULATE", "sm_90", "sm_86 cannot emulate sm_90"),
         ("TAUT_EMULATE_CUDA", "13.1", "not a version from 12.0 to 13.0"),
     ],

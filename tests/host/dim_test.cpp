@@ -42,7 +42,7 @@ TEST(Dim, RangesDecideComparisons) {
 }
 
 TEST(Dim, OneElementOfAnAxisBroadcastsToAllOfIt) {
-  for (const Dim size : {kFree, (kFree + 31) / 32}) {
+  for (const Dim& size : {kFree, (kFree + 31) / 32}) {
     EXPECT_EQ(broadcast(size, min(size, 1)), size);
     EXPECT_EQ(broadcast(size - max(size - 1, 0), size), size);
   }
@@ -80,7 +80,7 @@ Dim reparsed(Dim value) {
   for (const Definitions::Entry& entry : definitions.entries()) text += entry.text + " ";
   text += to_string(value);
   ir::Scanner scanner(text);
-  for (const Dim symbol : {kBatch, kFree})
+  for (const Dim& symbol : {kBatch, kFree})
     scanner.declare(symbol.atom()->name, symbol.atom()->range);
   for (const Definitions::Entry& entry : definitions.entries())
     scanner.define(entry.name, scanner.size());
@@ -194,7 +194,7 @@ void check_one_broadcast() {
   const Bindings variables{{kFree, pick(0, 4)}};
   const Dim drawn = max(draw(variables, 2).expression, 0);
   const int64_t count = pick(0, 4);
-  for (const Dim other :
+  for (const Dim& other :
        {min(drawn, count), drawn - max(drawn - count, 0), max(draw(variables, 2).expression, 0)}) {
     const int64_t a = evaluate(drawn, variables);
     const int64_t b = evaluate(other, variables);

@@ -47,6 +47,14 @@ int cuDeviceTotalMem_v2(size_t* bytes, int gpu) {
   return 0;
 }
 
+/* $FREE is the free memory, in bytes. No allocation may be larger. */
+static size_t free_bytes(void) { return getenv("FREE") != NULL ? atol(getenv("FREE")) : 1L << 40; }
+
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+  *free = *total = free_bytes();
+  return 0;
+}
+
 int cuDevicePrimaryCtxRetain(void** context, int gpu) {
   fprintf(stderr, "opened GPU %d\n", gpu);
   *context = (char*)NULL + 1 + gpu;
@@ -128,10 +136,12 @@ int cuStreamIsCapturing(void* stream, int* status) {
 }
 
 int cuMemAlloc_v2(void** memory, size_t bytes) {
+  if (bytes > free_bytes()) return 2;
   if (getenv("TRAFFIC") != NULL) fprintf(stderr, "allocated %zu\n", bytes);
   return (*memory = calloc(bytes, 1)) == NULL;
 }
 
 int cuMemHostAlloc(void** memory, size_t bytes, unsigned flags) {
-  return cuMemAlloc_v2(memory, bytes);
+  if (getenv("TRAFFIC") != NULL) fprintf(stderr, "pinned %zu\n", bytes);
+  return (*memory = calloc(bytes, 1)) == NULL;
 }

@@ -52,7 +52,6 @@ class ICudaEngine(Object):
     engine_capability = enums.EngineCapability.STANDARD
     profiling_verbosity = enums.ProfilingVerbosity.DETAILED
     num_aux_streams = 0
-    streamable_weights_size = 0
 
     def __init__(self, plan: _native.Plan, logger: ILogger) -> None:
         self._native, self._logger = _native.LoadedPlan(plan), logger
@@ -85,15 +84,28 @@ class ICudaEngine(Object):
         return self._native.profile_count()
 
     @property
+    @reporting(0)
+    def streamable_weights_size(self) -> int:
+        return self._native.streamable_bytes()
+
+    @property
+    @reporting(0)
+    def weight_streaming_scratch_memory_size(self) -> int:
+        return self._native.staging_bytes()
+
+    @property
+    @reporting(0)
     def weight_streaming_budget_v2(self) -> int:
-        return self.streamable_weights_size
+        return self._native.weight_budget()
 
     @weight_streaming_budget_v2.setter
+    @reporting(None)
     def weight_streaming_budget_v2(self, budget: int) -> None:
-        self._logger.log(Severity.WARNING, "Taut streams no weights: all stay on the device")
+        self._native.set_weight_budget(budget)
 
+    @reporting(0)
     def get_weight_streaming_automatic_budget(self) -> int:
-        return self.streamable_weights_size
+        return self._native.automatic_weight_budget()
 
     @property
     def refittable(self) -> bool:

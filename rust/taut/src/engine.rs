@@ -22,7 +22,7 @@ pub struct Engine(Arc<Loaded>);
 impl Engine {
     /// Loads a plan. One that has no code for the device needs `Builder::retarget` first.
     pub fn new(plan: &Plan, device: Device) -> Task<Result<Self>> {
-        Self::load(plan.clone(), device, None)
+        Self::load(plan.clone(), device, None, None)
     }
 
     /// The allocator serves the weights on a GPU, and contexts that have none of their own.
@@ -31,14 +31,22 @@ impl Engine {
         device: Device,
         allocator: Arc<dyn Allocator>,
     ) -> Task<Result<Self>> {
-        Self::load(plan.clone(), device, Some(Lent::new(allocator)))
+        Self::load(plan.clone(), device, Some(Lent::new(allocator)), None)
     }
 
-    fn load(plan: Plan, device: Device, allocator: Option<Arc<Lent>>) -> Task<Result<Self>> {
+    /// The weights take only so much of a GPU's memory, such as "25%", "2GiB" or "auto". The rest
+    /// are streamed from host memory.
+    pub fn with_weight_budget(plan: &Plan, device: Device, budget: &str) -> Task<Result<Self>> {
+        Self::load(plan.clone(), device, None, Some(budget.to_owned()))
+    }
+
+    fn load(plan: Plan, device: Device, allocator: Option<Arc<Lent>>, budget: Option<String>) -> Task<Result<Self>> {
         Task::spawn(move |_| {
+            let mut texts = Texts::default();
             let lent = allocator.as_ref().map(Lent::to_c);
             let options = sized!(TautEngineOptions {
-                allocator: lent.as_ref().map_or(ptr::null(), |lent| lent)
+                allocator: lent.as_ref().map_or(ptr::null(), |lent| lent),
+ weight_budget: budget.map_or(Ok(ptr::null()), |text| texts.add(&text))?
             });
             let handle = unsafe {
                 Handle::new(sys::taut_engine_destroy, |engine| {

@@ -49,8 +49,11 @@ ContextOptions options_of(const TautContextOptions& given) {
 TautStatus taut_engine_create(const TautPlan* plan, TautDevice device,
                               const TautEngineOptions* options, TautEngine** engine) {
   return giving(engine, [&] {
-    const Allocator allocator = allocator_of(read_or_default(options, "the options").allocator);
-    return new TautEngine{Engine(needed(plan, "the plan").plan, device_of(device), {allocator})};
+    const TautEngineOptions given = read_or_default(options, "the options");
+    EngineOptions own{allocator_of(given.allocator)};
+    if (given.weight_budget != nullptr)
+      own.weight_budget = WeightBudget::parse(given.weight_budget);
+    return new TautEngine{Engine(needed(plan, "the plan").plan, device_of(device), own)};
   });
 }
 

@@ -2,7 +2,7 @@ taut_sources(run_sources run)
 taut_module(cuda_run ${run_sources})
 target_include_directories(cuda_run SYSTEM PUBLIC ${TAUT_CUDA_INCLUDES})
 # cuDNN's front end is large and not on any hot path.
-set_source_files_properties(run/cudnn_plan.cpp PROPERTIES COMPILE_OPTIONS "${TAUT_FOR_SIZE}")
+set_source_files_properties(run/cudnn_plan.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 # NVRTC reads the device code, and the configurations that it shares with the host, from memory.
 taut_embed(kernel_headers ${PROJECT_SOURCE_DIR}/src backends/cuda/compile/compiler.h

@@ -177,7 +177,10 @@ bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<Tuni
     if (fixed && fixed->most_trips <= kMostTrips)
       runs.push_back({run.profile, fixed->sizes, run.open});
   }
-  if (runs.empty()) return false;
+  int64_t weight_bytes = 0;
+  for (const Tensor& weight : table.weights()) weight_bytes += weight.bytes();
+  // A model that is larger than the GPU can be built, and then run with a weight budget.
+  if (runs.empty() || weight_bytes > runtime::backend_for(device).free_bytes() / 2) return false;
   progress.begin("refining", length(runs));
   EndToEndTiming timing(std::move(program), table, device, queue);
   for (const TimedRun& run : runs) {

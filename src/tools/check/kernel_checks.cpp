@@ -50,7 +50,9 @@ class KernelChecker {
   std::vector<FamilyReport> run() {
     for (const std::string_view family : target_for(Precision::fp32).families()) report_of(family);
     for (const Probe& probe : all_probes()) {
-      for (const Precision precision : probe.precisions) add_probe(probe, precision);
+      for (const Precision precision : probe.precisions) {
+        if (target_for(Precision::fp32).has_precision(precision)) add_probe(probe, precision);
+      }
     }
     parallel_each(length(jobs_), [&](int64_t i) { compile(jobs_[i]); });
     for (FamilyJob& job : jobs_) finish(job);

@@ -6,8 +6,8 @@
 namespace taut::tools {
 
 std::shared_ptr<const runtime::Executable> load_executable(const Workload& workload) {
-  return std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan),
-                                               workload.device);
+  return std::make_shared<runtime::Executable>(PlanAccess::contents(workload.plan), workload.device,
+                                               workload.engine);
 }
 
 BoundRun::BoundRun(std::shared_ptr<const runtime::Executable> executable, const Workload& workload,

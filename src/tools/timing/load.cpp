@@ -75,12 +75,13 @@ class Sender {
       const std::string& name = ports.port(port).name;
       if (port < ports.input_count()) {
         const Tensor& input = workload.inputs.at(name);
-        uploads_.push_back({port, run_.queue().allocate_pinned(input.bytes()), input.bytes()});
+        uploads_.push_back(
+            {port, run_.executable()->backend().allocate_pinned(input.bytes()), input.bytes()});
         std::copy_n(static_cast<const char*>(input.data()), input.bytes(),
                     static_cast<char*>(uploads_.back().host.get()));
       } else {
         const int64_t bytes = bytes_of(run_.execution().output(name));
-        downloads_.push_back({port, run_.queue().allocate_pinned(bytes), bytes});
+        downloads_.push_back({port, run_.executable()->backend().allocate_pinned(bytes), bytes});
       }
     }
   }

@@ -107,7 +107,8 @@ std::vector<TimedStep> time_within_runs(BoundRun& run, Precision precision) {
 std::vector<TimedStep> time_steps(BoundRun& run, Precision precision) {
   const plan::Program& program = run.program();
   const runtime::ShapeBinding& binding = run.execution().shape_binding();
-  if (!program.script.empty()) return time_within_runs(run, precision);
+  if (!program.script.empty() || run.executable()->weights().is_streaming())
+    return time_within_runs(run, precision);
   const Bindings& sizes = binding.sizes;
   std::map<int, std::vector<runtime::Call>> calls_by_task;
   for (const runtime::Call& call : binding.schedule->calls())

@@ -33,13 +33,17 @@ void check_driver_runs_compiled_code() {
        version_text(real), version_text(nvrtc_version()), kOldestCuda, kOldestCuda);
 }
 
+bool computes_in(const Architecture& architecture, Precision precision) {
+  return precision != Precision::bf16 || architecture.has.ampere_math;
+}
+
 TargetGpu describe_target(const builder::TargetOptions& options) {
   const std::optional<Architecture> architecture = parse_architecture(options.architecture);
   if (!architecture)
     fail(ErrorCode::invalid_argument, "{} is not a GPU architecture from sm_75 on",
          quote(options.architecture));
   const bool is_turing = !architecture->has.ampere_math;
-  if (is_turing && options.precision == Precision::bf16) {
+  if (!computes_in(*architecture, options.precision)) {
     fail(ErrorCode::unsupported, "{} has no bf16 arithmetic; build with the precision fp16 or fp32",
          architecture->name());
   }
@@ -97,6 +101,9 @@ class CudaTarget : public builder::Target {
   passes::LayoutOptions layout_options() const override {
     return {
         .transposes_weights = true, .computes_attention_bias = true, .reads_strided_stems = true};
+  }
+  bool has_precision(Precision precision) const override {
+    return computes_in(target_.architecture, precision);
   }
   bool has_tensor_cores() const override { return true; }
   bool takes_infinity_for_overflow() const override { return true; }

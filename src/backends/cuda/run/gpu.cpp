@@ -110,6 +110,26 @@ runtime::Memory Gpu::allocate(int64_t bytes) const {
           }};
 }
 
+runtime::Memory Gpu::allocate_pinned(int64_t bytes) const {
+  const SetupScope scope(context_);
+  void* memory = nullptr;
+  const CUresult result = TAUT_CU_TRY(cuMemHostAlloc, &memory, std::max<int64_t>(bytes, 1), 0);
+  if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    fail(ErrorCode::out_of_memory, "cannot pin {} of host memory", bytes_text(bytes));
+  check(result, "cuMemHostAlloc");
+  return {memory, [context = context_](void* pinned) {
+            const SetupScope inner(context);
+            TAUT_CU_TRY(cuMemFreeHost, pinned);
+          }};
+}
+
+int64_t Gpu::free_bytes() const {
+  const SetupScope scope(context_);
+  std::size_t free = 0, total = 0;
+  TAUT_CU(cuMemGetInfo, &free, &total);
+  return static_cast<int64_t>(free);
+}
+
 void Gpu::copy(void* to, const void* from, int64_t bytes) const {
   if (bytes == 0) return;
   const SetupScope scope(context_);

@@ -17,12 +17,17 @@ class Gpu : public runtime::Backend {
   const DeviceInfo& info() const override { return info_; }
   bool runs(const std::string& architecture) const override;
   runtime::Memory allocate(int64_t bytes) const override;
+  runtime::Memory allocate_pinned(int64_t bytes) const override;
+  int64_t free_bytes() const override;
   void copy(void* to, const void* from, int64_t bytes) const override;
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override;
   std::unique_ptr<runtime::Queue> create_queue(const ContextOptions& options) const override;
   // These two are in control.cpp.
   std::unique_ptr<runtime::Launch> prepare_copies(std::vector<runtime::Copy> copies) const override;
   std::unique_ptr<runtime::Launch> prepare_count(runtime::Count count) const override;
+  // This is in transfer.cpp.
+  std::unique_ptr<runtime::Launch> prepare_transfer(
+      const runtime::WeightTransfer& transfer) const override;
   // These two are in group.cpp.
   std::shared_ptr<runtime::Group> create_group(const std::shared_ptr<runtime::Group>& hosts,
                                                double timeout_seconds) const override;
@@ -49,6 +54,8 @@ struct LaunchSite {
   int* fault = nullptr;
   /// A cuDNN handle that only this queue uses, made on demand.
   std::shared_ptr<void>* cudnn = nullptr;
+  /// Likewise, its streams for copying weights.
+  std::shared_ptr<void>* copy_lanes = nullptr;
   runtime::Group* group = nullptr;
   bool allows_dependent_launch = true;
 };

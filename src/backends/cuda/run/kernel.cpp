@@ -93,7 +93,7 @@ class GeneratedLaunch : public Launch {
     std::array<CUlaunchAttribute, 2> attributes{};
     attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[0].value.programmaticStreamSerializationAllowed =
-        site.allows_dependent_launch && has_graph_edge_data() ? 1 : 0;
+        site.allows_dependent_launch && call.may_start_early && has_graph_edge_data() ? 1 : 0;
     attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attributes[1].value.clusterDim = {static_cast<unsigned>(step_.cluster), 1, 1};
     // Every GPU that has clusters has dependent launch.

@@ -78,7 +78,7 @@ class Queue : public runtime::Queue {
 
   void run(std::span<const Call> calls, Stream stream) override {
     const SetupScope scope(gpu_.context());
-    const LaunchSite site{native(stream), fault(), &cudnn_, group()};
+    const LaunchSite site = site_on(native(stream));
     const NvtxRange whole(marks_ranges_, NvtxRange::kRun);
     for (const Call& call : calls) {
       const NvtxRange range(marks_ranges_, call.label);
@@ -90,15 +90,14 @@ class Queue : public runtime::Queue {
                                                      const runtime::ControlTree& tree) override {
     if (std::ranges::any_of(calls, &runtime::Launch::waits, &Call::launch)) return nullptr;
     const SetupScope scope(gpu_.context());
-    return capture_graph(gpu_, calls, tree, {capture_stream_.get(), fault(), &cudnn_, group()},
-                         marks_ranges_);
+    return capture_graph(gpu_, calls, tree, site_on(capture_stream_.get()), marks_ranges_);
   }
 
   void add_to_capture(std::span<const Call> calls, const runtime::ControlTree& tree,
                       Stream stream) override {
     const SetupScope scope(gpu_.context());
     const NvtxRange whole(marks_ranges_, NvtxRange::kRun);
-    add_nodes(gpu_, calls, tree, {native(stream), fault(), &cudnn_, group()}, marks_ranges_);
+    add_nodes(gpu_, calls, tree, site_on(native(stream)), marks_ranges_);
   }
 
   void copy(void* to, const void* from, int64_t bytes, Stream stream, bool waits) override {
@@ -174,13 +173,6 @@ class Queue : public runtime::Queue {
     return std::make_unique<CudaEvent>(gpu_, stream_.get());
   }
 
-  runtime::Memory allocate_pinned(int64_t bytes) override {
-    const SetupScope scope(gpu_.context());
-    void* memory = nullptr;
-    TAUT_CU(cuMemHostAlloc, &memory, std::max<int64_t>(bytes, 1), 0);
-    return {memory, TAUT_IMPORT(driver(), cuMemFreeHost)};
-  }
-
   void evict_cache() override {
     const ContextScope scope(gpu_.context());
     const int64_t bytes = 2 * int64_t{gpu_.attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)};
@@ -191,6 +183,8 @@ class Queue : public runtime::Queue {
 
  private:
   int* fault() const { return static_cast<int*>(fault_.get()); }
+
+  LaunchSite site_on(CUstream stream) { return {stream, fault(), &cudnn_, &copy_lanes_, group()}; }
 
   bool is_busy() const {
     const SetupScope scope(gpu_.context());
@@ -215,7 +209,7 @@ class Queue : public runtime::Queue {
   Owned<CUevent> led_{nullptr, TAUT_IMPORT(driver(), cuEventDestroy)};
   Owned<void*> fault_{nullptr, TAUT_IMPORT(driver(), cuMemFreeHost)};
   runtime::Memory eviction_buffer_;
-  std::shared_ptr<void> cudnn_;
+  std::shared_ptr<void> cudnn_, copy_lanes_;
 };
 
 }  // namespace

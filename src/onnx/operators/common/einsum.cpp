@@ -34,7 +34,7 @@ std::string ellipsis_labels(int count) {
   return labels;
 }
 
-std::string expand(std::string text, int ellipsis_rank) {
+std::string expand_ellipsis(std::string text, int ellipsis_rank) {
   const std::size_t dots = text.find("...");
   if (dots != std::string::npos) text.erase(dots, 3);
   expect_valid(std::ranges::all_of(text, [](unsigned char c) { return std::isalpha(c) != 0; }) &&
@@ -105,8 +105,8 @@ Value einsum(std::string_view equation, const Values& operands) {
     expect_valid(terms.size() < operands.size(), "equation {} has more terms than inputs",
                  quote(equation));
     const Value operand = operands[terms.size()];
-    const int unnamed = std::max(operand.rank() - length(expand(part, 0)), 0);
-    const EinsumTerm term{operand, expand(part, unnamed)};
+    const int unnamed = std::max(operand.rank() - length(expand_ellipsis(part, 0)), 0);
+    const EinsumTerm term{operand, expand_ellipsis(part, unnamed)};
     expect_valid(length(term.labels) == operand.rank(), "term {} does not fit shape {}",
                  quote(part), operand.shape());
     ellipsis_rank = std::max(ellipsis_rank, unnamed);
@@ -120,7 +120,8 @@ Value einsum(std::string_view equation, const Values& operands) {
   std::erase_if(output,
                 [&](char label) { return label < 'A' || std::ranges::count(all, label) > 1; });
   std::ranges::sort(output);
-  output = expand(arrow < text.size() ? text.substr(arrow + 2) : "..." + output, ellipsis_rank);
+  output =
+      expand_ellipsis(arrow < text.size() ? text.substr(arrow + 2) : "..." + output, ellipsis_rank);
   expect_valid(among(output, all) == output, "equation {} has a result letter that no input has",
                quote(equation));
 

@@ -37,7 +37,7 @@ void time_refit(const Workload& workload) {
     if (source.weight >= 0) weights[source.name] = contents.weights[source.weight];
   }
   const Stopwatch stopwatch;
-  const Engine engine(taut::refit(workload.plan, weights), workload.device);
+  const Engine engine(taut::refit(workload.plan, weights), workload.device, workload.engine);
   inform(format("Engine refitted in {:g} ms, with {} weights.", 1e3 * stopwatch.seconds(),
                 weights.size()));
 }
@@ -48,7 +48,7 @@ void time_deserializing(const Workload& workload) {
   const std::vector<std::byte> bytes = workload.plan.serialize();
   const auto time_one = [&] {
     const Stopwatch stopwatch;
-    const Engine engine(Plan::deserialize(bytes), workload.device);
+    const Engine engine(Plan::deserialize(bytes), workload.device, workload.engine);
     return 1e3 * stopwatch.seconds();
   };
   time_one();  // starts the device and its libraries

@@ -47,8 +47,7 @@ void note_ignored_flags(Flags& flags) {
   flags.ignore(
       "sparsity",
       "on Hopper, sparse kernels are always timed for matmuls whose weights are 2:4 sparse");
-  flags.ignore("allowWeightStreaming weightStreamingBudget",
-               "Taut does not stream weights, so all of them must fit on the device");
+  flags.ignore("allowWeightStreaming", "every plan can stream its weights");
   flags.ignore(
       "versionCompatible vc hardwareCompatibilityLevel excludeLeanRuntime useRuntime leanDLLPath",
       "every plan opens in later releases and on other devices");

@@ -21,7 +21,7 @@ const std::string_view kTrtexecHelp = R"(Takes the flags of trtexec, as --name o
   Building   --memPoolSize --builderOptimizationLevel --timingCacheFile --noBuilderCache
   Running    --skipInference --device --loadInputs --warmUp --duration --iterations --infStreams
              --useCudaGraph --noCudaGraph --noDataTransfers --includeDataTransfers
-             --sleepTime --idleTime --timeDeserialize
+             --sleepTime --idleTime --timeDeserialize --weightStreamingBudget
   Accuracy   --loadRefOutputs --refPair --accuracyAlgorithm --accuracyThreshold --atol --rtol
   Tensors    --dumpOutput --exportOutput --dumpRawBindingsToFile --markDebug --saveDebugTensors
              --markUnfusedTensorsAsDebugTensors --saveAllDebugTensors
@@ -142,11 +142,20 @@ void read_cache(Flags& flags, BuildOptions& build) {
       quote(build.timing_cache));
 }
 
+/// -2 turns it off, and -1 chooses a budget.
+WeightBudget read_weight_budget(Flags& flags) {
+  const std::string text = flags.text("weightStreamingBudget");
+  if (text.empty() || text == "-2") return {};
+  return with_place([] { return "--weightStreamingBudget"; },
+                    [&] { return WeightBudget::parse(text == "-1" ? "auto" : text); });
+}
+
 void read_running(Flags& flags, TrtexecRequest& request) {
   Options& options = request.options;
   request.shapes = flags.list("shapes");
   options.used_profile = flags.integer("useProfile");
   if (!options.used_profile && request.shapes.empty()) options.used_profile = 0;
+  options.weight_budget = read_weight_budget(flags);
   request.skips_inference = flags.is_any_on("skipInference buildOnly");
   request.times_deserializing = flags.is_on("timeDeserialize");
   request.times_refit = flags.is_on("timeRefit");

@@ -18,8 +18,11 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %v %bias 0.5 false
         return "y" %y)",
      .precisions = {fp32, tf32, fp16, bf16},
-     .families = {takes("attention/wgmma", kHopper, {fp16, bf16}), takes("attention/mma", kGpus),
+     .families = {takes("attention/wgmma", kHopper, {fp16, bf16}),
+                  takes("attention/mma", kFromAmpere), takes("attention/mma", {"sm_75"}, {fp16}),
                   takes("attention", kCpu),
+                  declines("attention/mma", "the tensor cores of sm_75 do not take float32",
+                           {"sm_75"}, {fp32}),
                   declines("attention/wgmma", "it takes 16-bit floats, not float32", kHopper,
                            {fp32})}},
     {.name = "causal_attention",
@@ -27,7 +30,7 @@ const bool kRegistered = register_cases({
         %q = input "q" f32[2,3,150,32]  %k = input "k" f32[2,3,150,32]  %v = input "v" f32[2,3,150,32]
         %y = attention %q %k %v 0.7 true
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus),
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere),
                   takes("vendor/cudnn", kGpus, {fp16})}},
     {.name = "attention_over_a_cache",
      .graph = R"(
@@ -35,7 +38,7 @@ const bool kRegistered = register_cases({
         %q = input "q" f32[1,2,s,128]  %k = input "k" f32[1,2,t,128]  %v = input "v" f32[1,2,t,128]
         %y = attention %q %k %v 0.3 true
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus),
+     .families = {takes("attention/mma", kFromAmpere),
                   declines("attention/wgmma",
                            "the number of keys, t, may be 0, which TMA does not take", kHopper,
                            {fp16})}},
@@ -71,7 +74,7 @@ const bool kRegistered = register_cases({
         %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %bias = select %m %zero %none
         %y = attention %q %k %k %bias 1 false
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus)}},
+     .families = {takes("attention/mma", kFromAmpere)}},
     {.name = "attention_with_selects",
      .graph = R"(
         %q = input "q" f32[3,2,70,32]  %k = input "k" f32[3,2,90,32]  %v = input "v" f32[3,2,90,32]
@@ -82,7 +85,7 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %v %by_key 0.5 true hiding -5e6
         %z = attention %q %k %v %by_row 0.5 false hiding -1e30 unguarded
         return "x" %x "y" %y "z" %z)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
     {.name = "heads_of_96",
      .graph = R"(
         %q = input "q" f32[1,2,70,80]  %k = input "k" f32[1,2,150,80]  %v = input "v" f32[1,2,150,96]
@@ -97,7 +100,7 @@ const bool kRegistered = register_cases({
         %q = input "q" f32[2,6,s,128]  %k = input "k" f32[2,2,s,128]  %v = input "v" f32[2,2,s,128]
         %y = attention %q %k %v 0.3 true
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
     {.name = "many_tiles_with_a_mask",
      .graph = R"(
         %q = input "q" f32[30,5,200,32]  %k = input "k" f32[30,1,270,32]  %m = input "m" bool[30,1,1,70]
@@ -120,16 +123,16 @@ const bool kRegistered = register_cases({
         %a = input "a" f32[1,1,18,256]  %b = input "b" f32[1,1,6,264]
         %x = attention %q %k %v 0.5 false  %y = attention %a %a %a 0.1 false  %z = attention %b %b %b 0.1 true
         return "x" %x "y" %y "z" %z)",
-     .families = {takes("attention/mma", kGpus, {fp16}), takes("attention/scalar", kGpus),
+     .families = {takes("attention/mma", kFromAmpere, {fp16}), takes("attention/scalar", kGpus),
                   takes("attention/wgmma", kHopper, {fp16}),
                   declines("attention/mma", "the head sizes 13 and 7 must be multiples of 8",
-                           kGpus)}},
+                           kFromAmpere)}},
     {.name = "padded_heads",
      .graph = R"(
         %q = input "q" f32[3,4,203,36]  %k = input "k" f32[3,2,211,36]  %v = input "v" f32[3,2,211,33]
         %y = attention %q %k %v 0.2 false
         return "y" %y)",
-     .families = {takes("attention/mma", kGpus), takes("attention/wgmma", kHopper, {fp16})}},
+     .families = {takes("attention/mma", kFromAmpere), takes("attention/wgmma", kHopper, {fp16})}},
     {.name = "heads_of_512",
      .graph = R"(
         %q = input "q" f32[1,2,70,512]  %k = input "k" f32[1,1,110,512]  %v = input "v" f32[1,1,110,496]  %bias = input "bias" f32[1,2,1,110]
@@ -145,7 +148,7 @@ const bool kRegistered = register_cases({
         %sum = add %rows %columns  %bias = reshape %sum [2,3,192,192]
         %y = attention %q %k %k %bias 0.5 false
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
     {.name = "relative_positions_under_a_soft_cap",
      .graph = R"(
         size s 1 37 75
@@ -155,7 +158,7 @@ const bool kRegistered = register_cases({
         %picked = gather %table %bucket 1  %bias = reshape %picked [1,2,s,s]
         %y = attention %q %k %k %bias 1 false cap 1.5
         return "y" %y)",
-     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus)}},
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
     {.name = "sliding_window",
      .graph = R"(
         %q = input "q" f32[1,9,700,8]  %k = input "k" f32[1,1,700,8]  %m = input "m" bool[1,1,700,1]
@@ -166,7 +169,7 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %k %bias 0.5 false
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("attention/wgmma", kHopper), takes("attention/mma", kGpus)}},
+     .families = {takes("attention/wgmma", kHopper), takes("attention/mma", kFromAmpere)}},
 });
 
 }  // namespace

@@ -123,6 +123,7 @@ OrDeclined<Candidates> decoding_attention_candidates(const KernelRequest& reques
   const int limit = request.target.shared_bytes_per_block();
   DecodingConfig c;
   if (decoding_shared_bytes(operands, c) > limit / 2) c.warp_keys = 16;
+  if (decoding_shared_bytes(operands, c) > limit) c.warps = 2;
   if (operands.value_parts() > 1 || decoding_shared_bytes(operands, c) > limit) {
     return decline("no tile for heads of {} and {} fits in an SM", a.depth, a.value_depth);
   }

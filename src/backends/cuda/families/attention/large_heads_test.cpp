@@ -11,7 +11,7 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %v 0.2 false
         return "y" %y)",
      .precisions = {Precision::fp16},
-     .families = {takes("attention/mma", kGpus)}},
+     .families = {takes("attention/mma", kFromAmpere)}},
 });
 
 }  // namespace

@@ -75,9 +75,14 @@ OrDeclined<Candidates> mma_attention_candidates(const KernelRequest& request) {
   std::vector<AttentionTiling> tilings = is_half(operands.attention.type)
                                              ? half_tilings(depth, fills_device)
                                              : float_tilings(depth, fills_device);
-  std::erase_if(tilings, [&](const AttentionTiling& tiling) {
+  const auto is_too_large = [&](const AttentionTiling& tiling) {
     return mma_shared_bytes(operands, tiling) > request.target.shared_bytes_per_block();
-  });
+  };
+  std::erase_if(tilings, is_too_large);
+  for (const int keys : {32, 16}) {
+    const AttentionTiling smaller{.warps = 4, .warp_rows = 16, .block_keys = keys};
+    if (tilings.empty() && !is_too_large(smaller)) tilings = {smaller};
+  }
   if (tilings.empty()) {
     return decline("no tile for heads of {} and {} fits in an SM", operands.depth(),
                    operands.value_depth());

@@ -6,28 +6,40 @@
 namespace taut::cuda {
 namespace {
 
+AttentionTiling scalar_tiling(int depth) {
+  return {.warps = 4, .warp_rows = depth <= 128 ? 8 : 4, .block_keys = 32};
+}
+
+int scalar_shared_bytes(int depth, int value_depth) {
+  const AttentionTiling tiling = scalar_tiling(depth);
+  return 4 * (tiling.block_rows() * depth + tiling.block_keys * ((depth | 1) + value_depth));
+}
+
 /// Any other attention is decomposed into matmuls and a softmax.
-bool has_scalar_kernel(const TargetGpu& /*target*/, ir::Value composite) {
+bool has_scalar_kernel(const TargetGpu& target, ir::Value composite) {
   const auto fits = [](Dim size) {
     return size.is_constant() && size.max() > 0 && size.max() <= kLargestWholeHead;
   };
-  return ir::is_any<ir::op::Attention>(composite) && composite.element() == DataType::float32 &&
-         fits(composite.operand().size(3)) && fits(composite.size(3));
+  if (!ir::is_any<ir::op::Attention>(composite) || composite.element() != DataType::float32)
+    return false;
+  const Dim depth = composite.operand().size(3), value_depth = composite.size(3);
+  const auto padded = [](Dim size) { return static_cast<int>(round_up(size.max(), 8)); };
+  return fits(depth) && fits(value_depth) &&
+         scalar_shared_bytes(padded(depth), padded(value_depth)) <=
+             target.architecture.portable_shared_bytes();
 }
 
 plan::Variant make_scalar_attention(const KernelRequest& request,
                                     const AttentionOperands& operands) {
-  const AttentionTiling tiling{
-      .warps = 4, .warp_rows = operands.depth() <= 128 ? 8 : 4, .block_keys = 32};
+  const AttentionTiling tiling = scalar_tiling(operands.depth());
   KernelSource source = operands.source(
       request, "backends/cuda/families/attention/scalar_attention.cuh", tiling.block_keys);
   tiling.write(source);
-  const int floats = tiling.block_rows() * operands.depth() +
-                     tiling.block_keys * ((operands.depth() | 1) + operands.value_depth());
-  const KernelStep launch{.name = "taut_attention_scalar",
-                          .blocks = operands.tiles(tiling.block_rows()),
-                          .threads = 32 * tiling.warps,
-                          .shared_bytes = 4 * floats};
+  const KernelStep launch{
+      .name = "taut_attention_scalar",
+      .blocks = operands.tiles(tiling.block_rows()),
+      .threads = 32 * tiling.warps,
+      .shared_bytes = scalar_shared_bytes(operands.depth(), operands.value_depth())};
   const KernelStep step = source.compile(launch, "scalar_attention(problem)");
   return with_tail(request, "attention in fp32",
                    estimated_step(request, step, fma_cost(request, 0.35)), operands.split);

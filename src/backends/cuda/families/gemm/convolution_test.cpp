@@ -16,8 +16,9 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {fp32, tf32, fp16, bf16},
      .families = {takes("gemm/wgmma", kHopper, {tf32, fp16, bf16}),
+                  takes("gemm/multistage", {"sm_80", "sm_120"}, {tf32, fp16, bf16}),
                   takes("gemm/mma", kGpus, {fp16, bf16}),
-                  takes("vendor/cudnn", kGpus, {tf32, fp16, bf16}),
+                  takes("vendor/cudnn", kFromAmpere, {tf32, fp16, bf16}),
                   takes("gemm/simt", kGpus, {fp32}), takes("gemm", kCpu)}},
     // Over three axes; with a merged filter row; then over the first axis alone, and the others.
     {.name = "strided_volumes",
@@ -29,14 +30,16 @@ const bool kRegistered = register_cases({
         %c = conv %x %t [3,1,1] [2,1,1] [1,1,1] [1,0,0] [1,0,0] 1  %d = conv %x %s [1,3,3] [1,2,2] [1,1,1] [0,1,1] [0,1,1] 1
         return "a" %a "b" %b "c" %c "d" %d)",
      .precisions = {tf32, fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", {"sm_80", "sm_120"}),
+                  takes("gemm/multistage", {"sm_75"}, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
     {.name = "many_filters_over_few_channels",
      .graph = R"(
         %x = input "x" f32[2,3,29,34]  %w = constant f32[136,3,7,7] ?  %b = constant f32[1,136,1,1] ?  %p = constant f32[24,3,5,5] ?
         %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %s = add %c %b  %y = silu %s
         %z = conv %x %p [5,5] [5,5] [1,1] [0,0] [0,0] 1
         return "y" %y "z" %z)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16}),
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}), takes("gemm/mma", kGpus, {fp16}),
                   takes("vendor/cudnn", kGpus, {fp16}), takes("gemm/simt", kGpus, {fp32})}},
     {.name = "few_channels_in_overlapping_blocks",
      .graph = R"(
@@ -44,14 +47,17 @@ const bool kRegistered = register_cases({
         %x = input "x" f32[2,3,h,19]  %v = constant f32[144,3,3,3] ?  %w = constant f32[16,3,11,2] ?
         %y = conv %x %v [3,3] [2,2] [1,1] [1,1] [1,1] 1  %z = conv %x %w [11,2] [4,3] [1,1] [5,0] [5,0] 1
         return "y" %y "z" %z)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}),
+                  takes("gemm/mma", kGpus, {fp16})}},
     {.name = "uneven_windows",
      .graph = R"(
         %x = input "x" f32[3,72,12,17]  %w = constant f32[24,72,2,3] ?  %v = constant f32[80,24,3,3] ?
         %a = conv %x %w [2,3] [1,2] [2,1] [1,0] [0,2] 1  %b = conv %a %v [3,3] [2,2] [1,1] [0,0] [1,1] 1
         return "b" %b)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("vendor/cudnn", kGpus, {fp16}),
-                  takes("gemm/simt", kGpus, {fp32})}},
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}),
+                  takes("vendor/cudnn", kGpus, {fp16}), takes("gemm/simt", kGpus, {fp32})}},
     {.name = "groups",
      .graph = R"(
         size n 1 3 40
@@ -60,7 +66,8 @@ const bool kRegistered = register_cases({
         %d = conv %r %v [1,3] [2,1] [1,2] [0,2] [0,1] 4  %y = conv %d %u [1,1] [1,1] [1,1] [0,0] [0,0] 2
         return "y" %y)",
      .precisions = {tf32, fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", {"sm_80", "sm_120"}),
+                  takes("gemm/multistage", {"sm_75"}, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
     {.name = "volumes_with_odd_groups",
      .graph = R"(
         size d 1 5 9
@@ -75,7 +82,7 @@ const bool kRegistered = register_cases({
         %x = input "x" f32[2,96,150]  %w = constant f32[96,48,128] ?  %y = conv %x %w [128] [1] [1] [64] [64] 2
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma)}},
     {.name = "concatenated_branches",
      .graph = R"(
         size n 1 2 90
@@ -83,7 +90,9 @@ const bool kRegistered = register_cases({
         %h = tanh %x  %c = conv %h %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %a = relu %c  %b = conv %a %v [3,3] [1,1] [1,1] [1,1] [1,1] 1
         %p = window_reduce %h max [3,3] [1,1] [1,1] [1,1] [1,1]  %j = concat %b %a %p 1  %y = conv %j %u [1,1] [1,1] [1,1] [0,0] [0,0] 1
         return "y" %y)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}),
+                  takes("gemm/mma", kGpus, {fp16})}},
     {.name = "squeeze_and_excite",
      .graph = R"(
         size n 1 3 5
@@ -91,7 +100,9 @@ const bool kRegistered = register_cases({
         %h = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %m = reduce %h mean [2,3]  %e = conv %m %w [1,1] [1,1] [1,1] [0,0] [0,0] 1
         %g = sigmoid %e  %t = multiply %h %g  %c = conv %t %v [1,1] [1,1] [1,1] [0,0] [0,0] 1  %y = add %c %b
         return "y" %y)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}),
+                  takes("gemm/mma", kGpus, {fp16})}},
 });
 
 }  // namespace

@@ -14,21 +14,22 @@ const bool kRegistered = register_cases({
         %h = tanh %x  %d = dot %h %w  %s = add %d %b  %r = add %s %h  %y = relu %r
         return "y" %y)",
      .precisions = {fp32, tf32, fp16, bf16},
-     .families = {takes("gemm/wgmma", kHopper, {tf32, fp16, bf16}), takes("vendor/cublaslt", kGpus),
-                  takes("gemm", kCpu),
+     .families = {takes("gemm/wgmma", kHopper, {tf32, fp16, bf16}),
+                  takes("gemm/multistage", {"sm_80", "sm_120"}, {tf32, fp16, bf16}),
+                  takes("vendor/cublaslt", kGpus), takes("gemm", kCpu),
                   declines("gemm/wgmma",
                            "tensor cores take float32 only as tf32, and the precision is fp32",
                            kHopper, {fp32}),
                   declines("gemm/wgmma", "sm_80 has no wgmma instruction", {"sm_80"}),
-                  declines("gemm/mma",
-                           "it is for a small K or N, and leaves K = 136, N = 136 to gemm/wgmma",
-                           kHopper, {fp16, bf16})}},
+                  declines("gemm/mma", "it is for a small K or N, not K = 136 and N = 136", kGpus,
+                           {fp16, bf16})}},
     {.name = "two_layers_with_gelu",
      .graph = R"(
         %x = input "x" f32[3,43,72]  %w = constant f32[72,1032] ?  %b = constant f32[1,1,1032] ?  %v = constant f32[1032,40] ?
         %d = dot %x %w  %s = add %d %b  %g = gelu %s  %y = dot %g %v
         return "y" %y)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16}),
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}), takes("gemm/mma", kGpus, {fp16}),
                   takes("vendor/cublaslt", kGpus), takes("gemm", kCpu)}},
     {.name = "many_tiles",
      .graph = R"(
@@ -37,20 +38,24 @@ const bool kRegistered = register_cases({
         %h = tanh %x  %d = dot %h %w  %s = add %d %b  %g = silu %s  %e = dot %g %v  %y = add %e %h
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus)}},
     {.name = "long_sums",
      .graph = R"(
         %x = input "x" f32[70,3072]  %w = constant f32[3072,88] ?  %r = input "r" f32[70,88]
         %h = tanh %r  %d = dot %x %w  %s = add %d %h  %y = exp %s  %z = softmax %h [1]
         return "y" %y "z" %z)",
      .precisions = {fp16, bf16},
-     .families = {takes("gemm/wgmma", kHopper), takes("vendor/cublaslt", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("vendor/cublaslt", kGpus)}},
     {.name = "epilogue_with_several_stores",
      .graph = R"(
         %x = input "x" f32[2,35,64]  %w = constant f32[64,48] ?  %p = constant f32[1,35,48] ?  %v = constant f32[35,16] ?
         %d = dot %x %w  %s = add %d %p  %g = sigmoid %s  %t = transpose %g [0,2,1]  %y = dot %t %v  %z = softmax %s [2]
         return "y" %y "z" %z)",
-     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16})}},
+     .families = {takes("gemm/wgmma", kHopper, {fp16}),
+                  takes("gemm/multistage", kWithoutWgmma, {fp16}),
+                  takes("gemm/mma", kGpus, {fp16})}},
     {.name = "batched_and_strided",
      .graph = R"(
         size n 1 9 24
@@ -69,7 +74,8 @@ const bool kRegistered = register_cases({
         %et = transpose %e [0,2,1]  %u = dot %e %et
         return "t" %t "u" %u)",
      .precisions = {tf32, fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("vendor/cublaslt", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", {"sm_80", "sm_120"}),
+                  takes("gemm/multistage", {"sm_75"}, {fp16}), takes("vendor/cublaslt", kGpus)}},
     {.name = "float32_of_any_size",
      .graph = R"(
         size m 1 300 2100  size k 0 67 80  size n 1 131 260
@@ -84,21 +90,32 @@ const bool kRegistered = register_cases({
         %d = dot %x %w  %s = add %d %b  %g = relu %s  %y = dot %g %v
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("vendor/cublaslt", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("vendor/cublaslt", kGpus)}},
     {.name = "weights_beyond_the_cache",
      .graph = R"(
         %x = input "x" f32[70,2048]  %w = constant f32[2048,4424] ?  %r = input "r" f32[70,4424]
         %h = tanh %r  %d = dot %x %w  %s = add %d %h  %y = softmax %s [1]
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma)}},
+    {.name = "large_tiles_with_ragged_edges",
+     .graph = R"(
+        size m 90 2100 9000
+        %x = input "x" f32[m,328]  %w = constant f32[328,760] ?  %b = constant f32[1,760] ?  %r = input "r" f32[m,760]
+        %d = dot %x %w  %s = add %d %b  %y = add %s %r
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("gemm/multistage", kWithoutWgmma),
+                  declines("gemm/multistage", "mma.sync is slower than gemm/wgmma", kHopper)}},
     {.name = "gated_mlp",
      .graph = R"(
         %x = input "x" f32[2,75,64]  %w = constant f32[64,168] ?  %v = constant f32[64,168] ?  %u = constant f32[168,64] ?
         %g = dot %x %w  %a = silu %g  %l = dot %x %v  %h = multiply %a %l  %y = dot %h %u
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus)}},
     {.name = "overlapping_branches",
      .graph = R"(
         %x = input "x" f32[300,64]  %w = constant f32[64,64] ?  %v = constant f32[64,2048] ?  %u = constant f32[2048,64] ?
@@ -107,7 +124,8 @@ const bool kRegistered = register_cases({
         %s = add %a4 %b2  %y = add %s %c2
         return "y" %y)",
      .precisions = {fp16},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus)}},
 });
 
 }  // namespace

@@ -118,8 +118,8 @@ Dim tile_count(const GemmOperands& operands, const Multistage& config) {
 
 std::vector<Multistage> shortlist_multistage_configs(const KernelRequest& request,
                                                      const GemmOperands& operands) {
-  constexpr int kMost = 4, kMostSplit = 2;
-  constexpr double kFarthestBehind = 1.4;
+  constexpr int kMost = 4, kMostAlike = 2;
+  constexpr double kFarthestBehind = 1.5;
   const MultistageModel model(request, operands);
   std::vector<Multistage> configs;
   for (Multistage tiling : kMultistageTilings) {
@@ -133,12 +133,15 @@ std::vector<Multistage> shortlist_multistage_configs(const KernelRequest& reques
 
   const int breadth = request.target.search_breadth;
   std::vector<Multistage> chosen;
-  int split = 0;
   for (const Multistage& c : configs) {
     if (length(chosen) == kMost * breadth ||
         cycles(c) > kFarthestBehind * breadth * cycles(configs[0]))
       break;
-    if (c.split_k == 1 || split++ < kMostSplit * breadth) chosen.push_back(c);
+    const auto is_alike = [&](const Multistage& other) {
+      return (other.split_k > 1) == (c.split_k > 1) && other.accumulators() == c.accumulators();
+    };
+    if (std::ranges::count_if(chosen, is_alike) < int64_t{kMostAlike} * breadth)
+      chosen.push_back(c);
   }
   return chosen;
 }

@@ -25,7 +25,8 @@ const bool kRegistered = register_quantized_cases({
         %y = conv %r %w4 [3,1] [2,2] [1,1] [1,0] [1,0] 1
         return "y" %y)",
      .precisions = {int8, fp8},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus), takes("gemm", kCpu)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus), takes("gemm", kCpu)}},
     {.name = "calibrated_encoder",
      .graph = R"(
         size b 1 2 70
@@ -36,16 +37,17 @@ const bool kRegistered = register_quantized_cases({
         %m = normalize %r [2] 0.001 true  %0 = dot %m %w1  %1 = add %0 %b1  %g = gelu %1  %2 = dot %g %w2  %3 = add %2 %b2  %y = add %3 %m
         return "y" %y)",
      .precisions = {int8, fp8},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {int8}),
-                  takes("gemm/mma", {"sm_120"}), takes("gemm", kCpu)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus, {int8}), takes("gemm/mma", {"sm_120"}),
+                  takes("gemm", kCpu)}},
     {.name = "calibrated_long_and_odd_sums",
      .graph = R"(
         %x = input "x" f32[70,3072]  %w = constant f32[3072,96] ?  %v = constant f32[96,37] ?  %u = constant f32[37,5] ?
         %0 = dot %x %w  %1 = tanh %0  %2 = dot %1 %v  %y = dot %2 %u
         return "y" %y)",
      .precisions = {int8, fp8},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus, {int8}),
-                  takes("gemm/mma", {"sm_120"})}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus, {int8}), takes("gemm/mma", {"sm_120"})}},
     {.name = "calibrated_branches",
      .graph = R"(
         %x = input "x" f32[2,32,13,11]  %w = constant f32[64,32,1,1] ?  %v = constant f32[96,16,3,3] ?  %u = constant f32[24,160,1,1] ?
@@ -53,7 +55,8 @@ const bool kRegistered = register_quantized_cases({
         %j = concat %a %b 1  %y = conv %j %u [1,1] [1,1] [1,1] [0,0] [0,0] 1
         return "y" %y)",
      .precisions = {int8, fp8},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus)}},
     {.name = "convolutions_with_zero_points",
      .graph = kNumbers + R"(
         %x = input "x" f32[2,3,19,17]  %wf = constant f32[32,3,3,3] ?  %df = constant f32[32,1,3,3] ?  %vf = constant f32[24,16,3,3] ?
@@ -64,8 +67,8 @@ const bool kRegistered = register_quantized_cases({
         %6 = quantize %5 %step %low i8  %7 = dequantize %6 %step %low  %y = conv %7 %v [3,3] [1,1] [1,1] [0,1] [0,1] 2
         return "y" %y)",
      .precisions = {fp32},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus),
-                  takes("depthwise", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus), takes("depthwise", kGpus)}},
     {.name = "matmuls_with_zero_points",
      .graph = "size m 0 9 80" + kNumbers + R"(
         %x = input "x" f32[3,m,48]  %k = input "k" f32[3,48,32]  %wf = constant f32[32,40] ?
@@ -73,7 +76,8 @@ const bool kRegistered = register_quantized_cases({
         %xq = quantize %x %step %high u8  %a = dequantize %xq %step %high  %kq = quantize %k %step %low i8  %b = dequantize %kq %step %low
         %0 = dot %a %b  %1 = quantize %0 %step %low i8  %2 = dequantize %1 %step %low  %y = dot %2 %w
         return "y" %y)",
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus)}},
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus)}},
     {.name = "the_largest_products",
      .graph = R"(
         %x = input "x" bool[20,640]  %full = constant u8[] [255]  %less = constant u8[] [254]  %wf = constant f32[640,32] ?
@@ -81,7 +85,8 @@ const bool kRegistered = register_quantized_cases({
         %a = select %x %full %less  %0 = dot %a %w  %y = cast %0 f32
         return "y" %y)",
      .precisions = {fp32},
-     .families = {takes("gemm/wgmma", kHopper), takes("gemm/mma", kGpus),
+     .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
+                  takes("gemm/mma", kGpus),
                   declines("vendor/cublaslt", "it is not used for uint8", kGpus)}},
 });
 

@@ -40,7 +40,7 @@ plan::Variant make_streaming_gemm(const KernelRequest& request, const GemmOperan
 /// Completes a configuration that has its rows and its split. Nothing if it does not fit an SM.
 std::optional<streaming::Config> fitted(streaming::Config c, const GemmOperands& operands,
                                         const TargetGpu& target, int static_bytes) {
-  constexpr int kMostLines = 4, kMostStages = 12, kMostInboxPasses = 8;
+  constexpr int kMostStages = 12, kMostInboxPasses = 8;
   constexpr int kMostHeldLines = 4;  // of 16 rows, which take 64 registers
   constexpr int kDriverBytes = 1024;
   const Architecture& architecture = target.architecture;
@@ -48,7 +48,8 @@ std::optional<streaming::Config> fitted(streaming::Config c, const GemmOperands&
   const int half = std::min(whole, architecture.shared_kb_per_sm * 512 - kDriverBytes);
   const int64_t warp_lines =
       ceil_div(operands.channels, int64_t{streaming::kLineLength} * streaming::kWarps * c.split_k);
-  c.steps = static_cast<int>(ceil_div(warp_lines, kMostLines));
+  const int most_lines = whole > (64 << 10) ? 4 : 2;  // a line takes 8 kB of each stage
+  c.steps = static_cast<int>(ceil_div(warp_lines, most_lines));
   c.lines = static_cast<int>(ceil_div(warp_lines, c.steps));
   if (int64_t{c.split_k - 1} * c.steps * c.step_length() >= operands.channels)
     return {};  // a block would have nothing to do

@@ -20,7 +20,7 @@ const bool kRegistered = register_quantized_cases({
      .families = {takes("weight_only", kGpus, {fp16, bf16}), takes("weight_only", kCpu),
                   takes("weight_only/streaming", kGpus, {fp16, bf16}),
                   takes("weight_only/wgmma", kHopper, {fp16, bf16}),
-                  takes("gemm/mma", {"sm_80"}, {fp16, bf16}),
+                  takes("gemm/multistage", {"sm_80"}, {fp16, bf16}),
                   declines("weight_only", "it takes 16-bit floats, not float32", kGpus, {fp32}),
                   declines("vendor/cublaslt",
                            "M = 1 is too few rows to repay dequantizing the weights first",
@@ -48,7 +48,7 @@ const bool kRegistered = register_quantized_cases({
         return "y" %y)",
      .precisions = {fp16},
      .weight_type = DataType::int4,
-     .families = {takes("weight_only/streaming", kGpus)}},
+     .families = {takes("weight_only/streaming", kFromAmpere)}},
     {.name = "weights_of_4_bits_in_many_tiles",
      .graph = R"(
         %x = input "x" f32[8500,128]  %w = constant f32[128,504] ?  %y = dot %x %w

@@ -1,4 +1,4 @@
-#include "runtime/weight_streams.h"
+#include "runtime/early_starts.h"
 
 #include <numeric>
 
