@@ -10,7 +10,7 @@ from ._builder import Builder, merge_timing_cache
 from ._communicator import Communicator
 from ._context import Context, StepTime
 from ._devices import DeviceInfo, query_device
-from ._engine import Engine
+from ._engine import Engine, WeightMemory
 from ._errors import Error
 from ._generator import GenerateOptions, Generator, generate
 from ._network import Network, Value, parse_onnx
@@ -47,6 +47,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "Value",
+    "WeightMemory",
     "build",
     "from_torch",
     "generate",

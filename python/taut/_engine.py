@@ -1,7 +1,7 @@
 """Plans that are loaded on a device."""
 
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import NamedTuple, Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._arrays import borrow_writable

@@ -10,7 +10,7 @@ from . import _enums as enums
 from ._base import Flagged, Object
 from ._context import IExecutionContext
 from ._interfaces import IStreamReader
-from ._logger import ILogger, Severity, expect_logger, reporting
+from ._logger import ILogger, expect_logger, reporting
 from ._values import NO_DIMS, Dims, IHostMemory, type_of
 
 _READ_BYTES = 1 << 26

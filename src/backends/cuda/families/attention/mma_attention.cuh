@@ -1,5 +1,6 @@
-// FlashAttention-2 (Dao, 2023, arXiv:2307.08691), forward only, with mma.sync on any GPU from
-// Ampere on, for 16-bit, tf32 or float32 heads whose sizes are multiples of 8.
+// FlashAttention-2 (Dao, 2023, arXiv:2307.08691), forward only, with mma.sync on any GPU, for
+// heads whose sizes are multiples of 8: of float16 and, from Ampere on, of bfloat16, tf32 or
+// float32.
 //
 // A warp takes 16 or 32 queries, which stay in registers if they have 16 bits. Blocks of 16 to 128
 // keys and values stream through two stages of shared memory by cp.async. The scores never leave

@@ -1,5 +1,5 @@
-// Grouped GEMM with mma.sync, on 16-bit or weight-only quantized weights, for any GPU from Ampere
-// on. It is made for few rows to an expert, where reading the weights is the limit.
+// Grouped GEMM with mma.sync, on 16-bit or weight-only quantized weights, for any
+// GPU. It is made for few rows to an expert, where reading the weights is the limit.
 //
 // X is the tensor cores' right operand, so a warp tile is 8 rows by 16 columns. A block's warps
 // split K, the columns, or both, and add their partial sums in shared memory. Each thread keeps

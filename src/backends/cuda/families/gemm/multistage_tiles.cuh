@@ -33,7 +33,8 @@ class OperandTile {
       if constexpr (kIsA) {
         return RowOfA<P>::at(p, matrix, number);
       } else {
-        return RowOfA<P>{p.w(matrix, number)};
+        return RowOfA<P>{
+            reinterpret_cast<const Element*>(p.w(matrix, number))};  // it may be signed
       }
     };
     if constexpr (kTransposed) {

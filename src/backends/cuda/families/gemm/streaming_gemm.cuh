@@ -1,5 +1,5 @@
-// Skinny GEMM for up to 16 rows of 16-bit floats, as when a language model decodes, on any GPU from
-// Ampere on: result[M, N] = epilogue(prologue(X)[M, K] * W[N, K]^T).
+// Skinny GEMM for up to 16 rows of 16-bit floats, as when a language model decodes, on any
+// GPU: result[M, N] = epilogue(prologue(X)[M, K] * W[N, K]^T).
 //
 // It is bound by reading W. A block takes a range of columns, and streams them in tiles of eight
 // through shared memory. Its eight warps split K, and so may the blocks of a cluster. A block loads

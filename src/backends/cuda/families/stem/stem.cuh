@@ -1,5 +1,5 @@
 // Implicit-GEMM convolution over fewer than 8 channels, with mma.sync on 16-bit operands, for any
-// GPU from Ampere on. The image may have any strides, so that nothing copies it first.
+// GPU. The image may have any strides, so that nothing copies it first.
 //
 // A persistent block keeps up to 64 filters in shared memory. For each tile of 64 to 256 result
 // pixels, it stages the image's patch there, channels-last. Each row of a window is then

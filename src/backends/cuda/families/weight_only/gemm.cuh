@@ -1,4 +1,4 @@
-// Weight-only GEMM (W4A16, W8A16) with mma.sync, on any GPU from Ampere on, for few rows:
+// Weight-only GEMM (W4A16, W8A16) with mma.sync, on any GPU, for few rows:
 // result[M, N] = epilogue(X[M, K] * W[N, K]^T).
 //
 // X is the tensor cores' right operand, so a warp tile is 8 rows by 16 columns, and a block takes

@@ -1,5 +1,5 @@
 // Weight-only skinny GEMM (W4A16, W8A16) with mma.sync, for up to 16 rows, as when a language model
-// decodes, on any GPU from Ampere on: result[M, N] = epilogue(prologue(X)[M, K] * W[N, K]^T).
+// decodes, on any GPU: result[M, N] = epilogue(prologue(X)[M, K] * W[N, K]^T).
 //
 // A block takes a range of columns, and computes all its rows of X into shared memory. Each warp
 // streams tiles of 16 columns through a ring of its own by cp.async, and fills that before the
