@@ -52,13 +52,15 @@ test-threads:
 	TAUT_SERVING=$(CURDIR)/build/tsan/bin/taut_serving setarch -R \
 	  $(PYTHON) -m pytest tests/python/test_serving.py -s -k 'eight_threads and cpu'
 
-# The tests that compile GPU kernels are left out, since they would need NVRTC for Arm.
+# It leaves out the tests that would need NVRTC for Arm, and one that starts a thread in a forked
+# child, which qemu 7 cannot do.
+NOT_UNDER_QEMU := */sm_*:For/Staging.*:Sparsity.*:DriverOnlyPlans.*:LaunchLimits.*:*.AllCompileAKernel*
 test-arm:
 	scripts/setup --aarch64
 	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DTAUT_TESTS=ON \
 	  -DTAUT_MPI=OFF -DTAUT_ONEDNN=OFF -DTAUT_PYTHON=OFF
 	cmake --build build/aarch64 --parallel $$(nproc)
-	GTEST_FILTER='-*/sm_*:DriverOnlyPlans.*:LaunchLimits.*' \
+	GTEST_FILTER='-$(NOT_UNDER_QEMU):Fork.LeavesAContextAbleToSubmit' \
 	  ctest --test-dir build/aarch64 --output-on-failure --parallel $$(nproc)
 	TAUT_PROGRAM=$(CURDIR)/scripts/taut-aarch64 $(PYTHON) -m pytest tests/arm
 

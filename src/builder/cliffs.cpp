@@ -14,7 +14,7 @@ constexpr double kLeastLostShare = 0.2;
 constexpr double kLeastLostSeconds = 250e-6;
 constexpr int kMostWarnings = 3;
 
-/// Of launches. Even a tiny model may have a few loops that are shorter.
+/// Of launches on a GPU. Even a tiny model may have a few loops that are shorter.
 constexpr double kLeastLoopSeconds = 500e-6;
 
 struct Cliff {
@@ -138,7 +138,7 @@ void warn_of_cliffs(const plan::Program& program, std::string_view architecture)
   const double run = add_up(program, tally).seconds;
   std::vector<Cliff> cliffs = slow_steps(program, tally);
   for (const Cliff& loop : tally.loops) {
-    if (loop.lost_seconds >= kLeastLoopSeconds) cliffs.push_back(loop);
+    if (architecture != "cpu" && loop.lost_seconds >= kLeastLoopSeconds) cliffs.push_back(loop);
   }
   double lost = 0;
   for (const Cliff& cliff : cliffs) lost += cliff.lost_seconds;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/compile/contractions.h"
+#include "backends/cpu/compile/estimate.h"
 #include "backends/cpu/compile/loops.h"
 #include "backends/cpu/compile/ordered.h"
 #include "ir/composites/grouped_matmul.h"
@@ -118,6 +119,10 @@ class CpuTarget : public builder::Target {
       request.is_taken = !found.candidates.empty();
     }
     return found;
+  }
+
+  plan::Estimate estimate(const Problem& problem, const plan::Variant& variant) const override {
+    return estimate_variant(problem, variant);
   }
 
  private:

@@ -53,7 +53,7 @@ class ConvolutionLaunch : public RowLaunch {
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     const void* weights = call.buffers[step_.convolution.weights];
     if (!step_.packs_weights) filters_.pack(weights, call.workspace);
-    const auto* packed = static_cast<const float*>(step_.packs_weights ? weights : call.workspace);
+    const void* packed = step_.packs_weights ? weights : call.workspace;
     std::vector<float> storage;
     const float* input =
         as_floats(call.buffers[step_.convolution.input], filters_.type, input_count_, storage);
@@ -72,7 +72,7 @@ class ConvolutionLaunch : public RowLaunch {
   }
 
  private:
-  Product product_of(const runtime::Call& call, const float* input, const float* packed,
+  Product product_of(const runtime::Call& call, const float* input, const void* packed,
                      int64_t group) const {
     const auto locate = [this, first = input + group * filters_.channels](int64_t pixel,
                                                                           const float** runs) {
@@ -83,14 +83,17 @@ class ConvolutionLaunch : public RowLaunch {
         runs += simd::kTileRows;
       });
     };
+    const DataType type = step_.packs_weights ? panel_type(filters_.type) : DataType::float32;
     return Product{.rows = pixels_,
                    .columns = filters_.count,
                    .taps = filters_.taps,
                    .depth = filters_.channels,
                    .locate = locate,
-                   .packed = packed + group * filters_.packed_each(),
+                   .packed = static_cast<const char*>(packed) +
+                             storage_bytes(type, group * filters_.packed_each()),
                    .epilogue = BoundEpilogue::of(step_.epilogue, call, 0, group * filters_.count),
-                   .stride = filters_.groups * filters_.count};
+                   .stride = filters_.groups * filters_.count,
+                   .packed_type = type};
   }
 
   const ConvolutionStep& step_;
@@ -113,7 +116,8 @@ class ConvolutionKernel : public SimpleKernel<ConvolutionStep, ConvolutionLaunch
     const Filters filters(step().convolution, {});
     runtime::Memory packed = allocate_host(filters.packed_bytes());
     filters.pack(contents, packed.get());
-    return packed;
+    return narrowed_panels(packed, filters.groups * filters.packed_each(),
+                           panel_type(filters.type));
   }
 };
 

@@ -10,14 +10,25 @@ namespace {
 
 using simd::kTileRows;
 
-/// The right operands, [count, depth, columns]. Packed, they are followed by a byte that gives the
-/// elements in a word: 4 where their values show that no sum can saturate, and otherwise 2.
+/// What is added to a left operand's bytes to give the type that the processor multiplies. It flips
+/// their top bit.
+int byte_offset(DataType left) {
+  const bool wants_signed = simd::byte_products() == simd::ByteProducts::neon;
+  return (left == DataType::int8) == wants_signed ? 0 : (wants_signed ? -128 : 128);
+}
+
+/// The right operands, [count, depth, columns]. Packed, each panel opens with the sums that undo
+/// `byte_offset`. After them all, a byte gives the elements in a word: 4 where no sum can saturate,
+/// and otherwise 2.
 struct Panels {
   Shape shape, strides;
   int64_t offset = 0;
 
   int64_t across() const { return ceil_div(shape[2], simd::integer_panel_width()); }
-  int64_t panel_bytes() const { return round_up(shape[1], 4) * simd::integer_panel_width(); }
+  static int64_t start_bytes() { return int64_t{4} * simd::integer_panel_width(); }
+  int64_t panel_bytes() const {
+    return start_bytes() + round_up(shape[1], 4) * simd::integer_panel_width();
+  }
   int64_t all_panel_bytes() const { return shape[0] * across() * panel_bytes(); }
   int64_t bytes() const { return all_panel_bytes() + 1; }
 
@@ -36,19 +47,26 @@ struct Panels {
   void pack(const void* contents, DataType left, void* packed) const {
     const int64_t width = simd::integer_panel_width();
     const std::int8_t* weights = static_cast<const std::int8_t*>(contents) + offset;
-    const int shift =
-        left == DataType::uint8 && simd::multiplies_bytes() && has_small_pairs(weights) ? 2 : 1;
+    using enum simd::ByteProducts;
+    const simd::ByteProducts products = simd::byte_products();
+    const int shift = products == none || (products == pairs && !has_small_pairs(weights)) ? 1 : 2;
+    const int offset_of_left = shift == 2 ? byte_offset(left) : 0;
     const int in_word = 1 << shift;
     auto* to = static_cast<std::int8_t*>(packed);
     std::fill_n(to, all_panel_bytes(), 0)[0] = static_cast<std::int8_t>(in_word);
     for (int64_t panel = 0; panel < shape[0] * across(); ++panel, to += panel_bytes()) {
       const int64_t first = panel % across() * width;
       const std::int8_t* from = weights + panel / across() * strides[0] + first * strides[2];
+      std::vector<std::uint32_t> starts(width);  // they wrap, as the accumulators do
       for (int64_t k = 0; k < shape[1]; ++k) {
-        std::int8_t* const row = to + (k >> shift) * width * in_word + (k & (in_word - 1));
-        for (int64_t i = 0; i < std::min(width, shape[2] - first); ++i)
+        std::int8_t* const row =
+            to + start_bytes() + (k >> shift) * width * in_word + (k & (in_word - 1));
+        for (int64_t i = 0; i < std::min(width, shape[2] - first); ++i) {
           row[i * in_word] = from[k * strides[1] + i * strides[2]];
+          starts[i] -= offset_of_left * row[i * in_word];
+        }
       }
+      std::memcpy(to, starts.data(), start_bytes());
     }
   }
 };
@@ -193,6 +211,9 @@ class IntegerLaunch : public RowLaunch {
     for (int64_t row = 0; row < rows; ++row)
       p_.read_row(call.buffers[p_.left_buffer], matrix, first_row + row,
                   {left + row * pitch, in_word});
+    if (in_word == 4 && byte_offset(left_type(step_)) != 0) {
+      for (std::int16_t& pair : storage) pair = static_cast<std::int16_t>(pair ^ 0x8080);
+    }
 
     const int64_t width = simd::integer_panel_width();
     auto* result = static_cast<std::int32_t*>(call.buffers[step_.epilogue.result]) +
@@ -202,9 +223,9 @@ class IntegerLaunch : public RowLaunch {
           packed + (matrix * panels.across() + panel) * panels.panel_bytes();
       for (int64_t row = 0; row < rows; row += kTileRows) {
         simd::multiply_integer_tile(
-            {in_word, left + row * pitch, words, weights,
-             result + row * p_.result_stride + panel * width, p_.result_stride,
-             static_cast<int>(std::min<int64_t>(kTileRows, rows - row)),
+            {in_word, left + row * pitch, words, reinterpret_cast<const std::int32_t*>(weights),
+             weights + Panels::start_bytes(), result + row * p_.result_stride + panel * width,
+             p_.result_stride, static_cast<int>(std::min<int64_t>(kTileRows, rows - row)),
              static_cast<int>(std::min(width, panels.shape[2] - panel * width))});
       }
     }

@@ -64,15 +64,15 @@ class MatmulLaunch : public RowLaunch {
       strides = row_major_strides(left_.shape);
     }
 
-    const auto describe = [&](int64_t batch, const float* packed) {
+    const auto describe = [&](int64_t batch, const void* packed) {
       return product_of(call, batch, left + batch * strides[0], strides[1], packed);
     };
     if (!step_.packs_weights && left_.shape[0] >= int64_t{4} * site.threads)
       return multiply_each_alone(site, right, describe);
     if (!step_.packs_weights) right_.pack(site, right, call.workspace);
-    const auto* packed = static_cast<const float*>(step_.packs_weights ? right : call.workspace);
+    const auto* packed = static_cast<const char*>(step_.packs_weights ? right : call.workspace);
     multiply_all(site, left_.shape[0], [&](int64_t batch) {
-      return describe(batch, packed + batch * right_.packed_each());
+      return describe(batch, packed + storage_bytes(packed_type(), batch * right_.packed_each()));
     });
   }
 
@@ -84,8 +84,12 @@ class MatmulLaunch : public RowLaunch {
   }
 
  private:
+  DataType packed_type() const {
+    return step_.packs_weights ? panel_type(right_.type) : DataType::float32;
+  }
+
   Product product_of(const runtime::Call& call, int64_t batch, const float* left, int64_t stride,
-                     const float* packed) const {
+                     const void* packed) const {
     return {.rows = left_.shape[1],
             .columns = right_.shape[2],
             .depth = left_.shape[2],
@@ -93,7 +97,8 @@ class MatmulLaunch : public RowLaunch {
             .packed = packed,
             .epilogue =
                 BoundEpilogue::of(step_.epilogue, call, batch * left_.shape[1] * right_.shape[2]),
-            .stride = right_.shape[2]};
+            .stride = right_.shape[2],
+            .packed_type = packed_type()};
   }
 
   /// A thread packs one matrix at a time, which then is still in its cache.
@@ -128,7 +133,8 @@ class MatmulKernel : public SimpleKernel<MatmulStep, MatmulLaunch> {
     const Matrices weights(matmul.type, matmul.sizes.right(), matmul.right.view, {});
     runtime::Memory packed = allocate_host(weights.packed_bytes());
     weights.pack({}, contents, packed.get());
-    return packed;
+    return narrowed_panels(packed, weights.shape[0] * weights.packed_each(),
+                           panel_type(matmul.type));
   }
 };
 

@@ -11,7 +11,7 @@ using simd::kTileRows;
 /// A stretch of one panel stays in L1 while a block of rows, which stays in L2, passes over it.
 constexpr int64_t kStretchFloats = 6144;
 constexpr int64_t kBlockRows = int64_t{22} * kTileRows;
-constexpr int64_t kLineFloats = 16;
+constexpr int64_t kLineBytes = 64;
 
 /// Some whole runs of a row, or a part of one.
 struct Stretch {
@@ -33,6 +33,15 @@ std::vector<Stretch> stretches_of(const Product& p) {
   return stretches;
 }
 
+/// A stretch of a panel as floats, which last until the thread's next call.
+const float* widened(const void* stretch, DataType type, int64_t count) {
+  if (type == DataType::float32) return static_cast<const float*>(stretch);
+  thread_local Tensor floats = uninitialized_tensor(DataType::float32, {kStretchFloats});
+  if (floats.count() < count) floats = uninitialized_tensor(DataType::float32, {count});
+  simd::convert_to_floats(stretch, type, floats.values<float>().data(), count);
+  return floats.values<float>().data();
+}
+
 void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int64_t first_row,
                     int64_t rows, int64_t first_panel, int64_t end_panel) {
   const int64_t width = simd::panel_width();
@@ -43,22 +52,26 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
   const float** const runs = storage.data();
   for (int64_t row = 0; row < rows; ++row)
     p.locate(first_row + row, runs + row / kTileRows * p.taps * kTileRows + row % kTileRows);
+  const int element_size = element_bytes(p.packed_type);
   const auto address = [&](const Stretch& stretch, int64_t panel) {
-    return p.packed + ((panel * p.taps + stretch.first_tap) * p.depth + stretch.offset) * width;
+    return static_cast<const char*>(p.packed) +
+           ((panel * p.taps + stretch.first_tap) * p.depth + stretch.offset) * width * element_size;
   };
 
   for (const Stretch& stretch : stretches) {
     const bool is_first = &stretch == &stretches.front();
     const bool is_last = &stretch == &stretches.back();
-    const int64_t lines_a_tile =
-        ceil_div(stretch.taps * stretch.depth * width / kLineFloats, tiles);
+    const int64_t count = stretch.taps * stretch.depth * width;
+    const int64_t lines_a_tile = ceil_div(count * element_size / kLineBytes, tiles);
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
       // The weights come from memory, so each tile fetches a share of those that are needed next.
-      const float* next = panel + 1 < end_panel || is_last ? address(stretch, panel + 1)
-                                                           : address(*(&stretch + 1), first_panel);
-      if (is_last && panel + 1 == end_panel && p.ahead != nullptr) next = p.ahead;
+      const char* next = panel + 1 < end_panel || is_last ? address(stretch, panel + 1)
+                                                          : address(*(&stretch + 1), first_panel);
+      if (is_last && panel + 1 == end_panel && p.ahead != nullptr)
+        next = reinterpret_cast<const char*>(p.ahead);
+      const float* const weights = widened(address(stretch, panel), p.packed_type, count);
       for (int64_t tile = 0; tile < tiles; ++tile) {
-        for (int64_t line = 0; line < lines_a_tile && tiles > 2; ++line, next += kLineFloats)
+        for (int64_t line = 0; line < lines_a_tile && tiles > 2; ++line, next += kLineBytes)
           __builtin_prefetch(next, 0, 2);
         const int64_t corner = (first_row + tile * kTileRows) * p.stride + panel * width;
         const float* start = is_first ? p.epilogue.residual : p.epilogue.result;
@@ -67,7 +80,7 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
              .taps = stretch.taps,
              .offset = stretch.offset,
              .depth = stretch.depth,
-             .panel = address(stretch, panel),
+             .panel = weights,
              .result = p.epilogue.result + corner,
              .start = start != nullptr ? start + corner : nullptr,
              .bias =
@@ -146,6 +159,13 @@ void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t de
       }
     }
   }
+}
+
+runtime::Memory narrowed_panels(runtime::Memory floats, int64_t count, DataType type) {
+  if (type == DataType::float32) return floats;
+  runtime::Memory narrow = allocate_host(storage_bytes(type, count));
+  convert(floats.get(), DataType::float32, narrow.get(), type, count);
+  return narrow;
 }
 
 float* thread_scratch(int64_t count) {

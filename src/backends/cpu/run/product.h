@@ -13,6 +13,12 @@ int64_t packed_count(int64_t depth, int64_t columns);
 void pack_panels(const float* matrix, int64_t depth, int64_t columns, int64_t depth_stride,
                  int64_t column_stride, float* packed);
 
+/// The type in which weights of that type stay, once they are packed.
+inline DataType panel_type(DataType type) { return is_half(type) ? type : DataType::float32; }
+
+/// `count` packed floats, as that type.
+runtime::Memory narrowed_panels(runtime::Memory floats, int64_t count, DataType type);
+
 /// `count` elements as floats: the memory itself, or a converted copy in `storage`.
 const float* as_floats(const void* data, DataType type, int64_t count, std::vector<float>& storage);
 
@@ -42,10 +48,11 @@ struct Product {
   int64_t rows = 0, columns = 0, taps = 1, depth = 0;
   /// Gives the address of each run of a row, `simd::kTileRows` pointers apart.
   std::function<void(int64_t row, const float** runs)> locate;
-  const float* packed = nullptr;
+  const void* packed = nullptr;
   BoundEpilogue epilogue = {};
   int64_t stride = 0;            ///< Of the rows of the result and the residual.
   const float* ahead = nullptr;  ///< Weights that are needed next, unless they follow these.
+  DataType packed_type = DataType::float32;  ///< Or a 16-bit float, which is widened in the cache.
 };
 
 /// On the calling thread.

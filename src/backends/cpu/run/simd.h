@@ -106,22 +106,31 @@ struct WinogradResult {
 /// Returns whether all was finite before the bias and `start` were added.
 bool transform_result(const WinogradResult& tile);
 
-/// result = left * panel, exactly, for kTileRows rows and one panel. A word of the left operand
-/// holds 2 elements of int16, or 4 of uint8.
+/// result = left * panel + start, exactly, for kTileRows rows and one panel. A word of the left
+/// operand holds 2 elements of int16, or 4 bytes.
 struct IntegerTile {
   int in_word;
   const void* left;  ///< [kTileRows, words]
   std::int64_t words;
-  const std::int8_t* panel;  ///< [words, integer_panel_width(), in_word]
+  const std::int32_t* start;  ///< For each column.
+  const std::int8_t* panel;   ///< [words, integer_panel_width(), in_word]
   std::int32_t* result;
   std::int64_t stride;
   int rows, columns;  ///< Those that are stored.
 };
 
+/// How the processor multiplies words of 4 bytes by signed ones.
+enum class ByteProducts : std::uint8_t {
+  none,
+  /// Unsigned bytes. It adds each pair of products in 16 bits, so no pair of weights may sum to
+  /// more than 128 in magnitude.
+  pairs,
+  vnni,  ///< Unsigned bytes, with no such limit.
+  neon,  ///< Signed bytes, likewise.
+};
+
 int integer_panel_width();
-/// Whether a word may hold 4 elements. The processor then adds each pair of products in 16 bits, so
-/// no pair of weights may sum to more than 128 in magnitude.
-bool multiplies_bytes();
+ByteProducts byte_products();
 void multiply_integer_tile(const IntegerTile& tile);
 
 /// As `saturate` and `convert`, for the types that pass through every quantized layer.

@@ -1,4 +1,10 @@
 // The innermost loop of the contractions of 8-bit integers.
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -20,14 +26,38 @@ using Integers = hn::ScalableTag<std::int32_t>;
 constexpr std::int64_t kLanes = hn::MaxLanes(Integers());
 constexpr int kVectors = kLanes == 16 ? 4 : 2;
 constexpr std::int64_t kWidth = kVectors * kLanes;
-constexpr bool kMultipliesBytes = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
+// Highway 1.0 has no dot products of bytes, and no target for them. In assembly they need neither.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+ByteProducts byte_products_here() {
+  return __builtin_cpu_supports("avx512vnni") ? ByteProducts::vnni : ByteProducts::pairs;
+}
+#define TAUT_DOT(SUM, A, B) asm("vpdpbusd %2, %1, %0" : "+v"(SUM) : "v"(A), "v"(B))
+#elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+ByteProducts byte_products_here() {
+  constexpr unsigned kAvxVnni = 1 << 4;  // of leaf 7, subleaf 1
+  unsigned features = 0, unused = 0;
+  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+  return (features & kAvxVnni) != 0 ? ByteProducts::vnni : ByteProducts::pairs;
+}
+#define TAUT_DOT(SUM, A, B) asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(SUM) : "x"(A), "x"(B))
+#elif HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON
+ByteProducts byte_products_here() {
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? ByteProducts::neon : ByteProducts::none;
+}
+#define TAUT_DOT(SUM, A, B) \
+  asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b" : "+w"(SUM) : "w"(A), "w"(B))
+#else
+ByteProducts byte_products_here() { return ByteProducts::none; }
+#define TAUT_DOT(SUM, A, B)
+#endif
 
 #if HWY_TARGET == HWY_SCALAR
-template <int kInWord>
+template <int kInWord, bool kHasDot = false>
 void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
   const auto* left = static_cast<const std::int16_t*>(tile.left);
   for (std::int64_t i = 0; i < kTileRows * kWidth; ++i) {
-    std::int32_t sum = 0;
+    std::int32_t sum = tile.start[i % kWidth];
     for (std::int64_t k = 0; k < 2 * tile.words; ++k)
       sum += left[i / kWidth * 2 * tile.words + k] *
              tile.panel[(k / 2 * kWidth + i % kWidth) * 2 + k % 2];
@@ -49,7 +79,7 @@ HWY_INLINE hn::Vec<Shorts> sum_pairs_of_products([[maybe_unused]] hn::Vec<Shorts
 #endif
 }
 
-template <int kInWord>
+template <int kInWord, bool kHasDot = false>
 void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t stride) {
   hn::Vec<Integers> accumulators[kTileRows * kVectors];
   hn::Vec<Integers> others[kTileRows * kVectors];  // unused on x86
@@ -74,6 +104,12 @@ void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t strid
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) {
         const int i = row * kVectors + v;
+        if constexpr (kHasDot) {
+          auto sum = accumulators[i].raw;  // an array in an asm operand would stay in memory
+          TAUT_DOT(sum, left.raw, right[v].raw);
+          accumulators[i].raw = sum;
+          continue;
+        }
         accumulators[i] = hn::ReorderWidenMulAccumulate(
             Integers(), kInWord == 2 ? left : sum_pairs_of_products(left, right[v]),
             kInWord == 2 ? right[v] : hn::Set(Shorts(), 1), accumulators[i], others[i]);
@@ -82,14 +118,19 @@ void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t strid
   }
 #pragma GCC unroll 24
   for (int i = 0; i < kTileRows * kVectors; ++i) {
-    hn::StoreU(hn::RearrangeToOddPlusEven(accumulators[i], others[i]), Integers(),
+    const auto sum =
+        kHasDot ? accumulators[i] : hn::RearrangeToOddPlusEven(accumulators[i], others[i]);
+    hn::StoreU(hn::Add(sum, hn::LoadU(Integers(), tile.start + i % kVectors * kLanes)), Integers(),
                results + i / kVectors * stride + i % kVectors * kLanes);
   }
 }
 #endif
+#undef TAUT_DOT
 
 void multiply_integer_tile_here(const IntegerTile& tile) {
-  const auto sum = kMultipliesBytes && tile.in_word == 4 ? sum_tile<4> : sum_tile<2>;
+  static const auto sum_bytes =
+      byte_products_here() == ByteProducts::pairs ? sum_tile<4> : sum_tile<4, true>;
+  const auto sum = tile.in_word == 4 ? sum_bytes : sum_tile<2>;
   if (tile.rows == kTileRows && tile.columns == kWidth) return sum(tile, tile.result, tile.stride);
   std::array<std::int32_t, kTileRows * kWidth> results;
   sum(tile, results.data(), kWidth);
@@ -98,7 +139,6 @@ void multiply_integer_tile_here(const IntegerTile& tile) {
 }
 
 int integer_panel_width_here() { return kWidth; }
-bool multiplies_bytes_here() { return kMultipliesBytes; }
 
 }  // namespace taut::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -108,13 +148,17 @@ namespace taut::cpu::simd {
 
 HWY_EXPORT(multiply_integer_tile_here);
 HWY_EXPORT(integer_panel_width_here);
-HWY_EXPORT(multiplies_bytes_here);
+HWY_EXPORT(byte_products_here);
 
 void multiply_integer_tile(const IntegerTile& tile) {
   HWY_DYNAMIC_DISPATCH(multiply_integer_tile_here)(tile);
 }
 int integer_panel_width() { return HWY_DYNAMIC_DISPATCH(integer_panel_width_here)(); }
-bool multiplies_bytes() { return HWY_DYNAMIC_DISPATCH(multiplies_bytes_here)(); }
+
+ByteProducts byte_products() {
+  static const ByteProducts found = HWY_DYNAMIC_DISPATCH(byte_products_here)();
+  return found;
+}
 
 }  // namespace taut::cpu::simd
 #endif

@@ -45,7 +45,8 @@ void round_and_saturate_here(const float* from, void* to, DataType type, std::in
 /// float16, Highway loses infinities, so there it does none.
 template <class Half>
 std::int64_t promote_halves(const void* from, float* to, std::int64_t count) {
-  constexpr bool kConvertsFloat16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+  constexpr bool kConvertsFloat16 =
+      (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
   std::int64_t i = 0;
   if constexpr (kConvertsFloat16 || !std::is_same_v<Half, hwy::float16_t>) {
     for (; i + kLanes <= count; i += kLanes) {

@@ -1,8 +1,7 @@
 #include "backends/cuda/compile/estimate.h"
 
-#include <unordered_map>
-
 #include "backends/cuda/compile/expert_cost.h"
+#include "codegen/traffic.h"
 #include "ir/match.h"
 
 namespace taut::cuda {
@@ -11,32 +10,6 @@ namespace {
 constexpr double kRoundTripSeconds = 0.4e-6;
 constexpr double kCacheSpeedup = 2;  // of L2 over memory
 constexpr double kLibraryEfficiency = 0.8;
-
-/// Each result once, and of each operand what slices and gathers take from it.
-double least_bytes(const KernelRequest& request) {
-  const auto count = [&](ir::Value value) {
-    return static_cast<double>(request.sampled(value.type().count()));
-  };
-  const ir::Graph& region = *request.fusion().region;
-  std::unordered_map<ir::Value, double> needed;  // elements
-  double bits = 0;
-  for (const ir::Output& output : region.outputs()) {
-    needed[output.value] = count(output.value);
-    bits += count(output.value) * element_bits(output.value.element());
-  }
-  for (int i = length(region.nodes()) - 1; i >= 0; --i) {
-    const ir::Value result = region.nodes()[i]->result();
-    const bool reads_one_for_one = is_view(result) || is_elementwise(result) ||
-                                   ir::is_any<ir::op::Gather, ir::op::CheckOverflow>(result);
-    for (const ir::Value operand : result.node().operands) {
-      const double more = reads_one_for_one ? needed[result] : count(operand);
-      needed[operand] = std::min(needed[operand] + more, count(operand));
-    }
-  }
-  for (const ir::Value input : region.inputs())
-    bits += needed[input] * element_bits(input.element());
-  return bits / 8;
-}
 
 /// On the typical GPU of the architecture.
 double operations_per_second(const KernelRequest& request, bool uses_tensor_cores) {
@@ -63,7 +36,7 @@ double busy_seconds(const KernelRequest& request, const KernelCost& cost, int64_
 
 KernelCost ideal_cost(const KernelRequest& request) {
   if (is_grouped_matmul(request)) return ideal_expert_cost(request);
-  KernelCost cost{.memory_bytes = least_bytes(request)};
+  KernelCost cost{.memory_bytes = codegen::least_bytes(request.fusion(), request.problem.sizes)};
   if (const ir::Value contraction = request.contraction()) {
     const DataType type = contraction.operand().element();
     cost.operations =
