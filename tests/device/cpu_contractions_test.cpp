@@ -13,6 +13,17 @@ namespace {
 
 using enum Precision;
 
+const bool kRegisteredInIntegers = register_quantized_cases({
+    {.name = "long_depthwise_sums_of_the_largest_products",
+     .graph = R"(
+        %x = input "x" bool[1,11,700]  %full = constant u8[] [255]  %less = constant u8[] [254]  %wf = constant f32[11,1,601] ?
+        %tiny = constant f32[] [0.00001]  %none = constant f32[] [0]  %size = abs %wf  %w = quantize %size %tiny %none i8
+        %a = select %x %full %less  %0 = conv %a %w [601] [1] [1] [9] [9] 11  %y = cast %0 f32
+        return "y" %y)",
+     .precisions = {fp32},
+     .families = {takes("depthwise", kCpu)}},
+});
+
 const bool kRegisteredForTheCpu = register_cases({
     {.name = "winograd",
      .graph = R"(

@@ -1,4 +1,4 @@
-"""No common kind of block meets a performance cliff on a GPU, and a real cliff is reported."""
+"""No common kind of block meets a performance cliff, and a real cliff is reported."""
 
 import functools
 import re
@@ -39,6 +39,23 @@ def test_a_block_has_no_cliff(taut, saved_block, name, precision, shapes):
     result = taut("inspect", path, "--target=sm_90", *options)
     assert "run      takes an estimated" in result.stdout
     assert WARNING not in result.stderr
+
+
+@pytest.mark.parametrize("target", ["cpu", "sm_75", "sm_86"])
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("name", BLOCKS)
+def test_nor_on_other_devices(taut, saved_block, name, precision, target):
+    graph, path = saved_block(name, quantized=precision == "int8")
+    options = graph.shape_options(dynamic=False)
+    result = taut("inspect", path, f"--target={target}", "--precision=fp16", *options)
+    assert "run      takes an estimated" in result.stdout
+    assert "performance cliff" not in result.stderr
+
+
+def test_a_cliff_on_the_cpu_is_reported(taut):
+    save_convolution(taut, batch=16)
+    stderr = taut("build", "model.onnx", "-o", "plan", "--target=cpu").stderr
+    assert 'from "Conv_0"\n  by generic: loop' in stderr.split("a performance cliff on cpu")[1]
 
 
 def save_convolution(taut, batch, dtype=np.float64):

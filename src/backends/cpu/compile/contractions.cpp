@@ -158,7 +158,9 @@ OrDeclined<Candidates> gemm_candidates(const KernelRequest& request) {
 
 OrDeclined<Candidates> depthwise_candidates(const KernelRequest& request) {
   if (const auto declined = why_no_kernel(request.contraction)) return *declined;
-  if (!is_float(request.contraction.element())) return decline("it has no kernel for integers");
+  if (const DataType type = request.contraction.operand().element();
+      !is_float(type) && !is_byte_integer(type))
+    return decline("it has no kernel for {}", type);
   const SplitEpilogue split = OwnGemm(request).split;
   const DepthwiseStep step{*codegen::as_convolution(request.contraction), split.head};
   return Candidates{with_tail("depthwise", plan::make_step(step), split)};

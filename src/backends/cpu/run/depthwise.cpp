@@ -6,6 +6,20 @@
 namespace taut::cpu {
 namespace {
 
+/// For bytes that have become floats, into int32. A float holds the sum of 512 products exactly.
+void convolve_integers(simd::DepthwiseRun run) {
+  constexpr std::size_t kMostTaps = 512;
+  const int64_t count = run.pixels * run.channels;
+  auto* const totals = reinterpret_cast<std::int32_t*>(run.result);
+  run.result = thread_scratch(count);
+  std::fill_n(totals, count, 0);
+  for (auto rest = run.taps; !rest.empty(); rest = rest.subspan(run.taps.size())) {
+    run.taps = rest.first(std::min(rest.size(), kMostTaps));
+    simd::convolve_depthwise(run);
+    for (int64_t i = 0; i < count; ++i) totals[i] += static_cast<std::int32_t>(run.result[i]);
+  }
+}
+
 class DepthwiseLaunch : public Launch {
  public:
   DepthwiseLaunch(const DepthwiseStep& step, const Bindings& sizes)
@@ -28,8 +42,9 @@ class DepthwiseLaunch : public Launch {
     std::vector<float> weight_storage;
     const float* input =
         as_floats(call.buffers[conv.input], conv.type, input_count_, input_storage);
-    const float* weights =
-        as_floats(call.buffers[conv.weights], conv.type, taps_ * channels_, weight_storage);
+    const float* weights = as_floats(call.buffers[conv.weights],
+                                     is_byte_integer(conv.type) ? DataType::int8 : conv.type,
+                                     taps_ * channels_, weight_storage);
     run_parallel(site, pixels_, channels_ * (taps_ + 8) / 16,
                  [&](int64_t begin, int64_t end) { convolve(call, input, weights, begin, end); });
   }
@@ -53,15 +68,17 @@ class DepthwiseLaunch : public Launch {
         ++tap;
       });
       const BoundEpilogue own = BoundEpilogue::of(step_.epilogue, call, pixel * channels_);
-      simd::convolve_depthwise({.input = input,
-                                .weights = weights,
-                                .taps = taps,
-                                .pixels = count,
-                                .channels = channels_,
-                                .step = geometry_.strides[2] * channels_,
-                                .result = own.result,
-                                .start = own.residual,
-                                .bias = own.bias});
+      const simd::DepthwiseRun run{.input = input,
+                                   .weights = weights,
+                                   .taps = taps,
+                                   .pixels = count,
+                                   .channels = channels_,
+                                   .step = geometry_.strides[2] * channels_,
+                                   .result = own.result,
+                                   .start = own.residual,
+                                   .bias = own.bias};
+      is_byte_integer(step_.convolution.type) ? convolve_integers(run)
+                                              : simd::convolve_depthwise(run);
       if (activate != nullptr) activate(own.result, own.result, own.result, count * channels_);
       pixel += count;
     }

@@ -178,7 +178,7 @@ const float* as_floats(const void* data, DataType type, int64_t count,
                        std::vector<float>& storage) {
   if (type == DataType::float32) return static_cast<const float*>(data);
   storage.resize(count);
-  convert(data, type, storage.data(), DataType::float32, count);
+  simd::convert_to_floats(data, type, storage.data(), count);
   return storage.data();
 }
 

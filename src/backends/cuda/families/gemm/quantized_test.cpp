@@ -68,7 +68,7 @@ const bool kRegistered = register_quantized_cases({
         return "y" %y)",
      .precisions = {fp32},
      .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
-                  takes("gemm/mma", kGpus), takes("depthwise", kGpus)}},
+                  takes("gemm/mma", kGpus), takes("depthwise", kAllTargets)}},
     {.name = "matmuls_with_zero_points",
      .graph = "size m 0 9 80" + kNumbers + R"(
         %x = input "x" f32[3,m,48]  %k = input "k" f32[3,48,32]  %wf = constant f32[32,40] ?

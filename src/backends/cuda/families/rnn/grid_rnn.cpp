@@ -5,13 +5,14 @@
 namespace taut::cuda {
 namespace {
 
-constexpr int kGridRnnThreads = 512;
+constexpr int kGridRnnThreads = 512, kFewestGridRnnThreads = 128;
 
 /// How the SMs share the hidden units.
 struct UnitSplit {
   int64_t unit_tiles;
   int64_t groups;  ///< Of those tiles, in all directions.
   DataType weight_type;
+  int threads;
   int64_t shared_bytes;
 };
 
@@ -24,11 +25,16 @@ OrDeclined<UnitSplit> split_units(const TargetGpu& target, ir::Value anchor, int
       ceil_div(ceil_div(hidden, 8), std::max<int64_t>(target.sm_count / rnn.directions(), 1));
   const DataType type = recurrence_weight_type(anchor);
   const int64_t tiles = unit_tiles * rnn.gates();
-  const int64_t bytes = round_up(hidden, 16) * 8 * tiles * element_bytes(type) +
-                        int64_t{kGridRnnThreads} / 2 * 8 * (tiles | 1) * 4;
-  if (bytes > target.shared_bytes_per_block())
-    return decline("each SM would need {} bytes of shared memory for its weights", bytes);
-  return UnitSplit{unit_tiles, rnn.directions() * ceil_div(hidden, 8 * unit_tiles), type, bytes};
+  const int64_t groups = rnn.directions() * ceil_div(hidden, 8 * unit_tiles);
+  // Each warp has its partial products there too, so fewer warps leave more room for weights.
+  int64_t bytes = 0;
+  for (int threads = kGridRnnThreads; threads >= kFewestGridRnnThreads; threads /= 2) {
+    bytes = round_up(hidden, 16) * 8 * tiles * element_bytes(type) +
+            int64_t{threads} / 2 * 8 * (tiles | 1) * 4;
+    if (bytes <= target.architecture.portable_shared_bytes())
+      return UnitSplit{unit_tiles, groups, type, threads, bytes};
+  }
+  return decline("each SM would need {} bytes of shared memory for its weights", bytes);
 }
 
 plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split) {
@@ -56,7 +62,7 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
                          .threads = kGridRnnThreads};
   const KernelStep steps{.name = "taut_grid_rnn",
                          .blocks = min(batch, 1) * split.groups * parts,
-                         .threads = kGridRnnThreads,
+                         .threads = split.threads,
                          .shared_bytes = static_cast<int>(split.shared_bytes),
                          .persistent = true,
                          .cooperative = true};
@@ -67,9 +73,7 @@ plan::Variant make_grid_rnn(const KernelRequest& request, const UnitSplit& split
 }
 
 bool fits_grid(const TargetGpu& target, ir::Value composite) {
-  if (!is_usual_rnn(composite)) return false;
-  const auto split = split_units(target, composite);
-  return split && split->shared_bytes <= target.architecture.portable_shared_bytes();
+  return is_usual_rnn(composite) && split_units(target, composite);
 }
 
 OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {
@@ -82,7 +86,7 @@ OrDeclined<Candidates> grid_rnn_candidates(const KernelRequest& request) {
   Candidates candidates{{[=] { return make_grid_rnn(request, *split); }}};
   // With more units and fewer sequences, a block reads less of the state.
   const auto wider = split_units(request.target, anchor, 2);
-  if (wider &&
+  if (wider && wider->threads == split->threads &&
       ceil_div(request.sampled(anchor.size(0)), 16) * split->groups > request.target.sm_count)
     candidates.insert(candidates.begin(), {[=] { return make_grid_rnn(request, *wider); }});
   return candidates;
