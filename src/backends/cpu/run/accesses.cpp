@@ -111,6 +111,17 @@ std::pair<int64_t, int64_t> Interpreter::range_of_conditions(const Operation& op
   return begin < end ? std::pair(begin, end) : std::pair<int64_t, int64_t>();
 }
 
+bool Interpreter::holds_in_whole_tile(const Operation& operation, TileShape shape) const {
+  for (int i = 0; i < length(operation.conditions); ++i) {
+    const RowFormula& condition = operation.conditions[i];
+    const int64_t across = condition.step * (shape.width - 1);
+    const int64_t down = operation.condition_row_steps[i] * (shape.rows - 1);
+    if (at_start(condition) + std::min<int64_t>(across, 0) + std::min<int64_t>(down, 0) < 0)
+      return false;
+  }
+  return true;
+}
+
 void Interpreter::evaluate_conditions(const Operation& operation, int64_t first, int64_t width,
                                       int64_t* flags) {
   if (operation.has_linear_conditions()) {
@@ -139,6 +150,10 @@ void Interpreter::give_sizes(int instruction, TileShape shape) {
 void Interpreter::test(int instruction, TileShape shape) {
   const Operation& operation = program_.operations[instruction];
   auto* const flags = static_cast<int64_t*>(tile(instruction));
+  if (operation.row_step && shape.count() > 0 && holds_in_whole_tile(operation, shape)) {
+    holds_throughout_[instruction] = true;
+    return void(std::fill_n(flags, shape.count(), 1));
+  }
   bool holds =
       shape.count() > 0 && operation.has_linear_conditions();  // so along one range of a row
   for_each_row(operation, shape, [&](int64_t first) {
@@ -202,7 +217,7 @@ void Interpreter::load(int instruction, TileShape shape) {
   const DataType type = operation.code.type;
   const int bytes = element_bytes(type);
   void* loaded = type == operation.held_as ? tile(instruction) : spare_;
-  if (operation.row_step) {
+  if (operation.row_step && holds_in_whole_tile(operation, shape)) {
     const TileSteps steps{*operation.row_step, operation.position.step};
     void* const first =
         offset_by(call_.buffers[operation.code.buffer], at_start(operation.position) * bytes);

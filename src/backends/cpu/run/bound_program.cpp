@@ -80,9 +80,15 @@ class Binder {
     operation.position = separate(position, code);
     operation.conditions = transformed(code.conditions, [&](Dim e) { return separate(e, code); });
     const auto is_lookup = [&](int i) { return source(i).code.kind == Kind::lookup; };
-    if (operation.position.is_linear() && code.conditions.empty() &&
+    const Dim row = variable(program_.row_axis);
+    for (const Dim& condition : code.conditions) {
+      if (const auto step = constant_step(condition, row))
+        operation.condition_row_steps.push_back(*step);
+    }
+    if (operation.position.is_linear() && operation.has_linear_conditions() &&
+        operation.condition_row_steps.size() == code.conditions.size() &&
         std::ranges::none_of(code.operands, is_lookup))
-      operation.row_step = constant_step(position, variable(program_.row_axis));
+      operation.row_step = constant_step(position, row);
 
     if (code.kind == Kind::lookup) {
       operation.slot = slot_of_(code.position.atom()->a.offset());

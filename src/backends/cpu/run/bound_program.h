@@ -32,8 +32,9 @@ struct Operation {
   bool is_invariant = false;  ///< Whether it is the same in every tile.
   RowFormula position = {};
   std::vector<RowFormula> conditions = {};
-  /// If the position moves by a fixed step from row to row too, and there are no conditions.
+  /// If the position moves by a fixed step from row to row too, and so do any conditions.
   std::optional<int64_t> row_step = {};
+  Shape condition_row_steps = {};
   simd::Map simd = nullptr;
   /// Of a reduction whose rows each lie in one tile, and so need no running totals.
   simd::RowReduction reduce_rows = nullptr;

@@ -60,6 +60,8 @@ class Interpreter {
   void evaluate(const RowFormula& formula, const Operation& operation, int64_t first, int64_t width,
                 int64_t* values);
   /// The same for whether all the conditions hold, as 1 or 0.
+  /// Of the conditions of an operation that has a row step.
+  bool holds_in_whole_tile(const Operation& operation, TileShape shape) const;
   void evaluate_conditions(const Operation& operation, int64_t first, int64_t width,
                            int64_t* flags);
   /// Of a linear formula, at the row's first point.

@@ -62,7 +62,8 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
     const bool is_first = &stretch == &stretches.front();
     const bool is_last = &stretch == &stretches.back();
     const int64_t count = stretch.taps * stretch.depth * width;
-    const int64_t lines_a_tile = ceil_div(count * element_size / kLineBytes, tiles);
+    const int64_t ahead_bytes =
+        std::min(ceil_div(simd::kStepsEachPrefetch * width * element_size, tiles), kLineBytes);
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
       // The weights come from memory, so each tile fetches a share of those that are needed next.
       const char* next = panel + 1 < end_panel || is_last ? address(stretch, panel + 1)
@@ -71,8 +72,6 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
         next = reinterpret_cast<const char*>(p.ahead);
       const float* const weights = widened(address(stretch, panel), p.packed_type, count);
       for (int64_t tile = 0; tile < tiles; ++tile) {
-        for (int64_t line = 0; line < lines_a_tile && tiles > 2; ++line, next += kLineBytes)
-          __builtin_prefetch(next, 0, 2);
         const int64_t corner = (first_row + tile * kTileRows) * p.stride + panel * width;
         const float* start = is_first ? p.epilogue.residual : p.epilogue.result;
         simd::multiply_tile(
@@ -88,7 +87,9 @@ void multiply_block(const Product& p, const std::vector<Stretch>& stretches, int
              .stride = p.stride,
              .rows = static_cast<int>(std::min<int64_t>(kTileRows, rows - tile * kTileRows)),
              .columns = static_cast<int>(std::min(width, p.columns - panel * width)),
-             .relu = is_last && is_relu});
+             .relu = is_last && is_relu,
+             .ahead = next + tile * (count / width / simd::kStepsEachPrefetch) * ahead_bytes,
+             .ahead_bytes = ahead_bytes});
       }
     }
   }

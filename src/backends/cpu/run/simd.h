@@ -45,6 +45,7 @@ void transpose_words(const void* from, std::int64_t from_stride, void* to, std::
                      std::int64_t rows, std::int64_t columns);
 
 constexpr int kTileRows = 6;
+constexpr std::int64_t kStepsEachPrefetch = 8;
 /// The columns of one panel of a packed right operand.
 int panel_width();
 
@@ -60,6 +61,9 @@ struct Tile {
   std::int64_t stride;
   int rows, columns;
   bool relu;
+  /// Memory to fetch into L2 meanwhile, and how many of its bytes for so many steps along K.
+  const char* ahead;
+  std::int64_t ahead_bytes;
 };
 
 void multiply_tile(const Tile& tile);

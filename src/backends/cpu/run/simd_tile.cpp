@@ -35,21 +35,27 @@ void multiply_whole_panel(const Tile& tile) {
     hwy::Prefetch((tile.start != nullptr ? tile.start : tile.result) + row * tile.stride);
 
   const float* panel = tile.panel;
+  const char* ahead = tile.ahead;
+  const std::int64_t ahead_bytes = tile.ahead_bytes;
   for (std::int64_t tap = 0; tap < tile.taps; ++tap) {
     std::array<const float*, kRows> left;
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) left[row] = tile.left[tap * kTileRows + row];
+    for (std::int64_t k = tile.offset, end = k + tile.depth; k < end; ahead += ahead_bytes) {
+      __builtin_prefetch(ahead, 0, 2);  // all at once, they would hold up the loads
+#pragma GCC unroll 1                    // more would spill
+      for (const std::int64_t last = std::min(k + kStepsEachPrefetch, end); k < last;
+           ++k, panel += kWidth) {
+        Vector right[kVectors];
 #pragma GCC unroll 4
-    for (std::int64_t k = tile.offset, end = k + tile.depth; k < end; ++k, panel += kWidth) {
-      Vector right[kVectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(Tag(), panel + v * kLanes);
+        for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(Tag(), panel + v * kLanes);
 #pragma GCC unroll 6
-      for (int row = 0; row < kRows; ++row) {
-        const Vector element = hn::Set(Tag(), left[row][k]);
+        for (int row = 0; row < kRows; ++row) {
+          const Vector element = hn::Set(Tag(), left[row][k]);
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v)
-          accumulators[row][v] = hn::MulAdd(element, right[v], accumulators[row][v]);
+          for (int v = 0; v < kVectors; ++v)
+            accumulators[row][v] = hn::MulAdd(element, right[v], accumulators[row][v]);
+        }
       }
     }
   }

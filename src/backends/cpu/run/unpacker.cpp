@@ -7,11 +7,11 @@ namespace taut::cpu {
 Unpacker::Unpacker(const loop::PackedWeights& weights, const runtime::Call& call)
     : weights_(weights),
       call_(call),
-      halves_(2 * weights.row_bytes()),
       zeros_(weights.row_blocks() + kSpare, static_cast<float>(weights.default_zero_point)) {}
 
 void Unpacker::unpack(int64_t row, float* result) {
   const std::uint8_t* quantized = go_to(row, 1);
+  halves_.resize(2 * weights_.row_bytes());
   if (weights_.bits == 4) simd::split_bytes(quantized, halves_.data(), weights_.row_bytes());
   simd::dequantize_row(weights_.bits == 4 ? halves_.data() : quantized, weights_.values.type,
                        weights_.length, weights_.block, scales_.data(), zeros_.data(), result);
@@ -64,7 +64,7 @@ void Unpacker::read(const loop::PackedWeights::Part& part, int64_t row, int64_t 
 bool multiply_one_row(const loop::PackedWeights& weights, const runtime::Call& call,
                       const LaunchSite& site, const float* left, int64_t first, int64_t count,
                       float* result) {
-  constexpr int64_t kRowsAtOnce = 8;
+  constexpr int64_t kRowsAtOnce = 16;
   if (weights.bits != 4 || weights.length % simd::kHalvesStep != 0 || weights.block < 8 ||
       !std::has_single_bit(static_cast<std::uint64_t>(weights.block)))
     return false;

@@ -17,19 +17,20 @@ class WeightOnlyGemmLaunch : public Launch {
 
   void run(const runtime::Call& call, const LaunchSite& site) const override {
     constexpr int64_t kFewRows = 8;
-    const Tensor left =
-        gather_strided(runtime::offset_by(call.buffers[step_.matmul.left.buffer], offset_),
-                       step_.matmul.type, shape_, strides_)
-            .cast(DataType::float32);
-    if (shape_[1] == 1 &&
-        multiply_one_row(step_.weights, call, site, left.values<float>().data(), 0,
-                         step_.weights.rows, static_cast<float*>(call.buffers[step_.result])))
+    const void* given = runtime::offset_by(call.buffers[step_.matmul.left.buffer], offset_);
+    const bool is_dense = step_.matmul.type == DataType::float32 && strides_[2] == 1 &&
+                          (shape_[1] == 1 || strides_[1] == shape_[2]);
+    std::optional<Tensor> copy;
+    if (!is_dense)
+      copy = gather_strided(given, step_.matmul.type, shape_, strides_).cast(DataType::float32);
+    const auto* rows = static_cast<const float*>(copy ? copy->data() : given);
+    if (shape_[1] == 1 && multiply_one_row(step_.weights, call, site, rows, 0, step_.weights.rows,
+                                           static_cast<float*>(call.buffers[step_.result])))
       return;
     const int64_t width = simd::panel_width();
     const int64_t columns = step_.weights.rows;
     const int64_t cost = width * shape_[2] * (shape_[1] + 8) / 32;
     run_parallel(site, ceil_div(columns, width), cost, [&](int64_t begin, int64_t end) {
-      const float* rows = left.values<float>().data();
       const int64_t last = std::min(end * width, columns);
       shape_[1] <= kFewRows ? by_column(call, rows, begin * width, last)
                             : by_panel(call, rows, begin * width, last);
