@@ -29,10 +29,11 @@ double tolerance_for(Precision precision, DataType result) {
 }
 
 /// Where accumulators differ by rounding, a few of them are quantized to the neighbouring value.
+/// Wider floats must hold dequantized fp8 values.
 testing::AssertionResult is_within_a_step(const Tensor& got, const Tensor& want, double tolerance) {
   const std::vector<double> a = to_reals(got);
   const std::vector<double> b = to_reals(want);
-  const bool is_float8 = want.type() == kFloat8;
+  const bool is_float8 = want.type() == kFloat8 || !is_quantized(want.type());
   double typical = 0;
   for (const double x : b)
     typical += std::isnan(x) ? 0 : std::abs(x) / static_cast<double>(b.size());
@@ -98,6 +99,12 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
         case_, {backend_.info().architecture, &backend_, case_.precision, !is_under_racecheck()});
   }
 
+  /// Without fp8 arithmetic, a kernel that rounds its result to fp8 stores it dequantized.
+  bool dequantizes_float8() const {
+    return case_.precision == Precision::fp8 &&
+           !builder::open_target({backend_.info().architecture})->multiplies_float8();
+  }
+
   void check(const CompiledFusion& fusion, const Bindings& sizes,
              const std::vector<Tensor>& operands, const std::vector<Tensor>& results) {
     if (std::ranges::all_of(results, [](const Tensor& result) { return result.count() == 0; }))
@@ -120,8 +127,8 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
       const std::vector<Tensor> got = trial.results_of(trial.load(variant), *queue);
       for (int i = 0; i < length(results); ++i) {
         const ir::Type& type = fusion.node->results[i].type;
-        const auto compare =
-            is_quantized(type.element) && quantizes(problem.fusion) ? is_within_a_step : is_close;
+        const bool has_steps = quantizes(problem.fusion) && (is_quantized(type.element) || dequantizes_float8());
+        const auto compare = has_steps ? is_within_a_step : is_close;
         const auto live = [&](const Tensor& x) {
           return gather_strided(x.data(), x.type(), {live_elements(x, problem, operands)}, {1});
         };

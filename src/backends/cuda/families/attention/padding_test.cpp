@@ -27,7 +27,8 @@ constexpr const char* kLayersAfter = R"(
 const bool kRegistered = register_cases({
     {.name = "packed_tokens_and_their_mean",
      .graph = std::string(kEncoder) + "false" + kLayersAfter + R"(
-        %m3 = reshape %m [b,s,1]  %f = cast %m3 f32  %kept = multiply %h %f  %y = reduce %kept sum [1]
+        %m3 = reshape %m [b,s,1]  %f = cast %m3 f32  %g = add %h %quarter
+        %kept = multiply %g %f  %y = reduce %kept sum [1]
         return "y" %y)",
      .precisions = {tf32, fp16},
      .families = {takes("attention/wgmma", kHopper, {fp16}), takes("gemm/wgmma", kHopper),
