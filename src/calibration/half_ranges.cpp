@@ -37,12 +37,15 @@ Value peak_of(Value x) {
   return reshape(peak, {1});
 }
 
-/// bfloat16 has the range of float32, in the memory that the plan itself will take.
+/// bfloat16 has the range of float32, in the memory that the plan itself will take. Turing lacks
+/// it.
 std::vector<double> measure_peaks(const ir::Graph& graph, const Batches& batches, Device device,
                                   const BuilderConfig& config,
                                   builder::ProgressReporter& progress) {
   progress.begin("calibrating", length(batches));
-  Context context = Drafts(graph, device, config).make(Precision::bf16, [](ir::Graph& draft) {
+  const bool has_bf16 = device.kind == DeviceKind::cpu || query_device(device).fast_bf16;
+  const Precision wide = has_bf16 ? Precision::bf16 : Precision::fp32;
+  Context context = Drafts(graph, device, config).make(wide, [](ir::Graph& draft) {
     draft.add_output(kPeaks, concat(transformed(find_candidates(draft), peak_of), 0));
   });
   std::vector<double> peaks;

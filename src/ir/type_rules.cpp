@@ -35,7 +35,8 @@ bool may_be_equal(const Dims& a, const Dims& b) {
 }
 
 Type shaped(DataType element, Dims shape) {
-  for (const Dim& size : shape) expect_valid(size.max() >= 0, "shape {} has a negative size", shape);
+  for (const Dim& size : shape)
+    expect_valid(size.max() >= 0, "shape {} has a negative size", shape);
   Type type{element, std::move(shape)};
   type.bytes();  // throws on overflow
   return type;

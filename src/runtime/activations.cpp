@@ -27,10 +27,12 @@ void Activations::fit(int64_t bytes) {
   own_bytes_ = 0;
   own_ = allocator_(bytes);
   own_bytes_ = bytes;
+  ++allocations_;
 }
 
-void Activations::borrow(void* memory, int64_t bytes) {
+void Activations::borrow(void* memory, int64_t bytes, bool may_be_new) {
   if (memory != nullptr) fit(0);
+  if (may_be_new || memory != borrowed_ || bytes != borrowed_bytes_) ++allocations_;
   borrowed_ = memory;
   borrowed_bytes_ = bytes;
 }

@@ -14,6 +14,9 @@ class Activations {
   /// Of its own memory.
   int64_t bytes() const { return own_bytes_; }
 
+  /// How often its memory has been replaced.
+  int64_t allocations() const { return allocations_; }
+
   /// The caller's memory, if it has any.
   std::span<std::byte> borrowed() const {
     return {static_cast<std::byte*>(borrowed_),
@@ -24,8 +27,8 @@ class Activations {
   void* reserve(int64_t bytes);
   /// Holds just that much.
   void fit(int64_t bytes);
-  /// Null for its own again.
-  void borrow(void* memory, int64_t bytes);
+  /// Null for its own again. Unless `may_be_new`, the same range counts as the same allocation.
+  void borrow(void* memory, int64_t bytes, bool may_be_new);
   /// Keeps the present memory to the end, for a graph of the caller's that points into it.
   void pin();
 
@@ -36,6 +39,7 @@ class Activations {
   int64_t own_bytes_ = 0;
   void* borrowed_ = nullptr;
   int64_t borrowed_bytes_ = 0;
+  int64_t allocations_ = 0;
   std::vector<Memory> pinned_;
 };
 

@@ -268,7 +268,7 @@ void Execution::set_memory(void* memory, int64_t bytes) {
     fail(ErrorCode::invalid_argument,
          "a context's memory must be aligned to {} bytes, and its size not negative", alignment);
   }
-  activations_.borrow(memory, bytes);
+  activations_.borrow(memory, bytes, executable_->weights().is_streaming());
 }
 
 }  // namespace taut::runtime

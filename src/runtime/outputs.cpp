@@ -92,6 +92,7 @@ void Execution::bind_schedule(ShapeBinding& bound) {
   if (device_sizes_) addresses_.push_back(device_sizes_.get());
   if (walker_) addresses_.push_back(draws_.get());
   bound.schedule->bind(activations_.reserve(bound.schedule->arena_bytes()), addresses_);
+  bound.schedule->notice_allocations(activations_.allocations() + staging_.allocations());
 }
 
 std::optional<int> Execution::find_awaited_output(const ShapeBinding& bound) const {

@@ -102,6 +102,16 @@ void Schedule::bind(void* arena, const std::vector<void*>& ports) {
   }
 }
 
+void Schedule::notice_allocations(int64_t count) {
+  if (std::exchange(allocations_, count) == count) return;
+  const auto is_pinned = [&](const Reference& reference) {
+    return reference.slot >= 0 && calls_[reference.call].launch->pins_address(reference.slot);
+  };
+  if (std::ranges::any_of(arena_references_, is_pinned) ||
+      std::ranges::any_of(port_references_, is_pinned))
+    forget_graph();
+}
+
 void Schedule::update_graph(int position) {
   try {
     if (graph_) graph_->rebind(position, calls_[position]);

@@ -52,6 +52,10 @@ class Schedule {
   /// `ports` has the addresses of the inputs, then of the stored outputs. For a whole script, the
   /// counter of random draws follows. A stage has ports of its own.
   void bind(void* arena, const std::vector<void*>& ports);
+  /// A graph's copy and memset nodes refer to allocations, and crash the driver once those are
+  /// freed, even if the same addresses are allocated again. `count` must change whenever bound
+  /// memory may have been replaced.
+  void notice_allocations(int64_t count);
   /// Captures the calls as a graph, unless there is one. Memory must be bound.
   void capture(Queue& queue);
   /// With `may_capture`, the second run with the same memory captures a graph, and later ones
@@ -110,6 +114,7 @@ class Schedule {
   std::optional<std::uint32_t> signature_;  ///< Of all its collectives, if it has any.
 
   void* arena_ = nullptr;
+  int64_t allocations_ = 0;
   std::vector<void*> ports_;
   bool has_run_ = false, has_tried_capture_ = false;
   std::unique_ptr<LaunchGraph> graph_;

@@ -83,6 +83,7 @@ void StageWalker::run_stage(PlannedStage& planned) {
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_ = pool_.borrow(schedule.arena_bytes());
     arena_bytes_ = schedule.arena_bytes();
+    ++arenas_;
   }
   std::vector<Held> ports =
       concatenated({Held{Memory(Memory(), draws_), {}}}, permuted(registers_, stage.inputs));
@@ -95,6 +96,7 @@ void StageWalker::run_stage(PlannedStage& planned) {
     registers_[stage.outputs[i]] = {port.memory, std::move(shape), port.room};
   }
   schedule.bind(arena_.get(), transformed(ports, [](const Held& x) { return x.memory.get(); }));
+  schedule.notice_allocations(arenas_);
   RunOptions options = options_;
   options.may_capture = options.may_capture && (length(schedule.calls()) >= kFewestCapturedCalls ||
                                                 schedule.has_branches_or_loops());

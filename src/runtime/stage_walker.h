@@ -46,6 +46,7 @@ class StageWalker {
   Stages stages_;
   Memory arena_;
   int64_t arena_bytes_ = 0;
+  int64_t arenas_ = 0;  ///< How many it has had.
   void* draws_;
 
   // Of the run in progress.

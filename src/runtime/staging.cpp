@@ -11,6 +11,7 @@ void* Staging::reserve(int port, int64_t bytes) {
   const int64_t larger = std::max(bytes, size + size / 2);
   memory = allocator_(larger);
   size = larger;
+  ++allocations_;
   return memory.get();
 }
 

@@ -20,11 +20,13 @@ class Staging {
   /// Always a copy, at the start of a larger shape.
   TensorView stage_in(int port, const TensorView& view, const Shape& storage);
   void free() { buffers_.clear(); }
+  int64_t allocations() const { return allocations_; }
 
  private:
   Device device_;
   Allocator allocator_;
   std::map<int, std::pair<int64_t, Memory>> buffers_;
+  int64_t allocations_ = 0;
 };
 
 /// A dense copy on the host.

@@ -127,7 +127,8 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
       const std::vector<Tensor> got = trial.results_of(trial.load(variant), *queue);
       for (int i = 0; i < length(results); ++i) {
         const ir::Type& type = fusion.node->results[i].type;
-        const bool has_steps = quantizes(problem.fusion) && (is_quantized(type.element) || dequantizes_float8());
+        const bool has_steps =
+            quantizes(problem.fusion) && (is_quantized(type.element) || dequantizes_float8());
         const auto compare = has_steps ? is_within_a_step : is_close;
         const auto live = [&](const Tensor& x) {
           return gather_strided(x.data(), x.type(), {live_elements(x, problem, operands)}, {1});

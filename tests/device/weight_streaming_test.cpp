@@ -70,7 +70,8 @@ TEST_P(WeightStreaming, GivesTheSameBitsWithinTheBudget) {
       EXPECT_EQ(memory.resident, total);
     }
     Context streamed = engine.create_context();
-    // For each size, the runs launch their calls, capture a graph, and replay it.
+    // For each size, the runs launch their calls, capture a graph, and replay it. The memory grows
+    // for 300 rows, often at the same address, and the graph for 40 must not outlive the old one.
     for (unsigned seed = 0; const int64_t rows : {40, 40, 40, 40, 0, 300, 300, 300, 1, 40}) {
       ++seed;
       EXPECT_TRUE(identical(run(streamed, rows, seed), run(resident, rows, seed))) << seed;

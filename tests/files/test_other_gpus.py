@@ -1,5 +1,6 @@
 """Other GPUs and older drivers than the tested ones, with a stand-in for NVIDIA's driver."""
 
+import numpy as np
 import pytest
 import stand_in_driver
 from programs import call
@@ -49,6 +50,15 @@ def test_a_candidate_that_does_not_launch_is_skipped(taut, gpus, monkeypatch):
     monkeypatch.setenv("REFUSED_LAUNCH", "1")
     assert "does not load or launch, and is not used" in taut(*BUILD, "--precision=fp16").stderr
     assert "attention" in taut("inspect", "plan").stdout
+
+
+def test_turing_measures_ranges_for_fp16_without_bf16(taut, gpus):
+    gpus("t")
+    assert "sm_75 has no bf16 arithmetic" in taut.refusal(*BUILD, "--precision=bf16")
+    write(taut.folder / "m.onnx", parse("g (float[8, 8] x) => (float[] y) { y = MatMul(x, x) }"))
+    np.savez(taut.folder / "typical.npz", x=np.ones((8, 8), np.float32))
+    built = taut(*BUILD, "--precision=fp16", "--calibrate=typical.npz", "--effort=quick")
+    assert "fp16 for sm_75" in built.stdout
 
 
 def test_an_emulated_plan_is_only_for_the_emulation(taut, gpus, monkeypatch):

@@ -10,9 +10,12 @@ using Multistage = multistage::Config;
 constexpr auto kMultistageTilings = std::to_array<Multistage>({
     {.tile_m = 128, .tile_n = 256, .warps_m = 2, .warps_n = 4},
     {.tile_m = 256, .tile_n = 128, .warps_m = 4, .warps_n = 2},
+    {.tile_m = 192, .tile_n = 128, .warps_m = 4, .warps_n = 2},
     {.tile_m = 128, .tile_n = 128, .warps_m = 2, .warps_n = 2},
     {.tile_m = 256, .tile_n = 64, .warps_m = 4},
     {.tile_m = 128, .tile_n = 96, .warps_m = 4},
+    {.tile_m = 96, .tile_n = 128, .warps_m = 2, .warps_n = 2},
+    {.tile_m = 96, .tile_n = 64, .warps_m = 2, .warps_n = 2},
     {.tile_m = 128, .tile_n = 64, .warps_m = 2, .warps_n = 2},
     {.tile_m = 64, .tile_n = 128, .warps_m = 2, .warps_n = 2},
     {.tile_m = 64, .tile_n = 64, .warps_m = 2, .warps_n = 2},
@@ -32,15 +35,16 @@ class MultistageModel {
   std::optional<Multistage> fitted(Multistage c) const {
     constexpr int kMostStages = 8, kFewestSteps = 4;
     if (operands_.w.transposed && !std::has_single_bit<unsigned>(c.tile_n)) return {};
+    if (operands_.a.transposed && !std::has_single_bit<unsigned>(c.tile_m)) return {};
     // Longer rows read whole lines, but a thread keeps an address for each of its copies.
     const int most_copies = architecture_.has.cp_async ? 12 : 8;
     const bool has_long_rows =
         k_bytes() > 64 && c.stage_bytes() <= 16 * most_copies * c.threads() &&
         (architecture_.has.cp_async ? 3 : 2) * c.stage_bytes() <= shared_bytes(c);
     if (!has_long_rows && c.slices == 1) c.row_bytes = 64;
-    const bool is_divisible =
-        c.tile_m * c.tile_n >=
+    constexpr int kMergeArea =
         multistage::kMergeWarps * multistage::kUnitRows * multistage::kUnitColumns;
+    const bool is_divisible = c.tile_m * c.tile_n % kMergeArea == 0;
     if (c.split_k > 1 && (!is_divisible || steps(c) < kFewestSteps || !has_room_for_partials(c) ||
                           blocks(c) > 2 * request_.target.sm_count))
       return {};
@@ -118,7 +122,7 @@ Dim tile_count(const GemmOperands& operands, const Multistage& config) {
 
 std::vector<Multistage> shortlist_multistage_configs(const KernelRequest& request,
                                                      const GemmOperands& operands) {
-  constexpr int kMost = 4, kMostAlike = 2;
+  constexpr int kMost = 5, kMostAlike = 2;
   constexpr double kFarthestBehind = 1.5;
   const MultistageModel model(request, operands);
   std::vector<Multistage> configs;
