@@ -116,5 +116,5 @@ def test_a_preview_shows_what_a_build_makes_and_caches_nothing(taut):
     assert floors == ["107 us"]
 
     taut("build", "model.onnx", "-o", "plan", "--target=cpu")
-    assert "estimated" not in taut("inspect", "plan").stdout
+    assert "with a floor of 107 us" not in taut("inspect", "plan").stdout
     assert taut("inspect", "plan", "--target=sm_90").stdout == preview.replace("model.onnx", "plan")

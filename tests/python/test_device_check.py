@@ -22,7 +22,11 @@ def test_it_reaches_every_family_on_hopper(taut, root):
         pytest.skip("the CUDA back end is not built")
     found = results(taut("devices", "--check", "--target=sm_90").stdout)
     assert len(found) > 20
-    assert {family: result for family, result in found.items() if result != "compiles"} == {}
+    assert {family: result for family, result in found.items() if result != "compiles"} == {
+        "gemm/multistage": "not used: mma.sync is slower than gemm/wgmma"
+    }
+    older = results(taut("devices", "--check", "--target=sm_75").stdout)
+    assert older["gemm/multistage"] == "compiles"
 
 
 def test_its_options_need_the_flag(taut):

@@ -53,9 +53,10 @@ def test_the_generic_gpu_kernel_is_never_a_silent_choice(taut):
     taut("build", "model.onnx", "-o", "plan", "--target=sm_90", "--no-vendor-libraries")
     shown = lines(taut("inspect", "plan").stdout)
     [at] = [i for i, line in enumerate(shown) if line.startswith("by generic: loop")]
-    assert shown[at + 1 : at + 6] == [
+    assert shown[at + 1 : at + 7] == [
         "not by direct_conv: it has no kernel for float64 times float64",
         "not by gemm/wgmma: it has no kernel for float64 times float64",
+        "not by gemm/multistage: it has no kernel for float64 times float64",
         "not by vendor/cudnn: the build leaves out the vendor libraries",
         "not by gemm/mma: it has no kernel for float64 times float64",
         "not by gemm/simt: it has no kernel for float64",

@@ -20,7 +20,7 @@ WORKING = """
     saveDebugTensors=y:y.raw markUnfusedTensorsAsDebugTensors saveAllDebugTensors=raw
     percentile=50 avgRuns=2 dumpProfile dumpLayerInfo dumpOptimizationProfile exportTimes=t.json
     exportProfile=p.json exportLayerInfo=l.json profilingVerbosity=verbose nvtxMode=default
-    verbose help
+    verbose help weightStreamingBudget=-2
 """
 # With no other flag beside them, the first line has nothing to act on.
 NOTED = """
@@ -28,7 +28,7 @@ NOTED = """
     allocationStrategy=static preview=+profileSharing0806 explicitBatch batch=1 maxBatch=8
     explicitPrecision int4 strictTypes calibProfile=0 minShapesCalib=x:1x4 optShapesCalib=x:1x4
     maxShapesCalib=x:1x4 sparsity=enable sparsity=disable allowWeightStreaming
-    weightStreamingBudget=50% versionCompatible vc hardwareCompatibilityLevel=ampere+
+    versionCompatible vc hardwareCompatibilityLevel=ampere+
     excludeLeanRuntime useRuntime=lean leanDLLPath=lean.so runtimePlatform=SameAsBuild useDLACore=0
     allowGPUFallback layerDeviceTypes=*:GPU adjustForDLA uint8AsymmetricQuantizationDLA
     enablePluginOverride ignoreParsedPluginLibs pluginInstanceNorm pi nativeInstanceNorm ni

@@ -1,4 +1,4 @@
-// Written by scripts/rust-bindings, from the declarations with digest f4f9a0d6aab214ff.
+// Written by scripts/rust-bindings, from the declarations with digest bd49c4f003e909ec.
 pub const TAUT_PLUGIN_INTERFACE: u32 = 1;
 pub const TAUT_PLUGIN_MOST_AXES: u32 = 8;
 pub type TautStatus = i32;
@@ -593,6 +593,7 @@ impl Default for TautAllocator {
 pub struct TautEngineOptions {
     pub struct_size: usize,
     pub allocator: *const TautAllocator,
+    pub weight_budget: *const ::std::os::raw::c_char,
 }
 impl Default for TautEngineOptions {
     fn default() -> Self {

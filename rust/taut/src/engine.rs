@@ -40,13 +40,18 @@ impl Engine {
         Self::load(plan.clone(), device, None, Some(budget.to_owned()))
     }
 
-    fn load(plan: Plan, device: Device, allocator: Option<Arc<Lent>>, budget: Option<String>) -> Task<Result<Self>> {
+    fn load(
+        plan: Plan,
+        device: Device,
+        allocator: Option<Arc<Lent>>,
+        budget: Option<String>,
+    ) -> Task<Result<Self>> {
         Task::spawn(move |_| {
             let mut texts = Texts::default();
             let lent = allocator.as_ref().map(Lent::to_c);
             let options = sized!(TautEngineOptions {
                 allocator: lent.as_ref().map_or(ptr::null(), |lent| lent),
- weight_budget: budget.map_or(Ok(ptr::null()), |text| texts.add(&text))?
+                weight_budget: budget.map_or(Ok(ptr::null()), |text| texts.add(&text))?
             });
             let handle = unsafe {
                 Handle::new(sys::taut_engine_destroy, |engine| {

@@ -112,7 +112,9 @@ class KernelChecker {
   void add_jobs(const CheckedFusion& fusion) {
     const builder::CandidateSet set = fusion.target.find_candidates(fusion.problem);
     for (const auto& [family, reason] : set.declined) {
-      if (report_of(family).declined.empty()) report_of(family).declined = reason;
+      // In fp32, many families would only say that they need tensor cores.
+      if (report_of(family).declined.empty() || fusion.precision == Precision::fp16)
+        report_of(family).declined = reason;
     }
     const ir::Value anchor = codegen::find_anchor(fusion.problem.fusion);
     const std::string kind =
