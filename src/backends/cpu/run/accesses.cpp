@@ -87,14 +87,14 @@ void Interpreter::evaluate(const RowFormula& formula, const Operation& operation
   const int64_t start = at_start(formula);
   const int64_t step = formula.step;
   if (formula.table.empty()) {
-    for (int64_t i = 0; i < width; ++i) values[i] = start + i * step;
+    width == 1 ? void(*values = start) : simd::count_up(start, step, values, width);
   } else {
     const int64_t* table = formula.table.data() + x;
     for (int64_t i = 0; i < width; ++i) values[i] = start + table[i];
   }
   for (const auto [lookup, coefficient] : formula.lookups) {
     const int64_t* indices = static_cast<const int64_t*>(results_[lookup]) + first;
-    for (int64_t i = 0; i < width; ++i) values[i] += indices[i] * coefficient;
+    simd::add_multiples(indices, coefficient, values, width);
   }
 }
 
@@ -168,14 +168,8 @@ void Interpreter::look_up(int instruction, TileShape shape) {
   const auto* given = static_cast<const int64_t*>(operand(operation.code.operands[0], operation));
   auto* checked = static_cast<int64_t*>(tile(instruction));
   const int64_t extent = operation.extent;
+  if (simd::check_indices(given, extent, checked, shape.count())) return;
   const auto is_valid = [=](int64_t index) { return index >= -extent && index < extent; };
-  bool are_valid = true;
-  for (int64_t i = 0; i < shape.count(); ++i) {
-    const int64_t index = given[i];
-    checked[i] = !is_valid(index) ? 0 : (index < 0 ? index + extent : index);
-    are_valid = are_valid && is_valid(index);
-  }
-  if (are_valid) return;
   for_each_row(operation, shape, [&](int64_t first) {
     evaluate_conditions(operation, first, shape.width, flags_);
     for (int64_t i = 0; i < shape.width; ++i) {

@@ -49,7 +49,7 @@ void apply_real(const ir::FunctionRow& function, const void* a, const void* b, v
   apply_scalar<Held>(function.real, a, b, static_cast<Held*>(result), count);
 }
 
-/// For a function whose results are integers or bools.
+/// For a function whose results are bools.
 template <class Held, class Body>
 void apply_inline(const void* a, const void* b, void* result, int64_t count, const Body& body) {
   for (int64_t i = 0; i < count; ++i) {
@@ -203,15 +203,10 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),
                                        count);
-  // Quantized pools and corrections for zero points spend their time in these.
-  if (function == Function::max)
-    return apply_inline<int64_t>(a, b, result, count,
-                                 [](auto x, auto y) { return std::max(x, y); });
-  if (function == Function::subtract) {
-    apply_inline<std::uint64_t>(a, b, result, count, std::minus());
-  } else {
-    apply_scalar<int64_t>(meaning.integer, a, b, static_cast<int64_t*>(result), count);
-  }
+  auto* const integers = static_cast<int64_t*>(result);
+  if (!simd::apply_to_integers(function, static_cast<const int64_t*>(a),
+                               static_cast<const int64_t*>(b), integers, count))
+    apply_scalar<int64_t>(meaning.integer, a, b, integers, count);
   if (operand.code.type == DataType::int64) return;
   convert(result, DataType::int64, spare_, operand.code.type,
           count);  // wraps as the narrow type would

@@ -19,6 +19,18 @@ Map find_map(ir::Function function);
 void apply_wrapping(ir::Function function, const void* a, const void* b, void* result,
                     std::int64_t count);
 
+/// Returns false, with nothing done, unless it is a sum, a difference, a product or an extreme.
+bool apply_to_integers(ir::Function function, const std::int64_t* a, const std::int64_t* b,
+                       std::int64_t* result, std::int64_t count);
+/// values[i] = start + i * step
+void count_up(std::int64_t start, std::int64_t step, std::int64_t* values, std::int64_t count);
+/// totals += indices * factor
+void add_multiples(const std::int64_t* indices, std::int64_t factor, std::int64_t* totals,
+                   std::int64_t count);
+/// Counts negative indices from the end. One out of range becomes 0, and makes the result false.
+bool check_indices(const std::int64_t* given, std::int64_t extent, std::int64_t* checked,
+                   std::int64_t count);
+
 /// result = a < b ? if_true : if_false, or the same with <=.
 void select_by_order(bool or_equal, const float* a, const float* b, const float* if_true,
                      const float* if_false, float* result, std::int64_t count);

@@ -1,7 +1,6 @@
 #include "backends/cpu/run/simd.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <limits>
 
@@ -10,6 +9,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/run/simd_maps.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "backends/cpu/run/simd_partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace taut::cpu::simd::HWY_NAMESPACE {
@@ -131,20 +132,6 @@ HWY_INLINE Vector apply(Vector a, Vector b) {
   // clang-format on
 }
 
-/// The last, partial vector of an array, filled up.
-HWY_INLINE Vector load_rest(const float* from, std::int64_t count, float filler) {
-  std::array<float, 16> padded;
-  padded.fill(filler);
-  std::copy_n(from, count, padded.data());
-  return hn::LoadU(Tag(), padded.data());
-}
-
-HWY_INLINE void store_rest(Vector values, float* to, std::int64_t count) {
-  std::array<float, 16> padded;
-  hn::StoreU(values, Tag(), padded.data());
-  std::copy_n(padded.data(), count, to);
-}
-
 template <Function kFunction>
 void map(const float* a, const float* b, float* result, std::int64_t count) {
   const auto lanes = static_cast<std::int64_t>(hn::Lanes(Tag()));
@@ -154,8 +141,9 @@ void map(const float* a, const float* b, float* result, std::int64_t count) {
     hn::StoreU(apply<kFunction>(hn::LoadU(Tag(), a + i), hn::LoadU(Tag(), b + i)), Tag(),
                result + i);
   if (i < count)
-    store_rest(apply<kFunction>(load_rest(a + i, count - i, 1), load_rest(b + i, count - i, 1)),
-               result + i, count - i);
+    store_first(apply<kFunction>(load_first(Tag(), a + i, count - i, 1),
+                                 load_first(Tag(), b + i, count - i, 1)),
+                Tag(), result + i, count - i);
 }
 
 template <Function... kFunctions>
@@ -207,7 +195,7 @@ HWY_INLINE float reduce_row(const float* row, std::int64_t width) {
     total = apply<kFunction>(
         total, hn::IfThenElse(is_taken, all(kIdentity), hn::LoadU(Tag(), row + width - lanes)));
   } else if (i < width) {
-    total = load_rest(row, width, kIdentity);
+    total = load_first(Tag(), row, width, kIdentity);
   }
   if (kAdds) return hn::GetLane(hn::SumOfLanes(Tag(), total));
   if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return std::numeric_limits<float>::quiet_NaN();
@@ -248,7 +236,8 @@ bool softmax_row_here(float* scores, std::int64_t count, float scale) {
   Vector rest = all(-kInfinity);
   if (whole < count) {
     rest = hn::IfThenElse(hn::FirstN(Tag(), count - whole),
-                          hn::Mul(load_rest(scores + whole, count - whole, 0), all(scale)), rest);
+                          hn::Mul(load_first(Tag(), scores + whole, count - whole, 0), all(scale)),
+                          rest);
   }
   Vector largest = rest;
   for (std::int64_t i = 0; i < whole; i += lanes) {
@@ -270,7 +259,7 @@ bool softmax_row_here(float* scores, std::int64_t count, float scale) {
   const Vector share = all(total == 0 ? 0 : 1 / total);
   for (std::int64_t i = 0; i < whole; i += lanes)
     hn::StoreU(hn::Mul(hn::LoadU(Tag(), scores + i), share), Tag(), scores + i);
-  if (whole < count) store_rest(hn::Mul(rest, share), scores + whole, count - whole);
+  if (whole < count) store_first(hn::Mul(rest, share), Tag(), scores + whole, count - whole);
   return total != 0;
 }
 

@@ -12,6 +12,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backends/cpu/run/simd_partial-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace taut::cpu::simd::HWY_NAMESPACE {
 
@@ -24,12 +26,16 @@ constexpr std::int64_t kLanes = hn::MaxLanes(Tag());
 constexpr int kVectors = HWY_ARCH_ARM_A64 || kLanes == 16 ? 4 : 2;
 constexpr std::int64_t kWidth = kVectors * kLanes;
 
-template <int kRows>
-void multiply_whole_panel(const Tile& tile) {
-  Vector accumulators[kRows][kVectors];
+HWY_INLINE Vector load(const float* from, bool is_partial, std::int64_t count) {
+  return is_partial ? load_first(Tag(), from, count) : hn::LoadU(Tag(), from);
+}
+
+/// Only the first kUsed vectors of the panel have columns, and the last of them may have fewer.
+template <int kRows, int kUsed>
+void multiply_panel(const Tile& tile) {
+  Vector accumulators[kRows][kUsed];
 #pragma GCC unroll 24
-  for (int i = 0; i < kRows * kVectors; ++i)
-    accumulators[i / kVectors][i % kVectors] = hn::Zero(Tag());
+  for (int i = 0; i < kRows * kUsed; ++i) accumulators[i / kUsed][i % kUsed] = hn::Zero(Tag());
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row)
     hwy::Prefetch((tile.start != nullptr ? tile.start : tile.result) + row * tile.stride);
@@ -46,14 +52,14 @@ void multiply_whole_panel(const Tile& tile) {
 #pragma GCC unroll 1                    // more would spill
       for (const std::int64_t last = std::min(k + kStepsEachPrefetch, end); k < last;
            ++k, panel += kWidth) {
-        Vector right[kVectors];
+        Vector right[kUsed];
 #pragma GCC unroll 4
-        for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(Tag(), panel + v * kLanes);
+        for (int v = 0; v < kUsed; ++v) right[v] = hn::Load(Tag(), panel + v * kLanes);
 #pragma GCC unroll 6
         for (int row = 0; row < kRows; ++row) {
           const Vector element = hn::Set(Tag(), left[row][k]);
 #pragma GCC unroll 4
-          for (int v = 0; v < kVectors; ++v)
+          for (int v = 0; v < kUsed; ++v)
             accumulators[row][v] = hn::MulAdd(element, right[v], accumulators[row][v]);
         }
       }
@@ -61,38 +67,33 @@ void multiply_whole_panel(const Tile& tile) {
   }
 
   const Tile own = tile;  // or each store would make the compiler read it again
+  const std::int64_t rest = own.columns - (kUsed - 1) * kLanes;
 #pragma GCC unroll 24
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const std::int64_t column = i % kVectors * kLanes;
-    const std::int64_t at = i / kVectors * own.stride + column;
-    Vector sum = accumulators[i / kVectors][i % kVectors];
-    if (own.start != nullptr) sum = hn::Add(sum, hn::LoadU(Tag(), own.start + at));
-    if (own.bias != nullptr) sum = hn::Add(sum, hn::LoadU(Tag(), own.bias + column));
+  for (int i = 0; i < kRows * kUsed; ++i) {
+    const bool is_partial = i % kUsed == kUsed - 1 && rest < kLanes;
+    const std::int64_t column = i % kUsed * kLanes;
+    const std::int64_t at = i / kUsed * own.stride + column;
+    Vector sum = accumulators[i / kUsed][i % kUsed];
+    if (own.start != nullptr) sum = hn::Add(sum, load(own.start + at, is_partial, rest));
+    if (own.bias != nullptr) sum = hn::Add(sum, load(own.bias + column, is_partial, rest));
     if (own.relu) sum = hn::IfThenZeroElse(hn::Lt(sum, hn::Zero(Tag())), sum);
-    hn::StoreU(sum, Tag(), own.result + at);
+    is_partial ? store_first(sum, Tag(), own.result + at, rest)
+               : hn::StoreU(sum, Tag(), own.result + at);
   }
 }
 
-void multiply_tile_here(const Tile& tile) {
-  static constexpr std::array kByRows{multiply_whole_panel<1>, multiply_whole_panel<2>,
-                                      multiply_whole_panel<3>, multiply_whole_panel<4>,
-                                      multiply_whole_panel<5>, multiply_whole_panel<kTileRows>};
-  if (tile.columns == kWidth) return kByRows[tile.rows - 1](tile);
-
-  // The last panel of a ragged matrix goes through a buffer.
-  std::array<float, kTileRows * kWidth> results{};
-  std::array<float, kWidth> bias{};
-  for (int row = 0; tile.start != nullptr && row < tile.rows; ++row)
-    std::copy_n(tile.start + row * tile.stride, tile.columns, &results[row * kWidth]);
-  if (tile.bias != nullptr) std::copy_n(tile.bias, tile.columns, bias.data());
-  Tile whole = tile;
-  whole.start = whole.result = results.data();
-  whole.bias = bias.data();
-  whole.stride = kWidth;
-  kByRows[tile.rows - 1](whole);
-  for (int row = 0; row < tile.rows; ++row)
-    std::copy_n(&results[row * kWidth], tile.columns, tile.result + row * tile.stride);
+template <int kUsed>
+HWY_INLINE void multiply_vectors(const Tile& tile) {
+  if constexpr (kUsed > 1) {
+    if (tile.columns <= (kUsed - 1) * kLanes) return multiply_vectors<kUsed - 1>(tile);
+  }
+  static constexpr std::array kByRows{multiply_panel<1, kUsed>, multiply_panel<2, kUsed>,
+                                      multiply_panel<3, kUsed>, multiply_panel<4, kUsed>,
+                                      multiply_panel<5, kUsed>, multiply_panel<kTileRows, kUsed>};
+  kByRows[tile.rows - 1](tile);
 }
+
+void multiply_tile_here(const Tile& tile) { multiply_vectors<kVectors>(tile); }
 
 int panel_width_here() { return kWidth; }
 
