@@ -315,6 +315,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"pack_tokens", with(pack_tokens, std::bind_front(&Target::skips_padding, &target))},
       {"move_excitation_to_weights", move_excitation_to_weights, target.has_tensor_cores()},
       {"move_batch_to_rows", move_batch_to_rows},
+      {"multiply_before_gather", multiply_before_gather, !target.has_tensor_cores()},
       {"find_visible_keys", find_visible_keys, layout.computes_attention_bias},
       {"align_contractions", align_contractions, target.has_tensor_cores()},
       {"separate_pools", separate_pools},

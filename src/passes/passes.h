@@ -77,6 +77,9 @@ void move_excitation_to_weights(Graph& graph);
 /// Where a matmul's right operand repeats along a batch axis, makes that axis part of the rows, so
 /// that the operand is not copied.
 void move_batch_to_rows(Graph& graph);
+/// Where a matmul's columns are gathered from a far smaller table, multiplies by the table, and
+/// gathers from the products.
+void multiply_before_gather(Graph& graph);
 /// Gives attention with a mask the range of keys that each query sees, so that kernels can skip the
 /// rest. Attentions with the same mask share the ranges.
 void find_visible_keys(Graph& graph);

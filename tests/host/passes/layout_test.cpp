@@ -130,6 +130,28 @@ TEST(MoveBatchToRows, ReadsARepeatedOperandOnce) {
   }
 }
 
+/// The shape of the matmul that is left of `x` times 2x6 rows of `t`, in that order of axes.
+Dims gathered_product(const char* x, const char* t, const char* order) {
+  const auto graph = rewritten(multiply_before_gather, format(R"(
+    %x = input "x" f32{}  %t = input "t" f32{}
+    %i = constant i64[2,6] [0,2,-1,1,1,0,-3,2,2,0,1,-2]
+    %g = gather %t %i 0  %r = transpose %g {}  %y = dot %x %r  return %y)",
+                                                              x, t, order));
+  for (const auto& node : graph->nodes()) {
+    if (ir::is_any<op::Dot>(node->result())) return node->result().shape();
+  }
+  return {};
+}
+
+TEST(MultiplyBeforeGather, MultipliesByEachRowOfASmallTableOnce) {
+  EXPECT_EQ(gathered_product("[2,5,4]", "[3,4]", "[0,2,1]"), (Dims{2, 5, 3}));
+}
+
+TEST(MultiplyBeforeGather, LeavesALargeTableAndASumOverTheGatheredRows) {
+  EXPECT_EQ(gathered_product("[2,5,4]", "[4,4]", "[0,2,1]"), (Dims{2, 5, 6}));
+  EXPECT_EQ(gathered_product("[2,5,6]", "[3,6]", "[0,1,2]"), (Dims{2, 5, 6}));
+}
+
 /// The operands of two attentions in a row that share a mask. They are too large to evaluate.
 std::pair<Values, Values> with_visible_keys(std::unique_ptr<Graph>& graph, const char* mask) {
   graph = parse_graph(format(R"(%q = input "q" f32[4,8,512,8]  %m = {}
