@@ -50,6 +50,21 @@ TEST(CpuLoops, ReduceSeveralShortRowsInATile) {
                {0, 1, 53});
 }
 
+TEST(CpuLoops, ReduceTheColumnsOfATile) {
+  check_on_cpu(R"(size n 1 50 5000  %x = input "x" f32[n,19]  %s = softmax %x [0]
+    %m = reduce %x min [0]  %y = add %s %m  return "y" %y)",
+               {1, 31, 32, 53, 54, 107, 4999});
+}
+
+TEST(CpuLoops, ReadAtPositionsThatMixTheAxes) {
+  check_on_cpu(R"(size n 1 300 600  %x = input "x" f32[n,11]  %i = iota n  %row = reshape %i [n,1]
+    %column = reshape %i [1,n]  %d = subtract %column %row  %zero = constant i64[1,1] [0]
+    %ten = constant i64[1,1] [10]  %low = max %d %zero  %near = min %low %ten
+    %p = multiply %row %column  %far = remainder %p %ten  %a = gather %x %row %near 0
+    %b = gather %x %column %far 0  %y = add %a %b  return "y" %y)",
+               {1, 7, 8, 257, 600});
+}
+
 TEST(CpuLoops, SelectByComparisonsThatHaveOneUserOrSeveral) {
   check_on_cpu(
       R"(size n 0 50 99  %x = input "x" f32[n,37]  %m = reduce %x min [1]  %z = constant f32[1,1] [0]

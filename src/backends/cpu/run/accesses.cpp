@@ -72,12 +72,18 @@ int64_t Interpreter::at_start(const RowFormula& formula) const {
 void Interpreter::evaluate(const RowFormula& formula, const Operation& operation, int64_t first,
                            int64_t width, int64_t* values) {
   int64_t& x = variables_[program_.innermost()];
+  const auto varies_along_row = [&](int operand) {
+    const Operation& source = program_.operations[operand];
+    return source.code.kind == loop::Kind::lookup && source.is_vector;
+  };
   if (!formula.is_separable) {
+    if (std::ranges::none_of(operation.code.operands, varies_along_row))
+      return formula.shared.sweep(variables(), program_.innermost(), std::span(values, width));
     for (int64_t i = 0; i < width; ++i, ++x) {
       for (const int operand : operation.code.operands) {
-        const Operation& source = program_.operations[operand];
-        if (source.code.kind == loop::Kind::lookup && source.is_vector)
-          variables_[source.slot] = read_element<int64_t>(results_[operand], first + i);
+        if (varies_along_row(operand))
+          variables_[program_.operations[operand].slot] =
+              read_element<int64_t>(results_[operand], first + i);
       }
       values[i] = formula.shared(variables());
     }

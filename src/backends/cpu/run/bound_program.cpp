@@ -39,9 +39,13 @@ std::vector<bool> find_passing_integers(const loop::Nest& program) {
   return passes;
 }
 
-/// The nearest axis that is kept or reduced as the innermost is. Failing that, rows of a reduction
-/// lie side by side.
+/// A long reduced axis just outside the innermost, as in a global pool. Otherwise the nearest axis
+/// that is kept or reduced as the innermost is. Failing that, rows of a reduction lie side by side.
 int choose_row_axis(const BoundProgram& program) {
+  constexpr int64_t kLongAxis = 32;
+  if (const int next = program.innermost() - 1;
+      next >= 0 && program.reduced[next] && program.extents[next] >= kLongAxis)
+    return next;
   for (const bool is_reduced : {static_cast<bool>(program.reduced.back()), false}) {
     for (int axis = program.innermost() - 1; axis >= 0; --axis) {
       if (program.reduced[axis] == is_reduced && program.extents[axis] != 1) return axis;

@@ -71,6 +71,8 @@ struct BoundProgram {
   int innermost() const { return length(extents) - 1; }
   /// Whether each row of a tile is a whole reduction.
   bool reduces_each_row() const { return reduced.back() && row_axis >= 0 && !reduced[row_axis]; }
+  /// Whether each column of a tile is part of one reduction.
+  bool reduces_each_column() const { return !reduced.back() && row_axis >= 0 && reduced[row_axis]; }
 };
 
 }  // namespace taut::cpu

@@ -1,5 +1,8 @@
 #include "backends/cpu/run/formula.h"
 
+#include <array>
+
+#include "backends/cpu/run/simd.h"
 #include "shape/intern.h"
 #include "shape/table.h"
 
@@ -75,6 +78,72 @@ int64_t Formula::with_shared(const int64_t* variables) const {
   values.resize(shared_.size());
   for (int i = 0; i < length(shared_); ++i) values[i] = shared_[i](variables, values.data());
   return sum(variables, values.data());
+}
+
+bool Formula::Factor::mentions(int variable) const {
+  if (operands.empty()) return slot == variable;
+  return operands[0].mentions(variable) || operands[1].mentions(variable);
+}
+
+bool Formula::mentions(int slot) const {
+  for (const auto& [coefficient, factors] : others_) {
+    if (std::ranges::any_of(factors, [&](const Factor& x) { return x.mentions(slot); }))
+      return true;
+  }
+  return std::ranges::any_of(linear_, [&](const auto& term) { return term.first == slot; });
+}
+
+void Formula::Factor::sweep(const int64_t* variables, int variable, int64_t* values,
+                            int64_t count) const {
+  if (!mentions(variable)) return simd::count_up((*this)(variables, nullptr), 0, values, count);
+  if (operands.empty()) return simd::count_up(variables[slot], 1, values, count);
+  std::array<int64_t, kLongestSweep> second;
+  operands[0].sweep_in_vectors(variables, variable, values, count);
+  operands[1].sweep_in_vectors(variables, variable, second.data(), count);
+  if (kind == Atom::Kind::min || kind == Atom::Kind::max) {
+    simd::apply_to_integers(kind == Atom::Kind::min ? ir::Function::min : ir::Function::max, values,
+                            second.data(), values, count);
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) values[i] = operate(kind, values[i], second[i]);
+}
+
+void Formula::sweep_in_vectors(const int64_t* variables, int slot, int64_t* values,
+                               int64_t count) const {
+  int64_t start = offset_;
+  int64_t step = 0;
+  for (const auto& [own, coefficient] : linear_) {
+    start += coefficient * variables[own];
+    if (own == slot) step += coefficient;
+  }
+  simd::count_up(start, step, values, count);
+  std::array<int64_t, kLongestSweep> term;
+  std::array<int64_t, kLongestSweep> factor;
+  for (const auto& [coefficient, factors] : others_) {
+    factors[0].sweep(variables, slot, term.data(), count);
+    for (const Factor& other : std::span(factors).subspan(1)) {
+      other.sweep(variables, slot, factor.data(), count);
+      simd::apply_to_integers(ir::Function::multiply, term.data(), factor.data(), term.data(),
+                              count);
+    }
+    simd::add_multiples(term.data(), coefficient, values, count);
+  }
+}
+
+void Formula::sweep(int64_t* variables, int slot, std::span<int64_t> values) const {
+  constexpr int64_t kShortestSweep = 8;
+  const int64_t first = variables[slot];
+  const int64_t count = std::ssize(values);
+  const int64_t at_once = shared_.empty() && count >= kShortestSweep ? kLongestSweep : 1;
+  for (int64_t i = 0; i < count; i += at_once) {
+    variables[slot] = first + i;
+    if (at_once == 1) {
+      values[i] = (*this)(variables);
+    } else {
+      sweep_in_vectors(variables, slot, &values[i], std::min(at_once, count - i));
+    }
+  }
+  variables[slot] = first;
 }
 
 }  // namespace taut::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 
 #include "shape/dim.h"
@@ -19,7 +20,11 @@ class Formula {
     return shared_.empty() ? sum(variables, nullptr) : with_shared(variables);
   }
 
+  /// Its values as the variable in `slot` counts up from where it is. The variable is restored.
+  void sweep(int64_t* variables, int slot, std::span<int64_t> values) const;
+
  private:
+  static constexpr int64_t kLongestSweep = 256;
   using Numbers = std::unordered_map<const Atom*, int>;
 
   /// A variable, a shared part, or an operation.
@@ -29,6 +34,8 @@ class Formula {
     std::vector<Formula> operands;
 
     int64_t operator()(const int64_t* variables, const int64_t* shared) const;
+    bool mentions(int variable) const;
+    void sweep(const int64_t* variables, int variable, int64_t* values, int64_t count) const;
   };
 
   static Factor operation(const Atom* atom, const SlotOf& slot_of, const Numbers& shared);
@@ -41,6 +48,9 @@ class Formula {
   }
   int64_t other_terms(const int64_t* variables, const int64_t* shared) const;
   int64_t with_shared(const int64_t* variables) const;
+  // These are for a formula with no shared parts.
+  bool mentions(int slot) const;
+  void sweep_in_vectors(const int64_t* variables, int slot, int64_t* values, int64_t count) const;
 
   int64_t offset_ = 0;
   std::vector<std::pair<int, int64_t>> linear_;

@@ -308,4 +308,16 @@ void Interpreter::join_totals(int reduction, TileShape shape) {
   spread(reduction, shape);
 }
 
+void Interpreter::join_columns(int reduction, TileShape shape) {
+  const Operation& operation = program_.operations[reduction];
+  const int64_t row_bytes = shape.width * element_bytes(operation.held_as);
+  void* const totals = tile(reduction);
+  for (int64_t rows = shape.rows; rows > 1; rows -= rows / 2) {
+    apply(combiner(operation.code.reduction), operation, operation.simd, totals,
+          offset_by(totals, (rows - rows / 2) * row_bytes), totals, rows / 2 * shape.width);
+  }
+  for (int64_t row = 1; row < shape.rows; ++row)
+    std::memcpy(offset_by(totals, row * row_bytes), totals, row_bytes);
+}
+
 }  // namespace taut::cpu

@@ -25,6 +25,8 @@ class Interpreter {
   void end_block(int reduction, TileShape shape, bool is_first, bool is_last);
   /// Joins the totals of a reduction along the innermost axis.
   void join_totals(int reduction, TileShape shape);
+  /// The same along the row axis. Each row then has the results.
+  void join_columns(int reduction, TileShape shape);
 
  private:
   void* tile(int number) const { return runtime::offset_by(tiles_.get(), number * tile_bytes_); }

@@ -87,7 +87,9 @@ class TiledLoop {
       }
     }
     for (const int i : phase.body) {
-      if (program_.reduced.back() && has_totals(i)) interpreter.join_totals(i, whole);
+      if (!has_totals(i)) continue;
+      if (program_.reduced.back()) interpreter.join_totals(i, whole);
+      if (program_.reduces_each_column()) interpreter.join_columns(i, whole);
     }
   }
 
