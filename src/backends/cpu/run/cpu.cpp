@@ -167,12 +167,24 @@ void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
   }
   std::exception_ptr failure;  // none may leave a parallel region
   std::atomic_flag has_failed;
-#pragma omp parallel for num_threads(site.threads) schedule(dynamic)
-  for (int64_t piece = 0; piece < pieces; ++piece) {
-    try {
-      body(count * piece / pieces, count * (piece + 1) / pieces);
-    } catch (...) {
-      if (!has_failed.test_and_set()) failure = std::current_exception();
+  // Each thread starts with the same share in every step, whose data it then has in its own cache.
+  // Once that is done, it helps the others.
+  struct alignas(64) Share {
+    std::atomic<int64_t> taken = 0;
+  };
+  std::vector<Share> shares(site.threads);
+#pragma omp parallel num_threads(site.threads)
+  for (int i = 0; i < site.threads; ++i) {
+    const int owner = (omp_get_thread_num() + i) % site.threads;
+    const int64_t first = pieces * owner / site.threads;
+    const int64_t owned = pieces * (owner + 1) / site.threads - first;
+    std::atomic<int64_t>& taken = shares[owner].taken;
+    for (int64_t next = 0; taken < owned && (next = taken++) < owned;) {
+      try {
+        body(count * (first + next) / pieces, count * (first + next + 1) / pieces);
+      } catch (...) {
+        if (!has_failed.test_and_set()) failure = std::current_exception();
+      }
     }
   }
   if (failure) std::rethrow_exception(failure);
