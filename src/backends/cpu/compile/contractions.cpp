@@ -194,7 +194,7 @@ OrDeclined<Candidates> onednn_candidates(const KernelRequest& request) {
   if (!request.onednn) return request.onednn.declined();
   if (const auto declined = why_no_kernel(request.contraction)) return *declined;
   const DataType type = request.contraction.operand().element();
-  if (!is_byte_integer(type) && type != DataType::float32)
+  if (!is_byte_integer(type) && type != DataType::float32 && type != DataType::bfloat16)
     return decline("it is not used for {}", type);
   if (is_byte_integer(type) && needs_exact_integers(request.problem))
     return decline("it would round the integer result through float32");

@@ -22,11 +22,12 @@ using Element = dnnl::memory::data_type;
 
 Element element_of(DataType type) {
   if (is_byte_integer(type)) return type == DataType::int8 ? Element::s8 : Element::u8;
+  if (type == DataType::bfloat16) return Element::bf16;
   return type == DataType::int32 ? Element::s32 : Element::f32;
 }
 
 Element weight_element(const OnednnStep& step) {
-  return is_byte_integer(step.convolution.type) ? Element::s8 : Element::f32;
+  return is_byte_integer(step.convolution.type) ? Element::s8 : element_of(step.convolution.type);
 }
 
 const dnnl::engine& engine() {
