@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <fstream>
 
@@ -169,8 +170,9 @@ void run_parallel(const LaunchSite& site, int64_t count, int64_t cost,
   std::atomic_flag has_failed;
   // Each thread starts with the same share in every step, whose data it then has in its own cache.
   // Once that is done, it helps the others.
-  struct alignas(64) Share {
+  struct Share {
     std::atomic<int64_t> taken = 0;
+    std::array<char, 56> rest_of_cache_line{};
   };
   std::vector<Share> shares(site.threads);
 #pragma omp parallel num_threads(site.threads)

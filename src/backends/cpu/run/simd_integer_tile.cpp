@@ -105,9 +105,9 @@ void sum_tile(const IntegerTile& tile, std::int32_t* results, std::int64_t strid
       for (int v = 0; v < kVectors; ++v) {
         const int i = row * kVectors + v;
         if constexpr (kHasDot) {
-          auto sum = accumulators[i].raw;  // an array in an asm operand would stay in memory
-          TAUT_DOT(sum, left.raw, right[v].raw);
-          accumulators[i].raw = sum;
+          auto sum = accumulators[i];  // an array in an asm operand would stay in memory
+          TAUT_DOT(sum.raw, left.raw, right[v].raw);
+          accumulators[i] = sum;
           continue;
         }
         accumulators[i] = hn::ReorderWidenMulAccumulate(

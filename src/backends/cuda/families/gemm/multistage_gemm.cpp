@@ -55,7 +55,7 @@ plan::Variant make_multistage_gemm(const KernelRequest& request, const GemmOpera
                          .threads = 32 * multistage::kMergeWarps};
   variant.steps.push_back(
       estimated_step(request, source.compile(merge, "multistage::merge(problem)"), {}));
-  variant.scratch_bytes.push_back(tiles * (4 * c.split_k * c.tile_m * c.tile_n));
+  variant.scratch_bytes.push_back(tiles * (int64_t{4} * c.split_k * c.tile_m * c.tile_n));
   return variant;
 }
 
