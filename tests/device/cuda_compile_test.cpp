@@ -1,10 +1,5 @@
 // With no GPU, every generated kernel must still compile for the architectures that differ most,
 // and keep within their shared memory and registers.
-//
-// The architectures besides Hopper share their kernels' source. So unless TAUT_COMPILE_ALL is set,
-// each compiles the first candidate, and they take turns with the others.
-#include <cstdlib>
-
 #include "backends/cuda/run/launch_limits.h"
 #include "device/harness.h"
 
@@ -13,23 +8,13 @@ namespace {
 
 class Compilation : public testing::TestWithParam<std::tuple<std::string, CaseInPrecision>> {};
 
-bool has_turn(const std::string& architecture, int candidate) {
-  if (architecture == "sm_90" || candidate == 0 || std::getenv("TAUT_COMPILE_ALL") != nullptr)
-    return true;
-  Targets sharing = kGpus;
-  std::erase(sharing, "sm_90");
-  return sharing[candidate % sharing.size()] == architecture;
-}
-
 TEST_P(Compilation, EveryCandidateGivesACubin) {
   const auto& [architecture, tested] = GetParam();
   if (const auto reason = why_no_kernels(architecture, tested)) GTEST_SKIP() << *reason;
   const cuda::Architecture limits = cuda::parse_architecture(architecture).value();
   int kernels = 0;
   for (const CompiledFusion& fusion :
-       compile_every_candidate(tested, {architecture, nullptr, tested.precision},
-                               std::bind_front(has_turn, architecture))
-           .fusions) {
+       compile_every_candidate(tested, {architecture, nullptr, tested.precision}).fusions) {
     for (const plan::Variant& variant : fusion.variants) {
       for (const plan::Step& step : variant.steps) {
         if (step.kind != cuda::KernelStep::kKind) continue;

@@ -105,8 +105,7 @@ std::vector<builder::CandidateSet> ask_families(const CaseInPrecision& tested,
 }
 
 CompiledCase compile_every_candidate(const CaseInPrecision& tested,
-                                     const builder::TargetOptions& options,
-                                     const std::function<bool(int)>& wants) {
+                                     const builder::TargetOptions& options) {
   const auto graph = optimized_graph(tested);
   const auto target = open_test_target(options);
   CompiledCase compiled{specialize(*graph, *target, tested.precision), {}};
@@ -117,10 +116,9 @@ CompiledCase compile_every_candidate(const CaseInPrecision& tested,
     if (!std::holds_alternative<ir::op::Fusion>(node->op)) continue;
     for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
       problems.push_back(std::make_unique<builder::Problem>(builder::make_problem(*node, sizes)));
-      const builder::Candidates found = target->find_candidates(*problems.back()).candidates;
-      for (int i = 0; i < length(found); ++i) {
-        if (!wants || wants(i)) candidates.emplace_back(length(compiled.fusions), found[i]);
-      }
+      for (const builder::Candidate& candidate :
+           target->find_candidates(*problems.back()).candidates)
+        candidates.emplace_back(length(compiled.fusions), candidate);
     }
     compiled.fusions.push_back({node.get(), {}});
   }

@@ -55,9 +55,7 @@ struct CompiledCase {
   std::vector<CompiledFusion> fusions;
 };
 
-/// With `wants`, only the candidates whose positions in their lists it accepts.
 CompiledCase compile_every_candidate(const CaseInPrecision& tested,
-                                     const builder::TargetOptions& options,
-                                     const std::function<bool(int)>& wants = {});
+                                     const builder::TargetOptions& options);
 
 }  // namespace taut::tests
