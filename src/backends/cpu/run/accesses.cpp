@@ -77,7 +77,9 @@ void Interpreter::evaluate(const RowFormula& formula, const Operation& operation
     return source.code.kind == loop::Kind::lookup && source.is_vector;
   };
   if (!formula.is_separable) {
-    if (std::ranges::none_of(operation.code.operands, varies_along_row))
+    constexpr int64_t kShortestSweep = 8;
+    if (width >= kShortestSweep && formula.shared.can_sweep() &&
+        std::ranges::none_of(operation.code.operands, varies_along_row))
       return formula.shared.sweep(variables(), program_.innermost(), std::span(values, width));
     for (int64_t i = 0; i < width; ++i, ++x) {
       for (const int operand : operation.code.operands) {

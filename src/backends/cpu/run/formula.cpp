@@ -131,17 +131,11 @@ void Formula::sweep_in_vectors(const int64_t* variables, int slot, int64_t* valu
 }
 
 void Formula::sweep(int64_t* variables, int slot, std::span<int64_t> values) const {
-  constexpr int64_t kShortestSweep = 8;
   const int64_t first = variables[slot];
   const int64_t count = std::ssize(values);
-  const int64_t at_once = shared_.empty() && count >= kShortestSweep ? kLongestSweep : 1;
-  for (int64_t i = 0; i < count; i += at_once) {
+  for (int64_t i = 0; i < count; i += kLongestSweep) {
     variables[slot] = first + i;
-    if (at_once == 1) {
-      values[i] = (*this)(variables);
-    } else {
-      sweep_in_vectors(variables, slot, &values[i], std::min(at_once, count - i));
-    }
+    sweep_in_vectors(variables, slot, &values[i], std::min(kLongestSweep, count - i));
   }
   variables[slot] = first;
 }

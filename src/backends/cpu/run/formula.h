@@ -20,6 +20,7 @@ class Formula {
     return shared_.empty() ? sum(variables, nullptr) : with_shared(variables);
   }
 
+  bool can_sweep() const { return shared_.empty(); }
   /// Its values as the variable in `slot` counts up from where it is. The variable is restored.
   void sweep(int64_t* variables, int slot, std::span<int64_t> values) const;
 

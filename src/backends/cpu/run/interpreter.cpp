@@ -49,19 +49,18 @@ void apply_real(const ir::FunctionRow& function, const void* a, const void* b, v
   apply_scalar<Held>(function.real, a, b, static_cast<Held*>(result), count);
 }
 
-/// For a function whose results are bools.
-template <class Held, class Body>
-void apply_inline(const void* a, const void* b, void* result, int64_t count, const Body& body) {
+template <class Body>
+void compare_each(const void* a, const void* b, void* result, int64_t count, const Body& body) {
   for (int64_t i = 0; i < count; ++i) {
     write_element(result, i,
-                  static_cast<int64_t>(body(read_element<Held>(a, i), read_element<Held>(b, i))));
+                  static_cast<int64_t>(body(read_element<float>(a, i), read_element<float>(b, i))));
   }
 }
 
 /// False for any function but the orderings, which masks spend their time in.
 bool compare_floats(Function function, const void* a, const void* b, void* result, int64_t count) {
-  if (function == Function::less) apply_inline<float>(a, b, result, count, std::less());
-  if (function == Function::less_equal) apply_inline<float>(a, b, result, count, std::less_equal());
+  if (function == Function::less) compare_each(a, b, result, count, std::less());
+  if (function == Function::less_equal) compare_each(a, b, result, count, std::less_equal());
   return function == Function::less || function == Function::less_equal;
 }
 
@@ -278,16 +277,16 @@ void Interpreter::end_block(int reduction, TileShape shape, bool is_first, bool 
   clear_totals(reduction, shape);
 }
 
-/// Into the first of the totals.
-void Interpreter::join(const Operation& reduction, void* totals, int64_t count) {
+void Interpreter::join(const Operation& reduction, void* totals, TileShape shape) {
   const Function function = combiner(reduction.code.reduction);
   const simd::RowReduction reduce_rows =
-      reduction.simd != nullptr ? simd::find_row_reduction(function) : nullptr;
+      reduction.simd != nullptr && shape.width == 1 ? simd::find_row_reduction(function) : nullptr;
   auto* const floats = static_cast<float*>(totals);
-  if (reduce_rows != nullptr) return reduce_rows(floats, 1, count, floats);
-  for (; count > 1; count -= count / 2) {
-    const void* upper = offset_by(totals, (count - count / 2) * element_bytes(reduction.held_as));
-    apply(function, reduction, reduction.simd, totals, upper, totals, count / 2);
+  if (reduce_rows != nullptr) return reduce_rows(floats, 1, shape.rows, floats);
+  const int64_t row_bytes = shape.width * element_bytes(reduction.held_as);
+  for (int64_t rows = shape.rows; rows > 1; rows -= rows / 2) {
+    const void* upper = offset_by(totals, (rows - rows / 2) * row_bytes);
+    apply(function, reduction, reduction.simd, totals, upper, totals, rows / 2 * shape.width);
   }
 }
 
@@ -298,11 +297,11 @@ void Interpreter::join_totals(int reduction, TileShape shape) {
   if (program_.reduces_each_row()) {
     for (int64_t row = 0; row < shape.rows; ++row) {
       void* const own = offset_by(totals, row * shape.width * bytes);
-      join(operation, own, shape.width);
+      join(operation, own, {shape.width, 1});
       with_width(bytes, [=]<class T>(T) { write_element(totals, row, read_element<T>(own, 0)); });
     }
   } else {
-    join(operation, totals, shape.count());
+    join(operation, totals, {shape.count(), 1});
     repeat_along_rows(totals, totals, {1, shape.rows}, bytes);
   }
   spread(reduction, shape);
@@ -312,10 +311,7 @@ void Interpreter::join_columns(int reduction, TileShape shape) {
   const Operation& operation = program_.operations[reduction];
   const int64_t row_bytes = shape.width * element_bytes(operation.held_as);
   void* const totals = tile(reduction);
-  for (int64_t rows = shape.rows; rows > 1; rows -= rows / 2) {
-    apply(combiner(operation.code.reduction), operation, operation.simd, totals,
-          offset_by(totals, (rows - rows / 2) * row_bytes), totals, rows / 2 * shape.width);
-  }
+  join(operation, totals, shape);
   for (int64_t row = 1; row < shape.rows; ++row)
     std::memcpy(offset_by(totals, row * row_bytes), totals, row_bytes);
 }

@@ -44,7 +44,8 @@ class Interpreter {
   void change_type(int instruction, int64_t count);
   void map(int instruction, TileShape shape);
   void select(int instruction, TileShape shape);
-  void join(const Operation& reduction, void* totals, int64_t count);
+  /// Joins the rows of totals into the first.
+  void join(const Operation& reduction, void* totals, TileShape shape);
 
   // For these, `shape` has a width of 1 unless the operation is a vector.
   void give_sizes(int instruction, TileShape shape);
