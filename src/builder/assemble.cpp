@@ -89,12 +89,12 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
                              transformed(axis_range(0, length(node->results)),
                                          [&](int i) { return buffer_of(node->result(i)); }),
                              operations_of(*fusion), node->origins,
-                             codegen::multiplications_in(codegen::find_contraction(*fusion)),
-                             aliases_of(*fusion)});
+                             codegen::multiplications_in(*fusion), aliases_of(*fusion)});
     plan::Task& task = program.tasks.back();
     task.symbols = ir::symbols_of(*fusion);
     for (const Dim& symbol : task.symbols) find_or_add(segment.symbols, symbol);
     task.is_collective = ir::is_any<ir::op::Collective>(codegen::find_anchor(*fusion));
+    task.is_chain = !ir::links_of(*fusion).empty();
     note_checks(*fusion->region, task);
   }
   program.fault_cause = std::max(program.fault_cause, find_fault_cause(fused));

@@ -35,12 +35,14 @@ plan::FaultCause fault_cause_of(const ir::op::Fusion& fusion, const ir::Values& 
   }
   plan::FaultCause cause = plan::FaultCause::none;
   for (const auto& node : fusion.region->nodes()) {
+    if (const auto* link = std::get_if<ir::op::Fusion>(&node->op))
+      cause = std::max(cause, fault_cause_of(*link, node->operands, data));
     spread_data(*node, data);
     if (!ir::is_any<ir::op::Gather, ir::op::CheckOverflow>(node->result())) continue;
     const int first_checked = ir::is_any<ir::op::Gather>(node->result()) ? 1 : 0;
     if (reads_data(sublist(node->operands, first_checked, length(node->operands)), data))
       return plan::FaultCause::data;
-    cause = plan::FaultCause::shapes;
+    cause = std::max(cause, plan::FaultCause::shapes);
   }
   return cause;
 }
@@ -60,10 +62,11 @@ plan::FaultCause find_fault_cause(const ir::Graph& fused) {
 
 void note_checks(const ir::Graph& region, plan::Task& task) {
   for (const auto& node : region.nodes()) {
+    if (const auto* link = std::get_if<ir::op::Fusion>(&node->op)) note_checks(*link->region, task);
     const auto* check = std::get_if<ir::op::CheckOverflow>(&node->op);
     if (check == nullptr) continue;
     if (!check->port.empty()) find_or_add(task.checked_ports, check->port);
-    if (!check->is_of_operand || task.checked_buffer >= 0) continue;
+    if (!check->is_of_operand || task.checked_buffer >= 0 || task.is_chain) continue;
     ir::Value source = node->operands[0];
     while (!ir::is_any<ir::op::Input>(source)) source = source.operand();  // views and a cast
     task.checked_buffer =

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "builder/assemble.h"
+#include "builder/chains.h"
 #include "builder/cliffs.h"
 #include "builder/states.h"
 #include "builder/tuning/tuner.h"
@@ -166,6 +167,7 @@ passes::FusionGroups partition_for(const ir::Graph& graph, const Target& target)
   using namespace passes;
   std::unordered_set<Value> recomputed;
   if (target.layout_options().computes_attention_bias) recomputed = find_score_regions(graph);
+  if (target.defers_norms()) recomputed.merge(find_residual_affines(graph));
   FusionGroups groups = partition(graph, recomputed);
   if (auto prologues =
           target.computes_prologues() ? find_prologues(graph, groups) : std::unordered_set<Value>();
@@ -215,6 +217,9 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   for (int i = 0; i < length(fused.segments); ++i) {
     fused.segments[i] =
         specialize(*fused.segments[i], *target, stored, placed[i], forced, narrowed[i]);
+    // The tuner joins those that it finds faster. A revision must tell which fusion overflows.
+    if (!timed_on && revision == nullptr)
+      fused.segments[i] = join_chains(*fused.segments[i], find_chains(*fused.segments[i], *target));
   }
   Tuning tuning = tune(fused, *target, kind, timed_on, config, progress,
                        revision != nullptr ? revision->routines : std::span<const plan::Routine>());
@@ -286,6 +291,8 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"merge_sibling_matmuls", merge_sibling_matmuls},
       {"keep_fp32", with(keep_fp32, half.value_or(DataType::float16), config.precision_overrides),
        half.has_value()},
+      {"fold_norm_weights", fold_norm_weights,
+       half && !is_8_bit(config.precision) && !config.weight_type},
   };
   check_overrides(graph, config);
   if (config.io_type) change_io_type(graph, *config.io_type);
@@ -328,6 +335,7 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
   StorageTypes storage = choose_storage_types(graph, groups, plan::half_type(precision), forced);
   check_narrowed_outputs(graph, narrowed, forced, storage);
   if (target.takes_infinity_for_overflow()) move_checks_to_norms(groups, storage);
+  if (target.defers_norms()) defer_norms(graph, groups, storage);
   auto fused = outline(graph, groups, storage);
   verify(*fused);
   return fused;

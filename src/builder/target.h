@@ -5,6 +5,7 @@
 
 #include "builder/candidates.h"
 #include "builder/staging.h"
+#include "ir/chain.h"
 #include "passes/passes.h"
 #include "runtime/backend.h"
 
@@ -22,7 +23,13 @@ struct Problem {
   /// The operands and results that lie in the caller's memory, by their buffers' numbers.
   std::vector<int> callers_buffers = {};
   int sparse_operand = -1;  ///< As `find_sparse_operand` gives it.
+  /// For a chain that is timed: the fastest variant of each of its links, at these sizes.
+  std::vector<plan::Variant> link_variants = {};
 };
+
+/// Gives the chain that starts at a fusion node, if there is one that a kernel family takes and
+/// is likely to run faster than its links.
+using ChainMatcher = std::function<ir::Chain(ir::Node& first, const ir::Readers& readers)>;
 
 struct TargetOptions {
   std::string architecture;
@@ -56,6 +63,10 @@ class Target {
   virtual bool multiplies_float8() const = 0;
   /// Whether a matmul of few rows may compute its left operand.
   virtual bool computes_prologues() const { return false; }
+  /// Whether matmuls should apply the norms before them. See `passes::defer_norms`.
+  virtual bool defers_norms() const { return false; }
+  /// Where two chains overlap, that of the earlier matcher is taken.
+  virtual std::vector<ChainMatcher> chain_matchers() const { return {}; }
   /// Whether a launch takes longer than a small step's work, so that such steps should share one.
   virtual bool has_costly_launches() const { return false; }
   /// As `passes::SkipsPadding`.

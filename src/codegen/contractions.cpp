@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/chain.h"
 #include "ir/match.h"
 #include "shape/indexing.h"
 
@@ -177,6 +178,13 @@ std::optional<loop::Convolution> as_convolution(Value contraction) {
   return loop::Convolution{input.element(), buffer_of(input),    buffer_of(contraction.operand(1)),
                            input.shape(),   contraction.shape(), conv->window,
                            conv->groups};
+}
+
+Dim multiplications_in(const ir::op::Fusion& fusion) {
+  Dim total = 0;
+  for (const ir::op::Fusion* single : ir::single_fusions(fusion))
+    total = total + multiplications_in(find_contraction(*single));
+  return total;
 }
 
 Dim multiplications_in(Value contraction) {

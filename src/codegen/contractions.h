@@ -14,6 +14,8 @@ std::optional<loop::PackedWeights> as_packed_weights(ir::Value contraction);
 
 /// Of a contraction. It is 0 for null.
 Dim multiplications_in(ir::Value contraction);
+/// Of a fusion's contraction, or of all those in a chain.
+Dim multiplications_in(const ir::op::Fusion& fusion);
 
 /// Puts axes of size 1 in front, until it is over at least `rank` axes.
 loop::Convolution with_more_axes(loop::Convolution conv, int rank);

@@ -1,5 +1,7 @@
 #include "ir/fusion.h"
 
+#include "ir/chain.h"
+
 namespace taut::ir {
 
 Values inputs_of(const Node& fusion) {
@@ -20,6 +22,12 @@ Value skipped_rows_of(const op::Fusion& fusion) {
   return !inputs.empty() && inputs[0].as<op::Input>()->name == kSkippedRows ? inputs[0] : Value();
 }
 
+Value deferred_rows_of(const op::Fusion& fusion) {
+  const Values& inputs = fusion.region->inputs();
+  const bool has_it = !inputs.empty() && inputs.back().as<op::Input>()->name == kDeferredRows;
+  return has_it && links_of(fusion).empty() ? inputs.back() : Value();
+}
+
 Dim packed_tokens_of(const op::Fusion& fusion) {
   return outermost_size(fusion.destinations[0].type);
 }
@@ -32,16 +40,22 @@ Dim outermost_size(const Type& type) {
 }
 
 Dims symbols_of(const op::Fusion& fusion) {
-  Dims found = symbols_of(*fusion.region);
-  for (const op::Destination& destination : fusion.destinations)
-    for_each_size(destination, [&](Dim size) { collect_variables(size, found); });
+  Dims found;
+  for (const op::Fusion* single : single_fusions(fusion)) {
+    for (const Dim& symbol : symbols_of(*single->region)) find_or_add(found, symbol);
+    for (const op::Destination& destination : single->destinations)
+      for_each_size(destination, [&](Dim size) { collect_variables(size, found); });
+  }
   return found;
 }
 
 std::vector<Type> types_in(const op::Fusion& fusion) {
-  return concatenated(
-      transformed(fusion.region->nodes(), [](const auto& node) { return node->result().type(); }),
-      transformed(fusion.destinations, [](const op::Destination& to) { return to.type; }));
+  std::vector<Type> types;
+  for (const op::Fusion* single : single_fusions(fusion)) {
+    for (const auto& node : single->region->nodes()) types.push_back(node->result().type());
+    for (const op::Destination& to : single->destinations) types.push_back(to.type);
+  }
+  return types;
 }
 
 }  // namespace taut::ir

@@ -24,6 +24,14 @@ Dim packed_tokens_of(const op::Fusion& fusion);
 /// The size of the outermost axis in memory that is not 1.
 Dim outermost_size(const Type& type);
 
+/// The name of the region's input that `deferred_rows_of` finds.
+constexpr std::string_view kDeferredRows = "deferred_rows";
+
+/// If the fusion gives the statistics of a deferred norm: its input, which is the dense rows of the
+/// fusion's domain. Its reductions are then the mean of their squares, or their mean and their
+/// variance, and each result has one element for each row. Otherwise null.
+Value deferred_rows_of(const op::Fusion& fusion);
+
 /// The symbols that the kernel depends on.
 Dims symbols_of(const op::Fusion& fusion);
 

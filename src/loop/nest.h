@@ -19,7 +19,8 @@ struct Axis {
 /// floats than float32: those are widened by loads, and rounded by stores and casts.
 struct Instruction {
   enum class Kind : std::uint8_t {
-    anchor,    ///< The element that a contraction computed for this point.
+    anchor,    ///< The element that a contraction computed for this point, or with `integer` 1 its
+               ///< gate.
     constant,  ///< `real` or `integer`.
     size,      ///< The value of `position`.
     test,      ///< Whether the conditions hold.

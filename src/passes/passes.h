@@ -35,6 +35,9 @@ void recognize_experts(Graph& graph);
 void fold_scales(Graph& graph);
 /// Joins matmuls of one activation with different weights, such as those for Q, K and V.
 void merge_sibling_matmuls(Graph& graph);
+/// Moves the scale and the shift of a layer norm or an RMS norm into the matmuls that read it, and
+/// centers their weights for a layer norm. Not for weights that are to be quantized or refitted.
+void fold_norm_weights(Graph& graph);
 /// Gives the floating-point inputs and outputs another type.
 void change_io_type(Graph& graph, DataType type);
 /// The names of the outputs that could overflow if `change_io_type` made them float16.

@@ -12,7 +12,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 10;
+constexpr std::uint32_t kInterfaceVersion = 11;
 
 /// The type of stored values, in the plans that have one of 16 bits.
 inline std::optional<DataType> half_type(Precision precision) {
@@ -109,6 +109,7 @@ struct Task {
   std::vector<int> aliases = {};
   std::vector<ir::Watchable> watchables = {};  ///< Those that are whole once it has run.
   bool is_collective = false;
+  bool is_chain = false;  ///< Whether it does the work of several fusions.
   /// The buffer that it checks for an overflow on behalf of the task that wrote it, or -1.
   int checked_buffer = -1;
   /// The plan's outputs that it checks as it narrows them to float16, or else the input that it
@@ -117,7 +118,7 @@ struct Task {
   Dims symbols = {};  ///< All that it depends on.
 
   TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables,
-              is_collective, checked_buffer, checked_ports, symbols)
+              is_collective, is_chain, checked_buffer, checked_ports, symbols)
 };
 
 /// Tasks that run without the host.

@@ -34,6 +34,8 @@ class Launch {
   /// Whether a captured graph holds the address of this buffer of its call for good, as it does for
   /// whatever a library reads or writes.
   virtual bool pins_address(int /*buffer*/) const { return true; }
+  /// Whether it may touch this buffer of its call.
+  virtual bool uses(int /*buffer*/) const { return true; }
   /// Whether a captured graph can be given this launch in place of one of the same step.
   virtual bool can_replace(const Launch& /*old*/) const { return true; }
   /// Whether it waits for the device, which keeps it out of captured graphs.

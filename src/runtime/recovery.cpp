@@ -35,7 +35,7 @@ void Execution::enqueue_or_execute(Stream stream) {
 void Execution::widen_until_finite(bool may_repeat, const std::function<void()>& attempt) {
   Widener* const widener = may_repeat ? original_->widener() : nullptr;
   if (widener == nullptr) return attempt();
-  for (int attempts = 0;; ++attempts) {
+  for (int attempts = 0;;) {
     try {
       return attempt();
     } catch (const Error& error) {
@@ -44,7 +44,8 @@ void Execution::widen_until_finite(bool may_repeat, const std::function<void()>&
     }
     const plan::Task& task = executable_->program().tasks[std::exchange(overflowed_task_, -1)];
     if (!task.checked_ports.empty() || has_infinite_input()) break;
-    change_code(widener->widen(*executable_, task, attempts));
+    change_code(task.is_chain ? widener->split_chains(*executable_)
+                              : widener->widen(*executable_, task, attempts++));
   }
   // One odd request must not slow all later ones. A GPU takes an infinite input for an overflow in
   // every layer, a tiny input concerns every layer, and an output that does not fit fails again.

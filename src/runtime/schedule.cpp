@@ -61,10 +61,12 @@ void Schedule::fetch_weights_ahead() {
     if (calls_[position].tag == 0) continue;
     Call& earlier = calls_[position - 1];
     const plan::Task& task = program.tasks[calls_[position].tag - 1];
-    if (task.multiplications == 0 || earlier.tag == calls_[position].tag) continue;
+    if (task.multiplications == 0 || (earlier.tag == calls_[position].tag && !task.is_chain))
+      continue;
     for (int slot = 0; slot < length(task.reads); ++slot) {
       const plan::Buffer& buffer = program.buffers[task.reads[slot]];
-      if (buffer.role != Role::weight) continue;
+      if (buffer.role != Role::weight || (task.is_chain && !calls_[position].launch->uses(slot)))
+        continue;
       const int64_t bytes = evaluate(buffer.type.bytes(), {});
       const std::span weights(static_cast<const char*>(calls_[position].buffers[slot]), bytes);
       if (earlier.launch->can_overlap() && bytes > std::ssize(earlier.ahead) && bytes <= kMostBytes)

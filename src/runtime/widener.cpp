@@ -42,6 +42,18 @@ Widener::Code Widener::build(const plan::Widening& widening) const {
   return std::make_shared<Executable>(original_, contents_.weights, target);
 }
 
+void Widener::publish(Code code) {
+  const ForkGuard guard;
+  const std::scoped_lock publishing(reading_);
+  latest_.swap(code);
+}
+
+Widener::Code Widener::split_chains(const Executable& failed) {
+  const std::scoped_lock lock(building_);
+  if (!latest_ || latest_.get() == &failed) publish(build(widening_));
+  return latest_;
+}
+
 Widener::Code Widener::widen(const Executable& failed, const plan::Task& task, int attempts) {
   constexpr int kMostAttempts = 8;
   const std::scoped_lock lock(building_);
@@ -54,12 +66,7 @@ Widener::Code Widener::widen(const Executable& failed, const plan::Task& task, i
   };
   wider.is_total = attempts >= kMostAttempts || std::ranges::any_of(wider.overflows, is_repeated);
   wider.overflows.push_back(overflow);
-  Code code = build(wider);
-  {
-    const ForkGuard guard;
-    const std::scoped_lock publishing(reading_);
-    latest_.swap(code);
-  }
+  publish(build(wider));
   widening_ = wider;
   log(Severity::warning,
       "{} outgrew fp16, so this engine keeps {} in fp32 from here on; to build that into the plan, "
@@ -84,6 +91,7 @@ std::string describe_result(const plan::Program& program, const plan::Task& task
         return "input " + quote(program.inputs[buffer.index].name);
     }
   }
+  if (task.is_chain) return "a result of " + nodes;
   if (task.watchables.empty()) return nodes.empty() ? "an input" : "the result of " + nodes;
   return format("tensor {} (from {})", quote(task.watchables.front().name), nodes);
 }

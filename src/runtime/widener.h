@@ -28,10 +28,13 @@ class Widener {
   /// since. The more `attempts` a run has already had, the more of what follows the task is widened
   /// too.
   Code widen(const Executable& failed, const plan::Task& task, int attempts);
+  /// After an overflow in a chain: code without chains, whose run tells which link it was.
+  Code split_chains(const Executable& failed);
   /// Code that narrows no activation. It does not become the latest.
   Code widest();
 
  private:
+  void publish(Code code);
   Code build(const plan::Widening& widening) const;
 
   plan::Contents contents_;

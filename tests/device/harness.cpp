@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "builder/chains.h"
 #include "builder/pipeline.h"
 #include "builder/tuning/shape_samples.h"
 #include "builder/tuning/tuner.h"
@@ -17,6 +18,19 @@ std::unique_ptr<builder::Target> open_test_target(builder::TargetOptions options
   options.packs_small_batches = true;
   options.assumes_exact_device = true;
   return open_target(options);
+}
+
+/// A case's fusions, and then its chains.
+std::vector<ir::Node*> list_fusions(const ir::Graph& fused, const ir::Graph& joined) {
+  std::vector<ir::Node*> nodes;
+  for (const auto& node : fused.nodes()) {
+    if (std::holds_alternative<ir::op::Fusion>(node->op)) nodes.push_back(node.get());
+  }
+  return concatenated(nodes, builder::chain_nodes(joined));
+}
+
+std::unique_ptr<ir::Graph> with_chains(const ir::Graph& fused, const builder::Target& target) {
+  return builder::join_chains(fused, find_chains(fused, target));
 }
 
 }  // namespace
@@ -96,8 +110,8 @@ std::vector<builder::CandidateSet> ask_families(const CaseInPrecision& tested,
   const auto target = open_test_target(options);
   const auto fused = specialize(*optimized_graph(tested), *target, tested.precision);
   std::vector<builder::CandidateSet> answers;
-  for (const auto& node : fused->nodes()) {
-    if (!std::holds_alternative<ir::op::Fusion>(node->op)) continue;
+  const auto joined = with_chains(*fused, *target);
+  for (const ir::Node* node : list_fusions(*fused, *joined)) {
     for (const Bindings& sizes : corner_sizes(*fused))
       answers.push_back(target->find_candidates(builder::make_problem(*node, sizes)));
   }
@@ -108,19 +122,19 @@ CompiledCase compile_every_candidate(const CaseInPrecision& tested,
                                      const builder::TargetOptions& options) {
   const auto graph = optimized_graph(tested);
   const auto target = open_test_target(options);
-  CompiledCase compiled{specialize(*graph, *target, tested.precision), {}};
+  CompiledCase compiled{specialize(*graph, *target, tested.precision), {}, {}};
+  compiled.joined = with_chains(*compiled.fused, *target);
 
   std::vector<std::unique_ptr<builder::Problem>> problems;
   std::vector<std::pair<int, builder::Candidate>> candidates;
-  for (const auto& node : compiled.fused->nodes()) {
-    if (!std::holds_alternative<ir::op::Fusion>(node->op)) continue;
+  for (ir::Node* node : list_fusions(*compiled.fused, *compiled.joined)) {
     for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
       problems.push_back(std::make_unique<builder::Problem>(builder::make_problem(*node, sizes)));
       for (const builder::Candidate& candidate :
            target->find_candidates(*problems.back()).candidates)
         candidates.emplace_back(length(compiled.fusions), candidate);
     }
-    compiled.fusions.push_back({node.get(), {}});
+    compiled.fusions.push_back({node, {}});
   }
 
   std::vector<std::optional<plan::Variant>> made(candidates.size());

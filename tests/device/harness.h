@@ -52,7 +52,8 @@ struct CompiledFusion {
 
 struct CompiledCase {
   std::unique_ptr<ir::Graph> fused;
-  std::vector<CompiledFusion> fusions;
+  std::unique_ptr<ir::Graph> joined;    ///< The same, with its chains joined.
+  std::vector<CompiledFusion> fusions;  ///< Those of `fused`, and then the chains of `joined`.
 };
 
 CompiledCase compile_every_candidate(const CaseInPrecision& tested,

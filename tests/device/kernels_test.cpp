@@ -3,6 +3,7 @@
 
 #include "backends/cuda/run/steps.h"
 #include "base/tensor.h"
+#include "builder/chains.h"
 #include "builder/pipeline.h"
 #include "builder/tuning/trial.h"
 #include "builder/tuning/trial_reference.h"
@@ -50,8 +51,10 @@ testing::AssertionResult is_within_a_step(const Tensor& got, const Tensor& want,
 }
 
 bool quantizes(const ir::op::Fusion& fusion) {
-  return std::ranges::any_of(fusion.region->nodes(), [](const auto& node) {
-    return passes::is_quantizing(node->result());
+  return std::ranges::any_of(ir::single_fusions(fusion), [](const ir::op::Fusion* single) {
+    return std::ranges::any_of(single->region->nodes(), [](const auto& node) {
+      return passes::is_quantizing(node->result());
+    });
   });
 }
 
@@ -140,6 +143,27 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
       EXPECT_EQ(queue->take_fault(), 0);
     }
   }
+
+  /// Those of the graph that were compiled, each on the reference's results of the ones before it.
+  void check_fusions(const ir::Graph& graph, const CompiledCase& compiled, const Bindings& sizes) {
+    std::unordered_map<ir::Value, Tensor> values;
+    for (const ir::Value input : graph.inputs()) values[input] = random_input(input, sizes);
+    const auto tensor_of = [&](ir::Value x) {
+      if (ir::is_any<ir::op::Allocate>(x)) return reference::evaluate(x.node().op, {}, sizes)[0];
+      return is_constant(x) ? *constant_of(x) : values.at(x);
+    };
+    for (const auto& node : graph.nodes()) {
+      const auto* own = std::get_if<ir::op::Fusion>(&node->op);
+      if (own == nullptr) continue;
+      const auto operands = transformed(node->operands, tensor_of);
+      const auto results = reference::evaluate(node->op, operands, sizes);
+      for (int i = 0; i < length(results); ++i) values[node->result(i)] = results[i];
+      const auto inputs = sublist(operands, 0, length(own->region->inputs()));
+      const auto fusion = std::ranges::find(compiled.fusions, node.get(), &CompiledFusion::node);
+      if (fusion != compiled.fusions.end())
+        check(*fusion, sizes, inputs, with_parts_alone(*own, inputs, results, sizes));
+    }
+  }
 };
 
 TEST_P(Kernels, EveryCandidateMatchesTheReference) {
@@ -147,21 +171,9 @@ TEST_P(Kernels, EveryCandidateMatchesTheReference) {
     GTEST_SKIP() << *reason;
   const CompiledCase compiled = compile();
   for (const Bindings& sizes : corner_sizes(*compiled.fused)) {
-    std::unordered_map<ir::Value, Tensor> values;
-    for (const ir::Value input : compiled.fused->inputs())
-      values[input] = random_input(input, sizes);
-    const auto tensor_of = [&](ir::Value x) {
-      if (ir::is_any<ir::op::Allocate>(x)) return reference::evaluate(x.node().op, {}, sizes)[0];
-      return is_constant(x) ? *constant_of(x) : values.at(x);
-    };
-    for (const CompiledFusion& fusion : compiled.fusions) {
-      const auto operands = transformed(fusion.node->operands, tensor_of);
-      const auto results = reference::evaluate(fusion.node->op, operands, sizes);
-      for (int i = 0; i < length(results); ++i) values[fusion.node->result(i)] = results[i];
-      const auto& own = std::get<ir::op::Fusion>(fusion.node->op);
-      const auto inputs = sublist(operands, 0, length(own.region->inputs()));
-      check(fusion, sizes, inputs, with_parts_alone(own, inputs, results, sizes));
-    }
+    check_fusions(*compiled.fused, compiled, sizes);
+    if (!builder::chain_nodes(*compiled.joined).empty())
+      check_fusions(*compiled.joined, compiled, sizes);
   }
 }
 

@@ -25,6 +25,7 @@ constexpr double kEndToEndFactor = 1.3;
 constexpr int64_t kCheckedElements = 1 << 16;
 /// Far above any rounding, even bf16's, and far below what a wrong kernel gives.
 constexpr double kWrongResult = 0.03;
+constexpr int kLinks = -1;  ///< Stands for the position of a variant, where a chain's links run.
 
 /// Times bursts as the real run would have them: in a CUDA graph, with no weights in the cache.
 class BurstTimer {
@@ -129,6 +130,8 @@ Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
     }
   }
   if (timers.empty()) return {};
+  const bool is_chain = !problem.link_variants.empty();
+  if (is_chain) timers.emplace_back(kLinks, trial.load_links(problem), queue);
 
   std::vector<BurstTimer*> ranking;
   ranking.reserve(timers.size());
@@ -150,11 +153,13 @@ Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
   rank();
   for (const BurstTimer* timer : ranking)
     log(Severity::verbose, "  {:9.2f} us  {}", 1e3 * timer->milliseconds(),
-        variants[timer->position()].name);
+        timer->position() == kLinks ? "its links" : variants[timer->position()].name);
+  std::erase_if(ranking, [](const BurstTimer* timer) { return timer->position() == kLinks; });
 
+  const BurstTimer& trusted = is_chain ? timers.back() : timers.front();
   const std::vector<Tensor> wanted =
       reference != nullptr ? trial.results_of(trial.load(*reference), queue, kCheckedElements)
-                           : trial.results_of(timers[0].loaded(), queue, kCheckedElements);
+                           : trial.results_of(trusted.loaded(), queue, kCheckedElements);
   const double lead = ranking[0]->milliseconds();
   const std::size_t most = on_gpu && lead < kShortMilliseconds ? kMostFinalists : 1;
   std::vector<int> winners;
@@ -172,7 +177,7 @@ Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
           quote(variants[timer->position()].name));
     }
   }
-  return {winners, lead};
+  return {winners, lead, is_chain ? trusted.milliseconds() : 0};
 }
 
 }  // namespace taut::builder

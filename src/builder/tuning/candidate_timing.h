@@ -6,13 +6,14 @@ namespace taut::builder {
 
 struct Ranking {
   std::vector<int> positions = {};
-  double milliseconds = 0;  ///< Of the fastest variant.
+  double milliseconds = 0;        ///< Of the fastest variant.
+  double links_milliseconds = 0;  ///< For a chain: of its links, one after another.
 };
 
 /// Times the variants on the device, and returns the position of the fastest whose results agree
 /// with those of `reference`, or of the first variant if that is null. If it is a short GPU kernel,
 /// a few that come close and agree too follow it. Nothing, if none agrees. One that does not load
-/// or launch is skipped.
+/// or launch is skipped. A chain's reference is its `Problem::link_variants`.
 Ranking time_candidates(const runtime::Backend& backend, runtime::Queue& queue,
                         const Problem& problem, const std::vector<plan::Variant>& variants,
                         const plan::Variant* reference, Effort effort = Effort::normal);

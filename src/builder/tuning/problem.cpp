@@ -38,6 +38,11 @@ std::string key_of(const Problem& problem) {
 
 std::string operations_of(const ir::op::Fusion& fusion) {
   std::vector<std::string> titles;
+  if (const ir::Chain links = ir::links_of(fusion); !links.empty()) {
+    return join(
+        transformed(links, [](const ir::Node* link) { return operations_of(fusion_of(*link)); }),
+        ", ");
+  }
   for (const auto& node : fusion.region->nodes()) {
     const ir::Value value = node->result();
     const bool computes =

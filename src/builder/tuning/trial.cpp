@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/tensor.h"
+#include "builder/chains.h"
 #include "builder/tuning/sparsity.h"
 #include "codegen/lower.h"
 #include "ir/composites/grouped_matmul.h"
@@ -78,17 +79,17 @@ Trial::Trial(const runtime::Backend& backend, const Problem& problem, int weight
       contents = with_sparse_pattern(
           gather_strided(contents.data(), contents.type(), {contents.count() / 4 * 4}, {1}));
     }
-    fill(add_buffer(type, copied ? weight_copies : 1), contents);
+    fill(buffers_.emplace_back(make_buffer(type, copied ? weight_copies : 1)), contents);
   }
   for (const ir::op::Destination& destination : problem.fusion.destinations)
-    add_buffer(destination.type, 1);
+    buffers_.push_back(make_buffer(destination.type, 1));
 }
 
-Trial::Buffer& Trial::add_buffer(const ir::Type& type, int copies) {
+Trial::Buffer Trial::make_buffer(const ir::Type& type, int copies) const {
   Buffer buffer{type.element, evaluate(type.count(), sizes_), copies, nullptr};
   buffer.memory = backend_.allocate(
       copies == 1 ? buffer.bytes() : copies * round_up(buffer.bytes(), runtime::kBufferAlignment));
-  return buffers_.emplace_back(std::move(buffer));
+  return buffer;
 }
 
 void Trial::fill(const Buffer& buffer, const Tensor& pattern) const {
@@ -118,6 +119,22 @@ runtime::Memory Trial::temporary(int number, int64_t bytes) {
 
 Trial::LoadedVariant Trial::load(const plan::Variant& variant) {
   LoadedVariant loaded;
+  add_steps(variant, buffers_, loaded);
+  return loaded;
+}
+
+Trial::LoadedVariant Trial::load_links(const Problem& chain) {
+  LoadedVariant loaded;
+  std::vector<Buffer> buffers = buffers_;
+  for (const ir::Value intermediate : intermediates_of(chain.fusion))
+    loaded.memory_.push_back(buffers.emplace_back(make_buffer(intermediate.type(), 1)).memory);
+  for (int i = 0; const Link& link : links_of(chain))
+    add_steps(chain.link_variants[i++], permuted(buffers, link.buffers), loaded);
+  return loaded;
+}
+
+void Trial::add_steps(const plan::Variant& variant, const std::vector<Buffer>& buffers,
+                      LoadedVariant& loaded) {
   const auto keep = [&](runtime::Memory memory) {
     return loaded.memory_.emplace_back(std::move(memory)).get();
   };
@@ -132,17 +149,16 @@ Trial::LoadedVariant Trial::load(const plan::Variant& variant) {
     void* workspace = keep(temporary(0, launch.workspace_bytes()));
     Buffer packed{};
     if (const auto slot = kernel.packed_buffer()) {
-      packed = packed_by(kernel, buffers_[*slot]);
+      packed = packed_by(kernel, buffers[*slot]);
       keep(packed.memory);
     }
     for (int copy = 0; copy < weight_copies_; ++copy) {
       std::vector<void*> addresses = concatenated(
-          transformed(buffers_, [&](const Buffer& buffer) { return buffer.copy(copy); }), scratch);
+          transformed(buffers, [&](const Buffer& buffer) { return buffer.copy(copy); }), scratch);
       if (const auto slot = kernel.packed_buffer()) addresses[*slot] = packed.copy(copy);
       loaded.runs_[copy].push_back({&launch, std::move(addresses), workspace, 1});
     }
   }
-  return loaded;
 }
 
 std::vector<runtime::Call> Trial::LoadedVariant::calls(int repetitions) const {

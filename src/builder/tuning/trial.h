@@ -39,6 +39,8 @@ class Trial {
         const std::vector<Tensor>& operands = {});
 
   LoadedVariant load(const plan::Variant& variant);
+  /// The `link_variants` of the trial's problem, one after another.
+  LoadedVariant load_links(const Problem& chain);
 
   /// Fills the results with NaN, runs the variant, and returns the results as they lie in memory:
   /// all of each, or pieces from all over it that add up to about `most_elements`.
@@ -59,7 +61,9 @@ class Trial {
     }
   };
 
-  Buffer& add_buffer(const ir::Type& type, int copies);
+  Buffer make_buffer(const ir::Type& type, int copies) const;
+  void add_steps(const plan::Variant& variant, const std::vector<Buffer>& buffers,
+                 LoadedVariant& loaded);
   void fill(const Buffer& buffer, const Tensor& pattern) const;
   /// The same weights in the form that the kernel wants.
   Buffer packed_by(const runtime::Kernel& kernel, Buffer buffer) const;

@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "builder/chains.h"
 #include "builder/tuning/candidate_timing.h"
 #include "builder/tuning/compilation.h"
 #include "builder/tuning/end_to_end_timing.h"
@@ -32,7 +33,7 @@ Dim work_of(const ir::Node& fusion, const std::vector<plan::State>& states) {
 
 class Tuner {
  public:
-  Tuner(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
+  Tuner(Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
         const BuilderConfig& config, ProgressReporter& progress,
         std::span<const plan::Routine> known)
       : fused_(fused),
@@ -57,19 +58,32 @@ class Tuner {
     key_prefix_ = format("{} {} {} {} {} {} {} {}\n", version(), plan::kInterfaceVersion,
                          target.fingerprint(), config.precision, config.threads, queue_ != nullptr,
                          config.effort, config.workspace_limit.value_or(-1));
-    for (const auto& segment : fused.segments) {
+  }
+
+  Tuning run() {
+    add_fusions();
+    log(Severity::verbose, "{} fusions: {} distinct, {} of them not in the timing cache",
+        result_.routine_of_fusion.size(), result_.routines.size(), tasks_.size());
+    time_tasks();
+    refine_tasks();
+    if (device_) join_faster_chains();
+    log_choices();
+    return std::move(result_);
+  }
+
+ private:
+  void add_fusions() {
+    result_.routine_of_fusion.clear();
+    for (const auto& segment : fused_.segments) {
       for (const auto& node : segment->nodes()) {
-        if (std::holds_alternative<ir::op::Fusion>(node->op)) add_fusion(*node);
+        if (std::holds_alternative<ir::op::Fusion>(node->op))
+          result_.routine_of_fusion.push_back(routine_of(*node));
       }
     }
   }
 
-  Tuning run() {
-    log(Severity::verbose, "{} fusions: {} distinct, {} of them not in the timing cache",
-        result_.routine_of_fusion.size(), result_.routines.size(), tasks_.size());
-    std::vector<int> uses(result_.routines.size());
-    for (const int routine : result_.routine_of_fusion) ++uses[routine];
-    for (TuningTask& task : tasks_) task.uses = uses[task.routine];
+  void time_tasks() {
+    for (TuningTask& task : tasks_) task.uses = uses_[task.routine];
     compile_candidates(tasks_, target_, kind_, config_, progress_);
     progress_.begin("tuning", length(tasks_));
     for (TuningTask& task : tasks_) {
@@ -83,14 +97,60 @@ class Tuner {
       finish_routine(task);
       progress_.advance();
     }
+  }
+
+  void refine_tasks() {
     if (queue_ && refine_finalists(fused_, result_, tasks_, sizes_, *device_, *queue_, progress_)) {
       for (const TuningTask& task : tasks_) finish_routine(task);
     }
-    log_choices();
-    return std::move(result_);
+    tasks_.clear();
   }
 
- private:
+  /// A chain that is slower than its links gets a routine with no variants.
+  void join_faster_chains() {
+    std::vector<std::vector<std::pair<ir::Chain, int>>> proposals;
+    for (const auto& segment : fused_.segments) proposals.push_back(propose_chains(*segment));
+    if (std::ranges::all_of(proposals, [](const auto& own) { return own.empty(); })) return;
+    if (!tasks_.empty()) time_tasks();
+    const auto has_lost = [&](int routine) { return result_.routines[routine].variants.empty(); };
+    for (int i = 0; i < length(proposals); ++i) {
+      std::vector<ir::Chain> winners;
+      for (const auto& [chain, routine] : proposals[i]) {
+        if (!has_lost(routine)) winners.push_back(chain);
+      }
+      graphs_.push_back(
+          std::exchange(fused_.segments[i], join_chains(*fused_.segments[i], winners)));
+    }
+    std::erase_if(tasks_, [&](const TuningTask& task) { return has_lost(task.routine); });
+    add_fusions();
+    drop_unused_routines();
+    refine_tasks();
+  }
+
+  /// Each with its routine.
+  std::vector<std::pair<ir::Chain, int>> propose_chains(const ir::Graph& segment) {
+    const std::vector<ir::Chain> chains = find_chains(segment, target_);
+    if (chains.empty()) return {};
+    std::vector<std::pair<ir::Chain, int>> proposals;
+    for (const ir::Node* node : chain_nodes(*graphs_.emplace_back(join_chains(segment, chains)))) {
+      const ir::Chain& chain = chains[proposals.size()];
+      proposals.emplace_back(chain, routine_of(*node, chain));
+    }
+    return proposals;
+  }
+
+  void drop_unused_routines() {
+    Axes kept;
+    std::vector<int> numbers(result_.routines.size(), -1);
+    for (int& routine : result_.routine_of_fusion) {
+      if (numbers[routine] < 0) numbers[routine] = length(kept), kept.push_back(routine);
+      routine = numbers[routine];
+    }
+    for (TuningTask& task : tasks_) task.routine = numbers[task.routine];
+    result_.routines = permuted(result_.routines, kept);
+    first_fusions_ = permuted(first_fusions_, kept);
+  }
+
   /// A branch may be meant for other sizes, at which its kernels would leave their buffers.
   bool keeps_inner_guards(const Bindings& sample) const {
     const auto hold = [&](const std::vector<Guard>& guards) {
@@ -104,26 +164,48 @@ class Tuner {
     });
   }
 
-  void add_fusion(const ir::Node& node) {
+  /// A fusion that is new, and not in the timing cache, gets a task. `links` are those of a chain,
+  /// as nodes of the graph that they were tuned in.
+  int routine_of(const ir::Node& node, const ir::Chain& links = {}) {
     const auto& fusion = std::get<ir::op::Fusion>(node.op);
     const std::string text = key_of(make_problem(node, {}));
     const auto [known, is_new] = routine_numbers_.emplace(text, length(result_.routines));
-    result_.routine_of_fusion.push_back(known->second);
-    if (!is_new) return;
+    const int routine = known->second;
+    ++uses_[routine];
+    if (!is_new) return routine;
     first_fusions_.push_back(&node);
     const std::string identity = digest(text);
     if (const auto old = std::ranges::find(known_, identity, &plan::Routine::fusion);
-        old != known_.end())
-      return result_.routines.push_back(*old);
+        old != known_.end()) {
+      result_.routines.push_back(*old);
+      return routine;
+    }
 
-    TuningTask task{known->second, &node, key_prefix_ + text};
+    TuningTask task{routine, &node, key_prefix_ + text};
     const Dim work = work_of(node, fused_.states);
     for (int profile = 0; profile < length(sizes_); ++profile) add_samples(task, work, profile);
     if (const auto step = as_plugin_step(fusion))
       task.key += format(" of {}", runtime::PluginInstance(step->plugin).candidates(kind_));
     const auto cached = cache_.find(task.key);
     result_.routines.push_back(cached.value_or(plan::Routine{.work = work, .fusion = identity}));
-    if (!cached) tasks_.push_back(std::move(task));
+    if (cached) return routine;
+    for (const ir::Node* link : links) add_link_variants(task, *link);
+    tasks_.push_back(std::move(task));
+    return routine;
+  }
+
+  void add_link_variants(TuningTask& task, const ir::Node& link) const {
+    const plan::Routine& routine =
+        result_.routines[routine_numbers_.at(key_of(make_problem(link, {})))];
+    for (int number = 0; ShapeSample & sample : task.samples) {
+      const auto has_sample = [&](const std::vector<int>& own) { return contains(own, number); };
+      const auto profile =
+          static_cast<int>(std::ranges::find_if(task.samples_of_profile, has_sample) -
+                           task.samples_of_profile.begin());
+      sample.problem.link_variants.push_back(
+          routine.variants[routine.variant_for(sample.problem.sizes, profile)]);
+      ++number;
+    }
   }
 
   /// Profiles share a sample where the fusion sees the same sizes.
@@ -165,8 +247,9 @@ class Tuner {
     sample.made.clear();
     const bool is_empty =
         evaluate(product(sample.problem.fusion.domain), sample.problem.sizes) == 0;
+    const bool is_chain = !sample.problem.link_variants.empty();
     if (!variants.empty() &&
-        (!sample.is_timed || is_empty || (variants.size() == 1 && !reference))) {
+        (!sample.is_timed || is_empty || (variants.size() == 1 && !reference && !is_chain))) {
       sample.finalists = {variants[0]};
     } else if (!variants.empty()) {
       const Ranking ranking =
@@ -174,8 +257,9 @@ class Tuner {
                           reference ? &*reference : nullptr, config_.effort);
       sample.finalists = permuted(variants, ranking.positions);
       sample.milliseconds = ranking.milliseconds;
+      sample.links_milliseconds = ranking.links_milliseconds;
     }
-    if (sample.finalists.empty()) {
+    if (sample.finalists.empty() && !is_chain) {
       if (!reference) fail(ErrorCode::internal, "internal error: no candidate works");
       sample.finalists = {*reference};
     }
@@ -195,7 +279,7 @@ class Tuner {
   }
 
   void finish_routine(const TuningTask& task) {
-    fill_routine(task, target_, result_.routines[task.routine]);
+    if (!is_slower_than_links(task)) fill_routine(task, target_, result_.routines[task.routine]);
     cache_.store(task.key, result_.routines[task.routine]);
   }
 
@@ -210,7 +294,7 @@ class Tuner {
     }
   }
 
-  const Split& fused_;
+  Split& fused_;
   const Target& target_;
   DeviceKind kind_;
   std::optional<Device> device_;
@@ -227,13 +311,15 @@ class Tuner {
   std::string key_prefix_;
   std::unordered_map<std::string, int> routine_numbers_;
   std::vector<const ir::Node*> first_fusions_;  ///< For each routine.
+  std::unordered_map<int, int> uses_;           ///< By routine: how many fusions it stands for.
   std::vector<TuningTask> tasks_;
+  std::vector<std::unique_ptr<ir::Graph>> graphs_;  ///< Those beside `fused_` that have such nodes.
   Tuning result_;
 };
 
 }  // namespace
 
-Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
+Tuning tune(Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress,
             std::span<const plan::Routine> known) {
   return Tuner(fused, target, kind, device, config, progress, known).run();

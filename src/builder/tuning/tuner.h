@@ -21,8 +21,9 @@ std::string operations_of(const ir::op::Fusion& fusion);
 
 /// Finds a routine for each distinct fusion: in the timing cache, or by compiling its candidates on
 /// all cores and timing them on the device. Without a device, the first candidate wins. A
-/// fusion that one of the `known` routines was made for keeps that.
-Tuning tune(const Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
+/// fusion that one of the `known` routines was made for keeps that. With a device, it also joins
+/// the chains of `fused` that are faster than their links.
+Tuning tune(Split& fused, const Target& target, DeviceKind kind, std::optional<Device> device,
             const BuilderConfig& config, ProgressReporter& progress,
             std::span<const plan::Routine> known = {});
 

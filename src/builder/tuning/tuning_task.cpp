@@ -14,6 +14,18 @@ plan::Estimate estimate_at_optimum(const TuningTask& task, const Target& target,
 
 }  // namespace
 
+bool is_slower_than_links(const TuningTask& task) {
+  constexpr double kWorstRatio = 1.15;
+  double product = 1;
+  for (const ShapeSample& sample : task.samples) {
+    const double ratio =
+        sample.links_milliseconds > 0 ? sample.milliseconds / sample.links_milliseconds : 1;
+    if (sample.finalists.empty() || ratio > kWorstRatio) return true;
+    product *= ratio;
+  }
+  return product > 1;
+}
+
 void fill_routine(const TuningTask& task, const Target& target, plan::Routine& routine) {
   routine = {.work = routine.work, .fusion = routine.fusion};
   std::vector<std::string> encoded;

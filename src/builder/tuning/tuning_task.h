@@ -15,6 +15,7 @@ struct ShapeSample {
   std::vector<plan::Variant> finalists = {};  ///< The best first.
   std::vector<plan::Variant> fallbacks = {};  ///< To try in turn, if a library or a GPU refuses.
   double milliseconds = 0;                    ///< The best one's, if there was a choice to time.
+  double links_milliseconds = 0;              ///< Of a chain's links, one after another.
 };
 
 /// A distinct fusion that the timing cache does not know.
@@ -27,6 +28,10 @@ struct TuningTask {
   /// For each profile: the positions of its samples, by growing work.
   std::vector<std::vector<int>> samples_of_profile = {};
 };
+
+/// Whether it is a chain that is better left as its links: one that has no working candidate, is
+/// slower over all its samples, or is much slower at one.
+bool is_slower_than_links(const TuningTask& task);
 
 /// Fills the routine from each sample's best finalist. A shape bucket ends at the geometric mean of
 /// the work of two samples with different winners.

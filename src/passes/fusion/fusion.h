@@ -53,6 +53,10 @@ FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& reco
 /// `partition` they have groups of their own.
 std::unordered_set<Value> find_prologues(const Graph& graph, const FusionGroups& partition);
 
+/// Where a norm that could be deferred is also a residual: the nodes that scale and shift it on the
+/// way, which the matmul that adds it computes for itself.
+std::unordered_set<Value> find_residual_affines(const Graph& graph);
+
 /// Gives `skipped_rows` to the groups that work on packed tokens.
 void mark_packed_groups(FusionGroups& partition);
 
@@ -71,6 +75,10 @@ struct StorageTypes {
   std::unordered_map<Value, op::CheckOverflow> checks;
   /// The norms that look for infinities in their operand, in place of a check where it is stored.
   std::unordered_set<Value> checking_norms;
+  /// The norms that store only their statistics, and whether anything but a matmul reads each.
+  std::unordered_map<Value, bool> deferred_norms;
+  /// The matmuls that read the operand of such a norm, each with that norm.
+  std::unordered_map<Value, Value> scaled_matmuls;
   /// The outputs for which `op::Destination::allows_half_temporary` holds.
   std::unordered_set<Value> half_safe_outputs;
 };
@@ -89,6 +97,9 @@ void check_narrowed_outputs(const Graph& graph, const std::map<int, std::string>
 /// For a target whose checks take any infinity for an overflow. Where a norm reads a matmul's or a
 /// convolution's result, as in a transformer's residual stream, the norm does that result's check.
 void move_checks_to_norms(const FusionGroups& partition, StorageTypes& storage);
+
+/// Makes the matmuls that read a norm apply it to their results, where that is as accurate.
+void defer_norms(const Graph& graph, const FusionGroups& partition, StorageTypes& storage);
 
 /// Returns a graph of inputs, constants, allocations, and a fusion for each group.
 std::unique_ptr<Graph> outline(const Graph& graph, const FusionGroups& partition,

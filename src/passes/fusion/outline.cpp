@@ -1,9 +1,11 @@
 // Copies each group, with the nodes that it recomputes, into the region of a fusion node.
 #include "ir/decompose.h"
 #include "ir/fusion.h"
+#include "ir/views.h"
 #include "passes/fusion/fusion.h"
 #include "passes/fusion/watchables.h"
 #include "reference/fold.h"
+#include "shape/indexing.h"
 
 namespace taut::passes {
 namespace {
@@ -15,6 +17,8 @@ struct FusedGraph {
   std::unique_ptr<Graph> graph = std::make_unique<Graph>();
   /// For each value of the source graph that is in memory by now: the value that holds it.
   std::unordered_map<Value, Value> holders = {};
+  /// For each deferred norm: the values that hold its rows' scales and, if needed, their shifts.
+  std::unordered_map<Value, Values> statistics = {};
 
   ir::Type stored_type(Value value) const {
     return {storage.types.at(value), value.shape(), value.type().order};
@@ -45,6 +49,8 @@ class Outliner {
     const FusionGroup& group = fused_.partition.groups[number_];
     fusion_.domain = group.domain;
     if (group.skipped_rows) load(group.skipped_rows, ir::kSkippedRows);
+    if (!group.members.empty() && storage_.deferred_norms.contains(group.members[0]))
+      return add_statistics(group.members[0]);
     for (const Value member : group.members) {
       if (fused_.partition.wholes.contains(member)) {
         note_origins(member);
@@ -69,6 +75,49 @@ class Outliner {
                {-1, type, Dims(type.rank(), 0), storage_.half_safe_outputs.contains(member)});
   }
 
+  /// A row of equal elements gets the scale 0, since its products would be all rounding error.
+  void add_statistics(Value norm) {
+    const op::Normalize& normalize = *norm.as<op::Normalize>();
+    note_origins(norm);
+    Value x = widen(stored_rows(norm, ir::kDeferredRows));
+    if (storage_.checking_norms.contains(norm))
+      x = region_->add(op::CheckOverflow{.is_of_operand = true}, {x});
+    const Value mean = normalize.centered ? reduce(Reduction::mean, x, normalize.axes) : Value();
+    if (mean) x = x - mean;
+    const Value variance = reduce(Reduction::mean, x * x, normalize.axes);
+    Value scale = map(Function::rsqrt, {variance + normalize.epsilon});
+    if (mean) scale = select(equal(variance, 0), scale * 0.0, scale);
+    Values results{scale};
+    if (mean && storage_.deferred_norms.at(norm)) results.push_back(-(mean * scale));
+    for (const Value result : results) {
+      add_output(result, ir::repeated_index(index_variables(fusion_.domain), result.shape()),
+                 {-1, {DataType::float32, result.shape()}, Dims(result.rank(), 0)});
+    }
+    fused_.statistics[norm] = add_fusion().all_results();
+  }
+
+  /// In the place of a deferred norm, or of a view of one: the same of its operand, as it is
+  /// stored.
+  Value stored_rows(Value x, std::string_view name = "") {
+    if (storage_.types.contains(x)) return input_for(fused_.holder_of(x), name);
+    const Value operand = stored_rows(x.operand(), name);
+    return is_view(x) ? region_->add(x.node().op, {operand}) : operand;
+  }
+
+  Value apply_statistics(Value norm) {
+    const Values& statistics = fused_.statistics.at(norm);
+    const Value scaled = widen(stored_rows(norm)) * input_for(statistics[0]);
+    return statistics.size() == 1 ? scaled : scaled + input_for(statistics[1]);
+  }
+
+  Value clone_scaled_matmul(Value dot) {
+    note_origins(dot);
+    const Value rows = stored_rows(dot.operand(0));
+    const Value product = region_->add(dot.node().op, {rows, clone(dot.operand(1))});
+    const Value scales = input_for(fused_.statistics.at(storage_.scaled_matmuls.at(dot))[0]);
+    return product * reshape(scales, concatenated(sublist(dot.shape(), 0, dot.rank() - 1), {1}));
+  }
+
   void add_part(const Part& part) {
     const bool updates_state = ir::is_any<op::Place>(part.whole);
     const Value buffer = fused_.holder_of(updates_state ? part.whole.operand() : part.whole);
@@ -84,7 +133,7 @@ class Outliner {
     fusion_.destinations.push_back(destination);
   }
 
-  void add_fusion() {
+  ir::Node& add_fusion() {
     for (op::Destination& destination : fusion_.destinations) {
       if (destination.is_in_place()) destination.buffer += length(inputs_);
     }
@@ -94,6 +143,7 @@ class Outliner {
     node.origins = origins_;
     for (const std::string& origin : origins_of_views_) find_or_add(node.origins, origin);
     for (const auto& [value, position] : results_) fused_.holders[value] = node.result(position);
+    return node;
   }
 
   bool is_loaded(Value value) const {
@@ -102,17 +152,23 @@ class Outliner {
                                                     : storage_.types.contains(value);
   }
 
-  Value load(Value value, std::string_view name = "") {
-    const Value holder = fused_.holder_of(value);
+  Value input_for(Value holder, std::string_view name = "") {
     const int position = find_or_add(inputs_, holder);
     if (position == length(region_->inputs()))
       region_->add(op::Input{std::string(name), holder.type()});
-    return cast(region_->inputs()[position], value.element());
+    return region_->inputs()[position];
+  }
+
+  Value load(Value value, std::string_view name = "") {
+    return cast(input_for(fused_.holder_of(value), name), value.element());
   }
 
   Value clone(Value value) {
     if (const auto found = clones_.find(value); found != clones_.end()) return found->second;
+    if (const Value norm = skip_float_casts(value); storage_.deferred_norms.contains(norm))
+      return clones_[value] = cast(apply_statistics(norm), value.element());
     if (is_loaded(value)) return clones_[value] = load(value);
+    if (storage_.scaled_matmuls.contains(value)) return clones_[value] = clone_scaled_matmul(value);
     Values operands = transformed(value.node().operands, [&](Value x) { return clone(x); });
     if (storage_.checking_norms.contains(value))
       operands = {region_->add(op::CheckOverflow{.is_of_operand = true}, operands)};

@@ -11,12 +11,21 @@ constexpr double kRoundTripSeconds = 0.4e-6;
 constexpr double kCacheSpeedup = 2;  // of L2 over memory
 constexpr double kLibraryEfficiency = 0.8;
 
+/// The fusion's, or that of the first link that has one.
+ir::Value first_anchor(const KernelRequest& request) {
+  for (const ir::op::Fusion* single : ir::single_fusions(request.fusion())) {
+    if (const ir::Value anchor = codegen::find_anchor(*single)) return anchor;
+  }
+  return {};
+}
+
 /// On the typical GPU of the architecture.
 double operations_per_second(const KernelRequest& request, bool uses_tensor_cores) {
   const Rates& rates = request.target.architecture.typical_rates;
-  const double tflops = uses_tensor_cores ? rates.fp16_tflops * 2 /
-                                                element_bytes(request.anchor().operand().element())
-                                          : rates.fp32_tflops;
+  const double tflops =
+      uses_tensor_cores
+          ? rates.fp16_tflops * 2 / element_bytes(first_anchor(request).operand().element())
+          : rates.fp32_tflops;
   return tflops * 1e12 / 2;
 }
 
@@ -37,10 +46,10 @@ double busy_seconds(const KernelRequest& request, const KernelCost& cost, int64_
 KernelCost ideal_cost(const KernelRequest& request) {
   if (is_grouped_matmul(request)) return ideal_expert_cost(request);
   KernelCost cost{.memory_bytes = codegen::least_bytes(request.fusion(), request.problem.sizes)};
-  if (const ir::Value contraction = request.contraction()) {
+  if (const ir::Value contraction = first_anchor(request); is_contraction(contraction)) {
     const DataType type = contraction.operand().element();
     cost.operations =
-        static_cast<double>(request.sampled(codegen::multiplications_in(contraction)));
+        static_cast<double>(request.sampled(codegen::multiplications_in(request.fusion())));
     // A depthwise convolution is no matmul, so tensor cores cannot help it.
     cost.uses_tensor_cores =
         !(ir::is_any<ir::op::Conv>(contraction) && is_depthwise(contraction)) &&

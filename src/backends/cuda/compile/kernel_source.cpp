@@ -17,9 +17,11 @@ bool fits_32_bits(const Dim& value) {
 bool fits_32_bits(const ir::op::Fusion& fusion) {
   Dims values = transformed(ir::types_in(fusion),
                             [](const ir::Type& type) { return Dim(type.count().max()); });
-  for (const auto& node : fusion.region->nodes()) {
-    if (const auto* sizes = std::get_if<ir::op::Sizes>(&node->op))
-      values = concatenated(std::move(values), sizes->values);
+  for (const ir::op::Fusion* single : ir::single_fusions(fusion)) {
+    for (const auto& node : single->region->nodes()) {
+      if (const auto* sizes = std::get_if<ir::op::Sizes>(&node->op))
+        values = concatenated(std::move(values), sizes->values);
+    }
   }
   return std::ranges::all_of(values, [](const Dim& value) { return fits_32_bits(value); });
 }

@@ -36,6 +36,10 @@ class KernelSource {
   void line(Pattern<Arguments...> pattern, const Arguments&... arguments) {
     members_ += "  " + taut::format(pattern, arguments...) + "\n";
   }
+  /// Later lines go to a struct of this name that derives from Problem, and adds no data.
+  void begin_part(std::string_view name) {
+    members_ += taut::format("}};\n\nstruct {} : Problem {{\n", name);
+  }
   template <class T>
   void constant(std::string_view name, T value) {
     line("static constexpr auto {} = {};", name, value);

@@ -161,7 +161,8 @@ std::string Statements::value_of(int number) {
   };
   switch (instruction.kind) {
     case Kind::anchor:
-      return options_.lanes > 1 ? "accumulators[lane]" : "accumulators[0]";
+      return format("accumulators[{}{}]", options_.lanes > 1 ? "lane + " : "",
+                    instruction.integer * options_.lanes);
     case Kind::constant:
       return literal(instruction);
     case Kind::size:

@@ -92,6 +92,11 @@ TAUT_DEVICE u32 peer_address(u32 address, u32 rank) {
   return mapped;
 }
 
+TAUT_DEVICE void barrier_arrive_at_peer(u32 barrier, u32 rank) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_address(barrier, rank))
+               : "memory");
+}
+
 /// Prepares a barrier that opens when the cluster's blocks have sent so many bytes by
 /// `store_to_peer`. Every thread of the cluster calls it, before any of them sends.
 TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
@@ -115,6 +120,15 @@ TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank,
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, "
       "[%1];" ::"r"(peer_address(address, rank)),
       "r"(peer_address(barrier, rank)), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
+      : "memory");
+}
+
+/// The same for one number.
+TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, float value) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %2, [%1];" ::"r"(
+          peer_address(address, rank)),
+      "r"(peer_address(barrier, rank)), "f"(value)
       : "memory");
 }
 
@@ -208,6 +222,18 @@ TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int 
       "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
       "%4, %5, %6, %7}], [%1];" ::"r"(to),
       "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
+/// The box lands, and is counted, at the same addresses in each block of the cluster that has a
+/// bit.
+TAUT_DEVICE void tma_multicast(u32 to, u32 barrier, const TensorMap& map, int x, int y, int z,
+                               u16 blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::"
+      "cluster "
+      "[%0], [%2, {%3, %4, %5}], [%1], %6;" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "h"(blocks)
       : "memory");
 }
 

@@ -31,6 +31,16 @@ TAUT_DEVICE auto each(Function function) {
   return result;
 }
 
+/// The same for a type that cannot be assigned, such as a lambda's.
+template <int kCount, int... kLanes, class Function>
+TAUT_DEVICE auto make_each(Function function) {
+  if constexpr (sizeof...(kLanes) == kCount) {
+    return Lanes<decltype(function(0)), kCount>{{function(kLanes)...}};
+  } else {
+    return make_each<kCount, kLanes..., static_cast<int>(sizeof...(kLanes))>(function);
+  }
+}
+
 /// The chosen lanes, in that order.
 template <int... kChosen, class T, int kCount>
 TAUT_DEVICE Lanes<T, sizeof...(kChosen)> pick_lanes(const Lanes<T, kCount>& from) {

@@ -50,8 +50,8 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
 // + 2h + e] is row 16 * warp + lane / 4 + 8h, column 8j + 2 * (lane % 4) + e. Only 16-bit operands
 // can be transposed.
 //
-// wgmma<Half>(d, a, b) adds to d, with `a` in registers as `mma` takes it. Those must keep their
-// values until it has finished.
+// wgmma<Half, kAdds>(d, a, b) has `a` in registers as `mma` takes it. Those must keep their values
+// until it has finished.
 //
 // wgmma_sparse<Element, kSelector>(d, a, b, metadata) adds to d, for a K of 64 bytes of which `a`
 // holds half. With 16 bits, only threads 2 * kSelector and the next of each four give metadata.
@@ -86,9 +86,9 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
                " {" TAUT_R##A "}, %" #A ", %" #B ", p" TAIL "; }"                              \
                : __VA_ARGS__ : "l"(a), "l"(b), "r"(int{accumulate}), "n"(int{kTransposedA}),   \
                  "n"(int{kTransposedB}))
-#define TAUT_WGMMA_REGISTERS(TYPES, N, A, B, C, D, E, ...)                                     \
+#define TAUT_WGMMA_REGISTERS(TYPES, ADDS, N, A, B, C, D, E, ...)                               \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPES " {" TAUT_R##A "}, {%"  \
-               #A ",%" #B ",%" #C ",%" #D "}, %" #E ", 1, 1, 1, 0;"                            \
+               #A ",%" #B ",%" #C ",%" #D "}, %" #E ", " ADDS ", 1, 1, 0;"                     \
                : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 #define TAUT_WGMMA_SPARSE(KIND, TAIL, N, A, B, C, D, ...)                                      \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #N KIND " {" TAUT_R##A "}, %" #A ", %"   \
@@ -110,11 +110,15 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
       TAUT_WGMMA_OF("k32.s32.u8.s8", "", N, A, B, FLAG, __VA_ARGS__);                          \
     else TAUT_WGMMA_OF("k8.f32.tf32.tf32", ",1,1", N, A, B, FLAG, __VA_ARGS__);                \
   }                                                                                            \
-  template <class Half, class Accumulator>                                                     \
+  template <class Half, bool kAdds = true, class Accumulator>                                  \
   TAUT_DEVICE void wgmma(Accumulator (&d)[N / 2], const Lanes<u32, 4>& a, u64 b) {             \
-    if constexpr (kSame<Half, f16>)                                                            \
-      TAUT_WGMMA_REGISTERS("f16.f16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                     \
-    else TAUT_WGMMA_REGISTERS("bf16.bf16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
+    if constexpr (kSame<Half, f16> && kAdds)                                                   \
+      TAUT_WGMMA_REGISTERS("f16.f16", "1", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
+    else if constexpr (kSame<Half, f16>)                                                       \
+      TAUT_WGMMA_REGISTERS("f16.f16", "0", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
+    else if constexpr (kAdds)                                                                  \
+      TAUT_WGMMA_REGISTERS("bf16.bf16", "1", N, A, B, FLAG, TA, TB, __VA_ARGS__);              \
+    else TAUT_WGMMA_REGISTERS("bf16.bf16", "0", N, A, B, FLAG, TA, TB, __VA_ARGS__);           \
   }                                                                                            \
   template <class Element, int kSelector, class Accumulator>                                   \
   TAUT_DEVICE void wgmma_sparse(Accumulator (&d)[N / 2], u64 a, u64 b, u32 metadata) {         \
@@ -128,28 +132,38 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
       TAUT_WGMMA_SPARSE("k64.s32.s8.s8", "", N, A, B, FLAG, TA, __VA_ARGS__);                  \
     else TAUT_WGMMA_SPARSE("k64.s32.s8.u8", "", N, A, B, FLAG, TA, __VA_ARGS__);               \
   }
-// Each takes time to parse, so a kernel names the one that it uses.
-#if TAUT_WGMMA_N == 16
+// Each takes time to parse, so a kernel names the one or two that it uses.
+#if TAUT_WGMMA_N == 16 || TAUT_OTHER_WGMMA_N == 16
 TAUT_WGMMA(16, 8, 9, 10, 11, 12, TAUT_D8(0))
-#elif TAUT_WGMMA_N == 24
+#endif
+#if TAUT_WGMMA_N == 24 || TAUT_OTHER_WGMMA_N == 24
 TAUT_WGMMA(24, 12, 13, 14, 15, 16, TAUT_D8(0), TAUT_D4(8))
-#elif TAUT_WGMMA_N == 32
+#endif
+#if TAUT_WGMMA_N == 32 || TAUT_OTHER_WGMMA_N == 32
 TAUT_WGMMA(32, 16, 17, 18, 19, 20, TAUT_D16(0))
-#elif TAUT_WGMMA_N == 48
+#endif
+#if TAUT_WGMMA_N == 48 || TAUT_OTHER_WGMMA_N == 48
 TAUT_WGMMA(48, 24, 25, 26, 27, 28, TAUT_D16(0), TAUT_D8(16))
-#elif TAUT_WGMMA_N == 64
+#endif
+#if TAUT_WGMMA_N == 64 || TAUT_OTHER_WGMMA_N == 64
 TAUT_WGMMA(64, 32, 33, 34, 35, 36, TAUT_D32(0))
-#elif TAUT_WGMMA_N == 80
+#endif
+#if TAUT_WGMMA_N == 80 || TAUT_OTHER_WGMMA_N == 80
 TAUT_WGMMA(80, 40, 41, 42, 43, 44, TAUT_D32(0), TAUT_D8(32))
-#elif TAUT_WGMMA_N == 96
+#endif
+#if TAUT_WGMMA_N == 96 || TAUT_OTHER_WGMMA_N == 96
 TAUT_WGMMA(96, 48, 49, 50, 51, 52, TAUT_D32(0), TAUT_D16(32))
-#elif TAUT_WGMMA_N == 112
+#endif
+#if TAUT_WGMMA_N == 112 || TAUT_OTHER_WGMMA_N == 112
 TAUT_WGMMA(112, 56, 57, 58, 59, 60, TAUT_D32(0), TAUT_D16(32), TAUT_D8(48))
-#elif TAUT_WGMMA_N == 128
+#endif
+#if TAUT_WGMMA_N == 128 || TAUT_OTHER_WGMMA_N == 128
 TAUT_WGMMA(128, 64, 65, 66, 67, 68, TAUT_D64(0))
-#elif TAUT_WGMMA_N == 192
+#endif
+#if TAUT_WGMMA_N == 192 || TAUT_OTHER_WGMMA_N == 192
 TAUT_WGMMA(192, 96, 97, 98, 99, 100, TAUT_D64(0), TAUT_D32(64))
-#elif TAUT_WGMMA_N == 256
+#endif
+#if TAUT_WGMMA_N == 256 || TAUT_OTHER_WGMMA_N == 256
 TAUT_WGMMA(256, 128, 129, 130, 131, 132, TAUT_D64(0), TAUT_D64(64))
 #endif
 

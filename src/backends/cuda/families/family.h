@@ -22,11 +22,16 @@ struct Family {
   /// If it has kernels for a composite: whether it takes this one, which then stays whole. It
   /// must then have a candidate within `Architecture::portable_shared_bytes`.
   bool (*keeps)(const TargetGpu& target, ir::Value composite) = nullptr;
+  /// If its kernels run chains: its `builder::ChainMatcher`. It is then asked about just the chains
+  /// that this finds again in their own regions, and needs no `applies`.
+  ir::Chain (*find_chain)(const TargetGpu& target, ir::Node& first,
+                          const ir::Readers& readers) = nullptr;
 };
 
 /// Applies the policy in policy.cpp to the families of list.h.
 builder::CandidateSet ask_families(KernelRequest request);
 std::vector<std::string_view> list_families();
+std::vector<builder::ChainMatcher> list_chain_matchers(const TargetGpu& target);
 bool any_family_keeps(const TargetGpu& target, ir::Value composite);
 
 /// Copies of the caller's operands by loop kernels, for a candidate whose launch cannot be given

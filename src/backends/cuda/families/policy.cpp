@@ -11,6 +11,7 @@
 //    padding, would not show what the others lose.
 // 6. The generic family is last, and never declines. If it is all that is left, the plan holds the
 //    reason of every other family that applies.
+// 7. A chain is offered only to the families for chains. Its last resort is its links.
 #include "backends/cuda/families/generic/generic.h"
 #include "backends/cuda/families/list.h"
 #include "backends/cuda/families/weight_only/weight_only.h"
@@ -45,12 +46,20 @@ OrDeclined<Candidates> ask(const Family& family, const KernelRequest& request) {
   return transformed(*answer, [&](const Candidate& own) { return after_prologue(request, own); });
 }
 
+bool applies(const Family& family, const KernelRequest& request) {
+  const ir::Chain links = ir::links_of(request.fusion());
+  if (links.empty()) return family.applies != nullptr && family.applies(request);
+  return family.find_chain != nullptr &&
+         family.find_chain(request.target, *links[0], ir::Readers(*request.fusion().region)) ==
+             links;
+}
+
 }  // namespace
 
 builder::CandidateSet ask_families(KernelRequest request) {
   builder::CandidateSet found;
   for (const Family* family : kFamilies) {
-    if (!family->applies(request)) continue;
+    if (!applies(*family, request)) continue;
     found.add(family->name, ask(*family, request));
     request.taken_by = found.families();
   }
@@ -61,6 +70,19 @@ std::vector<std::string_view> list_families() {
   std::vector<std::string_view> names;
   for (const Family* family : kFamilies) find_or_add(names, family->name);
   return names;
+}
+
+std::vector<builder::ChainMatcher> list_chain_matchers(const TargetGpu& target) {
+  std::vector<builder::ChainMatcher> matchers;
+  for (const Family* family : kFamilies) {
+    if (family->find_chain == nullptr) continue;
+    matchers.emplace_back([&target, family](ir::Node& first, const ir::Readers& readers) {
+      const bool is_packed = static_cast<bool>(ir::skipped_rows_of(fusion_of(first)));
+      return is_packed && !family->skips_padding ? ir::Chain()
+                                                 : family->find_chain(target, first, readers);
+    });
+  }
+  return matchers;
 }
 
 bool any_family_keeps(const TargetGpu& target, ir::Value composite) {

@@ -50,7 +50,8 @@ class GeneratedKernel : public runtime::Kernel {
     int each = 0;
     TAUT_CU(cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function_, step_.threads,
             step_.shared_bytes);
-    most_blocks_ = int64_t{std::max(each, 1)} * gpu.info().processors;
+    most_blocks_ =
+        int64_t{std::max(each, 1)} * gpu.info().processors / step_.cluster * step_.cluster;
   }
 
   std::unique_ptr<runtime::Launch> prepare(const Bindings& sizes) const override;
@@ -120,6 +121,10 @@ class GeneratedLaunch : public Launch {
 
   bool can_overlap() const override { return blocks_ > 0 && has_dependent_launch(); }
   bool pins_address(int /*buffer*/) const override { return false; }
+  bool uses(int buffer) const override {
+    return contains(step_.buffers, buffer) ||
+           std::ranges::count(step_.tensor_maps, buffer, &TensorMapSpec::buffer) > 0;
+  }
   bool fits_conditional_node() const override { return !step_.cooperative; }
 
   /// An empty launch has no node.

@@ -9,28 +9,34 @@ namespace taut::cuda {
 using loop::Instruction;
 using loop::Kind;
 
-GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& operands)
+GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& operands,
+                           loop::Nest nest, const Options& options)
     : operands_(operands),
-      nest_(codegen::lower_epilogue(request.fusion())),
+      nest_(std::move(nest)),
       stored_(operands.type),
-      skips_rows_(ir::skipped_rows_of(request.fusion())) {
+      skips_rows_(ir::skipped_rows_of(request.fusion())),
+      checks_result_(options.checks_result) {
   constexpr int kMostVectors = 2;  // a scale and a bias
   if (operands.n % 8 != 0) return;
   result_ = find_rows([&](const Instruction& i) {
     return i.kind == Kind::store &&
            compute_type(code(stored_value(nest_, i)).type) == DataType::float32;
   });
+  if (options.has_row_values && operands.batch == 1 && operands.groups == 1) find_row_values();
   if (result_ >= 0) {
+    checks_result_ = checks_result_ || is_checked(nest_, code(result_));
     stored_ = code(result_).type;
     copy_ = find_rows([&](const Instruction& i) {
       return i.kind == Kind::store && i.type == stored_ && i.operands == code(result_).operands;
     });
   }
+  const Dim column = codegen::column_position(operands.contraction);
   for (int number = 0; number < length(nest_.code) && length(vectors_) < kMostVectors; ++number) {
     const Instruction& i = code(number);
     if (i.kind == Kind::load && compute_type(i.type) == DataType::float32 &&
-        request.problem.is_weight[i.buffer] && i.conditions.empty() &&
-        i.position == codegen::column_position(operands.contraction) &&
+        i.buffer < length(request.problem.is_weight) && request.problem.is_weight[i.buffer] &&
+        i.conditions.empty() &&
+        (i.position == column || (operands.is_gated && i.position == column + operands.n)) &&
         (vectors_.empty() || i.type == code(vectors_[0]).type))
       vectors_.push_back(number);
   }
@@ -38,6 +44,34 @@ GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& ope
     return i.kind == Kind::load &&
            (i.type == stored_ || (is_quantized(i.type) && is_quantized(stored_)));
   });
+}
+
+void GemmEpilogue::find_row_values() {
+  constexpr int kMost = 2;  // a scale and a shift
+  const ir::Value contraction = operands_.contraction;
+  const Dim row =
+      (codegen::dense_position(contraction) - codegen::column_position(contraction)) / operands_.n;
+  for (int number = 0; number < length(nest_.code) && length(row_values_) < kMost; ++number) {
+    const Instruction& i = code(number);
+    if (i.kind == Kind::load && i.type == DataType::float32 && i.conditions.empty() &&
+        i.position == row)
+      row_values_.push_back(number);
+  }
+}
+
+std::vector<int> GemmEpilogue::row_value_buffers() const {
+  return transformed(row_values_, [&](int load) { return code(load).buffer; });
+}
+
+void GemmEpilogue::write_row_values(KernelSource& source) const {
+  if (row_values_.empty()) return;
+  const auto loads = transformed(row_value_buffers(), [&](int buffer) {
+    return source.input(buffer, DataType::float32) + "[row]";
+  });
+  source.line(
+      "TAUT_DEVICE gemm::RowValues row_values(Index row, bool, gemm::Moments) const {{ return "
+      "{{{}}}; }}",
+      join(loads, ", "));
 }
 
 int GemmEpilogue::find_rows(const Test& test) const {
@@ -68,7 +102,8 @@ void GemmEpilogue::write(KernelSource& source) const {
   write_rows(source, "kHasResidual", "residual", residual_);
   write_rows(source, "kHasResult", "result", result_);
   write_rows(source, "kHasCopy", "copy", copy_);
-  source.constant("kChecksResult", result_ >= 0 && is_checked(nest_, code(result_)));
+  source.constant("kChecksResult", checks_result_);
+  source.constant("kRowValues", length(row_values_));
   write_finish(source);
 }
 
@@ -77,9 +112,12 @@ void GemmEpilogue::write_vectors(KernelSource& source) const {
   source.line("using Vector = {};", short_name(type));
   source.constant("kVectors", length(vectors_));
   if (vectors_.empty()) return;
-  const std::string first = source.input(code(vectors_.front()).buffer, type);
+  const auto address = [&](int load) {
+    return format("{} + {}", source.input(code(load).buffer, type), code(load).position.offset());
+  };
+  const std::string first = address(vectors_.front());
   source.line("TAUT_DEVICE auto vector(int i) const {{ return i == 0 ? {} : {}; }}", first,
-              source.input(code(vectors_.back()).buffer, type));
+              address(vectors_.back()));
 }
 
 void GemmEpilogue::write_rows(KernelSource& source, std::string_view flag, std::string_view name,
@@ -98,18 +136,22 @@ void GemmEpilogue::write_finish(KernelSource& source) const {
   place_epilogue(placed, source, operands_.contraction, operands_.sizes(), lanes);
   source.line(
       "TAUT_DEVICE auto finish(Index matrix, Index row, Index vector, bool inside, "
-      "OverflowCheck& overflow, Lanes<Accumulator, {0}> accumulators, Lanes<Lanes<float, {0}>, 2> "
+      "OverflowCheck& overflow, Lanes<Accumulator, {1}> accumulators, Lanes<Lanes<float, {0}>, 2> "
       "vectors = {{}}, "
-      "Lanes<ComputeType<Residual>, {0}> residual = {{}}) const {{",
-      lanes);
+      "Lanes<ComputeType<Residual>, {0}> residual = {{}}, gemm::RowValues row_values = {{}}) const "
+      "{{",
+      lanes, operands_.is_gated ? 2 * lanes : lanes);
   // What lies in the padding might be taken for an overflow.
-  if (skips_rows_ && nest_.has(Kind::check))
+  if (skips_rows_ && (checks_result_ || nest_.has(Kind::check)))
     source.line("  if (!inside) accumulators = {{}}, residual = {{}};");
   Statements statements(source, placed, {.lanes = lanes, .movable_weights = true});
   for (int i = 0; i < length(vectors_); ++i) statements.name(vectors_[i], format("vectors[{}]", i));
+  for (int i = 0; i < length(row_values_); ++i)
+    statements.name(row_values_[i], format("row_values[{}]", i));
   if (residual_ >= 0) statements.name(residual_, "residual");
   for (int i = 0; i < length(placed.code); ++i) {
-    if (!contains(vectors_, i) && i != residual_ && i != result_ && i != copy_)
+    if (!contains(vectors_, i) && !contains(row_values_, i) && i != residual_ && i != result_ &&
+        i != copy_)
       statements.print(i, "inside");
   }
   source.line("  return each<{}>([&](int lane) {{ return {}; }});", lanes,

@@ -7,6 +7,14 @@ namespace {
 using enum Precision;
 
 const bool kRegistered = register_cases({
+    {.name = "matmul_with_multicast",
+     .graph = R"(
+        size m 1 1100 4300
+        %x = input "x" f32[m,264]  %w = constant f32[264,760] ?  %r = input "r" f32[m,760]
+        %v = constant f32[760,8] ?  %t = tanh %r  %d = dot %x %w  %s = add %d %t  %y = dot %s %v
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("gemm/wgmma", kHopper)}},
     {.name = "linear_with_residual",
      .graph = R"(
         size m 0 70 300

@@ -18,7 +18,7 @@ KernelSource multistage_source(const KernelRequest& request, const GemmOperands&
              c.tile_m, c.tile_n, c.warps_m, c.warps_n, c.slices, c.split_k, c.row_bytes, c.stages));
   source.constant("kTransposedA", operands.a.transposed);
   source.constant("kTransposedW", operands.w.transposed);
-  GemmEpilogue(request, operands).write(source);
+  GemmEpilogue(request, operands, {}).write(source);
   if (c.split_k > 1) {
     const ir::Graph& region = *request.fusion().region;
     const int partials = length(region.inputs()) + length(region.outputs()) +

@@ -101,6 +101,7 @@ void GemmOperands::write(KernelSource& source) const {
   source.line("using Element = {};", short_name(type));
   source.line("using Accumulator = {};", short_name(accumulator_type(type)));
   source.constant("kN", n);
+  source.constant("kIsGated", is_gated);
   source.constant("kTaps", taps);
   source.constant("kChannels", channels);
   source.constant("kGroups", groups);

@@ -42,6 +42,10 @@ struct GemmOperands {
   int64_t taps = 1, channels = 0;  ///< K is their product.
   Matrices a, w;
   std::optional<loop::Convolution> image = {};  ///< Over two or three axes. It stands for `a`.
+  /// Whether W has 2N rows, and the epilogue takes the sums of rows n and N + n for column n.
+  bool is_gated = false;
+
+  int64_t weight_rows() const { return is_gated ? 2 * n : n; }
 
   /// The length of a block of K in wgmma_gemm.cuh. Up to 64 channels of 8 bits would leave half of
   /// a 128-byte block empty.

@@ -12,7 +12,8 @@ concept GemmProblem = KernelProblem<P> && requires(const P p) {
   p.m(), P::kN;
   P::kTaps, P::kChannels;  // K is their product, and a matmul has one tap
   P::kGroups;              // of a convolution
-  P::kIsBatch, p.batch();
+  P::kIsGated,             // see GemmOperands
+      P::kIsBatch, p.batch();
   P::kConstantW;  // whether W may be read before the previous kernel has ended
   requires !P::kIsImage || HasWindow<P>;
 };

@@ -30,24 +30,29 @@ std::vector<Config> all_tilings(const GemmShape& shape) {
   const auto add_persistent = [&](int tile_m, int tile_n, int consumers, bool ping_pong) {
     // A residual needs four slots to be fetched far enough ahead.
     const int slots = shape.has_residual && consumers < 3 ? 4 : 2;
-    const Config tiling{.tile_m = tile_m,
-                        .tile_n = tile_n,
-                        .consumers = consumers,
-                        .ping_pong = ping_pong,
-                        .persistent = true,
-                        .slots = shape.staged_bytes > 0 ? slots : 0};
-    // Storing from registers takes more of them.
-    if (tiling.slots > 0 || tiling.accumulators() <= (consumers < 3 ? 128 : 32))
-      tilings.push_back(tiling);
+    tilings.push_back({.tile_m = tile_m,
+                       .tile_n = tile_n,
+                       .consumers = consumers,
+                       .ping_pong = ping_pong,
+                       .persistent = true,
+                       .slots = shape.staged_bytes > 0 ? slots : 0});
   };
   for (const int tile_n : {64, 128, 192}) add_persistent(128, tile_n, 2, true);
   for (const int tile_n : {128, 192, 256}) add_persistent(64, tile_n, 2, true);
   for (const int tile_n : {192, 256}) add_persistent(128, tile_n, 2, false);
   for (const int tile_n : {64, 128}) add_persistent(192, tile_n, 3, false);
   for (Config& tiling : tilings) {
+    tiling.is_gated = shape.is_gated;
+    if (tiling.result_n() % 64 != 0) tiling.slots = 0;
     tiling.row_bytes = shape.row_bytes;
     if (tiling.slots > 0) tiling.stored_bytes = shape.staged_bytes;
   }
+  std::erase_if(tilings, [](const Config& c) {
+    // Storing from registers takes more of them.
+    const bool has_registers =
+        !c.persistent || c.slots > 0 || c.accumulators() <= (c.consumers < 3 ? 128 : 32);
+    return !has_registers || (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
+  });
   return tilings;
 }
 
@@ -68,11 +73,12 @@ Config with_stages(Config config, const GemmShape& shape, int shared_bytes) {
 
 /// A rough time, in cycles. It only has to rank the right ones among the first few.
 double estimate_cycles(const Config& c, const GemmShape& shape, int64_t sm_count) {
-  const int64_t blocks = std::max<int64_t>(shape.matrices * ceil_div(shape.m, c.tile_m), 1) *
-                         ceil_div(shape.n, c.tile_n) * c.split_k;
+  const int64_t blocks =
+      std::max<int64_t>(shape.matrices * ceil_div(shape.m, c.tile_m * c.cluster_m), 1) *
+      ceil_div(shape.n, c.tile_n * c.cluster_n) * c.cluster();
   // Clusters cannot use every SM.
   const auto waves =
-      static_cast<double>(ceil_div(blocks, c.split_k > 2 ? sm_count - sm_count / 32 : sm_count));
+      static_cast<double>(ceil_div(blocks, c.cluster() > 2 ? sm_count - sm_count / 32 : sm_count));
   const double area = c.tile_m * c.tile_n;
   const double step =
       std::max({area / 64, 2.3 * (c.tile_m + c.tile_n), 130.0});  // tensor cores, L2, latency
@@ -82,6 +88,28 @@ double estimate_cycles(const Config& c, const GemmShape& shape, int64_t sm_count
   if (c.ping_pong) return 1000 + 2 * epilogue + waves * std::max(main_loop, epilogue);
   if (c.persistent) return 1000 + waves * (main_loop + epilogue);
   return waves * (700 + main_loop + epilogue);
+}
+
+/// The same tiling with multicast, wherever that takes no more waves, with the least traffic first.
+std::vector<Config> with_multicast(const Config& plain, const GemmShape& shape, int64_t sm_count) {
+  constexpr int kFewestBlocksK = 4;
+  std::vector<Config> found;
+  if (plain.split_k > 1 || shape.blocks_k < kFewestBlocksK ||
+      2 * ceil_div(shape.m, plain.tile_m) * ceil_div(shape.n, plain.tile_n) < sm_count)
+    return found;
+  for (const auto& [down, across] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
+    Config c = plain;
+    c.cluster_m = down, c.cluster_n = across;
+    const bool can_share_w = shape.multicasts_w && shape.m > c.tile_m && c.tile_n % 16 == 0;
+    const bool can_share_a = shape.multicasts_a && ceil_div(shape.n, c.tile_n) % 2 == 0;
+    if ((down == 1 || can_share_w) && (across == 1 || can_share_a) &&
+        estimate_cycles(c, shape, sm_count) <= 1.03 * estimate_cycles(plain, shape, sm_count))
+      found.push_back(c);
+  }
+  std::ranges::stable_sort(found, {}, [](const Config& c) {
+    return std::pair(c.multicast(), c.tile_m / c.cluster_n + c.tile_n / c.cluster_m);
+  });
+  return found;
 }
 
 }  // namespace
@@ -109,14 +137,22 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
     if (std::ranges::count_if(chosen, same_schedule) < int64_t{kMostOfOneSchedule} * breadth)
       chosen.push_back(config);
   }
-  return chosen;
+  std::vector<Config> all;
+  for (int place = 0; const Config& config : chosen) {
+    all.push_back(config);
+    if (place++ < 3 * breadth)
+      all = concatenated(std::move(all), with_multicast(config, shape, sm_count));
+  }
+  return all;
 }
 
 std::string to_string(const Config& config) {
-  return format("wgmma {}x{}{}, {} stages{}", config.tile_m, config.tile_n,
-                config.ping_pong ? " ping-pong" : (config.persistent ? " persistent" : ""),
-                config.stages,
-                config.split_k > 1 ? format(", K split {} ways", config.split_k) : "");
+  return format(
+      "{}wgmma {}x{}{}, {} stages{}{}", config.is_gated ? "gated " : "", config.tile_m,
+      config.tile_n, config.ping_pong ? " ping-pong" : (config.persistent ? " persistent" : ""),
+      config.stages, config.split_k > 1 ? format(", K split {} ways", config.split_k) : "",
+      config.multicast() > 1 ? format(", multicast {}x{}", config.cluster_m, config.cluster_n)
+                             : "");
 }
 
 }  // namespace taut::cuda

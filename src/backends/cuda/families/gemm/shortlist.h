@@ -16,6 +16,8 @@ struct GemmShape {
   int row_bytes = 128;
   int staged_bytes = 0;  ///< Of a result's elements, if it can go through slots.
   bool has_residual = false;
+  bool multicasts_a = false, multicasts_w = false;  ///< Whether a cluster can share them.
+  bool is_gated = false;
 };
 
 /// The few that a rough model of the device expects most of, best first. `breadth` multiplies

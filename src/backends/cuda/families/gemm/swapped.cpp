@@ -109,7 +109,7 @@ KernelStep compile_swapped_gemm(const KernelRequest& request, const GemmOperands
   source.constant("kRasterTiles",
                   std::max<int64_t>(kRasterBytes / steps / c.column_bytes / c.tile_n, 1));
   source.constant("kSkipsRows", source.write_live_rows());
-  GemmEpilogue(request, operands).write(source);
+  GemmEpilogue(request, operands, {}).write(source);
 
   launch.blocks = ceil_div(operands.m, c.tile_m) * ceil_div(operands.n, c.tile_n) * c.split_k;
   launch.threads = c.threads();

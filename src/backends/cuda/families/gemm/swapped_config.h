@@ -5,6 +5,8 @@
 namespace taut::gemm {
 
 struct SwappedConfig {
+  static constexpr int cluster_m = 1, cluster_n = 1;  ///< It has no multicast.
+
   int tile_m = 128;  ///< The rows of X, which are wgmma's N.
   int tile_n = 128;  ///< The columns, in blocks of 64, which are wgmma's M.
   int consumers = 2;
@@ -21,6 +23,8 @@ struct SwappedConfig {
   /// a block is persistent, K has whole spans.
   int span_steps = 1, span_bytes = 0;
 
+  constexpr int cluster() const { return split_k; }
+  constexpr int result_n() const { return tile_n; }
   constexpr int consumer_warps() const { return 4 * consumers; }
   constexpr int warps_per_tile() const { return ping_pong ? 4 : consumer_warps() / slices; }
   constexpr int column_blocks() const { return tile_n / (16 * warps_per_tile()); }

@@ -100,7 +100,7 @@ TensorMapSpec map_of_w(const GemmOperands& operands, int tile_rows) {
   Matrices w = operands.w;
   if (operands.image) w.stride = operands.channels;
   return matrices_map(w, operands.type, operands.batch * operands.taps,
-                      operands.groups * operands.n, operands.channels, tile_rows,
+                      operands.groups * operands.weight_rows(), operands.channels, tile_rows,
                       operands.row_bytes());
 }
 

@@ -16,21 +16,35 @@ struct Config {
   bool ping_pong = false;
   bool persistent = false;  ///< Whether a block takes many tiles.
   int split_k = 1;          ///< Blocks of a cluster that share a tile's K. Not with slots.
+  /// Blocks of a cluster that take tiles below each other and share W, and that take tiles side by
+  /// side and share A. Not with split-K.
+  int cluster_m = 1, cluster_n = 1;
   /// Staging buffers in shared memory for each consumer warp, from which TMA stores the result.
   /// With none, it is stored from registers, which is slower but takes any tile_n and any epilogue.
   int slots = 0;
-  int stages = 2;        ///< Of the pipeline.
-  int row_bytes = 128;   ///< A block of K is one row of a swizzle, of 128 or 64 bytes.
-  int stored_bytes = 2;  ///< Of an element in a slot.
+  int stages = 2;         ///< Of the pipeline.
+  int row_bytes = 128;    ///< A block of K is one row of a swizzle, of 128 or 64 bytes.
+  int stored_bytes = 2;   ///< Of an element in a slot.
+  bool is_gated = false;  ///< Whether the second half of a tile's columns gates the first.
 
   constexpr bool operator==(const Config&) const = default;
+
+  constexpr int result_n() const { return is_gated ? tile_n / 2 : tile_n; }
+  /// Of W, in one load. With a gate and multicast, each block loads one half.
+  constexpr int w_box_rows() const { return tile_n / (is_gated ? 2 : cluster_m); }
+  constexpr int multicast() const { return cluster_m * cluster_n; }
+  constexpr int cluster() const { return split_k * multicast(); }
+  /// Into how many parts the blocks divide a row of the result.
+  constexpr int moment_parts(int n) const { return (n + tile_n - 1) / tile_n * split_k; }
 
   constexpr int consumer_warps() const { return 4 * consumers; }
   constexpr int warps_per_tile() const { return ping_pong ? 4 : consumer_warps(); }
   constexpr int row_blocks() const { return tile_m / (16 * warps_per_tile()); }  // of 64 rows
   constexpr int accumulators() const { return row_blocks() * tile_n / 2; }
 
-  constexpr int slot_columns() const { return stored_bytes == 1 && tile_n % 128 == 0 ? 128 : 64; }
+  constexpr int slot_columns() const {
+    return stored_bytes == 1 && result_n() % 128 == 0 ? 128 : 64;
+  }
   constexpr int slot_row_bytes() const { return slot_columns() * stored_bytes; }
   constexpr int slot_bytes() const { return kSlotRows * slot_row_bytes(); }
 

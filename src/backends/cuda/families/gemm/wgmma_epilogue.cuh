@@ -26,7 +26,8 @@ TAUT_DEVICE Lanes<VectorBits<P>, kGroups> load_vectors(const P& p, Tile tile, in
             load_piece<Bits>(p.vector(i % P::kVectors) + first + column_of(i / P::kVectors));
       }
     };
-    if (P::kN % P::kConfig.tile_n == 0 || tile.n + offset + 8 * kGroups <= P::kN) {
+    if (P::kN % (P::kConfig.result_n() * P::kConfig.cluster_n) == 0 ||
+        tile.n + offset + 8 * kGroups <= P::kN) {
       fill([&](int j) { return offset + 8 * j; });
     } else {
       fill([&](int j) { return ::min(offset + 8 * j, P::kN - 8 - tile.n); });
@@ -43,7 +44,7 @@ TAUT_DEVICE void prefetch_vectors(const P& p, Tile tile) {
     const int lane = threadIdx.x % 32;
     const int column = ::min(tile.n + lane / 2 * kEachLine, P::kN - 1);
     const auto* line = (lane % 2 == 0 ? p.vector(0) : p.vector(1)) + column;
-    if (lane / 2 * kEachLine < P::kConfig.tile_n)
+    if (lane / 2 * kEachLine < P::kConfig.result_n())
       asm volatile(
           "prefetch.global.L1 [%0];" ::"l"(line + (P::kGroups > 1 ? tile.matrix * P::kN : 0)));
   }

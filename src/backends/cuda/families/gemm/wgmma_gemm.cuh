@@ -6,7 +6,8 @@
 // of 2 to 16 shared-memory stages by TMA, and one to three consumer warpgroups drain it with wgmma.
 // A block takes one tile, with split-K over a cluster if tiles are few; or it is persistent, and
 // its consumers cooperate on each tile or take tiles in turn (ping-pong). CUTLASS 3 describes these
-// schedules under the same names.
+// schedules under the same names. The blocks of a cluster may instead take neighbouring tiles, and
+// each load a slice of the operands that they share, which TMA multicasts.
 #pragma once
 
 #include "backends/cuda/families/gemm/problem.cuh"
@@ -20,10 +21,23 @@ concept WgmmaGemmProblem = GemmProblem<P> && HasEpilogue<P> && requires(const P 
   P::kConfig;
   P::kBlocksK;      // the steps of the main loop
   P::kRasterTiles;  // see TileScheduler
+  requires(!P::kWritesMoments && P::kMomentsRead == 0) || requires {
+    p.moments();
+  };  // see wgmma_rows.cuh
   P::kTransposedA, P::kTransposedW;
   P::kSharedA, P::kSharedW;  // whether one matrix serves the whole batch
   requires !P::kSkipsRows || requires { p.live_rows(); };  // the rows after those hold anything
 };
+
+template <class P>
+TAUT_DEVICE TileRows<P> load_row_values(const P& p, Tile tile, const ConsumerWarp<P::kConfig>& me,
+                                        int rank) {
+  return {p, tile, me, rank, [&](int /*i*/, typename P::Index row) -> Moments {
+            if constexpr (P::kMomentsRead > 0)
+              return load_moments<P::kMomentsRead>(p.moments() + row * 2 * P::kMomentsRead);
+            return {};
+          }};
+}
 
 template <class Output>
 TAUT_DEVICE void consume(Output output) {
@@ -41,6 +55,7 @@ TAUT_DEVICE void consume(Output output) {
       output.p.dependent_launch.wait();
       output.start(tile);
     }
+    auto rows = load_row_values(output.p, tile, me, scheduler.rank);
 
     // Taking turns is needed for correctness too: a parity tells only two phases apart, so a
     // consumer that ran ahead would take the other's stages for its own.
@@ -51,7 +66,7 @@ TAUT_DEVICE void consume(Output output) {
     });
     if constexpr (c.ping_pong) ring.skip(scheduler.kSteps), turn_parity ^= 1;
     OverflowCheck overflow{output.p.fault};
-    output.end_tile(tile, accumulators, overflow);
+    output.end_tile(tile, accumulators, rows, overflow);
     if (!c.persistent) break;
   }
   output.end();
@@ -64,7 +79,7 @@ TAUT_DEVICE void run_tiles(const P& p, const TensorMaps& maps, SharedMemory<P::k
   const TileScheduler<P> scheduler(p);
   __syncthreads();
   if (P::kSkipsRows && scheduler.first >= scheduler.rows * scheduler.kColumns) return;
-  if constexpr (c.split_k > 1)
+  if constexpr (c.cluster() > 1)
     cluster_sync();  // the peers' barriers must exist before they are used
 
   if (warp >= c.consumer_warps()) {

@@ -6,34 +6,37 @@
 //   end         runs after the last tile.
 #pragma once
 
-#include "backends/cuda/families/gemm/wgmma_epilogue.cuh"
+#include "backends/cuda/families/gemm/wgmma_rows.cuh"
 
 namespace taut::gemm {
 
 /// Each warp owns a ring of slots of 16 rows, so warps never wait for each other. A residual
 /// arrives in the slot that its result leaves from, and its loads run ahead by all the slots but
 /// one, across the ends of tiles.
-template <class P>
+template <class P, class Scheduler = TileScheduler<P>, class Shared = SharedMemory<P::kConfig>>
 struct StagedOutput {
   static constexpr Config c = P::kConfig;
   using Accumulator = typename P::Accumulator;
   using Accumulators = TileAccumulators<P>;
-  static constexpr int kSlotColumns = c.slot_columns(), kPiecesEachRow = c.tile_n / kSlotColumns;
-  static constexpr bool kPreloads = kPreloadsVectors<P, c.tile_n / 8>;
+  static constexpr int kSlotColumns = c.slot_columns(),
+                       kPiecesEachRow = c.result_n() / kSlotColumns;
+  static constexpr bool kPreloads = kPreloadsVectors<P, c.result_n() / 8>;
 
   /// What fills one slot.
   struct Piece {
     const Accumulator* accumulators;
     Tile tile;
-    int row;
+    int row_block, row;
     int offset;  ///< Of its columns in the tile.
+    TileRows<P>& rows;
     OverflowCheck& overflow;
+    u32* kept = nullptr;  ///< If given, it gets the pairs of 16-bit results too.
   };
 
   const P& p;
   const TensorMaps& maps;
-  const TileScheduler<P>& scheduler;
-  const SharedMemory<c> shared;
+  const Scheduler& scheduler;
+  const Shared shared;
   const ConsumerWarp<c>& me;
   Ring<c.slots> ring = {};
   struct {
@@ -41,11 +44,11 @@ struct StagedOutput {
     Tile tile;
     Ring<c.slots> ring;
   } ahead = {me.first, 0, scheduler.tile(me.first), {}};  // the next piece of the residual to fetch
-  Lanes<VectorBits<P>, c.tile_n / 8> preloaded = {};
+  Lanes<VectorBits<P>, c.result_n() / 8> preloaded = {};
 
   TAUT_DEVICE void begin_tile(Tile tile) {
     if constexpr (kPreloads) {
-      preloaded = load_vectors<c.tile_n / 8>(p, tile, 0);
+      preloaded = load_vectors<c.result_n() / 8>(p, tile, 0);
     } else {
       prefetch_vectors(p, tile);
     }
@@ -56,13 +59,23 @@ struct StagedOutput {
     for (int i = 0; P::kHasResidual && i < c.slots - 1; ++i) fetch_residual();
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, OverflowCheck& overflow) {
+  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, TileRows<P>& rows,
+                            OverflowCheck& overflow) {
 #pragma unroll
     for (int i = 0; i < c.row_blocks(); ++i) {
 #pragma unroll
-      for (int n = 0; n < c.tile_n; n += kSlotColumns)
-        store_piece({&accumulators[i][n / 2], tile, tile.m + me.row(i), n, overflow});
+      for (int n = 0; n < c.result_n(); n += kSlotColumns)
+        store_piece({&accumulators[i][n / 2], tile, i, tile.m + me.row(i), n, rows, overflow});
+      rows.store_moments(p, tile, me, 0, i);
     }
+  }
+
+  /// In place of `end_tile`, for a tile of one piece whose result is needed in registers too.
+  TAUT_DEVICE auto finish(Tile tile, int row, const Accumulator* accumulators, TileRows<P>& rows,
+                          OverflowCheck& overflow) {
+    Lanes<u32, kSlotColumns / 4> pairs;
+    store_piece({accumulators, tile, 0, row, 0, rows, overflow, pairs.at});
+    return pairs;
   }
 
   TAUT_DEVICE void end() {
@@ -96,9 +109,9 @@ struct StagedOutput {
 #pragma unroll
     for (int i = 0; i < 2 * kGroups; ++i) {
       // With one tile across, it is known here which columns lie past the edge.
-      if (TileScheduler<P>::kColumns == 1 && n + i / 2 * 8 >= P::kN) continue;
-      pairs[i] = finish_pair(
-          p, piece.tile.matrix, piece.row + me.lane / 4 + i % 2 * 8,
+      if (Scheduler::kHasOneColumn && n + i / 2 * 8 >= P::kN) continue;
+      pairs[i] = piece.rows.finish(
+          p, piece.tile.matrix, 2 * piece.row_block + i % 2, piece.row + me.lane / 4 + i % 2 * 8,
           n + i / 2 * 8 + me.lane % 4 * 2, piece.accumulators + 4 * first + 2 * i,
           kPreloads ? preloaded[offset / 8 + i / 2] : late[i / 2], pairs[i], piece.overflow);
     }
@@ -134,6 +147,9 @@ struct StagedOutput {
         pairs = each<4 * kSquares>([&](int i) { return squares[i / 4][i % 4]; });
       }
       finish_groups<2 * kSquares>(piece, 2 * first, pairs);
+#pragma unroll
+      for (int i = 0; piece.kept != nullptr && i < 4 * kSquares; ++i)
+        piece.kept[4 * first + i] = pairs[i];
       if (first == 0) claim_slot();
 #pragma unroll
       for (int square = 0; square < kSquares; ++square)
@@ -186,7 +202,7 @@ struct DirectOutput {
   static constexpr Config c = P::kConfig;
   using Accumulator = typename P::Accumulator;
   using Accumulators = TileAccumulators<P>;
-  static constexpr int kGroups = c.tile_n / 8 / c.split_k;  // of 8 columns
+  static constexpr int kGroups = c.result_n() / 8 / c.split_k;  // of 8 columns
   static constexpr bool kPreloads = kPreloadsVectors<P, kGroups>;
   static constexpr int kPairs = 2 * kGroups * c.row_blocks();
   /// A residual is loaded so many pairs at a time, since no load can be moved above a store.
@@ -212,7 +228,8 @@ struct DirectOutput {
     if constexpr (kLoadsEarly) load_residual(tile, 0);
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, OverflowCheck& overflow) {
+  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, TileRows<P>& rows,
+                            OverflowCheck& overflow) {
     if constexpr (c.split_k > 1) exchange_partial_sums(accumulators[0]);
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
@@ -221,13 +238,15 @@ struct DirectOutput {
       const VectorBits<P> vectors =
           kPreloads ? preloaded[within / 2]
                     : load_vectors<1>(p, tile, (scheduler.rank * kGroups + within / 2) * 8)[0];
-      const Pair<P> pair = finish_pair(p, tile.matrix, row(tile, i), column(tile, i),
-                                       &accumulators[i / (2 * kGroups)][2 * within], vectors,
-                                       residual[i % kBatch], overflow);
+      const Pair<P> pair = rows.finish(
+          p, tile.matrix, i / (2 * kGroups) * 2 + i % 2, row(tile, i), column(tile, i),
+          &accumulators[i / (2 * kGroups)][2 * within], vectors, residual[i % kBatch], overflow);
       if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kChecksResult) overflow.add_rounded(pair);
     }
+#pragma unroll
+    for (int i = 0; i < c.row_blocks(); ++i) rows.store_moments(p, tile, me, scheduler.rank, i);
   }
 
   TAUT_DEVICE void end() {}

@@ -38,8 +38,18 @@ struct SharedMemory {
   TAUT_DEVICE void init_barriers() const {
 #pragma unroll
     for (int i = 0; i < c.barriers(); ++i)
-      barrier_init(barrier(i), i < c.stages ? c.warps_per_tile() : (i < c.stages + 2 ? 4 : 1));
+      barrier_init(barrier(i),
+                   i < c.stages ? c.warps_per_tile() * c.multicast() : (i < c.stages + 2 ? 4 : 1));
     fence_barrier_init();
+  }
+
+  /// A whole warp calls it. With multicast, each block's loads overwrite its peers' stages too.
+  TAUT_DEVICE void release(int stage, int lane) const {
+    if constexpr (c.multicast() > 1) {
+      if (lane < c.multicast()) barrier_arrive_at_peer(empty(stage), lane);
+    } else {
+      if (lane == 0) barrier_arrive(empty(stage));
+    }
   }
 };
 
@@ -58,12 +68,15 @@ struct Tile {
 
 /// The tiles and the slice of K that a block takes. Tiles are rasterized along N first, in groups
 /// of kRasterTiles columns whose weights fit in L2, so A is read from memory once for each group. A
-/// batch's matrices lie below each other, and a convolution's groups side by side.
+/// batch's matrices lie below each other, and a convolution's groups side by side. With multicast,
+/// it counts in the tiles of whole clusters, whose blocks may lie beyond the edge.
 template <class P>
 struct TileScheduler {
   static constexpr auto c = P::kConfig;
-  static constexpr int kColumnsEach = (P::kN + c.tile_n - 1) / c.tile_n;
+  static constexpr int kHeight = c.tile_m * c.cluster_m, kWidth = c.result_n() * c.cluster_n;
+  static constexpr int kColumnsEach = (P::kN + kWidth - 1) / kWidth;
   static constexpr int kColumns = kColumnsEach * P::kGroups;
+  static constexpr bool kHasOneColumn = kColumns * c.cluster_n == 1;
   static constexpr int kSteps = P::kBlocksK / c.split_k;
   /// Short main loops of small tiles are bound by latency, and gain a quarter from unrolling.
   static constexpr int kUnroll =
@@ -73,11 +86,14 @@ struct TileScheduler {
 
   TAUT_DEVICE explicit TileScheduler(const P& p)
       : rank(blockIdx.x % c.split_k),
-        first(blockIdx.x / c.split_k),
-        stride(gridDim.x / c.split_k),
-        rows_each((p.m() + c.tile_m - 1) / c.tile_m),
+        first(blockIdx.x / c.cluster()),
+        stride(gridDim.x / c.cluster()),
+        rows_each((p.m() + kHeight - 1) / kHeight),
         rows(rows_each * p.batch()),
         end(c.persistent ? rows * kColumns : first + 1) {}
+
+  TAUT_DEVICE static int rank_m() { return blockIdx.x % c.cluster_m; }
+  TAUT_DEVICE static int rank_n() { return blockIdx.x / c.cluster_m % c.cluster_n; }
 
   TAUT_DEVICE Tile tile(u32 index) const {
     u32 left = 0;
@@ -92,15 +108,15 @@ struct TileScheduler {
     const u32 column = left + index % width;
     const u32 item = P::kIsBatch ? row / rows_each : 0;
     const u32 group = P::kGroups > 1 ? column / kColumnsEach : 0;
-    return {static_cast<int>((row - item * rows_each) * c.tile_m),
-            static_cast<int>((column - group * kColumnsEach) * c.tile_n),
+    return {static_cast<int>((row - item * rows_each) * kHeight + rank_m() * c.tile_m),
+            static_cast<int>((column - group * kColumnsEach) * kWidth + rank_n() * c.result_n()),
             static_cast<int>(item + group)};
   }
 
   /// Whether each stage holds the same part of W for all of this block's tiles.
   TAUT_DEVICE bool keeps_weights() const {
-    return c.persistent && c.stages % kSteps == 0 && !P::kIsBatch && P::kRasterTiles >= kColumns &&
-           stride % kColumns == 0;
+    return c.persistent && c.multicast() == 1 && c.stages % kSteps == 0 && !P::kIsBatch &&
+           P::kRasterTiles >= kColumns && stride % kColumns == 0;
   }
 };
 
@@ -137,6 +153,8 @@ template <class P>
 struct TileLoader {
   static constexpr Config c = P::kConfig;
 
+  using Scheduler = TileScheduler<P>;
+
   Tile tile;
   WindowCorner<int> corner;
 
@@ -154,6 +172,11 @@ struct TileLoader {
       } else {
         tma_load_im2col(to, barrier, map, channel, corner.x, corner.y, corner.image, tap.x, tap.y);
       }
+    } else if constexpr (c.cluster_n > 1) {
+      constexpr int kFirstRow = ((1 << c.multicast()) - 1) / ((1 << c.cluster_m) - 1);  // of blocks
+      const int row = Scheduler::rank_n() * (c.tile_m / c.cluster_n);
+      tma_multicast(to + row * c.row_bytes, barrier, map, k.channel, tile.m + row,
+                    P::kSharedA ? 0 : tile.matrix, kFirstRow << Scheduler::rank_m());
     } else {
       load_rows<c.tile_m, P::kTransposedA>(to, barrier, map, k.channel, tile.m,
                                            P::kSharedA ? 0 : tile.matrix);
@@ -161,12 +184,29 @@ struct TileLoader {
   }
 
   // The axes of a convolution's weights are the channel, the filter and the tap.
-  TAUT_DEVICE int w_row() const { return tile.n + (P::kIsImage ? tile.matrix * P::kN : 0); }
+  TAUT_DEVICE int w_row(int box) const {
+    return tile.n + box * (c.is_gated ? P::kN : c.w_box_rows()) +
+           (P::kIsImage ? tile.matrix * P::kN : 0);
+  }
   TAUT_DEVICE int w_matrix(BlockOfK<P> k) const {
     return P::kIsImage ? k.tap : (P::kSharedW ? 0 : tile.matrix);
   }
   TAUT_DEVICE void load_w(u32 to, u32 barrier, const TensorMap& map, BlockOfK<P> k) const {
-    load_rows<c.tile_n, P::kTransposedW>(to, barrier, map, k.channel, w_row(), w_matrix(k));
+    if constexpr (c.cluster_m > 1) {
+      const int box = Scheduler::rank_m();
+      tma_multicast(to + box * c.w_box_rows() * c.row_bytes, barrier, map, k.channel, w_row(box),
+                    w_matrix(k), ((1 << c.cluster_m) - 1) << Scheduler::rank_n() * c.cluster_m);
+    } else {
+#pragma unroll
+      for (int box = 0; box < c.tile_n / c.w_box_rows(); ++box) {
+        load_rows<c.w_box_rows(), P::kTransposedW>(to + box * c.w_box_rows() * c.row_bytes, barrier,
+                                                   map, k.channel, w_row(box), w_matrix(k));
+      }
+    }
+  }
+  TAUT_DEVICE void prefetch_w(const TensorMap& map, BlockOfK<P> k) const {
+    for (int box = Scheduler::rank_m(); box < c.tile_n / c.w_box_rows(); box += c.cluster_m)
+      tma_prefetch_to_l2(map, k.channel, w_row(box), w_matrix(k));
   }
 };
 
@@ -189,12 +229,12 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
   int opened = P::kConstantW ? ::min(c.stages, Scheduler::kSteps) : 0;
 #pragma unroll 1
   for (int step = 0; step < opened; ++step) open_stage(step, step, false);
-  if (!c.persistent && P::kConstantW && !P::kTransposedW && loader.tile.m == 0) {
+  if (!c.persistent && P::kConstantW && !P::kTransposedW && loader.tile.m < Scheduler::kHeight) {
     // With more, the first would be evicted before they are used.
     constexpr int kFittingSteps = (24 << 20) / c.row_bytes / c.split_k / P::kN / P::kGroups;
 #pragma unroll 1
     for (int step = opened; step < ::min(Scheduler::kSteps, kFittingSteps); ++step)
-      tma_prefetch_to_l2(maps.w, block(step).channel, loader.w_row(), loader.w_matrix(block(step)));
+      loader.prefetch_w(maps.w, block(step));
   }
   p.dependent_launch.wait();
 
@@ -214,6 +254,10 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
     has_w = has_w || (ring.index == 0 && scheduler.keeps_weights());
     loader = TileLoader<P>(p, scheduler.tile(index));
   }
+  // The block must outlive its peers' arrivals at its barriers.
+#pragma unroll 1
+  for (int i = 0; c.multicast() > 1 && i < c.stages; ++i, ring.advance())
+    barrier_wait(shared.empty(ring.index), ring.parity ^ 1);
 }
 
 template <class P>
@@ -270,10 +314,10 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
     wgmma_commit();
     // This step stays in flight to keep the tensor cores fed, and the one before is done with. So a
     // stage is released one step late, and a single stage would deadlock.
-    if (Scheduler::kUnroll == 1 ||
+    if (Scheduler::kUnroll == 1 || c.multicast() > 1 ||
         step - 1 + c.stages < Scheduler::kSteps) {  // or its stage is never filled again
       wgmma_wait<1>();
-      if (step > 0 && me.lane == 0) barrier_arrive(shared.empty(previous));
+      if (step > 0) shared.release(previous, me.lane);
     }
     previous = ring.index;
   }
@@ -281,7 +325,7 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
   wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < c.row_blocks(); ++i) pin_registers(accumulators[i]);
-  if (c.persistent && me.lane == 0) barrier_arrive(shared.empty(previous));
+  if (c.persistent || c.multicast() > 1) shared.release(previous, me.lane);
 }
 
 }  // namespace taut::gemm

@@ -1,11 +1,11 @@
-// The host side of stem.cuh.
+#include "backends/cuda/families/stem/stem.h"
+
 #include <array>
 
 #include "backends/cuda/compile/statements.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/gemm/operands.h"
 #include "backends/cuda/families/list.h"
-#include "backends/cuda/families/stem/stem_config.h"
 
 namespace taut::cuda {
 namespace {
@@ -16,7 +16,7 @@ Dim tile_count(const loop::Convolution& conv, const stem::Config& c) {
   return shape[0] * shape[2] * ceil_div(shape[3], c.tile_height) * ceil_div(shape[4], c.tile_width);
 }
 
-void write_image(KernelSource& source, ir::Value image) {
+void write_image(KernelSource& source, ir::Value image, int buffer) {
   const ir::Strided view = *strides_of(image);
   Dims strides = view.strides;
   strides.insert(strides.begin() + 2, 5 - strides.size(), 0);
@@ -25,39 +25,19 @@ void write_image(KernelSource& source, ir::Value image) {
     offset += format(" + {} * {}", name, source.expression(strides[axis++]));
   source.line(
       "TAUT_DEVICE auto input(Index image, Index channel, Index z, Index y, Index x) const {{");
-  source.line("  return {} + ({});", source.input(codegen::buffer_of(image), image.element()),
-              offset);
+  source.line("  return {} + ({});", source.input(buffer, image.element()), offset);
   source.line("}}");
 }
 
-plan::Variant make_stem(const KernelRequest& request, const loop::Convolution& conv,
-                        const stem::Config& c) {
-  KernelSource source(request, "backends/cuda/families/stem/stem.cuh");
-  source.line("using Element = {};", short_name(conv.type));
-  source.constant("kConfig", format("stem::Config{{{}, {}, {}, {}, {}, {}, {}, {}, {}}}",
-                                    c.channels, c.filter_depth, c.filter_height, c.filter_width,
-                                    c.stride_y, c.stride_x, c.tile_height, c.tile_width, c.tile_n));
-  source.constant("kN", conv.filters());
-  source.constant("kConstantW", source.is_weight(conv.weights));
-  write_window(source, conv);
-  source.size_function("tiles", tile_count(conv, c));
-  source.size_function("tiles_y", ceil_div(conv.result_shape[3], c.tile_height));
-  source.size_function("tiles_x", ceil_div(conv.result_shape[4], c.tile_width));
-  source.address_function("weights", source.input(conv.weights, conv.type));
-  write_image(source, request.contraction().operand());
+plan::Variant make_stem(const KernelRequest& request, const Stem& stem, const stem::Config& c) {
+  const loop::Convolution& conv = stem.conv;
+  KernelSource source(request, kStemHeader);
   write_vector_epilogue(source, request, {.m = conv.result_pixels(), .n = conv.filters()},
                         lanes_dividing(conv.filters(), c.run()));
-
-  const KernelStep launch{.name = "taut_stem",
-                          .blocks = tile_count(conv, c),
-                          .threads = 32 * stem::kWarps,
-                          .shared_bytes = c.shared_bytes(),
-                          .persistent = true};
-  const int accumulators = c.warp_tiles() * c.tile_n / 2;
-  const int blocks_per_sm = accumulators > 64 ? 2 : 4;
-  return {format("stem, {}x{} pixels by {} filters", c.tile_height, c.tile_width, c.tile_n),
-          {estimated_step(request, source.compile(launch, "stem::run(problem)", blocks_per_sm),
-                          tensor_core_cost(request, 0.3))}};
+  return {format("stem, {}x{} pixels by {} filters, {} warps", c.tile_height, c.tile_width,
+                 c.tile_n, c.warps),
+          {stem.compile(request, source, c, ceil_div(conv.result_shape[3], c.tile_height),
+                        ceil_div(conv.result_shape[4], c.tile_width))}};
 }
 
 /// The widest that wastes the fewest.
@@ -69,19 +49,13 @@ int choose_tile_n(int64_t filters) {
 
 /// For each number of pixels, the tile that stages and computes the least. The largest that fills
 /// the device comes first.
-std::vector<stem::Config> shortlist_stem_tiles(const KernelRequest& request,
-                                               const loop::Convolution& conv) {
-  const auto constant = [](Dim size) { return static_cast<int>(size.offset()); };
-  stem::Config c{.channels = constant(conv.channels()),
-                 .filter_depth = constant(conv.window.size[0]),
-                 .filter_height = constant(conv.window.size[1]),
-                 .filter_width = constant(conv.window.size[2]),
-                 .stride_y = constant(conv.window.strides[1]),
-                 .stride_x = constant(conv.window.strides[2]),
-                 .tile_n = choose_tile_n(conv.filters().offset())};
+std::vector<stem::Config> shortlist_stem_tiles(const KernelRequest& request, const Stem& stem) {
+  const loop::Convolution& conv = stem.conv;
+  stem::Config c = stem.config();
   const auto tiles = [&](const stem::Config& x) { return request.sampled(tile_count(conv, x)); };
   std::vector<stem::Config> best;
-  for (const int pixels : {256, 128, 64}) {
+  for (const auto& [pixels, warps] : {std::pair{256, 8}, {256, 4}, {128, 4}, {64, 4}}) {
+    c.warps = warps;
     std::vector<stem::Config> shapes;
     for (c.tile_width = pixels; c.tile_width >= 8; c.tile_width /= 2) {
       c.tile_height = pixels / c.tile_width;
@@ -90,7 +64,7 @@ std::vector<stem::Config> shortlist_stem_tiles(const KernelRequest& request,
     if (shapes.empty()) continue;
     best.push_back(std::ranges::min(shapes, {}, [&](const stem::Config& x) {
       const int row_of_sectors = x.patch_width() + 16;
-      return tiles(x) * (x.filter_depth * x.patch_height() * row_of_sectors + 8 * pixels);
+      return tiles(x) * (x.filter_depth * x.patch_height() * row_of_sectors + 8 * x.tile_pixels());
     }));
   }
   while (best.size() > 1 && tiles(best.front()) < request.target.sm_count) best.erase(best.begin());
@@ -102,18 +76,63 @@ bool is_stem_convolution(const KernelRequest& request) {
 }
 
 OrDeclined<Candidates> stem_candidates(const KernelRequest& request) {
-  const loop::Convolution conv =
-      codegen::with_more_axes(*codegen::as_convolution(request.contraction()), 3);
-  const std::vector<stem::Config> configs = shortlist_stem_tiles(request, conv);
+  const Stem stem(request.contraction());
+  const std::vector<stem::Config> configs = shortlist_stem_tiles(request, stem);
   if (configs.empty())
     return decline("no tile fits in shared memory with a window of {}",
-                   shape_text(conv.window.size));
+                   shape_text(stem.conv.window.size));
   return transformed(configs, [&](const stem::Config& c) {
-    return Candidate{[=] { return make_stem(request, conv, c); }};
+    return Candidate{[=] { return make_stem(request, stem, c); }};
   });
 }
 
 }  // namespace
+
+Stem::Stem(ir::Value contraction)
+    : image(contraction.operand()),
+      conv(codegen::with_more_axes(*codegen::as_convolution(contraction), 3)),
+      image_buffer(codegen::buffer_of(image)) {}
+
+stem::Config Stem::config() const {
+  const auto constant = [](Dim size) { return static_cast<int>(size.offset()); };
+  return {.channels = constant(conv.channels()),
+          .filter_depth = constant(conv.window.size[0]),
+          .filter_height = constant(conv.window.size[1]),
+          .filter_width = constant(conv.window.size[2]),
+          .stride_y = constant(conv.window.strides[1]),
+          .stride_x = constant(conv.window.strides[2]),
+          .tile_n = choose_tile_n(conv.filters().offset())};
+}
+
+plan::Step Stem::compile(const KernelRequest& request, KernelSource& source, const stem::Config& c,
+                         Dim tiles_y, Dim tiles_x) const {
+  const Dim tiles = conv.result_shape[0] * conv.result_shape[2] * tiles_y * tiles_x;
+  source.line("using Element = {};", short_name(conv.type));
+  source.constant(
+      "kConfig",
+      format("stem::Config{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {{{}, {}, {}, {}, {}}}}}",
+             c.channels, c.filter_depth, c.filter_height, c.filter_width, c.stride_y, c.stride_x,
+             c.tile_height, c.tile_width, c.tile_n, c.warps, c.pool.height, c.pool.width,
+             c.pool.stride_y, c.pool.stride_x, c.pool.element_bytes));
+  source.constant("kN", conv.filters());
+  source.constant("kConstantW", source.is_weight(conv.weights));
+  write_window(source, conv);
+  source.size_function("tiles", tiles);
+  source.size_function("tiles_y", tiles_y);
+  source.size_function("tiles_x", tiles_x);
+  source.address_function("weights", source.input(conv.weights, conv.type));
+  write_image(source, image, image_buffer);
+
+  const KernelStep launch{.name = "taut_stem",
+                          .blocks = tiles,
+                          .threads = 32 * c.warps,
+                          .shared_bytes = c.shared_bytes(),
+                          .persistent = true};
+  const int accumulators = c.warp_tiles() * c.tile_n / 2;
+  const int blocks_per_sm = (accumulators > 64 ? 8 : 16) / c.warps;
+  return estimated_step(request, source.compile(launch, "stem::run(problem)", blocks_per_sm),
+                        tensor_core_cost(request, 0.3));
+}
 
 const Family kStem{.name = "stem", .applies = is_stem_convolution, .candidates = stem_candidates};
 

@@ -3,12 +3,13 @@
 //
 // A persistent block keeps up to 64 filters in shared memory. For each tile of 64 to 256 result
 // pixels, it stages the image's patch there, channels-last. Each row of a window is then
-// contiguous, and a thread gathers its fragments of A from those rows, a word at a time.
+// contiguous, and a thread gathers its fragments of A from those rows, a word at a time. The next
+// tile's patch waits in registers meanwhile. With a max pool, the tile's result goes to shared
+// memory.
 #pragma once
 
 #include "backends/cuda/device/mma.cuh"
-#include "backends/cuda/device/problem.cuh"
-#include "backends/cuda/families/stem/stem_config.h"
+#include "backends/cuda/families/stem/max_pool.cuh"
 
 namespace taut::stem {
 
@@ -23,7 +24,14 @@ concept StemProblem = KernelProblem<P> && HasWindow<P> &&
   p.weights();
   p.input(i, i, i, i, i);  // an element's address: (image, channel, z, y, x)
   // The epilogue for kLanes adjacent filters: (0, pixel, filter / kLanes, ...).
-  p.finish(i, i, i, Lanes<float, P::kLanes>{}, overflow);
+  requires P::kConfig.pools() || requires {
+    p.finish(i, i, i, Lanes<float, P::kLanes>{}, overflow);
+  };
+  // With a pool, it stores to the address that it is given last.
+  requires !P::kConfig.pools() || requires {
+    p.finish(i, i, i, Lanes<float, P::kLanes>{}, overflow, p.pooled());
+    p.pooled_height(), p.pooled_width(), p.pool_pad_top(), p.pool_pad_left();
+  };
 };
 
 /// Where a tile begins in the result.
@@ -75,22 +83,27 @@ TAUT_DEVICE void stage_filters(const P& p, int first, u32* filters) {
   }
 }
 
-/// Loads many pixels before it stores any, so that their latencies overlap.
-template <class P, class Index>
-TAUT_DEVICE void stage_patch(const P& p, const Tile<Index>& tile, u16* patch) {
-  constexpr Config c = P::kConfig;
-  constexpr int kEach = (c.patch_pixels() + P::kThreads - 1) / P::kThreads;
-  constexpr int kBatches = (kEach * c.channels + 39) / 40;
-  constexpr int kBatch = (kEach + kBatches - 1) / kBatches;
-  const Index front = tile.z * P::kStrideZ - p.pad_front();
-  const Index top = tile.y * P::kStrideY - p.pad_top(), left = tile.x * P::kStrideX - p.pad_left();
-#pragma unroll 1
-  for (int batch = 0; batch < kBatches; ++batch) {
-    const auto pixel_of = [&](int i) -> u32 {
-      return (batch * kBatch + i) * P::kThreads + threadIdx.x;
-    };
-    const auto values = each<kBatch>([&](int i) {
-      const u32 pixel = pixel_of(i), row = pixel / c.patch_width();
+/// A thread loads many pixels of a patch before it stores any, so that their latencies overlap.
+template <class P>
+struct PatchBatch {
+  static constexpr Config c = P::kConfig;
+  using Index = typename P::Index;
+  static constexpr int kEach = (c.patch_pixels() + P::kThreads - 1) / P::kThreads;
+  static constexpr int kBatches = (kEach * c.channels + 39) / 40;
+  static constexpr int kPixels = (kEach + kBatches - 1) / kBatches;
+
+  Lanes<Lanes<u16, c.channels>, kPixels> values;
+
+  TAUT_DEVICE static u32 pixel_of(int batch, int i) {
+    return (batch * kPixels + i) * P::kThreads + threadIdx.x;
+  }
+
+  TAUT_DEVICE void load(const P& p, const Tile<Index>& tile, int batch) {
+    const Index front = tile.z * P::kStrideZ - p.pad_front();
+    const Index top = tile.y * P::kStrideY - p.pad_top(),
+                left = tile.x * P::kStrideX - p.pad_left();
+    values = each<kPixels>([&](int i) {
+      const u32 pixel = pixel_of(batch, i), row = pixel / c.patch_width();
       const Index z = P::kHasDepth ? front + static_cast<int>(row / c.patch_height()) : 0;
       const Index y = top + static_cast<int>(P::kHasDepth ? row % c.patch_height() : row);
       const Index x = left + static_cast<int>(pixel % c.patch_width());
@@ -100,9 +113,12 @@ TAUT_DEVICE void stage_patch(const P& p, const Tile<Index>& tile, u16* patch) {
         return load_piece<u16>(p.input(tile.image, channel, z, y, x), inside);
       });
     });
+  }
+
+  TAUT_DEVICE void store(u16* patch, int batch) const {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const u32 pixel = pixel_of(i);
+    for (int i = 0; i < kPixels; ++i) {
+      const u32 pixel = pixel_of(batch, i);
       if (pixel >= c.patch_pixels()) continue;
       u16* to = patch + pixel / c.patch_width() * (2 * c.patch_pitch()) +
                 pixel % c.patch_width() * c.padded_channels();
@@ -111,19 +127,19 @@ TAUT_DEVICE void stage_patch(const P& p, const Tile<Index>& tile, u16* patch) {
         to[channel] = channel < c.channels ? values[i][channel] : 0;
     }
   }
-}
+};
 
 template <class P, class Index>
-TAUT_DEVICE void multiply_tile(const P& p, const Tile<Index>& tile, int first_filter,
-                               const u32* memory, OverflowCheck& overflow) {
+TAUT_DEVICE void multiply_tile(const P& p, const Tile<Index>& tile, int first_filter, u32* memory,
+                               OverflowCheck& overflow) {
   constexpr Config c = P::kConfig;
   const u32 lane = threadIdx.x % 32, quad = lane % 4;
   const auto pixel_of = [&](int i) -> u32 {
     return threadIdx.x / 32 * 16 * c.warp_tiles() + 8 * i + lane / 4;
   };
   const auto windows = each<2 * c.warp_tiles()>([&](int i) -> u32 {
-    const u32 y = pixel_of(i) / c.tile_width * c.stride_y,
-              x = pixel_of(i) % c.tile_width * c.stride_x;
+    const u32 pixel = ::min(pixel_of(i), c.tile_pixels() - 1U);
+    const u32 y = pixel / c.tile_width * c.stride_y, x = pixel % c.tile_width * c.stride_x;
     return shared_address(memory + c.patch_offset()) + 4 * y * c.patch_pitch() +
            2 * x * c.padded_channels();
   });
@@ -155,19 +171,39 @@ TAUT_DEVICE void multiply_tile(const P& p, const Tile<Index>& tile, int first_fi
   const Index plane = (tile.image * p.result_depth() + tile.z) * p.result_height();
 #pragma unroll
   for (int i = 0; i < 2 * c.warp_tiles(); ++i) {
-    const Index y = tile.y + pixel_of(i) / c.tile_width, x = tile.x + pixel_of(i) % c.tile_width;
+    const Index y = tile.y + static_cast<int>(pixel_of(i) / c.tile_width);
+    const Index x = tile.x + static_cast<int>(pixel_of(i) % c.tile_width);
     if (y >= p.result_height() || x >= p.result_width()) continue;
+    if (c.pools() && (y < 0 || x < 0 || pixel_of(i) >= c.tile_pixels())) continue;
 #pragma unroll
     for (int own = 0; own < c.tile_n / 4; own += P::kLanes) {
       const int filter = first_filter + (own / c.run() * 4 + quad) * c.run() + own % c.run();
       if (P::kN % c.tile_n != 0 && filter >= P::kN) continue;
-      p.finish(0, (plane + y) * p.result_width() + x, filter / P::kLanes,
-               each<P::kLanes>([&](int e) {
-                 return accumulators[i / 2][(own + e) / 2][i % 2 * 2 + (own + e) % 2];
-               }),
-               overflow);
+      const Index pixel = (plane + y) * p.result_width() + x;
+      const auto sums = each<P::kLanes>(
+          [&](int e) { return accumulators[i / 2][(own + e) / 2][i % 2 * 2 + (own + e) % 2]; });
+      if constexpr (c.pools()) {
+        u8* const staged =
+            reinterpret_cast<u8*>(memory + c.staged_offset()) + pixel_of(i) * c.staged_pitch();
+        p.finish(0, pixel, filter / P::kLanes, sums, overflow,
+                 reinterpret_cast<typename P::Stored*>(staged) + (filter - first_filter));
+      } else {
+        p.finish(0, pixel, filter / P::kLanes, sums, overflow);
+      }
     }
   }
+}
+
+template <class P>
+TAUT_DEVICE Tile<typename P::Index> tile_at(const P& p, typename P::Index number) {
+  constexpr Config c = P::kConfig;
+  Tile<typename P::Index> tile;
+  tile.x = take_digit(number, p.tiles_x()) * c.step_x();
+  tile.y = take_digit(number, p.tiles_y()) * c.step_y();
+  tile.z = take_digit(number, p.result_depth());
+  tile.image = number;
+  if constexpr (c.pools()) tile.y -= p.pool_pad_top(), tile.x -= p.pool_pad_left();
+  return tile;
 }
 
 template <StemProblem P>
@@ -175,6 +211,7 @@ TAUT_DEVICE void run(const P& p) {
   using Index = typename P::Index;
   constexpr Config c = P::kConfig;
   extern __shared__ __align__(16) u32 words[];
+  u16* const patch = reinterpret_cast<u16*>(words + c.patch_offset());
   write_table<P>(reinterpret_cast<uint2*>(words));
   OverflowCheck overflow{p.fault};
   if (!P::kConstantW) p.dependent_launch.wait();
@@ -182,17 +219,24 @@ TAUT_DEVICE void run(const P& p) {
   for (int first_filter = 0; first_filter < P::kN; first_filter += c.tile_n) {
     stage_filters(p, first_filter, words + c.filters_offset());
     if (P::kConstantW && first_filter == 0) p.dependent_launch.wait();
+    PatchBatch<P> pixels;
+    pixels.load(p, tile_at(p, blockIdx.x), 0);
 #pragma unroll 1
     for (Index number = blockIdx.x; number < p.tiles(); number += gridDim.x) {
-      Index rest = number;
-      const Index x = take_digit(rest, p.tiles_x()) * c.tile_width;
-      const Index y = take_digit(rest, p.tiles_y()) * c.tile_height;
-      const Index z = take_digit(rest, p.result_depth());
-      const Tile<Index> tile{rest, z, y, x};
-      stage_patch(p, tile, reinterpret_cast<u16*>(words + c.patch_offset()));
+      const Tile<Index> tile = tile_at(p, number);
+      pixels.store(patch, 0);
+#pragma unroll 1
+      for (int batch = 1; batch < pixels.kBatches; ++batch) {
+        pixels.load(p, tile, batch);
+        pixels.store(patch, batch);
+      }
       __syncthreads();
+      if (number + gridDim.x < p.tiles()) pixels.load(p, tile_at(p, number + gridDim.x), 0);
       multiply_tile(p, tile, first_filter, words, overflow);
-      __syncthreads();  // before the patch or the filters are replaced
+      __syncthreads();  // before the patch or the filters are replaced, and the result is pooled
+      if constexpr (c.pools())
+        pool_tile(p, tile.image, tile.y, tile.x, first_filter,
+                  reinterpret_cast<const u8*>(words + c.staged_offset()));
     }
   }
 }

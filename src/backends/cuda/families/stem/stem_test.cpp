@@ -24,6 +24,16 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {bf16},
      .families = {takes("stem", kGpus)}},
+    {.name = "stem_and_max_pool",
+     .graph = R"(
+        size h 1 45 150
+        %x = input "x" f32[7,3,h,139]  %w = constant f32[80,3,5,3] ?  %b = constant f32[1,80,1,1] ?
+        %c = conv %x %w [5,3] [2,2] [1,1] [2,1] [2,1] 1  %s = add %c %b
+        %p = window_reduce %s max [3,3] [2,2] [1,1] [1,1] [1,1]  %e = constant f32[8,80,1,1] ?
+        %y = conv %p %e [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("stem/pool", kGpus)}},
     {.name = "stems_of_signals_and_volumes",
      .graph = R"(
         %s = input "s" f32[3,1,1003]  %w = input "w" f32[5,1,9]  %x = input "x" f32[2,7,5,9,11]  %v = constant f32[24,7,3,3,3] ?
@@ -31,6 +41,18 @@ const bool kRegistered = register_cases({
         return "y" %y "z" %z)",
      .precisions = {fp16},
      .families = {takes("stem", kGpus)}},
+});
+
+const bool kQuantizedRegistered = register_quantized_cases({
+    {.name = "stem_and_quantized_max_pool",
+     .graph = R"(
+        %x = input "x" f32[2,3,37,41]  %w = constant f32[32,3,3,3] ?  %e = constant f32[32,32,3,3] ?
+        %c = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 1
+        %p = window_reduce %c max [2,3] [2,2] [1,1] [0,0] [1,1]
+        %y = conv %p %e [3,3] [1,1] [1,1] [1,1] [1,1] 1
+        return "y" %y)",
+     .precisions = {int8, fp8},
+     .families = {takes("stem/pool", kHopper)}},
 });
 
 }  // namespace

@@ -1,0 +1,255 @@
+// Back-to-back GEMM for Hopper, on 16-bit operands: second(first(A * W1^T) * W2^T), where K and the
+// result are narrow and the intermediate is wide, as in an MLP or between two bottleneck blocks.
+//
+// Blocks are persistent. Each warpgroup keeps 64 rows of A and of the result in registers, and
+// walks along the intermediate in chunks of 64 columns: one wgmma makes a chunk, the first epilogue
+// rounds it in place, and a second wgmma takes it from there. One warpgroup's epilogue overlaps the
+// others' wgmmas. The weights stay in shared memory if they fit, and otherwise pass through a ring.
+// There is no producer warp, since its registers are needed.
+#pragma once
+
+#include "backends/cuda/families/back_to_back/back_to_back_config.h"
+#include "backends/cuda/families/gemm/wgmma_output.cuh"
+
+namespace taut::back_to_back {
+
+struct TensorMaps {
+  gemm::TensorMaps first;
+  TensorMap second_w;
+};
+
+/// back_to_back.cpp writes these members.
+template <class First, class Second>
+concept BackToBackProblem =
+    GemmProblem<First> && gemm::HasEpilogue<First> && gemm::HasEpilogue<Second> && requires {
+  First::kWhole;            // the `Config`, whose parts are the two kConfigs
+  First::kComputesMoments;  // of A's rows, for `row_values`
+  First::kChecksRows;       // for infinities
+};
+
+template <Config c>
+struct SharedMemory {
+  u32 base;
+
+  TAUT_DEVICE u32 first_w(int stage) const { return base + stage * c.stage_bytes(); }
+  TAUT_DEVICE u32 second_w(int stage) const { return first_w(stage) + c.first_weight_bytes(); }
+  TAUT_DEVICE u32 rows(int warp) const { return first_w(c.stages) + warp * c.warp_bytes(); }
+  TAUT_DEVICE u32 slot(int warp, int i) const {
+    return rows(warp) + c.rows_bytes() + i * c.first().slot_bytes();
+  }
+
+  TAUT_DEVICE u32 barrier(int i) const { return base + c.barrier_offset() + 8 * i; }
+  TAUT_DEVICE u32 empty(int stage) const { return barrier(stage); }
+  TAUT_DEVICE u32 full(int stage) const { return barrier(c.stages + stage); }
+  TAUT_DEVICE u32 rows_full(int warp) const { return barrier(2 * c.stages + warp * (1 + c.slots)); }
+  TAUT_DEVICE u32 slot_full(int warp, int i) const { return rows_full(warp) + 8 * (1 + i); }
+};
+
+/// The block's chunks in order, as tiles of the first matmul.
+template <Config c>
+struct Chunks {
+  static constexpr bool kHasOneColumn = c.chunks() == 1;
+
+  int rounds, end;
+
+  TAUT_DEVICE explicit Chunks(int m)
+      : rounds(((m + c.tile_m() - 1) / c.tile_m() - blockIdx.x + gridDim.x - 1) / gridDim.x),
+        end(rounds * c.chunks()) {}
+
+  TAUT_DEVICE static int top(int round) { return (round * gridDim.x + blockIdx.x) * c.tile_m(); }
+  TAUT_DEVICE gemm::Tile tile(u32 index) const {
+    return {top(index / c.chunks()), static_cast<int>(index % c.chunks() * kChunk), 0};
+  }
+};
+
+/// One thread calls it.
+template <Config c>
+TAUT_DEVICE void load_weights(const TensorMaps& maps, SharedMemory<c> shared, int stage,
+                              int chunk) {
+  barrier_expect(shared.full(stage), c.stage_bytes());
+#pragma unroll
+  for (int block = 0; block < c.k_blocks(); ++block) {
+    tma_load(shared.first_w(stage) + block * kChunk * 128, shared.full(stage), maps.first.w,
+             64 * block, chunk * kChunk, 0);
+  }
+  tma_load(shared.second_w(stage), shared.full(stage), maps.second_w, chunk * kChunk, 0, 0);
+}
+
+/// A warp's 16 rows of A pass through shared memory on their way to its registers.
+template <Config c>
+struct WarpRows {
+  using Fragments = Lanes<Lanes<u32, 4>, c.k_steps()>;
+  static constexpr int kBlockBytes = gemm::kSlotRows * 128;
+
+  const TensorMap& map;
+  u32 memory, barrier;
+
+  TAUT_DEVICE void fetch(int row) const {
+    if (!elect_one()) return;
+    barrier_expect(barrier, c.rows_bytes());
+#pragma unroll
+    for (int block = 0; block < c.k_blocks(); ++block)
+      tma_load(memory + block * kBlockBytes, barrier, map, 64 * block, row, 0);
+  }
+
+  /// The memory is free for the next rows afterwards.
+  TAUT_DEVICE Fragments take(int round) const {
+    const int lane = threadIdx.x % 32;
+    barrier_wait(barrier, round % 2);
+    const Fragments fragments = each<c.k_steps()>([&](int step) {
+      const int unit = (step % 4 * 2 + lane / 16) ^ lane % 8;
+      return load_matrices(memory + step / 4 * kBlockBytes + lane % 16 * 128 + unit * 16);
+    });
+    fence_async_proxy();
+    __syncwarp();
+    return fragments;
+  }
+};
+
+/// Of the thread's row `h`.
+template <class Half, class Fragments>
+TAUT_DEVICE gemm::Moments moments_of(const Fragments& fragments, int h) {
+  gemm::Moments moments = {};
+#pragma unroll
+  for (const Lanes<u32, 4>& fragment : fragments.at) {
+    const auto values = widen_all<Half>(Lanes<u32, 2>{fragment[h], fragment[h + 2]});
+#pragma unroll
+    for (const float x : values.at) moments[0] += x, moments[1] = fmaf(x, x, moments[1]);
+  }
+  return gemm::add_across_row(moments);
+}
+
+using ChunkPairs = Lanes<u32, kChunk / 4>;
+
+/// The first epilogue where nothing else reads the intermediate.
+template <class P>
+struct KeptOutput {
+  const P& p;
+  Lanes<gemm::VectorBits<P>, kChunk / 8> vectors = {};
+
+  TAUT_DEVICE void start(gemm::Tile /*tile*/) {}
+  TAUT_DEVICE void begin_tile(gemm::Tile tile) {
+    vectors = gemm::load_vectors<kChunk / 8>(p, tile, 0);
+  }
+  TAUT_DEVICE void end() {}
+
+  TAUT_DEVICE ChunkPairs finish(gemm::Tile tile, int row, const float* accumulators,
+                                gemm::TileRows<P>& rows, OverflowCheck& overflow) const {
+    const int lane = threadIdx.x % 32;
+    const ChunkPairs pairs = each<kChunk / 4>([&](int i) {
+      return rows.finish(p, 0, i % 2, row + lane / 4 + i % 2 * 8, tile.n + i / 2 * 8 + lane % 4 * 2,
+                         accumulators + 2 * i, vectors[i / 2], 0, overflow);
+    });
+    if constexpr (P::kChecksResult) overflow.add_rounded(pairs);
+    return pairs;
+  }
+};
+
+template <class First, class Second, class Output>
+TAUT_DEVICE void run_rounds(const First& first, const Second& second, const TensorMaps& maps,
+                            SharedMemory<First::kWhole> shared, const Chunks<First::kWhole>& chunks,
+                            const gemm::ConsumerWarp<First::kConfig>& me, Output output) {
+  constexpr Config c = First::kWhole;
+  using Half = typename First::Element;
+  const WarpRows<c> own_rows{maps.first.a, shared.rows(me.warp), shared.rows_full(me.warp)};
+  own_rows.fetch(chunks.top(0) + me.row(0));
+  output.start(chunks.tile(0));
+  Ring<c.stages> ring;
+  Ring<c.stages> previous;
+#pragma unroll 1
+  for (int round = 0; round < chunks.rounds; ++round) {
+    OverflowCheck overflow{first.fault};
+    const gemm::Tile whole{chunks.top(round), 0, 0};
+    const auto a = own_rows.take(round);
+    if (round + 1 < chunks.rounds) own_rows.fetch(chunks.top(round + 1) + me.row(0));
+    if constexpr (First::kChecksRows) overflow.add_rounded(a);
+    gemm::TileRows<First> rows(first, whole, me, 0, [&](int h, int /*row*/) {
+      return First::kComputesMoments ? moments_of<Half>(a, h) : gemm::Moments{};
+    });
+
+    gemm::TileAccumulators<Second> result = {};
+#pragma unroll 1
+    for (int chunk = 0; chunk < c.chunks(); ++chunk, previous = ring, ring.advance()) {
+      const gemm::Tile tile{whole.m, chunk * kChunk, 0};
+      const int index = round * c.chunks() + chunk;
+      output.begin_tile(tile);
+      barrier_wait(shared.full(ring.index), c.keeps_weights() ? 0 : ring.parity);
+      float sums[kChunk / 2];
+      const u64 first_w = matrix_descriptor(shared.first_w(ring.index));
+      wgmma_fence();
+      wgmma<Half, false>(sums, a[0], first_w);
+#pragma unroll
+      for (int step = 1; step < c.k_steps(); ++step)
+        wgmma<Half>(sums, a[step],
+                    advance_descriptor(first_w, step / 4 * kChunk * 128 + step % 4 * 32));
+      wgmma_commit();
+      wgmma_wait<0>();  // also for the previous chunk's second product
+      pin_registers(sums);
+      pin_registers(result[0]);
+      const bool refills = !c.keeps_weights() && index > 0 && index - 1 + c.stages < chunks.end;
+      if (refills && me.lane == 0) barrier_arrive(shared.empty(previous.index));
+
+      const ChunkPairs pairs = output.finish(tile, whole.m + me.row(0), sums, rows, overflow);
+      const u64 second_w = matrix_descriptor(shared.second_w(ring.index));
+      wgmma_fence();
+#pragma unroll
+      for (int step = 0; step < kChunk / 16; ++step) {
+        wgmma<Half>(result[0], each<4>([&](int i) { return pairs[4 * step + i]; }),
+                    advance_descriptor(second_w, 32 * step));
+      }
+      wgmma_commit();
+      if (refills && me.warp == 0) {
+        barrier_wait(shared.empty(previous.index), previous.parity);
+        if (elect_one())
+          load_weights(maps, shared, previous.index, (chunk - 1 + c.stages) % c.chunks());
+      }
+    }
+    wgmma_wait<0>();
+    pin_registers(result[0]);
+
+    const gemm::ConsumerWarp<Second::kConfig> place(0, 1, me.warp);
+    const gemm::TileScheduler<Second> scheduler(second);
+    gemm::DirectOutput<Second> last{second, maps.first, scheduler, {}, place};
+    gemm::TileRows<Second> last_rows(second, whole, place, 0,
+                                     [](int, int) { return gemm::Moments{}; });
+    last.begin_tile(whole);
+    last.end_tile(whole, result, last_rows, overflow);
+  }
+  output.end();
+}
+
+/// The grid has at most a block for each tile of rows.
+template <class First, class Second>
+requires BackToBackProblem<First, Second> TAUT_DEVICE void run(const First& first,
+                                                               const Second& second,
+                                                               const TensorMaps& maps) {
+  constexpr Config c = First::kWhole;
+  extern __shared__ __align__(1024) u8 memory[];
+  const SharedMemory<c> shared{shared_address(memory)};
+  const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
+  if (threadIdx.x < c.barriers()) {
+    barrier_init(shared.barrier(threadIdx.x), threadIdx.x < c.stages ? c.warps() : 1);
+    fence_barrier_init();
+  }
+  if (warp == 1 && elect_one()) prefetch_tensor_map(maps.first.a);
+  __syncthreads();
+  constexpr bool kConstantWeights = First::kConstantW && Second::kConstantW;
+  if (!kConstantWeights) first.dependent_launch.wait();
+  if (warp == 0 && elect_one()) {
+#pragma unroll 1
+    for (int stage = 0; stage < c.stages; ++stage) load_weights(maps, shared, stage, stage);
+  }
+  if (kConstantWeights) first.dependent_launch.wait();
+
+  const Chunks<c> chunks(first.m());
+  const gemm::ConsumerWarp<First::kConfig> me(0, 1, warp);
+  if constexpr (c.slots > 0) {
+    run_rounds(first, second, maps, shared, chunks, me,
+               gemm::StagedOutput<First, Chunks<c>, SharedMemory<c>>{first, maps.first, chunks,
+                                                                     shared, me});
+  } else {
+    run_rounds(first, second, maps, shared, chunks, me, KeptOutput<First>{first});
+  }
+}
+
+}  // namespace taut::back_to_back

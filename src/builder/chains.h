@@ -1,0 +1,32 @@
+// Chains (ir/chain.h) as the builder proposes, joins and describes them.
+#pragma once
+
+#include "builder/target.h"
+
+namespace taut::builder {
+
+/// Those that the target has kernels for, ordered by their last links. No two share a link.
+std::vector<ir::Chain> find_chains(const ir::Graph& fused, const Target& target);
+
+/// A copy of the graph in which each chain is one node, in the place of its last link.
+std::unique_ptr<ir::Graph> join_chains(const ir::Graph& fused,
+                                       const std::vector<ir::Chain>& chains);
+
+/// The nodes that `join_chains` has made, in order.
+std::vector<ir::Node*> chain_nodes(const ir::Graph& joined);
+
+/// A chain's buffers are its operands, its results, and then its intermediates, which only its
+/// links read. So a variant that needs an intermediate in memory has it as a scratch buffer.
+ir::Values intermediates_of(const ir::op::Fusion& chain);
+
+struct Link {
+  Problem problem;
+  std::vector<int> buffers;  ///< The chain's numbers for its operands and its results.
+
+  /// One of its nests, with the chain's numbers.
+  loop::Nest renumbered(loop::Nest nest) const;
+};
+
+std::vector<Link> links_of(const Problem& chain);
+
+}  // namespace taut::builder

@@ -1,0 +1,35 @@
+// A chain is several fusions, its links, that run as one step. It is a fusion whose region holds
+// nothing but inputs and the links.
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph.h"
+
+namespace taut::ir {
+
+/// Fusion nodes of one graph, in its order.
+using Chain = std::vector<Node*>;
+
+inline const op::Fusion& fusion_of(const Node& node) { return std::get<op::Fusion>(node.op); }
+
+/// Empty if the fusion is no chain.
+Chain links_of(const op::Fusion& fusion);
+/// The links' fusions, or the fusion itself if it is no chain.
+std::vector<const op::Fusion*> single_fusions(const op::Fusion& fusion);
+
+/// Which nodes read the values of a fused graph, or of a chain's region.
+class Readers {
+ public:
+  explicit Readers(const Graph& graph);
+
+  /// In the graph's order. A null stands for an output of the graph.
+  const std::vector<Node*>& of(Value value) const;
+  /// The one node that reads the one result of `node`, or null.
+  Node* sole_reader(Node& node) const;
+
+ private:
+  std::unordered_map<Value, std::vector<Node*>> readers_;
+};
+
+}  // namespace taut::ir
