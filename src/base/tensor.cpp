@@ -152,6 +152,20 @@ bool identical(const Tensor& a, const Tensor& b) {
           std::memcmp(a.data(), b.data(), a.bytes()) == 0);
 }
 
+void for_each_row(const Tensor& matrix,
+                  const std::function<void(int64_t row, int64_t first, std::span<float>)>& visit) {
+  const int64_t width = matrix.shape()[1];
+  parallel_for(width, 128, [&](int64_t begin, int64_t end) {
+    std::vector<float> part(end - begin);
+    for (int64_t row = 0; row < matrix.shape()[0]; ++row) {
+      convert(static_cast<const char*>(matrix.data()) +
+                  storage_bytes(matrix.type(), row * width + begin),
+              matrix.type(), part.data(), DataType::float32, end - begin);
+      visit(row, begin, part);
+    }
+  });
+}
+
 bool advance(Shape& index, const Shape& shape) {
   for (int axis = length(shape) - 1; axis >= 0; --axis) {
     if (++index[axis] < shape[axis]) return true;

@@ -3,6 +3,9 @@
 
 #include <taut/tensor.h>
 
+#include <functional>
+#include <span>
+
 #include "base/element.h"
 #include "base/lists.h"
 
@@ -38,6 +41,11 @@ void copy_strided(const void* from, const Shape& from_strides, void* to, const S
 /// A dense copy of host memory.
 Tensor gather_strided(const void* data, DataType type, const Shape& shape, const Shape& strides);
 Tensor transposed(const Tensor& tensor, const Axes& order);
+
+/// Visits a matrix as float32: blocks of its columns side by side, and the rows of each in order.
+void for_each_row(
+    const Tensor& matrix,
+    const std::function<void(int64_t row, int64_t first_column, std::span<float>)>& visit);
 
 /// Steps `index` to the next position of `shape` in row-major order. False after the last one.
 bool advance(Shape& index, const Shape& shape);

@@ -19,13 +19,11 @@ bool has_centered_columns(const Tensor& weights) {
   const double rounding = weights.type() == DataType::float16 ? 0x1p-11 : 0x1p-8;
   constexpr double kSubnormalRounding = 0x1p-25;
   const int64_t rows = weights.shape()[0], width = weights.shape()[1];
-  std::vector<float> row(width);
   std::vector<double> sums(width), squares(width);
-  for (int64_t first = 0; first < weights.count(); first += width) {
-    convert(static_cast<const char*>(weights.data()) + storage_bytes(weights.type(), first),
-            weights.type(), row.data(), DataType::float32, width);
-    for (int64_t i = 0; i < width; ++i) sums[i] += row[i], squares[i] += row[i] * row[i];
-  }
+  for_each_row(weights, [&](int64_t /*row*/, int64_t first, std::span<float> part) {
+    for (int64_t i = 0; i < std::ssize(part); ++i)
+      sums[first + i] += part[i], squares[first + i] += part[i] * part[i];
+  });
   return std::ranges::all_of(axis_range(0, length(sums)), [&](int i) {
     return std::abs(sums[i]) <=
            4 * (rounding * std::sqrt(squares[i]) + kSubnormalRounding * std::sqrt(rows));

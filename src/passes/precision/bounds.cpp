@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "base/parallel.h"
 #include "base/tensor.h"
 #include "passes/patterns.h"
 #include "passes/precision/ranges.h"
@@ -17,15 +16,10 @@ std::pair<double, double> column_norms(const Tensor& matrix) {
   const int64_t width = matrix.shape()[1];
   std::vector<float> sums(width);
   std::vector<float> squares(width);
-  parallel_for(width, 512, [&](int64_t begin, int64_t end) {
-    std::vector<float> row(end - begin);
-    for (int64_t first = begin; first < matrix.count(); first += width) {
-      convert(static_cast<const char*>(matrix.data()) + storage_bytes(matrix.type(), first),
-              matrix.type(), row.data(), DataType::float32, end - begin);
-      for (int64_t i = begin; i < end; ++i) {
-        sums[i] += std::abs(row[i - begin]);
-        squares[i] += row[i - begin] * row[i - begin];
-      }
+  for_each_row(matrix, [&](int64_t /*row*/, int64_t first, std::span<float> part) {
+    for (int64_t i = 0; i < std::ssize(part); ++i) {
+      sums[first + i] += std::abs(part[i]);
+      squares[first + i] += part[i] * part[i];
     }
   });
   return {std::ranges::max(sums), std::sqrt(std::ranges::max(squares))};

@@ -3,7 +3,6 @@
 // gives the same whether x was centered or not, which `defer_norms` looks for.
 #include <cmath>
 
-#include "base/parallel.h"
 #include "base/tensor.h"
 #include "passes/simplify/norm_readers.h"
 #include "passes/simplify/simplify.h"
@@ -12,21 +11,6 @@ namespace taut::passes {
 namespace {
 
 using Reals = std::vector<double>;
-
-/// Visits blocks of a matrix's columns side by side, and the rows of each in order.
-void for_each_row(const Tensor& matrix,
-                  const std::function<void(int64_t row, int64_t first, std::span<float>)>& visit) {
-  const int64_t width = matrix.shape()[1];
-  parallel_for(width, 256, [&](int64_t begin, int64_t end) {
-    std::vector<float> part(end - begin);
-    for (int64_t row = 0; row < matrix.shape()[0]; ++row) {
-      convert(static_cast<const char*>(matrix.data()) +
-                  storage_bytes(matrix.type(), row * width + begin),
-              matrix.type(), part.data(), DataType::float32, end - begin);
-      visit(row, begin, part);
-    }
-  });
-}
 
 /// Not if float16 would fit the products less well than their factors, nor if the weights are
 /// sparse, which centering would end.

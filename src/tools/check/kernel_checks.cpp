@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "base/tensor.h"
+#include "builder/chains.h"
 #include "builder/pipeline.h"
 #include "builder/tuning/candidate_timing.h"
 #include "builder/tuning/trial.h"
@@ -83,6 +84,12 @@ class KernelChecker {
       if (ir::is_opaque_composite(node->result()) && !target.keeps(node->result())) return;
     }
     const ir::Graph& fused = *graphs_.emplace_back(builder::specialize(*graph, target, precision));
+    add_fusions(fused, target, precision);
+    if (const auto chains = find_chains(fused, target); !chains.empty())
+      add_fusions(*graphs_.emplace_back(builder::join_chains(fused, chains)), target, precision);
+  }
+
+  void add_fusions(const ir::Graph& fused, const builder::Target& target, Precision precision) {
     std::unordered_map<ir::Value, Tensor> values;
     for (const ir::Value input : fused.inputs()) values[input] = probe_input(input);
     const auto tensor_of = [&](ir::Value x) {

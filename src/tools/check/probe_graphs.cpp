@@ -50,6 +50,26 @@ const std::vector<Probe>& all_probes() {
           %y = conv %h %w [3,3] [1,1] [1,1] [1,1] [1,1] 24  return "y" %y)",
        {fp16},
        {{24, 1, 3, 3}}},
+      {R"(%x = input "x" f32[2,3,33,35]  %w = constant f32[32,3,3,3] #0
+          %d = constant f32[32,1,7,7] #1  %v = constant f32[8,32,1,1] #2  %u = constant f32[32,8,1,1] #3
+          %c = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 1
+          %p = window_reduce %c max [3,3] [2,2] [1,1] [1,1] [1,1]
+          %e = conv %p %d [7,7] [1,1] [1,1] [3,3] [3,3] 32  %m = reduce %e mean [2,3]
+          %f = conv %m %v [1,1] [1,1] [1,1] [0,0] [0,0] 1  %r = relu %f
+          %g = conv %r %u [1,1] [1,1] [1,1] [0,0] [0,0] 1  %y = sigmoid %g  return "y" %y)",
+       {fp16},
+       {{32, 3, 3, 3}, {32, 1, 7, 7}, {8, 32, 1, 1}, {32, 8, 1, 1}}},
+      {R"(%x = input "x" f32[150,64]  %w = constant f32[64,256] #0  %v = constant f32[256,64] #1
+          %d = dot %x %w  %h = gelu %d  %y = dot %h %v  return "y" %y)",
+       {fp16},
+       {{64, 256}, {256, 64}}},
+      {R"(%x = input "x" f32[150,128]  %w = constant f32[128,136] #0  %v = constant f32[136,64] #1
+          %g = constant f32[64,48] #2  %u = constant f32[64,48] #3  %o = constant f32[48,8] #4
+          %d = dot %x %w  %n = normalize %d [1] 1e-05 true  %h = dot %n %v
+          %a = dot %h %g  %b = dot %h %u  %s = silu %a  %p = multiply %s %b  %y = dot %p %o
+          return "y" %y)",
+       {fp16},
+       {{128, 136}, {136, 64}, {64, 48}, {64, 48}, {48, 8}}},
       {R"(%q = input "q" f32[2,3,150,64]  %k = input "k" f32[2,3,150,64]
           %v = input "v" f32[2,3,150,64]  %y = attention %q %k %v 0.5 true  return "y" %y)",
        {fp32, fp16}},

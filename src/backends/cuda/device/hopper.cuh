@@ -92,9 +92,18 @@ TAUT_DEVICE u32 peer_address(u32 address, u32 rank) {
   return mapped;
 }
 
-TAUT_DEVICE void barrier_arrive_at_peer(u32 barrier, u32 rank) {
-  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_address(barrier, rank))
-               : "memory");
+/// A warp arrives once at this barrier in each of the cluster's kBlocks blocks, or with 1 in its
+/// own.
+template <int kBlocks>
+TAUT_DEVICE void barrier_arrive_in_cluster(u32 barrier) {
+  const u32 lane = threadIdx.x % 32;
+  if (lane >= kBlocks) return;
+  if constexpr (kBlocks > 1) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(peer_address(barrier, lane))
+                 : "memory");
+  } else {
+    barrier_arrive(barrier);
+  }
 }
 
 /// Prepares a barrier that opens when the cluster's blocks have sent so many bytes by

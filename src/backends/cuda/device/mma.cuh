@@ -26,6 +26,16 @@ TAUT_DEVICE Lanes<u32, 4> load_matrices(u32 address) {
   return r;
 }
 
+/// The first two of those.
+TAUT_DEVICE Lanes<u32, 2> load_two_matrices(u32 address) {
+  Lanes<u32, 2> r;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+               : "=r"(r[0]), "=r"(r[1])
+               : "r"(address)
+               : "memory");
+  return r;
+}
+
 TAUT_DEVICE u32 load_word(u32 address) {
   u32 word;
   asm volatile("ld.shared.b32 %0, [%1];" : "=r"(word) : "r"(address) : "memory");
@@ -38,6 +48,22 @@ TAUT_DEVICE u32 round_to_tf32(u32 bits) {
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(__uint_as_float(bits)));
 #endif
   return bits;
+}
+
+/// As `mma`, for half its K of 16-bit floats.
+template <class Half>
+TAUT_DEVICE void mma_of_8(float* d, u32 a0, u32 a1, u32 b) {
+#define TAUT_MMA(TYPES)                                          \
+  asm("mma.sync.aligned.m16n8k8.row.col.f32." TYPES              \
+      ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])           \
+      : "r"(a0), "r"(a1), "r"(b))
+  if constexpr (kSame<Half, f16>) {
+    TAUT_MMA("f16.f16");
+  } else {
+    TAUT_MMA("bf16.bf16");
+  }
+#undef TAUT_MMA
 }
 
 /// d[16 x 8] += a[16 x K] * b[K x 8], where K is 32 bytes and f32 stands for tf32. d[2h + e] is row

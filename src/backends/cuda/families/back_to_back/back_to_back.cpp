@@ -20,14 +20,14 @@ bool is_plain_matmul(const GemmOperands& operands) {
 std::vector<Config> list_configs(const TargetGpu& target, const LinkGemm& first, int64_t n,
                                  int64_t m, bool is_stored) {
   constexpr int kOtherRegisters = 36;
-  const auto widths = {16, 32, 48, 64, 80, 96, 112, 128, 192, 256};
-  const auto* const width = std::ranges::lower_bound(widths, n);
   std::vector<Config> configs;
-  if (width == widths.end() || first.operands.channels > 256) return configs;
+  if (!contains(std::array<int64_t, 6>{32, 64, 96, 128, 192, 256}, n) ||
+      first.operands.channels > 256)
+    return configs;
   for (const int consumers : {3, 2, 1}) {
     Config c{.k = static_cast<int>(first.operands.channels),
              .hidden = static_cast<int>(first.operands.n),
-             .tile_n = *width,
+             .tile_n = static_cast<int>(n),
              .consumers = consumers,
              .slots = first.epilogue.has_residual() ? 3 : (is_stored ? 2 : 0)};
     if (c.registers() + kOtherRegisters > (consumers == 3 ? 176 : 255)) continue;
@@ -64,7 +64,7 @@ ir::Node* find_second_matmul(const TargetGpu& target, ir::Node& first, const ir:
     const loop::Nest epilogue = codegen::lower_epilogue(fusion_of(*reader));
     if (reader->operands[narrow.a.buffer] == first.result() && narrow.w.buffer != narrow.a.buffer &&
         narrow.m == wide.m && narrow.channels == wide.n && narrow.a.offset == 0 &&
-        narrow.a.pitch == wide.n && narrow.n % 8 == 0 &&
+        narrow.a.pitch == wide.n &&
         std::ranges::count(epilogue.code, narrow.a.buffer, &loop::Instruction::buffer) == 0 &&
         (optimum(wide.m) >= kManyRows || wide.n * (wide.channels + narrow.n) <= kFewWeights) &&
         !list_configs(target, *before, narrow.n, 1, true).empty())
@@ -98,8 +98,8 @@ ir::Chain find_back_to_back(const TargetGpu& target, ir::Node& first, const ir::
 struct BackToBack {
   KernelRequest request;
   std::vector<builder::Link> links = links_of(request.problem);
-  LinkGemm first = make_link_gemm(request, links[links.size() - 2]);
-  LinkGemm second = make_link_gemm(request, links.back());
+  LinkGemm first = make_link_gemm(request, links[links.size() - 2], {.has_row_values = true});
+  LinkGemm second = make_link_gemm(request, links.back(), {});
 
   bool is_stored() const { return second.operands.a.buffer < first_intermediate(request); }
 
@@ -107,8 +107,6 @@ struct BackToBack {
     gemm.operands.write(source);
     source.constant("kConfig", config);
     source.constant("kWritesMoments", false);
-    source.constant("kBlocksK", 1);
-    source.constant("kRasterTiles", 1);
     gemm.epilogue.write(source);
   }
 
@@ -132,12 +130,12 @@ struct BackToBack {
     }
     source.begin_part("Second");
     write_gemm(source, second, "kWhole.second()");
-    second.epilogue.write_row_values(source);
+    source.constant("kTransposedW", false);
 
     auto maps =
         concatenated({map_of_a(first.operands, gemm::kSlotRows), map_of_w(first.operands, kChunk)},
                      first.epilogue.tensor_maps(c.first()));
-    maps.push_back(map_of_w(second.operands, c.tile_n));
+    maps.push_back(map_of_permuted_w(second.operands, c.tile_n, 32));
     const KernelStep launch{.name = "taut_back_to_back",
                             .blocks = ceil_div(first.operands.m, c.tile_m()),
                             .threads = 32 * c.warps(),

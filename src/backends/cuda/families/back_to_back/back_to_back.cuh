@@ -3,12 +3,13 @@
 //
 // Blocks are persistent. Each warpgroup keeps 64 rows of A and of the result in registers, and
 // walks along the intermediate in chunks of 64 columns: one wgmma makes a chunk, the first epilogue
-// rounds it in place, and a second wgmma takes it from there. One warpgroup's epilogue overlaps the
-// others' wgmmas. The weights stay in shared memory if they fit, and otherwise pass through a ring.
-// There is no producer warp, since its registers are needed.
+// rounds it in place, and a second wgmma takes it from there. They take turns, so that one's
+// epilogue overlaps the others' wgmmas. The weights stay in shared memory if they fit, and
+// otherwise pass through a ring. There is no producer warp, since its registers are needed.
 #pragma once
 
 #include "backends/cuda/families/back_to_back/back_to_back_config.h"
+#include "backends/cuda/families/gemm/multistage_output.cuh"
 #include "backends/cuda/families/gemm/wgmma_output.cuh"
 
 namespace taut::back_to_back {
@@ -40,8 +41,9 @@ struct SharedMemory {
 
   TAUT_DEVICE u32 barrier(int i) const { return base + c.barrier_offset() + 8 * i; }
   TAUT_DEVICE u32 empty(int stage) const { return barrier(stage); }
-  TAUT_DEVICE u32 full(int stage) const { return barrier(c.stages + stage); }
-  TAUT_DEVICE u32 rows_full(int warp) const { return barrier(2 * c.stages + warp * (1 + c.slots)); }
+  TAUT_DEVICE u32 turn(int consumer) const { return barrier(c.stages + consumer); }
+  TAUT_DEVICE u32 full(int stage) const { return barrier(c.stages + c.consumers + stage); }
+  TAUT_DEVICE u32 rows_full(int warp) const { return full(c.stages + warp * (1 + c.slots)); }
   TAUT_DEVICE u32 slot_full(int warp, int i) const { return rows_full(warp) + 8 * (1 + i); }
 };
 
@@ -72,7 +74,7 @@ TAUT_DEVICE void load_weights(const TensorMaps& maps, SharedMemory<c> shared, in
     tma_load(shared.first_w(stage) + block * kChunk * 128, shared.full(stage), maps.first.w,
              64 * block, chunk * kChunk, 0);
   }
-  tma_load(shared.second_w(stage), shared.full(stage), maps.second_w, chunk * kChunk, 0, 0);
+  tma_load(shared.second_w(stage), shared.full(stage), maps.second_w, chunk * kChunk, 0, 0, 0, 0);
 }
 
 /// A warp's 16 rows of A pass through shared memory on their way to its registers.
@@ -145,6 +147,58 @@ struct KeptOutput {
   }
 };
 
+/// Left to themselves, the warpgroups would all run their wgmmas together, and then their
+/// epilogues.
+template <Config c>
+struct Turns {
+  SharedMemory<c> shared;
+  int consumer;
+  u32 parity = consumer == 0 ? 1 : 0;
+
+  TAUT_DEVICE void wait() {
+    if (c.consumers > 1) barrier_wait(shared.turn(consumer), parity);
+    parity ^= 1;
+  }
+  TAUT_DEVICE void pass() const {
+    if (c.consumers > 1 && threadIdx.x % 32 == 0)
+      barrier_arrive(shared.turn(consumer + 1 < c.consumers ? consumer + 1 : 0));
+  }
+};
+
+/// A warp's 16 rows of it, into L2.
+template <class P>
+TAUT_DEVICE void prefetch_residual(const P& p, int top) {
+  if constexpr (P::kHasResidual) {
+    const int row = top + threadIdx.x % 32 / 2;
+#pragma unroll
+    for (int column = 0; column < P::kN; column += 128 / sizeof(typename P::Residual) * 2) {
+      const int own =
+          ::min(column + static_cast<int>(threadIdx.x % 2 * 128 / sizeof(typename P::Residual)),
+                P::kN - 1);
+      if (row < p.m()) asm volatile("prefetch.global.L2 [%0];" ::"l"(p.residual(0, row) + own));
+    }
+  }
+}
+
+/// Waits for the last wgmma. TMA has permuted the rows of W2, so that a thread's accumulators are
+/// adjacent columns as multistage_output.cuh has them.
+template <class P, int kCount>
+TAUT_DEVICE void store_result(const P& p, int top, float (&result)[kCount],
+                              OverflowCheck& overflow) {
+  using multistage::kUnitColumns;
+  constexpr int kUnits = P::kN / kUnitColumns;
+  wgmma_wait<0>();
+  pin_registers(result);
+  const auto operands = each<kUnits>(
+      [&](int i) { return multistage::load_operands<1>(p, 0, top, i * kUnitColumns); });
+#pragma unroll
+  for (int i = 0; i < kUnits; ++i) {
+    const Lanes<multistage::UnitSums<P>, 1> sums{
+        each<4>([&](int j) { return each<4>([&](int e) { return result[16 * i + 4 * j + e]; }); })};
+    multistage::finish_units(p, 0, top, i * kUnitColumns, sums, operands[i], overflow);
+  }
+}
+
 template <class First, class Second, class Output>
 TAUT_DEVICE void run_rounds(const First& first, const Second& second, const TensorMaps& maps,
                             SharedMemory<First::kWhole> shared, const Chunks<First::kWhole>& chunks,
@@ -156,23 +210,27 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
   output.start(chunks.tile(0));
   Ring<c.stages> ring;
   Ring<c.stages> previous;
+  Turns<c> turns{shared, me.consumer};
 #pragma unroll 1
   for (int round = 0; round < chunks.rounds; ++round) {
     OverflowCheck overflow{first.fault};
     const gemm::Tile whole{chunks.top(round), 0, 0};
+    output.begin_tile(whole);
     const auto a = own_rows.take(round);
     if (round + 1 < chunks.rounds) own_rows.fetch(chunks.top(round + 1) + me.row(0));
     if constexpr (First::kChecksRows) overflow.add_rounded(a);
-    gemm::TileRows<First> rows(first, whole, me, 0, [&](int h, int /*row*/) {
+    prefetch_residual(second, whole.m + me.row(0));
+    gemm::TileRows<First> rows;
+    rows.find_values(first, whole, me, 0, [&](int h) {
       return First::kComputesMoments ? moments_of<Half>(a, h) : gemm::Moments{};
     });
 
-    gemm::TileAccumulators<Second> result = {};
+    float result[c.tile_n / 2] = {};
+    turns.wait();
 #pragma unroll 1
     for (int chunk = 0; chunk < c.chunks(); ++chunk, previous = ring, ring.advance()) {
       const gemm::Tile tile{whole.m, chunk * kChunk, 0};
       const int index = round * c.chunks() + chunk;
-      output.begin_tile(tile);
       barrier_wait(shared.full(ring.index), c.keeps_weights() ? 0 : ring.parity);
       float sums[kChunk / 2];
       const u64 first_w = matrix_descriptor(shared.first_w(ring.index));
@@ -183,37 +241,34 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
         wgmma<Half>(sums, a[step],
                     advance_descriptor(first_w, step / 4 * kChunk * 128 + step % 4 * 32));
       wgmma_commit();
+      turns.pass();
       wgmma_wait<0>();  // also for the previous chunk's second product
       pin_registers(sums);
-      pin_registers(result[0]);
+      pin_registers(result);
       const bool refills = !c.keeps_weights() && index > 0 && index - 1 + c.stages < chunks.end;
       if (refills && me.lane == 0) barrier_arrive(shared.empty(previous.index));
 
       const ChunkPairs pairs = output.finish(tile, whole.m + me.row(0), sums, rows, overflow);
-      const u64 second_w = matrix_descriptor(shared.second_w(ring.index));
-      wgmma_fence();
-#pragma unroll
-      for (int step = 0; step < kChunk / 16; ++step) {
-        wgmma<Half>(result[0], each<4>([&](int i) { return pairs[4 * step + i]; }),
-                    advance_descriptor(second_w, 32 * step));
-      }
-      wgmma_commit();
       if (refills && me.warp == 0) {
         barrier_wait(shared.empty(previous.index), previous.parity);
         if (elect_one())
           load_weights(maps, shared, previous.index, (chunk - 1 + c.stages) % c.chunks());
       }
+      if (chunk + 1 < c.chunks()) {
+        output.begin_tile(
+            {tile.m, tile.n + kChunk, 0});  // not during the turn, which others wait for
+        turns.wait();
+      }
+      const u64 second_w = matrix_descriptor(shared.second_w(ring.index));
+      wgmma_fence();
+#pragma unroll
+      for (int step = 0; step < kChunk / 16; ++step) {
+        wgmma<Half>(result, each<4>([&](int i) { return pairs[4 * step + i]; }),
+                    advance_descriptor(second_w, 32 * step));
+      }
+      wgmma_commit();
     }
-    wgmma_wait<0>();
-    pin_registers(result[0]);
-
-    const gemm::ConsumerWarp<Second::kConfig> place(0, 1, me.warp);
-    const gemm::TileScheduler<Second> scheduler(second);
-    gemm::DirectOutput<Second> last{second, maps.first, scheduler, {}, place};
-    gemm::TileRows<Second> last_rows(second, whole, place, 0,
-                                     [](int, int) { return gemm::Moments{}; });
-    last.begin_tile(whole);
-    last.end_tile(whole, result, last_rows, overflow);
+    store_result(second, whole.m + me.row(0), result, overflow);
   }
   output.end();
 }
@@ -228,7 +283,9 @@ requires BackToBackProblem<First, Second> TAUT_DEVICE void run(const First& firs
   const SharedMemory<c> shared{shared_address(memory)};
   const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
   if (threadIdx.x < c.barriers()) {
-    barrier_init(shared.barrier(threadIdx.x), threadIdx.x < c.stages ? c.warps() : 1);
+    const int i = threadIdx.x;
+    barrier_init(shared.barrier(i),
+                 i < c.stages ? c.warps() : (i < c.stages + c.consumers ? 4 : 1));
     fence_barrier_init();
   }
   if (warp == 1 && elect_one()) prefetch_tensor_map(maps.first.a);

@@ -9,7 +9,7 @@ constexpr int kChunk = 64;  ///< The columns of the intermediate that are in reg
 
 struct Config {
   int k = 64, hidden = 256;
-  int tile_n = 64;    ///< The second matmul's N, rounded up to one that wgmma has.
+  int tile_n = 64;    ///< The second matmul's N, which wgmma must have, in a multiple of 32.
   int consumers = 2;  ///< Warpgroups, of 64 rows each.
   int stages = 2;     ///< Each has both matmuls' weights for one chunk.
   int slots = 0;      ///< As `gemm::Config` has them, if the intermediate is stored too.
@@ -40,7 +40,7 @@ struct Config {
   constexpr int rows_bytes() const { return k_blocks() * gemm::kSlotRows * 128; }
   constexpr int warp_bytes() const { return rows_bytes() + slots * first().slot_bytes(); }
   constexpr int barrier_offset() const { return stages * stage_bytes() + warps() * warp_bytes(); }
-  constexpr int barriers() const { return 2 * stages + warps() * (1 + slots); }
+  constexpr int barriers() const { return 2 * stages + consumers + warps() * (1 + slots); }
   constexpr int shared_bytes() const { return barrier_offset() + 8 * barriers(); }
 };
 

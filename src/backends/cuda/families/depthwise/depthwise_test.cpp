@@ -26,6 +26,24 @@ const bool kRegistered = register_cases({
         return "a" %a "b" %b "c" %c)",
      .precisions = {fp32},
      .families = {takes("depthwise", kAllTargets)}},
+    {.name = "depthwise_on_tensor_cores",
+     .graph = R"(
+        size h 1 13 31
+        %i = input "i" f32[2,8,h,21]  %e = constant f32[40,8,1,1] ?  %x = conv %i %e [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        %w = constant f32[40,1,7,7] ?  %b = constant f32[1,40,1,1] ?  %v = constant f32[40,1,3,4] ?  %f = constant f32[8,40,1,1] ?
+        %c = conv %x %w [7,7] [1,1] [1,1] [3,3] [3,3] 40  %s = add %c %b  %r = add %s %x
+        %d = conv %r %v [3,4] [2,2] [1,1] [1,2] [1,0] 40  %t = silu %d  %y = conv %t %f [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16, bf16},
+     .families = {takes("depthwise/mma", kGpus)}},
+    {.name = "depthwise_with_a_channel_of_nan",
+     .graph = R"(
+        %i = input "i" f32[1,8,14,14]  %k = constant f32[1,8,1,1] [2,2,2,0.99,2,2,2,2]  %a = add %i %k  %x = sqrt %a
+        %w = constant f32[8,1,7,5] ?  %c = conv %x %w [7,5] [1,1] [1,1] [3,2] [3,2] 8
+        %y = window_reduce %c sum [2,2] [1,1] [1,1] [0,0] [0,0]
+        return "y" %y)",
+     .precisions = {bf16},
+     .families = {takes("depthwise/mma", kFromAmpere)}},
     {.name = "large_depthwise",
      .graph = R"(
         %x = input "x" f32[8,96,42,45]  %w = constant f32[96,1,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 96

@@ -57,7 +57,7 @@ std::vector<Config> list_configs(const TargetGpu& target, const ExcitationLinks&
 
 /// With few images, separate kernels spread a large one over far more SMs.
 ir::Chain find_excitation(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
-  constexpr int64_t kMostPooled = 128 << 10, kMostScaled = 32 << 10;  // elements, in each block
+  constexpr int64_t kMostPooled = 128 << 10, kMostScaled = 14 << 10;  // elements, in each block
   constexpr int64_t kMostWeights = 8 << 20;                           // in all blocks together
   const auto links = match_excitation(first, readers);
   if (!links) return {};

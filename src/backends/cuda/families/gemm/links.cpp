@@ -26,11 +26,12 @@ GemmOperands operands_of(const KernelRequest& chain, const builder::Link& link) 
   return operands;
 }
 
-LinkGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link, bool checks_result) {
+LinkGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
+                        const GemmEpilogue::Options& options) {
   const GemmOperands operands = operands_of(chain, link);
-  return {operands, GemmEpilogue(chain, operands,
-                                 link.renumbered(codegen::lower_epilogue(link.problem.fusion)),
-                                 {.has_row_values = true, .checks_result = checks_result})};
+  return {operands,
+          GemmEpilogue(chain, operands,
+                       link.renumbered(codegen::lower_epilogue(link.problem.fusion)), options)};
 }
 
 ir::Node* find_applying_matmul(const TargetGpu& target, ir::Node& statistics,
@@ -67,6 +68,10 @@ void write_statistics(KernelSource& source, const KernelRequest& chain,
       const std::string& value = stored[code.buffer] = statements.name(code.operands[0]);
       if (code.buffer < first_intermediate(chain))
         source.line("  if (is_first) {}[row] = {};", source.output(code.buffer, code.type), value);
+    } else if (!varies[i] && code.kind == Kind::map && code.function == ir::Function::divide) {
+      // By the row's length. A division calls a function, which would make wgmma wait.
+      source.line("  const float {} = {} * (1 / {});", statements.name(i),
+                  statements.name(code.operands[0]), statements.name(code.operands[1]));
     } else if (!varies[i]) {
       statements.print(i);
     }

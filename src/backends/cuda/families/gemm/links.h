@@ -19,7 +19,7 @@ std::optional<LinkGemm> as_link_gemm(const TargetGpu& target, const ir::Node& no
 /// Of a link that `as_link_gemm` takes.
 GemmOperands operands_of(const KernelRequest& chain, const builder::Link& link);
 LinkGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
-                        bool checks_result = false);
+                        const GemmEpilogue::Options& options);
 
 /// The first reader of a deferred norm's statistics, if it is a matmul that needs them only once
 /// for each of its rows. Otherwise null.

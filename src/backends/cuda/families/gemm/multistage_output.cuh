@@ -50,43 +50,67 @@ struct OwnColumns {
   }
 };
 
-/// Finishes units that lie below each other. No load can move above a store, so the residual of
-/// them all is loaded first.
+/// What the epilogue reads for units that lie below each other.
 template <class P, int kUnits>
-TAUT_DEVICE void finish_units(const P& p, typename P::Index matrix, typename P::Index top, int left,
-                              const Lanes<UnitSums<P>, kUnits>& sums, OverflowCheck& overflow) {
-  using Pair = gemm::Pair<P>;
-  const OwnColumns<P> columns{left};
-  const auto row_of = [&](int i) { return top + static_cast<int>(threadIdx.x % 32 / 4) + 8 * i; };
+struct UnitOperands {
   Lanes<gemm::VectorBits<P>, 4> vectors = {};
+  Lanes<Lanes<gemm::Pair<P>, 4>, 2 * kUnits> residual = {};
+};
+
+template <class Index>
+TAUT_DEVICE Index own_row(Index top, int i) {
+  return top + static_cast<int>(threadIdx.x % 32 / 4) + 8 * i;
+}
+
+/// No load can move above a store, so this comes first.
+template <int kUnits, class P>
+TAUT_DEVICE UnitOperands<P, kUnits> load_operands(const P& p, typename P::Index matrix,
+                                                  typename P::Index top, int left) {
+  const OwnColumns<P> columns{left};
+  UnitOperands<P, kUnits> operands;
   if constexpr (P::kVectors > 0) {
 #pragma unroll
     for (int v = 0; v < P::kVectors; ++v) {
       const auto bits = columns.template load<typename Chunk<2 * sizeof(typename P::Vector)>::Type>(
           p.vector(v) + (P::kGroups > 1 ? matrix * P::kN : 0), true);
 #pragma unroll
-      for (int j = 0; j < 4; ++j) vectors[j][v] = bits[j];
+      for (int j = 0; j < 4; ++j) operands.vectors[j][v] = bits[j];
     }
   }
-  Lanes<Lanes<Pair, 4>, 2 * kUnits> pairs = {};
   if constexpr (P::kHasResidual) {
-    pairs = each<2 * kUnits>([&](int i) {
-      return columns.template load<Pair>(p.residual(matrix, row_of(i)), row_of(i) < p.m());
+    operands.residual = each<2 * kUnits>([&](int i) {
+      return columns.template load<gemm::Pair<P>>(p.residual(matrix, own_row(top, i)),
+                                                  own_row(top, i) < p.m());
     });
   }
+  return operands;
+}
+
+template <class P, int kUnits>
+TAUT_DEVICE void finish_units(const P& p, typename P::Index matrix, typename P::Index top, int left,
+                              const Lanes<UnitSums<P>, kUnits>& sums,
+                              UnitOperands<P, kUnits> operands, OverflowCheck& overflow) {
+  const OwnColumns<P> columns{left};
+  auto& [vectors, pairs] = operands;
 #pragma unroll
   for (int i = 0; i < 2 * kUnits; ++i) {
-    if (row_of(i) >= p.m()) break;
+    if (own_row(top, i) >= p.m()) break;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       pairs[i][j] =
-          gemm::finish_pair(p, matrix, row_of(i), columns.at(j), &sums[i / 2][j][i % 2 * 2],
+          gemm::finish_pair(p, matrix, own_row(top, i), columns.at(j), &sums[i / 2][j][i % 2 * 2],
                             vectors[j], pairs[i][j], overflow);
       if (P::kChecksResult && columns.has(j)) overflow.add_rounded(pairs[i][j]);
     }
-    if constexpr (P::kHasResult) columns.store(p.result(matrix, row_of(i)), pairs[i]);
-    if constexpr (P::kHasCopy) columns.store(p.copy(matrix, row_of(i)), pairs[i]);
+    if constexpr (P::kHasResult) columns.store(p.result(matrix, own_row(top, i)), pairs[i]);
+    if constexpr (P::kHasCopy) columns.store(p.copy(matrix, own_row(top, i)), pairs[i]);
   }
+}
+
+template <class P, int kUnits>
+TAUT_DEVICE void finish_units(const P& p, typename P::Index matrix, typename P::Index top, int left,
+                              const Lanes<UnitSums<P>, kUnits>& sums, OverflowCheck& overflow) {
+  finish_units(p, matrix, top, left, sums, load_operands<kUnits>(p, matrix, top, left), overflow);
 }
 
 }  // namespace taut::multistage

@@ -1,6 +1,6 @@
 // A matmul, the statistics of a deferred norm, and the matmul that applies them, perhaps with a
 // gate, as two kernels of wgmma_gemm.cuh. The first one's tiles each store the moments of their
-// part of a row, and the second adds those up before its main loop.
+// part of a row, and the second adds those up behind its main loop.
 #include "backends/cuda/families/gemm/gate.h"
 #include "backends/cuda/families/gemm/shortlist.h"
 #include "backends/cuda/families/gemm/wgmma_gemm.h"
@@ -38,27 +38,33 @@ struct NormChain {
   /// If the norm looked for infinities in its operand, the producer must.
   LinkGemm producer = make_link_gemm(
       request, links[kProducer],
-      codegen::lower_epilogue(links[kStatistics].problem.fusion).has(loop::Kind::check));
+      {.has_row_values = true,
+       .checks_result =
+           codegen::lower_epilogue(links[kStatistics].problem.fusion).has(loop::Kind::check)});
   LinkGemm consumer = length(links) > kGate
                           ? make_gated_gemm(request, links[kConsumer], links[kGate])
-                          : make_link_gemm(request, links[kConsumer]);
+                          : make_link_gemm(request, links[kConsumer], {.has_row_values = true});
 
-  /// The link's own winner or, if that is of another kind, the likeliest few.
+  /// The link's own winner is first. No other uses multicast, which gains too little.
   std::vector<gemm::Config> configs_for(LinkNumber link, const LinkGemm& gemm) const {
+    constexpr int kMost = 4;
     std::vector<gemm::Config> configs =
         shortlist_wgmma_configs(request, gemm.operands, gemm.epilogue);
     const std::vector<plan::Variant>& winners = request.problem.link_variants;
-    const auto winner = std::ranges::find_if(configs, [&](const gemm::Config& c) {
+    const auto has_won = [&](const gemm::Config& c) {
       return !winners.empty() && to_string(c) == winners[link].name;
-    });
-    return winner != configs.end() ? std::vector{*winner} : configs;
+    };
+    std::ranges::stable_partition(configs, has_won);
+    std::erase_if(configs, [&](const gemm::Config& c) { return c.multicast() > 1 && !has_won(c); });
+    return sublist(configs, 0, std::min(length(configs), kMost * request.target.search_breadth));
   }
 
   plan::Variant make(const gemm::Config& first, const gemm::Config& last) const {
     Dims scratch = intermediate_bytes(request, {links[kProducer].buffers.back()});
     const int moments = first_intermediate(request) + length(scratch);
     const int parts = first.moment_parts(static_cast<int>(producer.operands.n));
-    scratch.push_back(producer.operands.m * parts * 2 * element_bytes(DataType::float32));
+    scratch.push_back(ceil_div(producer.operands.m, gemm::kSlotRows) * gemm::kSlotRows * parts * 2 *
+                      element_bytes(DataType::float32));
     const auto write = [&](KernelSource& source) {
       write_statistics(source, request, links[kStatistics], consumer.epilogue);
     };
@@ -75,11 +81,16 @@ OrDeclined<Candidates> norm_chain_candidates(const KernelRequest& request) {
   const auto chain = std::make_shared<const NormChain>(NormChain{request});
   const auto firsts = chain->configs_for(kProducer, chain->producer);
   const auto lasts = chain->configs_for(kConsumer, chain->consumer);
-  return transformed(axis_range(0, std::max(length(firsts), length(lasts))), [&](int i) {
-    return Candidate{[chain, first = firsts[i % length(firsts)], last = lasts[i % length(lasts)]] {
-      return chain->make(first, last);
-    }};
-  });
+  // The two kernels hardly affect each other, so only one at a time departs from the likeliest.
+  Candidates candidates;
+  const auto add = [&](const gemm::Config& first, const gemm::Config& last) {
+    candidates.push_back({[=] { return chain->make(first, last); }});
+  };
+  for (int i = 0; i < std::max(length(firsts), length(lasts)); ++i) {
+    if (i < length(firsts)) add(firsts[i], lasts[0]);
+    if (i < length(lasts) && i > 0) add(firsts[0], lasts[i]);
+  }
+  return candidates;
 }
 
 }  // namespace

@@ -90,26 +90,24 @@ double estimate_cycles(const Config& c, const GemmShape& shape, int64_t sm_count
   return waves * (700 + main_loop + epilogue);
 }
 
-/// The same tiling with multicast, wherever that takes no more waves, with the least traffic first.
-std::vector<Config> with_multicast(const Config& plain, const GemmShape& shape, int64_t sm_count) {
-  constexpr int kFewestBlocksK = 4;
-  std::vector<Config> found;
-  if (plain.split_k > 1 || shape.blocks_k < kFewestBlocksK ||
-      2 * ceil_div(shape.m, plain.tile_m) * ceil_div(shape.n, plain.tile_n) < sm_count)
-    return found;
-  for (const auto& [down, across] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
+/// The same tiling in pairs of blocks that share W or else A, if that takes no more waves.
+std::optional<Config> with_multicast(const Config& plain, const GemmShape& shape,
+                                     int64_t sm_count) {
+  constexpr int kFewestBlocksK = 4, kFewestRows = 256;
+  const int64_t across = ceil_div(shape.n, plain.tile_n);
+  if (plain.split_k > 1 || shape.blocks_k < kFewestBlocksK || shape.m < kFewestRows ||
+      2 * ceil_div(shape.m, plain.tile_m) * across < sm_count)
+    return std::nullopt;
+  for (const bool shares_w : {true, false}) {
     Config c = plain;
-    c.cluster_m = down, c.cluster_n = across;
-    const bool can_share_w = shape.multicasts_w && shape.m > c.tile_m && c.tile_n % 16 == 0;
-    const bool can_share_a = shape.multicasts_a && ceil_div(shape.n, c.tile_n) % 2 == 0;
-    if ((down == 1 || can_share_w) && (across == 1 || can_share_a) &&
+    (shares_w ? c.cluster_m : c.cluster_n) = 2;
+    const bool can_share =
+        shares_w ? shape.multicasts_w && c.tile_n % 16 == 0 : shape.multicasts_a && across % 2 == 0;
+    if (can_share &&
         estimate_cycles(c, shape, sm_count) <= 1.03 * estimate_cycles(plain, shape, sm_count))
-      found.push_back(c);
+      return c;
   }
-  std::ranges::stable_sort(found, {}, [](const Config& c) {
-    return std::pair(c.multicast(), c.tile_m / c.cluster_n + c.tile_n / c.cluster_m);
-  });
-  return found;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -137,11 +135,13 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
     if (std::ranges::count_if(chosen, same_schedule) < int64_t{kMostOfOneSchedule} * breadth)
       chosen.push_back(config);
   }
+  // Multicast gains up to a tenth, and often nothing.
   std::vector<Config> all;
   for (int place = 0; const Config& config : chosen) {
     all.push_back(config);
-    if (place++ < 3 * breadth)
-      all = concatenated(std::move(all), with_multicast(config, shape, sm_count));
+    const auto shared =
+        place++ < 3 * breadth ? with_multicast(config, shape, sm_count) : std::nullopt;
+    if (shared) all.push_back(*shared);
   }
   return all;
 }

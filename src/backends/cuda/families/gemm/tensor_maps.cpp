@@ -104,4 +104,14 @@ TensorMapSpec map_of_w(const GemmOperands& operands, int tile_rows) {
                       operands.row_bytes());
 }
 
+TensorMapSpec map_of_permuted_w(const GemmOperands& operands, int tile_rows, int run) {
+  // Thread q of a quad gets the rows 8j + 2q + e of a run, which are to be q * run / 4 + 2j + e.
+  TensorMapSpec map = map_of_w(operands, 2);
+  const Dim row = map.strides[0];
+  map.sizes = {operands.channels, 2, 4, run / 8, operands.n / run};
+  map.strides = {row, row * (run / 4), row * 2, row * run};
+  map.outer_box = {4, run / 8, tile_rows / run};
+  return map;
+}
+
 }  // namespace taut::cuda

@@ -49,7 +49,7 @@ std::vector<gemm::Config> shortlist_wgmma_configs(const KernelRequest& request,
                                                   const GemmOperands& operands,
                                                   const GemmEpilogue& epilogue) {
   const TargetGpu& target = request.target;
-  const bool is_one_matrix = operands.batch == 1 && operands.groups == 1;
+  const bool is_one_matrix = operands.batch == 1 && !operands.image;  // a convolution gains nothing
   const GemmShape shape{.matrices = request.sampled(operands.batch) * operands.groups,
                         .m = request.sampled(operands.m),
                         .n = operands.weight_rows(),
@@ -58,7 +58,7 @@ std::vector<gemm::Config> shortlist_wgmma_configs(const KernelRequest& request,
                         .row_bytes = operands.row_bytes(),
                         .staged_bytes = epilogue.staged_bytes(),
                         .has_residual = epilogue.has_residual(),
-                        .multicasts_a = is_one_matrix && !operands.image && !operands.a.transposed,
+                        .multicasts_a = is_one_matrix && !operands.a.transposed,
                         .multicasts_w = is_one_matrix && !operands.w.transposed,
                         .is_gated = operands.is_gated};
   return shortlist_gemm_configs(shape, target.sm_count, target.shared_bytes_per_block(),

@@ -19,24 +19,26 @@ namespace taut::gemm {
 template <class P>
 concept WgmmaGemmProblem = GemmProblem<P> && HasEpilogue<P> && requires(const P p) {
   P::kConfig;
-  P::kBlocksK;      // the steps of the main loop
-  P::kRasterTiles;  // see TileScheduler
-  requires(!P::kWritesMoments && P::kMomentsRead == 0) || requires {
-    p.moments();
-  };  // see wgmma_rows.cuh
+  P::kBlocksK;                         // the steps of the main loop
+  P::kRasterTiles;                     // see TileScheduler
+  P::kWritesMoments, P::kMomentsRead;  // with either, `moments`: see wgmma_rows.cuh
   P::kTransposedA, P::kTransposedW;
   P::kSharedA, P::kSharedW;  // whether one matrix serves the whole batch
   requires !P::kSkipsRows || requires { p.live_rows(); };  // the rows after those hold anything
 };
 
+/// Starts the loads for a tile's row values, and returns a function that finishes them.
 template <class P>
-TAUT_DEVICE TileRows<P> load_row_values(const P& p, Tile tile, const ConsumerWarp<P::kConfig>& me,
-                                        int rank) {
-  return {p, tile, me, rank, [&](int /*i*/, typename P::Index row) -> Moments {
-            if constexpr (P::kMomentsRead > 0)
-              return load_moments<P::kMomentsRead>(p.moments() + row * 2 * P::kMomentsRead);
-            return {};
-          }};
+TAUT_DEVICE auto start_rows(const P& p, Tile tile, const ConsumerWarp<P::kConfig>& me, int rank,
+                            TileRows<P>& rows) {
+  if constexpr (P::kMomentsRead > 0) {
+    return [&, tile, rank, moments = StoredMoments<P>(p, tile, me)] {
+      rows.find_values(p, tile, me, rank, moments);
+    };
+  } else {
+    rows.find_values(p, tile, me, rank, [](int) { return Moments{}; });
+    return [] {};
+  }
 }
 
 template <class Output>
@@ -55,7 +57,8 @@ TAUT_DEVICE void consume(Output output) {
       output.p.dependent_launch.wait();
       output.start(tile);
     }
-    auto rows = load_row_values(output.p, tile, me, scheduler.rank);
+    typename Output::Rows rows;
+    const auto finish_rows = start_rows(output.p, tile, me, scheduler.rank, rows);
 
     // Taking turns is needed for correctness too: a parity tells only two phases apart, so a
     // consumer that ran ahead would take the other's stages for its own.
@@ -63,6 +66,7 @@ TAUT_DEVICE void consume(Output output) {
     typename Output::Accumulators accumulators;
     main_loop(scheduler, shared, me, ring, accumulators, [&] {
       if (c.ping_pong && me.lane == 0) barrier_arrive(shared.turn(me.consumer ^ 1));
+      finish_rows();
     });
     if constexpr (c.ping_pong) ring.skip(scheduler.kSteps), turn_parity ^= 1;
     OverflowCheck overflow{output.p.fault};

@@ -18,6 +18,7 @@ struct StagedOutput {
   static constexpr Config c = P::kConfig;
   using Accumulator = typename P::Accumulator;
   using Accumulators = TileAccumulators<P>;
+  using Rows = TileRows<P>;
   static constexpr int kSlotColumns = c.slot_columns(),
                        kPiecesEachRow = c.result_n() / kSlotColumns;
   static constexpr bool kPreloads = kPreloadsVectors<P, c.result_n() / 8>;
@@ -28,7 +29,7 @@ struct StagedOutput {
     Tile tile;
     int row_block, row;
     int offset;  ///< Of its columns in the tile.
-    TileRows<P>& rows;
+    Rows& rows;
     OverflowCheck& overflow;
     u32* kept = nullptr;  ///< If given, it gets the pairs of 16-bit results too.
   };
@@ -59,7 +60,7 @@ struct StagedOutput {
     for (int i = 0; P::kHasResidual && i < c.slots - 1; ++i) fetch_residual();
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, TileRows<P>& rows,
+  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, Rows& rows,
                             OverflowCheck& overflow) {
 #pragma unroll
     for (int i = 0; i < c.row_blocks(); ++i) {
@@ -71,7 +72,7 @@ struct StagedOutput {
   }
 
   /// In place of `end_tile`, for a tile of one piece whose result is needed in registers too.
-  TAUT_DEVICE auto finish(Tile tile, int row, const Accumulator* accumulators, TileRows<P>& rows,
+  TAUT_DEVICE auto finish(Tile tile, int row, const Accumulator* accumulators, Rows& rows,
                           OverflowCheck& overflow) {
     Lanes<u32, kSlotColumns / 4> pairs;
     store_piece({accumulators, tile, 0, row, 0, rows, overflow, pairs.at});
@@ -202,6 +203,7 @@ struct DirectOutput {
   static constexpr Config c = P::kConfig;
   using Accumulator = typename P::Accumulator;
   using Accumulators = TileAccumulators<P>;
+  using Rows = TileRows<P>;
   static constexpr int kGroups = c.result_n() / 8 / c.split_k;  // of 8 columns
   static constexpr bool kPreloads = kPreloadsVectors<P, kGroups>;
   static constexpr int kPairs = 2 * kGroups * c.row_blocks();
@@ -228,7 +230,7 @@ struct DirectOutput {
     if constexpr (kLoadsEarly) load_residual(tile, 0);
   }
 
-  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, TileRows<P>& rows,
+  TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, Rows& rows,
                             OverflowCheck& overflow) {
     if constexpr (c.split_k > 1) exchange_partial_sums(accumulators[0]);
 #pragma unroll

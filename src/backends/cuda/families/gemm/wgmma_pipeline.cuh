@@ -44,12 +44,8 @@ struct SharedMemory {
   }
 
   /// A whole warp calls it. With multicast, each block's loads overwrite its peers' stages too.
-  TAUT_DEVICE void release(int stage, int lane) const {
-    if constexpr (c.multicast() > 1) {
-      if (lane < c.multicast()) barrier_arrive_at_peer(empty(stage), lane);
-    } else {
-      if (lane == 0) barrier_arrive(empty(stage));
-    }
+  TAUT_DEVICE void release(int stage) const {
+    barrier_arrive_in_cluster<c.multicast()>(empty(stage));
   }
 };
 
@@ -317,7 +313,7 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
     if (Scheduler::kUnroll == 1 || c.multicast() > 1 ||
         step - 1 + c.stages < Scheduler::kSteps) {  // or its stage is never filled again
       wgmma_wait<1>();
-      if (step > 0) shared.release(previous, me.lane);
+      if (step > 0) shared.release(previous);
     }
     previous = ring.index;
   }
@@ -325,7 +321,7 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
   wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < c.row_blocks(); ++i) pin_registers(accumulators[i]);
-  if (c.persistent || c.multicast() > 1) shared.release(previous, me.lane);
+  if (c.persistent || c.multicast() > 1) shared.release(previous);
 }
 
 }  // namespace taut::gemm

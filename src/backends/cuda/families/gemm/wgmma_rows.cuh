@@ -13,23 +13,17 @@ TAUT_DEVICE Moments add_across_row(Moments moments) {
   return reduce_thread_group<4, 1, 32>(moments, [](float a, float b) { return a + b; });
 }
 
-/// The total of a row's kParts moments, which lie side by side.
-template <int kParts>
-TAUT_DEVICE Moments load_moments(const float* parts) {
-  const auto own = each<(kParts + 3) / 4>([&](int i) {
-    const int part = 4 * i + threadIdx.x % 4;
-    return load<2>(parts + 2 * part, part < kParts);
-  });
-  Moments total = {};
-#pragma unroll
-  for (const Moments& part : own.at) total[0] += part[0], total[1] += part[1];
-  return add_across_row(total);
-}
-
 /// The sum of the squared distances from the mean. It is 0 where float32 cannot tell it from that.
 TAUT_DEVICE float centered_squares(Moments moments, float count) {
-  const float squares = moments[1] - moments[0] * moments[0] / count;
+  const float squares = moments[1] - moments[0] * moments[0] * (1 / count);
   return squares <= moments[1] * 1e-6F ? 0 : squares;
+}
+
+/// The moments of a warp's 16 rows from `top` on lie together, part by part, so that it loads and
+/// stores whole lines. These are of the thread's two rows.
+template <int kParts, class P>
+TAUT_DEVICE float* moments_at(const P& p, int top, int part) {
+  return p.moments() + ((i64{top / 16} * kParts + part) * 8 + threadIdx.x % 32 / 4) * 4;
 }
 
 /// A thread's rows of one tile. Row `2 * i + h` is the h-th of its two in row block i.
@@ -45,16 +39,15 @@ struct TileRows {
     return tile.m + me.row(i / 2) + me.lane / 4 + i % 2 * 8;
   }
 
-  /// `rank` is among the blocks that split K. `moments_of` takes a row's number and its position.
+  /// `rank` is among the blocks that split K. `moments_of` takes a row's number.
   template <class MomentsOf>
-  TAUT_DEVICE TileRows(const P& p, Tile tile, const ConsumerWarp<c>& me, int rank,
-                       MomentsOf moments_of) {
+  TAUT_DEVICE void find_values(const P& p, Tile tile, const ConsumerWarp<c>& me, int rank,
+                               const MomentsOf& moments_of) {
     if constexpr (P::kRowValues > 0) {
       values = each<kRows>([&](int i) {
         const int own = row(tile, me, i);
         const bool is_first = own < p.m() && tile.n == 0 && rank == 0 && me.lane % 4 == 0;
-        const int safe = ::min(own, static_cast<int>(p.m()) - 1);
-        return p.row_values(safe, is_first, moments_of(i, safe));
+        return p.row_values(::min(own, static_cast<int>(p.m()) - 1), is_first, moments_of(i));
       });
     }
   }
@@ -79,15 +72,44 @@ struct TileRows {
                                  int row_block) const {
     if constexpr (P::kWritesMoments) {
       constexpr int kParts = c.moment_parts(P::kN);
-      const int part = tile.n / c.tile_n * c.split_k + rank;
-#pragma unroll
-      for (int i = 2 * row_block; i < 2 * row_block + 2; ++i) {
-        const Moments total = add_across_row(moments[i]);
-        const typename P::Index own = row(tile, me, i);
-        if (me.lane % 4 == 0 && own < p.m() && part < kParts)
-          store<2>(p.moments() + (own * kParts + part) * 2, total);
-      }
+      const int part = tile.n / c.tile_n * c.split_k + rank, top = tile.m + me.row(row_block);
+      const auto totals = join_lanes(add_across_row(moments[2 * row_block]),
+                                     add_across_row(moments[2 * row_block + 1]));
+      if (me.lane % 4 == 0 && top < p.m() && part < kParts)
+        store<4>(moments_at<kParts>(p, top, part), totals);
     }
+  }
+};
+
+/// The moments that the previous kernel has stored for a thread's rows, in kMomentsRead parts each.
+/// If registers allow, nothing waits for their loads until the main loop has been issued.
+template <class P>
+struct StoredMoments {
+  static constexpr Config c = P::kConfig;
+  static constexpr int kRows = TileRows<P>::kRows, kLoads = (P::kMomentsRead + 3) / 4;
+  static constexpr int kKept =
+      c.accumulators() + 2 * kRows * kLoads <= (c.consumers < 3 ? 160 : 96) ? kLoads : 1;
+
+  Lanes<Lanes<Lanes<float, 4>, kKept>, c.row_blocks()> parts;
+
+  TAUT_DEVICE StoredMoments(const P& p, Tile tile, const ConsumerWarp<c>& me) {
+#pragma unroll
+    for (int i = 0; i < c.row_blocks() * kLoads; ++i) {
+      const int top = tile.m + me.row(i / kLoads), number = i % kLoads,
+                part = 4 * number + me.lane % 4;
+      const auto more =
+          load<4>(moments_at<P::kMomentsRead>(p, top, part), top < p.m() && part < P::kMomentsRead);
+      Lanes<float, 4>& kept = parts[i / kLoads][number % kKept];
+      kept = number < kKept ? more : each<4>([&](int e) { return kept[e] + more[e]; });
+    }
+  }
+
+  TAUT_DEVICE Moments operator()(int i) const {
+    Moments total = {};
+#pragma unroll
+    for (const Lanes<float, 4>& part : parts[i / 2].at)
+      total[0] += part[i % 2 * 2], total[1] += part[i % 2 * 2 + 1];
+    return add_across_row(total);
   }
 };
 
