@@ -110,13 +110,14 @@ plan::Contents portable_form(const Network& network, Device device, const Builde
   std::vector<std::string> narrowed;
   if (config.io_type == DataType::float16) narrowed = passes::outputs_wider_than_half(*graph);
   std::vector<std::string> notes;
-  builder::optimize(*graph, config, progress, [&](ir::Graph& optimized) {
+  const auto calibrate = [&](ir::Graph& optimized) {
     if (builder::is_8_bit(config.precision))
       notes = calibration::calibrate(optimized, device, with_defaults(config, optional), progress);
     if (config.precision == Precision::fp16 && config.calibration.next_batch)
       notes = calibration::keep_observed_wide(optimized, device, with_defaults(config, optional),
                                               progress);
-  });
+  };
+  builder::optimize(*graph, config, progress, calibrate, builder::defers_norms(device, config));
   plan::Contents contents = builder::make_portable(*graph, config, weights);
   if (config.refittable) note_what_is_fixed(*contents.refitting, model, weights);
   contents.notes = std::move(notes);

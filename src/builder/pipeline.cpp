@@ -266,7 +266,7 @@ void narrow(ir::Graph& graph, const BuilderConfig& config) {
 }
 
 void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress,
-              const std::function<void(ir::Graph&)>& calibrate) {
+              const std::function<void(ir::Graph&)>& calibrate, bool prepares_deferred_norms) {
   using namespace passes;
   const auto half = plan::half_type(config.precision);
   const bool calibrates = is_8_bit(config.precision) || config.calibration.next_batch;
@@ -292,7 +292,7 @@ void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& p
       {"keep_fp32", with(keep_fp32, half.value_or(DataType::float16), config.precision_overrides),
        half.has_value()},
       {"fold_norm_weights", fold_norm_weights,
-       half && !is_8_bit(config.precision) && !config.weight_type},
+       prepares_deferred_norms && half && !is_8_bit(config.precision) && !config.weight_type},
   };
   check_overrides(graph, config);
   if (config.io_type) change_io_type(graph, *config.io_type);
@@ -375,6 +375,13 @@ void check_targets(Device device, const BuilderConfig& config) {
   for (const TargetOptions& options : target_options(device, config)) {
     if (options.backend == nullptr) open_target(options);
   }
+}
+
+bool defers_norms(Device device, const BuilderConfig& config) {
+  return std::ranges::any_of(target_options(device, config), [](TargetOptions options) {
+    options.backend = nullptr;  // or it would load libraries, and warn of them twice
+    return open_target(options)->defers_norms();
+  });
 }
 
 void add_targets(plan::Contents& contents, Device device, BuilderConfig config,

@@ -8,8 +8,11 @@
 namespace taut::builder {
 
 /// The passes that hold for every device. `calibrate` sees the graph just before `narrow` does.
+/// `prepares_deferred_norms` gives a form that is right anywhere, but gains only where norms are
+/// deferred. Elsewhere, a norm that is also a residual then stores a second result.
 void optimize(ir::Graph& graph, const BuilderConfig& config, ProgressReporter& progress,
-              const std::function<void(ir::Graph&)>& calibrate = {});
+              const std::function<void(ir::Graph&)>& calibrate = {},
+              bool prepares_deferred_norms = true);
 /// The last of those, which give weights and contractions their types.
 void narrow(ir::Graph& graph, const BuilderConfig& config);
 
@@ -28,6 +31,9 @@ plan::Contents make_portable(const ir::Graph& graph, const BuilderConfig& config
 
 /// Throws unless the device is there, or all of `config.targets` can be built for.
 void check_targets(Device device, const BuilderConfig& config);
+
+/// Whether the device does, or any of `config.targets`.
+bool defers_norms(Device device, const BuilderConfig& config);
 
 /// Adds code for the device, or for `config.targets`, in place of any that the plan had for them.
 void add_targets(plan::Contents& contents, Device device, BuilderConfig config,

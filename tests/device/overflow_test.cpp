@@ -55,6 +55,24 @@ std::vector<CaseInPrecision> overflowing_cases() {
                "%w = constant f32[64,1,3,3] ?  %c = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 64" +
                pixels,
            "286"),
+      make("wide_depthwise",
+           image +
+               "%w = constant f32[64,1,7,7] ?  %c = conv %x %w [7,7] [1,1] [1,1] [3,3] [3,3] 64" +
+               pixels,
+           "286"),
+      make("back_to_back",
+           R"(%x = input "x" f32[301,32]  %w = constant f32[32,128] ?  %v = constant f32[128,64] ?
+           %p = dot %x %w  %s = multiply %p %big  %h = relu %s  %y = dot %h %v)",
+           "301"),
+      make("gate",
+           rows + matmul +
+               R"(%g = slice %a [0,0] [1,1] [301,128]  %u = slice %a [0,128] [1,1] [301,128]
+           %t = sigmoid %g  %y = multiply %t %u)",
+           "602"),
+      make("pooled_stem", R"(%x = input "x" f32[2,3,14,12]  %w = constant f32[64,3,3,3] ?
+           %c = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = multiply %c %big
+           %m = window_reduce %s max [2,2] [2,2] [1,1] [0,0] [0,0]  %y = transpose %m [0,2,3,1])",
+           "84"),
   };
 }
 
@@ -66,34 +84,39 @@ TEST_P(OverflowChecks, EveryCandidateReportsOneLargeElement) {
   const CompiledCase compiled = compile_every_candidate(
       tested, {backend.info().architecture, &backend, Precision::fp16, !is_under_racecheck()});
   const auto queue = backend.create_queue({});
-  const ir::Value input = compiled.fused->inputs()[0];
-
-  for (const float last : {1.0F, 60000.0F}) {
+  // Runs the graph's fusions until one overflows, and returns whether one has.
+  const auto check = [&](const ir::Graph& graph, float last) {
+    const ir::Value input = graph.inputs()[0];
     std::unordered_map<ir::Value, Tensor> values{{input, random_input(input, {})}};
     values[input].values<float>().back() = last;
-    bool overflows = false;
-    for (auto fusion = compiled.fusions.begin(); fusion != compiled.fusions.end() && !overflows;
-         ++fusion) {
-      const ir::Node& node = *fusion->node;
-      const auto operands = transformed(node.operands, [&](ir::Value x) {
+    for (const auto& node : graph.nodes()) {
+      if (!std::holds_alternative<ir::op::Fusion>(node->op)) continue;
+      const auto operands = transformed(node->operands, [&](ir::Value x) {
         return is_constant(x) ? *constant_of(x) : values.at(x);
       });
-      const auto results = reference::evaluate(node.op, operands, {});
-      for (int i = 0; i < length(results); ++i) values[fusion->node->result(i)] = results[i];
-      overflows = !std::ranges::all_of(results, is_finite);
+      const auto results = reference::evaluate(node->op, operands, {});
+      for (int i = 0; i < length(results); ++i) values[node->result(i)] = results[i];
+      const bool overflows = !std::ranges::all_of(results, is_finite);
 
-      const builder::Problem problem = builder::make_problem(node, {});
-      builder::Trial trial(backend, problem, 1,
-                           transformed(axis_range(0, length(operands)), [&](int i) {
-                             return transposed(operands[i], node.operands[i].type().memory_order());
-                           }));
-      for (const plan::Variant& variant : fusion->variants) {
+      const builder::Problem problem = builder::make_problem(*node, {});
+      builder::Trial trial(
+          backend, problem, 1, transformed(axis_range(0, length(operands)), [&](int i) {
+            return transposed(operands[i], node->operands[i].type().memory_order());
+          }));
+      const auto fusion = std::ranges::find(compiled.fusions, node.get(), &CompiledFusion::node);
+      for (const plan::Variant& variant :
+           fusion != compiled.fusions.end() ? fusion->variants : std::vector<plan::Variant>()) {
         trial.results_of(trial.load(variant), *queue);
         EXPECT_EQ(queue->take_fault(), overflows ? -1 : 0)
             << builder::operations_of(problem.fusion) << " by " << variant.name;
       }
+      if (overflows) return true;
     }
-    EXPECT_EQ(overflows, last > 1);
+    return false;
+  };
+  for (const ir::Graph* graph : {compiled.fused.get(), compiled.joined.get()}) {
+    EXPECT_FALSE(check(*graph, 1));
+    EXPECT_TRUE(check(*graph, 60000));
   }
 }
 

@@ -64,12 +64,13 @@ const std::vector<Probe>& all_probes() {
        {fp16},
        {{64, 256}, {256, 64}}},
       {R"(%x = input "x" f32[150,128]  %w = constant f32[128,136] #0  %v = constant f32[136,64] #1
-          %g = constant f32[64,48] #2  %u = constant f32[64,48] #3  %o = constant f32[48,8] #4
+          %g = constant f32[64,96] #2  %o = constant f32[48,8] #3
           %d = dot %x %w  %n = normalize %d [1] 1e-05 true  %h = dot %n %v
-          %a = dot %h %g  %b = dot %h %u  %s = silu %a  %p = multiply %s %b  %y = dot %p %o
+          %t = dot %h %g  %a = slice %t [0,0] [1,1] [150,48]  %b = slice %t [0,48] [1,1] [150,48]
+          %s = silu %a  %p = multiply %s %b  %y = dot %p %o
           return "y" %y)",
        {fp16},
-       {{128, 136}, {136, 64}, {64, 48}, {64, 48}, {48, 8}}},
+       {{128, 136}, {136, 64}, {64, 96}, {48, 8}}},
       {R"(%q = input "q" f32[2,3,150,64]  %k = input "k" f32[2,3,150,64]
           %v = input "v" f32[2,3,150,64]  %y = attention %q %k %v 0.5 true  return "y" %y)",
        {fp32, fp16}},

@@ -38,7 +38,7 @@ const bool kRegistered = register_cases({
      .families = {takes("depthwise/mma", kGpus)}},
     {.name = "depthwise_with_a_channel_of_nan",
      .graph = R"(
-        %i = input "i" f32[1,8,14,14]  %k = constant f32[1,8,1,1] [2,2,2,0.99,2,2,2,2]  %a = add %i %k  %x = sqrt %a
+        %i = input "i" f32[1,8,14,14]  %k = constant f32[1,8,1,1] [2,2,2,-2,2,2,2,2]  %a = add %i %k  %x = sqrt %a
         %w = constant f32[8,1,7,5] ?  %c = conv %x %w [7,5] [1,1] [1,1] [3,2] [3,2] 8
         %y = window_reduce %c sum [2,2] [1,1] [1,1] [0,0] [0,0]
         return "y" %y)",
