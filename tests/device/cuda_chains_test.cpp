@@ -23,16 +23,20 @@ const std::string kBlock = R"(
   %p = multiply %n %g  %a = add %p %s  %y = dot %a %w  )";
 
 /// What the chains compute.
-std::vector<std::string> chains_in(const std::string& text, const std::string& architecture = "sm_90") {
+std::vector<std::string> chains_in(const std::string& text,
+                                   const std::string& architecture = "sm_90") {
   const auto target = builder::open_target({architecture, nullptr, Precision::fp16});
-  const auto fused = specialize(*optimized_graph({{"", text}, Precision::fp16}), *target, Precision::fp16);
+  const auto fused =
+      specialize(*optimized_graph({{"", text}, Precision::fp16}), *target, Precision::fp16);
   const auto joined = builder::join_chains(*fused, find_chains(*fused, *target));
   verify(*joined);
-  return transformed(builder::chain_nodes(*joined), [](const ir::Node* node) { return builder::operations_of(fusion_of(*node)); });
+  return transformed(builder::chain_nodes(*joined),
+                     [](const ir::Node* node) { return builder::operations_of(fusion_of(*node)); });
 }
 
 TEST(Chains, AreFoundOnlyWhereTheTargetHasTheirKernels) {
-  EXPECT_THAT(chains_in(kBlock + "return %y"), testing::ElementsAre(testing::StartsWith("dot add, reduce")));
+  EXPECT_THAT(chains_in(kBlock + "return %y"),
+              testing::ElementsAre(testing::StartsWith("dot add, reduce")));
   EXPECT_THAT(chains_in(kBlock + "return %y", "sm_80"), testing::IsEmpty());
 }
 
@@ -49,15 +53,21 @@ class NormChains : public testing::TestWithParam<Device> {
 
   /// Untimed, so that every chain is joined.
   Tensor run(const Inputs& inputs, bool hopper_kernels = true) {
-    const BuilderConfig config{.precision = Precision::fp16, .hopper_kernels = hopper_kernels, .effort = Effort::quick};
+    const BuilderConfig config{
+        .precision = Precision::fp16, .hopper_kernels = hopper_kernels, .effort = Effort::quick};
     builder::ProgressReporter progress({});
-    plan::Contents contents = builder::make_portable(*optimized_graph({{"", text_}, Precision::fp16}), config);
+    plan::Contents contents =
+        builder::make_portable(*optimized_graph({{"", text_}, Precision::fp16}), config);
     builder::add_targets(contents, GetParam(), config, progress);
-    return Engine(PlanAccess::make(contents), GetParam()).create_context().run({{"x", inputs[0]}, {"r", inputs[1]}}).at("y");
+    return Engine(PlanAccess::make(contents), GetParam())
+        .create_context()
+        .run({{"x", inputs[0]}, {"r", inputs[1]}})
+        .at("y");
   }
 
   double error(const Inputs& inputs, bool hopper_kernels = true) {
-    return builder::relative_error(run(inputs, hopper_kernels), reference::evaluate(*parse_graph(text_), inputs)[0]);
+    return builder::relative_error(run(inputs, hopper_kernels),
+                                   reference::evaluate(*parse_graph(text_), inputs)[0]);
   }
 
   static Tensor around(float mean, float spread, unsigned seed) {

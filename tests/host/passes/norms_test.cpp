@@ -15,7 +15,8 @@ const std::string kNorm = R"(
   %p = multiply %n %g  %a = add %p %s  )";
 const std::string kLayer = R"(%w = constant f32[32,16] ?  %b = constant f32[1,1,16] ?
   %d = dot %a %w  %y = add %d %b  )";
-const std::string kResidual = R"(%r = relu %y  %v = constant f32[16,32] ?  %c = constant f32[1,1,32] ?
+const std::string kResidual =
+    R"(%r = relu %y  %v = constant f32[16,32] ?  %c = constant f32[1,1,32] ?
   %o = dot %r %v  %t = add %o %c  %z = add %t %a  return %z)";
 
 std::string folded(const std::string& text) {
@@ -67,7 +68,8 @@ std::vector<int> statistics(const Graph& graph) {
 }
 
 TEST(DeferNorms, StoresAScaleAndForAResidualAShift) {
-  for (const auto& [text, count] : {std::pair{kNorm + kLayer + "return %y", 1}, {kNorm + kLayer + kResidual, 2}}) {
+  for (const auto& [text, count] :
+       {std::pair{kNorm + kLayer + "return %y", 1}, {kNorm + kLayer + kResidual, 2}}) {
     const auto graph = fused(text);
     EXPECT_EQ(statistics(*graph), std::vector{count});
     expect_same_results(*parse_graph(text), *graph, 5e-3);
@@ -77,7 +79,8 @@ TEST(DeferNorms, StoresAScaleAndForAResidualAShift) {
 TEST(DeferNorms, NeedsCenteredWeightsOnlyForALayerNorm) {
   const auto text = [](const char* centered) {
     return format(R"(%i = input "i" f32[20,8]  %e = constant f32[8,32] ?  %x = dot %i %e
-      %n = normalize %x [1] 1e-05 {}  %w = constant f32[32,16] ?  %y = dot %n %w  return %y)", centered);
+      %n = normalize %x [1] 1e-05 {}  %w = constant f32[32,16] ?  %y = dot %n %w  return %y)",
+                  centered);
   };
   EXPECT_EQ(statistics(*fused(text("true"), false)), std::vector<int>());
   EXPECT_EQ(statistics(*fused(text("false"), false)), std::vector{1});

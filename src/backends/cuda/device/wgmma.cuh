@@ -50,8 +50,9 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
 // + 2h + e] is row 16 * warp + lane / 4 + 8h, column 8j + 2 * (lane % 4) + e. Only 16-bit operands
 // can be transposed.
 //
-// wgmma<Half, kAdds>(d, a, b) has `a` in registers as `mma` takes it. Those must keep their values
-// until it has finished.
+// wgmma<Half>(d, a, b) adds to d, with `a` in registers as `mma` takes it. Those must keep their
+// values until it has finished. In a loop they must be made anew each time: ptxas 12.9 and 13.0 may
+// overwrite such an operand that a later iteration reads again.
 //
 // wgmma_sparse<Element, kSelector>(d, a, b, metadata) adds to d, for a K of 64 bytes of which `a`
 // holds half. With 16 bits, only threads 2 * kSelector and the next of each four give metadata.
@@ -86,9 +87,9 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
                " {" TAUT_R##A "}, %" #A ", %" #B ", p" TAIL "; }"                              \
                : __VA_ARGS__ : "l"(a), "l"(b), "r"(int{accumulate}), "n"(int{kTransposedA}),   \
                  "n"(int{kTransposedB}))
-#define TAUT_WGMMA_REGISTERS(TYPES, ADDS, N, A, B, C, D, E, ...)                               \
+#define TAUT_WGMMA_REGISTERS(TYPES, N, A, B, C, D, E, ...)                                     \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #N "k16.f32." TYPES " {" TAUT_R##A "}, {%"  \
-               #A ",%" #B ",%" #C ",%" #D "}, %" #E ", " ADDS ", 1, 1, 0;"                     \
+               #A ",%" #B ",%" #C ",%" #D "}, %" #E ", 1, 1, 1, 0;"                            \
                : __VA_ARGS__ : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 #define TAUT_WGMMA_SPARSE(KIND, TAIL, N, A, B, C, D, ...)                                      \
   asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #N KIND " {" TAUT_R##A "}, %" #A ", %"   \
@@ -110,15 +111,11 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
       TAUT_WGMMA_OF("k32.s32.u8.s8", "", N, A, B, FLAG, __VA_ARGS__);                          \
     else TAUT_WGMMA_OF("k8.f32.tf32.tf32", ",1,1", N, A, B, FLAG, __VA_ARGS__);                \
   }                                                                                            \
-  template <class Half, bool kAdds = true, class Accumulator>                                  \
+  template <class Half, class Accumulator>                                                     \
   TAUT_DEVICE void wgmma(Accumulator (&d)[N / 2], const Lanes<u32, 4>& a, u64 b) {             \
-    if constexpr (kSame<Half, f16> && kAdds)                                                   \
-      TAUT_WGMMA_REGISTERS("f16.f16", "1", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
-    else if constexpr (kSame<Half, f16>)                                                       \
-      TAUT_WGMMA_REGISTERS("f16.f16", "0", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
-    else if constexpr (kAdds)                                                                  \
-      TAUT_WGMMA_REGISTERS("bf16.bf16", "1", N, A, B, FLAG, TA, TB, __VA_ARGS__);              \
-    else TAUT_WGMMA_REGISTERS("bf16.bf16", "0", N, A, B, FLAG, TA, TB, __VA_ARGS__);           \
+    if constexpr (kSame<Half, f16>)                                                            \
+      TAUT_WGMMA_REGISTERS("f16.f16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                     \
+    else TAUT_WGMMA_REGISTERS("bf16.bf16", N, A, B, FLAG, TA, TB, __VA_ARGS__);                \
   }                                                                                            \
   template <class Element, int kSelector, class Accumulator>                                   \
   TAUT_DEVICE void wgmma_sparse(Accumulator (&d)[N / 2], u64 a, u64 b, u32 metadata) {         \

@@ -19,18 +19,19 @@ bool is_plain_matmul(const GemmOperands& operands) {
 /// The most warpgroups first, unless there are too few rows for them.
 std::vector<Config> list_configs(const TargetGpu& target, const LinkGemm& first, int64_t n,
                                  int64_t m, bool is_stored) {
-  constexpr int kOtherRegisters = 36;
   std::vector<Config> configs;
   if (!contains(std::array<int64_t, 6>{32, 64, 96, 128, 192, 256}, n) ||
       first.operands.channels > 256)
     return configs;
-  for (const int consumers : {3, 2, 1}) {
+  for (const int consumers : {4, 3, 2, 1}) {
     Config c{.k = static_cast<int>(first.operands.channels),
              .hidden = static_cast<int>(first.operands.n),
              .tile_n = static_cast<int>(n),
              .consumers = consumers,
              .slots = first.epilogue.has_residual() ? 3 : (is_stored ? 2 : 0)};
-    if (c.registers() + kOtherRegisters > (consumers == 3 ? 176 : 255)) continue;
+    if (c.registers() + (c.slots > 0 ? 56 : 32) >
+        std::min(kRegistersPerSm / (128 * consumers), 255))
+      continue;
     c.stages = std::min(c.chunks(), 12);
     while (c.stages > 2 && c.shared_bytes() > target.shared_bytes_per_block()) --c.stages;
     if (c.shared_bytes() > target.shared_bytes_per_block()) continue;
@@ -132,9 +133,8 @@ struct BackToBack {
     write_gemm(source, second, "kWhole.second()");
     source.constant("kTransposedW", false);
 
-    auto maps =
-        concatenated({map_of_a(first.operands, gemm::kSlotRows), map_of_w(first.operands, kChunk)},
-                     first.epilogue.tensor_maps(c.first()));
+    auto maps = concatenated({map_of_a(first.operands, 64), map_of_w(first.operands, kChunk)},
+                             first.epilogue.tensor_maps(c.first()));
     maps.push_back(map_of_permuted_w(second.operands, c.tile_n, 32));
     const KernelStep launch{.name = "taut_back_to_back",
                             .blocks = ceil_div(first.operands.m, c.tile_m()),

@@ -1,7 +1,7 @@
 // Back-to-back GEMM for Hopper, on 16-bit operands: second(first(A * W1^T) * W2^T), where K and the
 // result are narrow and the intermediate is wide, as in an MLP or between two bottleneck blocks.
 //
-// Blocks are persistent. Each warpgroup keeps 64 rows of A and of the result in registers, and
+// Blocks are persistent. Each warpgroup keeps 64 rows of the result in registers, and
 // walks along the intermediate in chunks of 64 columns: one wgmma makes a chunk, the first epilogue
 // rounds it in place, and a second wgmma takes it from there. They take turns, so that one's
 // epilogue overlaps the others' wgmmas. The weights stay in shared memory if they fit, and
@@ -34,17 +34,19 @@ struct SharedMemory {
 
   TAUT_DEVICE u32 first_w(int stage) const { return base + stage * c.stage_bytes(); }
   TAUT_DEVICE u32 second_w(int stage) const { return first_w(stage) + c.first_weight_bytes(); }
-  TAUT_DEVICE u32 rows(int warp) const { return first_w(c.stages) + warp * c.warp_bytes(); }
+  TAUT_DEVICE u32 rows(int consumer) const { return first_w(c.stages) + consumer * c.rows_bytes(); }
   TAUT_DEVICE u32 slot(int warp, int i) const {
-    return rows(warp) + c.rows_bytes() + i * c.first().slot_bytes();
+    return rows(c.consumers) + (warp * c.slots + i) * c.first().slot_bytes();
   }
 
   TAUT_DEVICE u32 barrier(int i) const { return base + c.barrier_offset() + 8 * i; }
   TAUT_DEVICE u32 empty(int stage) const { return barrier(stage); }
   TAUT_DEVICE u32 turn(int consumer) const { return barrier(c.stages + consumer); }
   TAUT_DEVICE u32 full(int stage) const { return barrier(c.stages + c.consumers + stage); }
-  TAUT_DEVICE u32 rows_full(int warp) const { return full(c.stages + warp * (1 + c.slots)); }
-  TAUT_DEVICE u32 slot_full(int warp, int i) const { return rows_full(warp) + 8 * (1 + i); }
+  TAUT_DEVICE u32 rows_full(int consumer) const { return full(c.stages + consumer); }
+  TAUT_DEVICE u32 slot_full(int warp, int i) const {
+    return rows_full(c.consumers + warp * c.slots + i);
+  }
 };
 
 /// The block's chunks in order, as tiles of the first matmul.
@@ -77,49 +79,57 @@ TAUT_DEVICE void load_weights(const TensorMaps& maps, SharedMemory<c> shared, in
   tma_load(shared.second_w(stage), shared.full(stage), maps.second_w, chunk * kChunk, 0, 0, 0, 0);
 }
 
-/// A warp's 16 rows of A pass through shared memory on their way to its registers.
+/// A warpgroup's 64 rows of A.
 template <Config c>
-struct WarpRows {
-  using Fragments = Lanes<Lanes<u32, 4>, c.k_steps()>;
-  static constexpr int kBlockBytes = gemm::kSlotRows * 128;
+struct GroupRows {
+  static constexpr int kBlockBytes = 64 * 128;
 
   const TensorMap& map;
   u32 memory, barrier;
+  int warp;
 
+  /// The whole warpgroup calls it, when it has finished with the rows before.
   TAUT_DEVICE void fetch(int row) const {
-    if (!elect_one()) return;
+    fence_async_proxy();
+    asm volatile("bar.sync %0, 128;" ::"r"(1 + warp / 4) : "memory");
+    if (warp % 4 != 0 || !elect_one()) return;
     barrier_expect(barrier, c.rows_bytes());
 #pragma unroll
     for (int block = 0; block < c.k_blocks(); ++block)
       tma_load(memory + block * kBlockBytes, barrier, map, 64 * block, row, 0);
   }
 
-  /// The memory is free for the next rows afterwards.
-  TAUT_DEVICE Fragments take(int round) const {
+  TAUT_DEVICE void prefetch(int row) const {
+    if (warp % 4 != 0 || !elect_one()) return;
+#pragma unroll
+    for (int block = 0; block < c.k_blocks(); ++block) tma_prefetch_to_l2(map, 64 * block, row, 0);
+  }
+
+  TAUT_DEVICE u64 descriptor(int step) const {
+    return advance_descriptor(matrix_descriptor(memory), step / 4 * kBlockBytes + step % 4 * 32);
+  }
+
+  /// Of the thread's two rows. With kChecks, it looks for infinities too.
+  template <class Half, bool kChecks>
+  TAUT_DEVICE Lanes<gemm::Moments, 2> moments(OverflowCheck& overflow) const {
     const int lane = threadIdx.x % 32;
-    barrier_wait(barrier, round % 2);
-    const Fragments fragments = each<c.k_steps()>([&](int step) {
+    Lanes<gemm::Moments, 2> totals = {};
+#pragma unroll
+    for (int step = 0; step < c.k_steps(); ++step) {
       const int unit = (step % 4 * 2 + lane / 16) ^ lane % 8;
-      return load_matrices(memory + step / 4 * kBlockBytes + lane % 16 * 128 + unit * 16);
-    });
-    fence_async_proxy();
-    __syncwarp();
-    return fragments;
+      const auto pairs = load_matrices(memory + step / 4 * kBlockBytes +
+                                       (warp % 4 * 16 + lane % 16) * 128 + unit * 16);
+      if constexpr (kChecks) overflow.add_rounded(pairs);
+      const auto values = widen_all<Half>(pairs);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        gemm::Moments& total = totals[i / 2 % 2];
+        total = {total[0] + values[i], fmaf(values[i], values[i], total[1])};
+      }
+    }
+    return {gemm::add_across_row(totals[0]), gemm::add_across_row(totals[1])};
   }
 };
-
-/// Of the thread's row `h`.
-template <class Half, class Fragments>
-TAUT_DEVICE gemm::Moments moments_of(const Fragments& fragments, int h) {
-  gemm::Moments moments = {};
-#pragma unroll
-  for (const Lanes<u32, 4>& fragment : fragments.at) {
-    const auto values = widen_all<Half>(Lanes<u32, 2>{fragment[h], fragment[h + 2]});
-#pragma unroll
-    for (const float x : values.at) moments[0] += x, moments[1] = fmaf(x, x, moments[1]);
-  }
-  return gemm::add_across_row(moments);
-}
 
 using ChunkPairs = Lanes<u32, kChunk / 4>;
 
@@ -205,8 +215,9 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
                             const gemm::ConsumerWarp<First::kConfig>& me, Output output) {
   constexpr Config c = First::kWhole;
   using Half = typename First::Element;
-  const WarpRows<c> own_rows{maps.first.a, shared.rows(me.warp), shared.rows_full(me.warp)};
-  own_rows.fetch(chunks.top(0) + me.row(0));
+  const GroupRows<c> a{maps.first.a, shared.rows(me.consumer), shared.rows_full(me.consumer),
+                       me.warp};
+  a.fetch(chunks.top(0) + me.group_row);
   output.start(chunks.tile(0));
   Ring<c.stages> ring;
   Ring<c.stages> previous;
@@ -216,14 +227,15 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
     OverflowCheck overflow{first.fault};
     const gemm::Tile whole{chunks.top(round), 0, 0};
     output.begin_tile(whole);
-    const auto a = own_rows.take(round);
-    if (round + 1 < chunks.rounds) own_rows.fetch(chunks.top(round + 1) + me.row(0));
-    if constexpr (First::kChecksRows) overflow.add_rounded(a);
+    const bool has_next = round + 1 < chunks.rounds;
+    if (has_next) a.prefetch(chunks.top(round + 1) + me.group_row);
     prefetch_residual(second, whole.m + me.row(0));
+    barrier_wait(a.barrier, round % 2);
+    Lanes<gemm::Moments, 2> moments = {};
+    if constexpr (First::kComputesMoments)
+      moments = a.template moments<Half, First::kChecksRows>(overflow);
     gemm::TileRows<First> rows;
-    rows.find_values(first, whole, me, 0, [&](int h) {
-      return First::kComputesMoments ? moments_of<Half>(a, h) : gemm::Moments{};
-    });
+    rows.find_values(first, whole, me, 0, [&](int h) { return moments[h]; });
 
     float result[c.tile_n / 2] = {};
     turns.wait();
@@ -235,11 +247,11 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
       float sums[kChunk / 2];
       const u64 first_w = matrix_descriptor(shared.first_w(ring.index));
       wgmma_fence();
-      wgmma<Half, false>(sums, a[0], first_w);
 #pragma unroll
-      for (int step = 1; step < c.k_steps(); ++step)
-        wgmma<Half>(sums, a[step],
-                    advance_descriptor(first_w, step / 4 * kChunk * 128 + step % 4 * 32));
+      for (int step = 0; step < c.k_steps(); ++step) {
+        wgmma<Half>(sums, a.descriptor(step),
+                    advance_descriptor(first_w, step / 4 * kChunk * 128 + step % 4 * 32), step > 0);
+      }
       wgmma_commit();
       turns.pass();
       wgmma_wait<0>();  // also for the previous chunk's second product
@@ -247,6 +259,7 @@ TAUT_DEVICE void run_rounds(const First& first, const Second& second, const Tens
       pin_registers(result);
       const bool refills = !c.keeps_weights() && index > 0 && index - 1 + c.stages < chunks.end;
       if (refills && me.lane == 0) barrier_arrive(shared.empty(previous.index));
+      if (chunk + 1 == c.chunks() && has_next) a.fetch(chunks.top(round + 1) + me.group_row);
 
       const ChunkPairs pairs = output.finish(tile, whole.m + me.row(0), sums, rows, overflow);
       if (refills && me.warp == 0) {

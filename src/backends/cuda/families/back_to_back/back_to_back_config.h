@@ -21,7 +21,7 @@ struct Config {
   constexpr int tile_m() const { return 64 * consumers; }
   constexpr int warps() const { return 4 * consumers; }
   /// Those that hold operands and accumulators.
-  constexpr int registers() const { return 4 * k_steps() + kChunk * 3 / 4 + tile_n / 2; }
+  constexpr int registers() const { return kChunk * 3 / 4 + tile_n / 2; }
 
   constexpr gemm::Config first() const {
     return {.tile_m = tile_m(),
@@ -34,13 +34,15 @@ struct Config {
     return {.tile_m = tile_m(), .tile_n = tile_n, .consumers = consumers, .persistent = true};
   }
 
-  // Shared memory holds the stages, each warp's rows of A, its slots, and the barriers.
+  // Shared memory holds the stages, each warpgroup's rows of A, the warps' slots, and the barriers.
   constexpr int first_weight_bytes() const { return k_blocks() * kChunk * 128; }
   constexpr int stage_bytes() const { return first_weight_bytes() + tile_n * 128; }
-  constexpr int rows_bytes() const { return k_blocks() * gemm::kSlotRows * 128; }
-  constexpr int warp_bytes() const { return rows_bytes() + slots * first().slot_bytes(); }
-  constexpr int barrier_offset() const { return stages * stage_bytes() + warps() * warp_bytes(); }
-  constexpr int barriers() const { return 2 * stages + consumers + warps() * (1 + slots); }
+  constexpr int rows_bytes() const { return k_blocks() * 64 * 128; }
+  constexpr int barrier_offset() const {
+    return stages * stage_bytes() + consumers * rows_bytes() +
+           warps() * slots * first().slot_bytes();
+  }
+  constexpr int barriers() const { return 2 * stages + 2 * consumers + warps() * slots; }
   constexpr int shared_bytes() const { return barrier_offset() + 8 * barriers(); }
 };
 

@@ -18,6 +18,13 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("back_to_back", kHopper)}},
+    {.name = "mlp_of_two_chunks",
+     .graph = R"(
+        %x = input "x" f32[301,32]  %v = constant f32[32,128] ?  %w = constant f32[128,64] ?
+        %p = dot %x %v  %h = relu %p  %y = dot %h %w
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("back_to_back", kHopper)}},
     {.name = "mlp_with_streamed_weights",
      .graph = R"(
         %x = input "x" f32[8500,16]  %v = constant f32[16,832] ?  %w = constant f32[832,32] ?

@@ -188,10 +188,20 @@ TAUT_DEVICE void run(const P& p) {
     });
   } else {
     OverflowCheck overflow{p.fault};
+    constexpr int kDown = c.warp_m() / kUnitRows, kAcross = c.warp_n() / kUnitColumns;
+    // If registers allow, the loads of all the warp's columns are in flight together.
+    constexpr int kBatch = !P::kHasResidual || sizeof(typename P::Residual) < 4 ? kAcross : 1;
+    const auto left = [&](int i) { return tile.left + warp.left + i * kUnitColumns; };
 #pragma unroll
-    for (int i = 0; i < c.warp_n() / kUnitColumns; ++i)
-      finish_units(p, tile.matrix, tile.top + warp.top, tile.left + warp.left + i * kUnitColumns,
-                   warp.sums[i], overflow);
+    for (int first = 0; first < kAcross; first += kBatch) {
+      const auto operands = each<kBatch>([&](int i) {
+        return load_operands<kDown>(p, tile.matrix, tile.top + warp.top, left(first + i));
+      });
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        finish_units(p, tile.matrix, tile.top + warp.top, left(first + i), warp.sums[first + i],
+                     operands[i], overflow);
+    }
   }
 }
 
@@ -211,8 +221,10 @@ TAUT_DEVICE void merge(const P& p) {
   for (int i = 0; i < 4 * c.split_k; ++i)
     Warp<P>::add_bits(sums[0][i % 4], partial_sums(p, number, unit, i / 4)[i % 4 * 32]);
   OverflowCheck overflow{p.fault};
-  finish_units(p, tile.matrix, tile.top + unit % kDown * kUnitRows,
-               tile.left + unit / kDown * kUnitColumns, sums, overflow);
+  const Index top = tile.top + unit % kDown * kUnitRows;
+  const int left = tile.left + unit / kDown * kUnitColumns;
+  finish_units(p, tile.matrix, top, left, sums, load_operands<1>(p, tile.matrix, top, left),
+               overflow);
 }
 
 }  // namespace taut::multistage

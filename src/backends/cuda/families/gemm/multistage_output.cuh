@@ -107,10 +107,4 @@ TAUT_DEVICE void finish_units(const P& p, typename P::Index matrix, typename P::
   }
 }
 
-template <class P, int kUnits>
-TAUT_DEVICE void finish_units(const P& p, typename P::Index matrix, typename P::Index top, int left,
-                              const Lanes<UnitSums<P>, kUnits>& sums, OverflowCheck& overflow) {
-  finish_units(p, matrix, top, left, sums, load_operands<kUnits>(p, matrix, top, left), overflow);
-}
-
 }  // namespace taut::multistage
