@@ -68,8 +68,8 @@ std::vector<int> statistics(const Graph& graph) {
 }
 
 TEST(DeferNorms, StoresAScaleAndForAResidualAShift) {
-  for (const auto& [text, count] :
-       {std::pair{kNorm + kLayer + "return %y", 1}, {kNorm + kLayer + kResidual, 2}}) {
+  const std::string layer = kNorm + kLayer;
+  for (const auto& [text, count] : {std::pair{layer + "return %y", 1}, {layer + kResidual, 2}}) {
     const auto graph = fused(text);
     EXPECT_EQ(statistics(*graph), std::vector{count});
     expect_same_results(*parse_graph(text), *graph, 5e-3);

@@ -100,7 +100,7 @@ std::vector<Config> shortlist(const KernelRequest& request, const loop::Convolut
   };
   std::vector<Config> best;
   for (const int warps : sublist(warp_counts, 0, 2)) {
-    for (const int tallest : {14, 7}) {
+    for (const int64_t tallest : {14, 7}) {
       std::vector<Config> shapes;
       for (int i = 0; i < 2 * tallest / conv.window.strides[0]; ++i) {
         const Config c{constant(conv.window.size[0]),

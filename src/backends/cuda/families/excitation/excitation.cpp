@@ -20,7 +20,7 @@ int weight_lanes(const FullyConnected& layer) {
 bool fits(const Config& c, const ExcitationLinks& links) {
   constexpr int kMostWeightRegisters = 64;
   const auto registers = [](const excitation::Layer& layer, const FullyConnected& link) {
-    return layer.pieces() * ceil_div(layer.lanes * element_bytes(link.matmul.type), 4);
+    return layer.pieces() * ceil_div(int64_t{layer.lanes} * element_bytes(link.matmul.type), 4);
   };
   return c.block_vectors() <= c.threads && c.padded_hidden <= c.threads &&
          c.block_channels() <= 1280 &&  // for static shared memory

@@ -54,7 +54,7 @@ struct NormChain {
     const auto has_won = [&](const gemm::Config& c) {
       return !winners.empty() && to_string(c) == winners[link].name;
     };
-    std::ranges::stable_partition(configs, has_won);
+    std::stable_partition(configs.begin(), configs.end(), has_won);
     std::erase_if(configs, [&](const gemm::Config& c) { return c.multicast() > 1 && !has_won(c); });
     return sublist(configs, 0, std::min(length(configs), kMost * request.target.search_breadth));
   }

@@ -74,8 +74,8 @@ Config with_stages(Config config, const GemmShape& shape, int shared_bytes) {
 /// A rough time, in cycles. It only has to rank the right ones among the first few.
 double estimate_cycles(const Config& c, const GemmShape& shape, int64_t sm_count) {
   const int64_t blocks =
-      std::max<int64_t>(shape.matrices * ceil_div(shape.m, c.tile_m * c.cluster_m), 1) *
-      ceil_div(shape.n, c.tile_n * c.cluster_n) * c.cluster();
+      std::max<int64_t>(shape.matrices * ceil_div(shape.m, int64_t{c.tile_m} * c.cluster_m), 1) *
+      ceil_div(shape.n, int64_t{c.tile_n} * c.cluster_n) * c.cluster();
   // Clusters cannot use every SM.
   const auto waves =
       static_cast<double>(ceil_div(blocks, c.cluster() > 2 ? sm_count - sm_count / 32 : sm_count));

@@ -72,8 +72,8 @@ std::vector<stem::Config> list_configs(const TargetGpu& target, const ir::Chain&
     best.push_back(std::ranges::min(
         shapes, {}, [&](const stem::Config& x) { return std::pair(tiles(x), x.patch_pixels()); }));
   }
-  std::ranges::stable_partition(best,
-                                [&](const stem::Config& x) { return tiles(x) >= target.sm_count; });
+  std::stable_partition(best.begin(), best.end(),
+                        [&](const stem::Config& x) { return tiles(x) >= target.sm_count; });
   return best;
 }
 
