@@ -379,7 +379,7 @@ void check_targets(Device device, const BuilderConfig& config) {
 
 bool defers_norms(Device device, const BuilderConfig& config) {
   return std::ranges::any_of(target_options(device, config), [](TargetOptions options) {
-    options.backend = nullptr;  // or it would load libraries, and warn of them twice
+    options.vendor_libraries = false;  // or it would warn of missing ones twice
     return open_target(options)->defers_norms();
   });
 }

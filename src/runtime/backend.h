@@ -165,6 +165,8 @@ class Backend {
   virtual Memory allocate(int64_t bytes) const = 0;
   /// Host memory that kernels can address, and that a queue copies at full speed, without waiting.
   virtual Memory allocate_pinned(int64_t bytes) const { return allocate(bytes); }
+  /// Whether kernels use this host memory as fast as the device's own, so that it needs no copy.
+  virtual bool shares(const void* /*host*/) const { return true; }
   virtual int64_t free_bytes() const { return kUnbounded; }
   /// Between any two of host and device memory. It is done when this returns.
   virtual void copy(void* to, const void* from, int64_t bytes) const = 0;

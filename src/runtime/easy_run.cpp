@@ -59,10 +59,10 @@ std::map<std::string, Tensor> Execution::run_staged(
     const plan::Port& port = ports_.port(number);
     const Shape shape = shape_binding().output_shapes[number - ports_.input_count()];
     if (contains(shape, -1)) continue;
-    void* memory =
-        device.kind == DeviceKind::cpu
-            ? (outputs[port.name] = uninitialized_tensor(port.type.element, shape)).data()
-            : staging_.reserve(number, storage_bytes(port.type.element, element_count(shape)));
+    Tensor result = uninitialized_tensor(port.type.element, shape);
+    void* memory = executable_->backend().shares(result.data())
+                       ? (outputs[port.name] = result).data()
+                       : staging_.reserve(number, result.bytes());
     ports_.bind(number, {memory, port.type.element, shape, device});
   }
   enqueue(queue_->stream());

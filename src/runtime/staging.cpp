@@ -19,8 +19,11 @@ TensorView Staging::stage(int port, const TensorView& view) {
   const int64_t bytes = storage_bytes(view.type, element_count(view.shape));
   if (bytes == 0) return {nullptr, view.type, view.shape, device_};
   const bool dense = is_dense(view);
-  if (view.data == nullptr ||
-      (view.device == device_ && dense && is_aligned(view.data, kCallerAlignment)))
+  const auto is_at_hand = [&] {
+    return view.device == device_ ||
+           (view.device.kind == DeviceKind::cpu && backend_for(device_).shares(view.data));
+  };
+  if (view.data == nullptr || (dense && is_aligned(view.data, kCallerAlignment) && is_at_hand()))
     return {view.data, view.type, view.shape, device_};
   const Tensor gathered = dense ? Tensor() : download(view);
   void* copy = reserve(port, bytes);

@@ -3,6 +3,7 @@
 
 #include "base/tensor.h"
 #include "device/devices.h"
+#include "runtime/backend.h"
 
 namespace taut::tests {
 namespace {
@@ -67,6 +68,21 @@ TEST_P(Contexts, HoldOutputsWhoseShapesFollowFromData) {
   const DeviceBuffer out(GetParam(), 16);
   context.bind("y", {out.data(), DataType::int64, {1, 2}, GetParam()});
   EXPECT_THAT([&] { context.enqueue(); }, fails_with(ErrorCode::invalid_argument, "has shape 1x4"));
+}
+
+TEST_P(Contexts, RunOnPinnedInputs) {
+  const runtime::Backend& backend = runtime::backend_for(GetParam());
+  const runtime::Memory pinned = backend.allocate_pinned(64);
+  if (backend.info().architecture.starts_with("sm_87")) {
+    EXPECT_TRUE(backend.shares(pinned.get()));
+  }
+  Context context = engine().create_context();
+  for (int64_t seed = 0; seed < 4; ++seed) {
+    const Tensor input = ids(8, seed);
+    std::ranges::copy(input.values<int64_t>(), static_cast<int64_t*>(pinned.get()));
+    EXPECT_TRUE(
+        is_right(context.run({{"ids", {pinned.get(), DataType::int64, {8}}}}).at("y"), input));
+  }
 }
 
 TEST_P(Contexts, FollowNewAddressesAndShapesThroughReplays) {

@@ -61,6 +61,16 @@ def test_turing_measures_ranges_for_fp16_without_bf16(taut, gpus):
     assert "fp16 for sm_75" in built.stdout
 
 
+@pytest.mark.parametrize(("gpu", "copies"), [("g", True), ("s", False)])
+def test_a_gpu_that_shares_host_memory_needs_no_copies(taut, gpus, monkeypatch, gpu, copies):
+    gpus(gpu)
+    taut(*BUILD, "--effort=quick")
+    np.savez(taut.folder / "in.npz", x=np.ones((1001, 6), np.float32))
+    monkeypatch.setenv("TRAFFIC", "1")
+    stderr = taut("run", "plan", "--device=cuda", "--inputs=in.npz").stderr
+    assert [f"copied {1001 * 4 * width}\n" in stderr for width in (6, 4)] == [copies, copies]
+
+
 def test_an_emulated_plan_is_only_for_the_emulation(taut, gpus, monkeypatch):
     gpus("g")
     monkeypatch.setenv("TAUT_EMULATE", "sm_86")

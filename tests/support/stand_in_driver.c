@@ -1,7 +1,8 @@
 /* Takes the place of NVIDIA's driver. $GPUS has a letter for each GPU: g is a good one, o too old,
- * t a Turing, a an A100, r an RTX 30, f full and b busy. Each that is opened is named on stderr.
- * With $TRACE, so are waits, launches of graphs, and conditional nodes. With $TRAFFIC, so are
- * allocations, copies, and the stream of each graph and event. Its own streams are all 0. */
+ * t a Turing, a an A100, r an RTX 30, s one that shares host memory, f full and b busy. Each that
+ * is opened is named on stderr. With $TRACE, so are waits, launches of graphs, and conditional
+ * nodes. With $TRAFFIC, so are allocations, copies, and the stream of each graph and event. Its own
+ * streams are all 0. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,7 @@ int cuDeviceGetName(char* name, int room, int gpu) {
 }
 
 int cuDeviceGetAttribute(int* value, int which, int gpu) {
-  enum { kMajor = 75, kMinor };
+  enum { kIntegrated = 18, kMajor = 75, kMinor };
   const char letter = kind(gpu);
   const int capability = letter == 'o'   ? 70
                          : letter == 't' ? 75
@@ -39,6 +40,7 @@ int cuDeviceGetAttribute(int* value, int which, int gpu) {
                          : letter == 'r' ? 86
                                          : 90;
   *value = which == kMajor ? capability / 10 : which == kMinor ? capability % 10 : 1;
+  if (which == kIntegrated) *value = letter == 's';
   return 0;
 }
 

@@ -67,6 +67,7 @@ Gpu::Gpu(int index) {
          name.data(), capability);
   }
   architecture_ = as_emulated(*architecture);
+  is_integrated_ = architecture_.is_tegra || attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
   std::size_t memory = 0;
   TAUT_CU(cuDeviceTotalMem, &memory, device_);
   info_ = {.name = name.data(),
@@ -121,6 +122,17 @@ runtime::Memory Gpu::allocate_pinned(int64_t bytes) const {
             const SetupScope inner(context);
             TAUT_CU_TRY(cuMemFreeHost, pinned);
           }};
+}
+
+bool Gpu::shares(const void* host) const {
+  if (!is_integrated_) return false;
+  if (attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS) != 0) return true;
+  // Otherwise it must be pinned, and have the same address on the GPU.
+  const SetupScope scope(context_);
+  CUdeviceptr mapped = 0;
+  return TAUT_CU_TRY(cuPointerGetAttribute, &mapped, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                     device_address(host)) == CUDA_SUCCESS &&
+         mapped == device_address(host);
 }
 
 int64_t Gpu::free_bytes() const {

@@ -18,6 +18,7 @@ class Gpu : public runtime::Backend {
   bool runs(const std::string& architecture) const override;
   runtime::Memory allocate(int64_t bytes) const override;
   runtime::Memory allocate_pinned(int64_t bytes) const override;
+  bool shares(const void* host) const override;
   int64_t free_bytes() const override;
   void copy(void* to, const void* from, int64_t bytes) const override;
   std::unique_ptr<runtime::Kernel> load(const plan::Step& step) const override;
@@ -42,6 +43,7 @@ class Gpu : public runtime::Backend {
   CUcontext context_ = nullptr;
   Architecture architecture_;
   DeviceInfo info_;
+  bool is_integrated_ = false;  ///< Its memory is the host's.
 };
 
 /// What a launch may use besides its call.

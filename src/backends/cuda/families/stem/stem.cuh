@@ -66,6 +66,7 @@ TAUT_DEVICE void stage_filters(const P& p, int first, u32* filters) {
 #pragma unroll 10
   for (int done = 0; done < c.tile_n * kWords; done += P::kThreads) {
     const u32 n = (done + threadIdx.x) / kWords, word = (done + threadIdx.x) % kWords;
+    if (c.tile_n * kWords % P::kThreads != 0 && n >= c.tile_n) break;
     const int filter =
         first + n / kGroup * kGroup + n % 8 / 2 * c.run() + n % kGroup / 8 * 2 + n % 2;
     const auto* row =

@@ -24,6 +24,15 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {bf16},
      .families = {takes("stem", kGpus)}},
+    // A block of 8 warps has more threads than words of weights to stage. Racecheck sees an
+    // overrun.
+    {.name = "stem_with_few_weights",
+     .graph = R"(
+        %x = input "x" f32[180,1,32,32]  %w = constant f32[16,1,2,2] ?
+        %y = conv %x %w [2,2] [2,2] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("stem", kGpus)}},
     {.name = "stem_and_max_pool",
      .graph = R"(
         size h 1 45 150

@@ -1,5 +1,5 @@
 // The host side of back_to_back.cuh. A chain may start with the statistics of a deferred norm.
-#include "backends/cuda/families/back_to_back/back_to_back_config.h"
+#include "backends/cuda/families/gemm/back_to_back_config.h"
 #include "backends/cuda/families/gemm/links.h"
 #include "backends/cuda/families/gemm/tensor_maps.h"
 #include "backends/cuda/families/list.h"
@@ -8,7 +8,6 @@
 namespace taut::cuda {
 namespace {
 
-using back_to_back::Config;
 using back_to_back::kChunk;
 
 bool is_plain_matmul(const GemmOperands& operands) {
@@ -17,30 +16,30 @@ bool is_plain_matmul(const GemmOperands& operands) {
 }
 
 /// The most warpgroups first, unless there are too few rows for them.
-std::vector<Config> list_configs(const TargetGpu& target, const LinkGemm& first, int64_t n,
-                                 int64_t m, bool is_stored) {
-  std::vector<Config> configs;
+std::vector<back_to_back::Config> list_configs(const TargetGpu& target, const LinkGemm& first,
+                                               int64_t n, int64_t m, bool is_stored) {
+  std::vector<back_to_back::Config> configs;
   if (!contains(std::array<int64_t, 6>{32, 64, 96, 128, 192, 256}, n) ||
       first.operands.channels > 256)
     return configs;
   for (const int consumers : {4, 3, 2, 1}) {
-    Config c{.k = static_cast<int>(first.operands.channels),
-             .hidden = static_cast<int>(first.operands.n),
-             .tile_n = static_cast<int>(n),
-             .consumers = consumers,
-             .slots = first.epilogue.has_residual() ? 3 : (is_stored ? 2 : 0)};
+    back_to_back::Config c{.k = static_cast<int>(first.operands.channels),
+                           .hidden = static_cast<int>(first.operands.n),
+                           .tile_n = static_cast<int>(n),
+                           .consumers = consumers,
+                           .slots = first.epilogue.has_residual() ? 3 : (is_stored ? 2 : 0)};
     if (c.registers() + (c.slots > 0 ? 56 : 32) >
         std::min(kRegistersPerSm / (128 * consumers), 255))
       continue;
     c.stages = std::min(c.chunks(), 12);
     while (c.stages > 2 && c.shared_bytes() > target.shared_bytes_per_block()) --c.stages;
     if (c.shared_bytes() > target.shared_bytes_per_block()) continue;
-    for (Config more = c; first.epilogue.has_residual() && ++more.slots <= 4;) {
+    for (back_to_back::Config more = c; first.epilogue.has_residual() && ++more.slots <= 4;) {
       if (more.shared_bytes() <= target.shared_bytes_per_block()) c = more;
     }
     configs.push_back(c);
   }
-  std::ranges::stable_sort(configs, {}, [&](const Config& c) {
+  std::ranges::stable_sort(configs, {}, [&](const back_to_back::Config& c) {
     // A lone warpgroup leaves the tensor cores idle during its epilogues.
     return ceil_div(ceil_div(m, c.tile_m()), target.sm_count) * (c.consumers + 1);
   });
@@ -111,9 +110,9 @@ struct BackToBack {
     gemm.epilogue.write(source);
   }
 
-  plan::Variant make(const Config& c) const {
+  plan::Variant make(const back_to_back::Config& c) const {
     const bool has_statistics = links.size() == 3;
-    KernelSource source(request, "backends/cuda/families/back_to_back/back_to_back.cuh");
+    KernelSource source(request, "backends/cuda/families/gemm/back_to_back.cuh");
     source.define("TAUT_WGMMA_N", kChunk);
     source.define("TAUT_OTHER_WGMMA_N", c.tile_n);
     source.constant("kWhole", format("back_to_back::Config{{{}, {}, {}, {}, {}, {}}}", c.k,
@@ -156,9 +155,10 @@ struct BackToBack {
 
 OrDeclined<Candidates> back_to_back_candidates(const KernelRequest& request) {
   const auto chain = std::make_shared<const BackToBack>(BackToBack{request});
-  return transformed(list_configs(request.target, chain->first, chain->second.operands.n,
-                                  request.sampled(chain->first.operands.m), chain->is_stored()),
-                     [&](const Config& c) { return Candidate{[=] { return chain->make(c); }}; });
+  return transformed(
+      list_configs(request.target, chain->first, chain->second.operands.n,
+                   request.sampled(chain->first.operands.m), chain->is_stored()),
+      [&](const back_to_back::Config& c) { return Candidate{[=] { return chain->make(c); }}; });
 }
 
 }  // namespace

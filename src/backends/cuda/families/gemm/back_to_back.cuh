@@ -8,7 +8,7 @@
 // otherwise pass through a ring. There is no producer warp, since its registers are needed.
 #pragma once
 
-#include "backends/cuda/families/back_to_back/back_to_back_config.h"
+#include "backends/cuda/families/gemm/back_to_back_config.h"
 #include "backends/cuda/families/gemm/multistage_output.cuh"
 #include "backends/cuda/families/gemm/wgmma_output.cuh"
 
