@@ -54,7 +54,7 @@ test-threads:
 
 # It leaves out the tests that would need NVRTC for Arm, and one that starts a thread in a forked
 # child, which qemu 7 cannot do.
-NOT_UNDER_QEMU := */sm_*:For/Staging.*:Sparsity.*:DriverOnlyPlans.*:LaunchLimits.*:*.AllCompileAKernel*
+NOT_UNDER_QEMU := */sm_*:Chains.*:For/Staging.*:Sparsity.*:DriverOnlyPlans.*:LaunchLimits.*:*.AllCompileAKernel*
 test-arm:
 	scripts/setup --aarch64
 	cmake -S . -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DTAUT_TESTS=ON \
