@@ -16,7 +16,7 @@ bool is_plain_matmul(const GemmOperands& operands) {
 }
 
 /// The most warpgroups first, unless there are too few rows for them.
-std::vector<back_to_back::Config> list_configs(const TargetGpu& target, const LinkGemm& first,
+std::vector<back_to_back::Config> list_configs(const TargetGpu& target, const WgmmaGemm& first,
                                                int64_t n, int64_t m, bool is_stored) {
   std::vector<back_to_back::Config> configs;
   if (!contains(std::array<int64_t, 6>{32, 64, 96, 128, 192, 256}, n) ||
@@ -98,12 +98,12 @@ ir::Chain find_back_to_back(const TargetGpu& target, ir::Node& first, const ir::
 struct BackToBack {
   KernelRequest request;
   std::vector<builder::Link> links = links_of(request.problem);
-  LinkGemm first = make_link_gemm(request, links[links.size() - 2], {.has_row_values = true});
-  LinkGemm second = make_link_gemm(request, links.back(), {});
+  WgmmaGemm first = make_link_gemm(request, links[links.size() - 2], {.has_row_values = true});
+  WgmmaGemm second = make_link_gemm(request, links.back(), {});
 
   bool is_stored() const { return second.operands.a.buffer < first_intermediate(request); }
 
-  static void write_gemm(KernelSource& source, const LinkGemm& gemm, std::string_view config) {
+  static void write_gemm(KernelSource& source, const WgmmaGemm& gemm, std::string_view config) {
     gemm.operands.write(source);
     source.constant("kConfig", config);
     source.constant("kWritesMoments", false);

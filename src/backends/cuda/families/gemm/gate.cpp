@@ -1,7 +1,5 @@
 #include "backends/cuda/families/gemm/gate.h"
 
-#include "backends/cuda/families/gemm/shortlist.h"
-#include "backends/cuda/families/gemm/wgmma_gemm.h"
 #include "backends/cuda/families/list.h"
 #include "shape/indexing.h"
 
@@ -72,14 +70,7 @@ ir::Chain find_gated_matmul(const TargetGpu& target, ir::Node& first, const ir::
 
 OrDeclined<Candidates> gated_candidates(const KernelRequest& request) {
   const std::vector<builder::Link> links = links_of(request.problem);
-  const LinkGemm gemm = make_gated_gemm(request, links[0], links[1]);
-  return transformed(
-      shortlist_wgmma_configs(request, gemm.operands, gemm.epilogue), [&](const gemm::Config& c) {
-        return Candidate{[=] {
-          return plan::Variant{to_string(c),
-                               {make_wgmma_step(request, gemm.operands, gemm.epilogue, c)}};
-        }};
-      });
+  return list_wgmma_candidates(request, make_gated_gemm(request, links[0], links[1]));
 }
 
 }  // namespace
@@ -101,8 +92,8 @@ ir::Node* find_gate(const TargetGpu& target, ir::Node& matmul, const ir::Readers
                                                                                     : nullptr;
 }
 
-LinkGemm make_gated_gemm(const KernelRequest& chain, const builder::Link& matmul,
-                         const builder::Link& gate) {
+WgmmaGemm make_gated_gemm(const KernelRequest& chain, const builder::Link& matmul,
+                          const builder::Link& gate) {
   GemmOperands operands = operands_of(chain, matmul);
   const int between = matmul.buffers.back();
   const loop::Nest gating =

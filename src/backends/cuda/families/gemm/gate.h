@@ -11,7 +11,7 @@ namespace taut::cuda {
 ir::Node* find_gate(const TargetGpu& target, ir::Node& matmul, const ir::Readers& readers);
 
 /// The two links as one matmul, whose N is that of the gate's result.
-LinkGemm make_gated_gemm(const KernelRequest& chain, const builder::Link& matmul,
-                         const builder::Link& gate);
+WgmmaGemm make_gated_gemm(const KernelRequest& chain, const builder::Link& matmul,
+                          const builder::Link& gate);
 
 }  // namespace taut::cuda

@@ -1,14 +1,13 @@
 #include "backends/cuda/families/gemm/links.h"
 
 #include "backends/cuda/compile/statements.h"
-#include "backends/cuda/families/gemm/wgmma_gemm.h"
 
 namespace taut::cuda {
 
 using loop::Instruction;
 using loop::Kind;
 
-std::optional<LinkGemm> as_link_gemm(const TargetGpu& target, const ir::Node& node) {
+std::optional<WgmmaGemm> as_link_gemm(const TargetGpu& target, const ir::Node& node) {
   // Which operands are weights plays no part in whether a link is taken.
   const builder::Problem problem{fusion_of(node), std::vector(node.operands.size(), false), {}};
   const KernelRequest request{target, problem};
@@ -16,7 +15,7 @@ std::optional<LinkGemm> as_link_gemm(const TargetGpu& target, const ir::Node& no
     return std::nullopt;
   const auto operands = as_wgmma_gemm(request);
   if (!operands || operands->batch != 1 || operands->groups != 1) return std::nullopt;
-  return LinkGemm{*operands, GemmEpilogue(request, *operands, {.has_row_values = true})};
+  return WgmmaGemm{*operands, GemmEpilogue(request, *operands, {.has_row_values = true})};
 }
 
 GemmOperands operands_of(const KernelRequest& chain, const builder::Link& link) {
@@ -26,8 +25,8 @@ GemmOperands operands_of(const KernelRequest& chain, const builder::Link& link) 
   return operands;
 }
 
-LinkGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
-                        const GemmEpilogue::Options& options) {
+WgmmaGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
+                         const GemmEpilogue::Options& options) {
   const GemmOperands operands = operands_of(chain, link);
   return {operands,
           GemmEpilogue(chain, operands,

@@ -2,24 +2,18 @@
 // numbers.
 #pragma once
 
-#include "backends/cuda/families/gemm/epilogue.h"
+#include "backends/cuda/families/gemm/wgmma_gemm.h"
 #include "builder/chains.h"
 
 namespace taut::cuda {
 
-struct LinkGemm {
-  GemmOperands operands;
-  GemmEpilogue epilogue;
-  ir::Region scratch = {};  ///< It holds a contraction that is in no fusion.
-};
-
 /// For a fusion node that wgmma takes, with one matrix and no prologue, in its own numbering.
-std::optional<LinkGemm> as_link_gemm(const TargetGpu& target, const ir::Node& node);
+std::optional<WgmmaGemm> as_link_gemm(const TargetGpu& target, const ir::Node& node);
 
 /// Of a link that `as_link_gemm` takes.
 GemmOperands operands_of(const KernelRequest& chain, const builder::Link& link);
-LinkGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
-                        const GemmEpilogue::Options& options);
+WgmmaGemm make_link_gemm(const KernelRequest& chain, const builder::Link& link,
+                         const GemmEpilogue::Options& options);
 
 /// The first reader of a deferred norm's statistics, if it is a matmul that needs them only once
 /// for each of its rows. Otherwise null.

@@ -36,17 +36,17 @@ struct NormChain {
   KernelRequest request;
   std::vector<builder::Link> links = links_of(request.problem);
   /// If the norm looked for infinities in its operand, the producer must.
-  LinkGemm producer = make_link_gemm(
+  WgmmaGemm producer = make_link_gemm(
       request, links[kProducer],
       {.has_row_values = true,
        .checks_result =
            codegen::lower_epilogue(links[kStatistics].problem.fusion).has(loop::Kind::check)});
-  LinkGemm consumer = length(links) > kGate
-                          ? make_gated_gemm(request, links[kConsumer], links[kGate])
-                          : make_link_gemm(request, links[kConsumer], {.has_row_values = true});
+  WgmmaGemm consumer = length(links) > kGate
+                           ? make_gated_gemm(request, links[kConsumer], links[kGate])
+                           : make_link_gemm(request, links[kConsumer], {.has_row_values = true});
 
   /// The link's own winner is first. No other uses multicast, which gains too little.
-  std::vector<gemm::Config> configs_for(LinkNumber link, const LinkGemm& gemm) const {
+  std::vector<gemm::Config> configs_for(LinkNumber link, const WgmmaGemm& gemm) const {
     constexpr int kMost = 4;
     std::vector<gemm::Config> configs =
         shortlist_wgmma_configs(request, gemm.operands, gemm.epilogue);

@@ -25,13 +25,8 @@ std::string config_literal(const gemm::Config& c) {
 OrDeclined<Candidates> wgmma_gemm_candidates(const KernelRequest& request) {
   const auto operands = as_wgmma_gemm(request);
   if (!operands) return operands.declined();
-  const GemmEpilogue epilogue(request, *operands, {.has_row_values = true});
-  return transformed(
-      shortlist_wgmma_configs(request, *operands, epilogue), [&](const gemm::Config& c) {
-        return Candidate{[=] {
-          return plan::Variant{to_string(c), {make_wgmma_step(request, *operands, epilogue, c)}};
-        }};
-      });
+  return list_wgmma_candidates(
+      request, {*operands, GemmEpilogue(request, *operands, {.has_row_values = true})});
 }
 
 }  // namespace
@@ -116,6 +111,16 @@ plan::Step make_wgmma_step(const KernelRequest& request, const GemmOperands& ope
       request,
       source.compile(launch, "gemm::run(problem, reinterpret_cast<const gemm::TensorMaps&>(maps))"),
       cost);
+}
+
+Candidates list_wgmma_candidates(const KernelRequest& request, const WgmmaGemm& gemm) {
+  return transformed(
+      shortlist_wgmma_configs(request, gemm.operands, gemm.epilogue), [&](const gemm::Config& c) {
+        return Candidate{[=] {
+          return plan::Variant{to_string(c),
+                               {make_wgmma_step(request, gemm.operands, gemm.epilogue, c)}};
+        }};
+      });
 }
 
 const Family kWgmmaGemm{.name = "gemm/wgmma",

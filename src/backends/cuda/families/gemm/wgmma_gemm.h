@@ -5,6 +5,12 @@
 
 namespace taut::cuda {
 
+struct WgmmaGemm {
+  GemmOperands operands;
+  GemmEpilogue epilogue;
+  ir::Region scratch = {};  ///< It holds a contraction that is in no fusion.
+};
+
 OrDeclined<GemmOperands> as_wgmma_gemm(const KernelRequest& request);
 
 /// Those that are worth timing, with the likeliest first.
@@ -25,5 +31,8 @@ struct WgmmaExtras {
 plan::Step make_wgmma_step(const KernelRequest& request, const GemmOperands& operands,
                            const GemmEpilogue& epilogue, const gemm::Config& config,
                            const WgmmaExtras& extras = {});
+
+/// One kernel for each shortlisted configuration.
+Candidates list_wgmma_candidates(const KernelRequest& request, const WgmmaGemm& gemm);
 
 }  // namespace taut::cuda
