@@ -41,11 +41,15 @@ class ChainFinder {
       return reader == nullptr || contains(chain, reader) ||
              positions_.at(reader) > positions_.at(chain.back());
     };
+    // The last may store parts of concatenations, which no link reads.
+    const auto can_store = [&](Value result) {
+      return ir::buffer_owner(result) == result ||
+             (&result.node() == chain.back() && ir::is_any<ir::op::Allocate>(ir::buffer_owner(result)));
+    };
     return std::ranges::all_of(chain, [&](Node* link) {
       return !taken_.contains(link) && find_sparse_operand(*link) < 0 &&
              packing_of(*link) == packing_of(*chain[0]) &&
-             std::ranges::none_of(fusion_of(*link).destinations,
-                                  &ir::op::Destination::is_in_place) &&
+             std::ranges::all_of(link->all_results(), can_store) &&
              std::ranges::all_of(link->all_results(), [&](Value result) {
                return std::ranges::all_of(readers_.of(result), can_wait);
              });
@@ -88,19 +92,32 @@ void add_chain(const Chain& chain, const ir::Readers& readers, ir::Graph& graph,
   const auto is_link = [&](Node* node) { return contains(chain, node); };
   for (Node* link : chain) {
     const ir::op::Fusion& fusion = fusion_of(*link);
-    for (int i = 0; const Value operand : link->operands) {
-      const ir::Op& input = fusion.region->inputs()[i++].node().op;
-      if (inner.contains(operand)) continue;
-      inner[operand] = joined.region->add(input);
-      operands.push_back(copies.at(operand));
+    const ir::Values& inputs = fusion.region->inputs();
+    const ir::Values updated = sublist(link->operands, length(inputs), length(link->operands));
+    for (int i = 0; i < length(inputs); ++i) {
+      if (inner.contains(link->operands[i])) continue;
+      inner[link->operands[i]] = joined.region->add(inputs[i].node().op);
+      operands.push_back(copies.at(link->operands[i]));
+    }
+    const int shift = length(operands) - length(inputs);
+    for (const Value buffer : updated) {
+      inner[buffer] = joined.region->add(ir::op::Allocate{buffer.type()});
+      operands.push_back(copies.at(buffer));
     }
     copy_node(*link, *joined.region, inner);
     for (const Value result : link->all_results()) {
       if (std::ranges::all_of(readers.of(result), is_link)) continue;
       results.push_back(result);
-      joined.region->add_output("", inner.at(result));
       joined.indices.push_back(fusion.indices[result.index()]);
-      joined.destinations.push_back(fusion.destinations[result.index()]);
+      ir::op::Destination& to =
+          joined.destinations.emplace_back(fusion.destinations[result.index()]);
+      Value stored = inner.at(result);
+      if (to.is_in_place()) {
+        to.buffer += shift;
+        const Dims& part = fusion.region->outputs()[result.index()].value.shape();
+        stored = joined.region->add(ir::op::Slice{to.starts, Shape(part.size(), 1), part}, {stored});
+      }
+      joined.region->add_output("", stored);
     }
   }
   Node& node = graph.append(joined, operands);
@@ -117,7 +134,7 @@ void add_chain(const Chain& chain, const ir::Readers& readers, ir::Graph& graph,
 
 ir::Values results_of(const ir::op::Fusion& chain) {
   return transformed(chain.region->outputs(),
-                     [](const ir::Output& output) { return output.value; });
+                     [](const ir::Output& output) { return view_base(output.value); });
 }
 
 }  // namespace
@@ -175,15 +192,29 @@ loop::Nest Link::renumbered(loop::Nest nest) const {
   return nest;
 }
 
+bool Link::reads_only_weights_beside(int operand) const {
+  return std::ranges::all_of(axis_range(0, length(problem.is_weight)),
+                             [&](int i) { return i == operand || problem.is_weight[i]; });
+}
+
+std::vector<std::pair<int, int>> one_at_a_time(int firsts, int lasts) {
+  std::vector<std::pair<int, int>> pairs;
+  for (int i = 0; i < std::max(firsts, lasts); ++i) {
+    if (i < firsts) pairs.emplace_back(i, 0);
+    if (i < lasts && i > 0) pairs.emplace_back(0, i);
+  }
+  return pairs;
+}
+
 std::vector<Link> links_of(const Problem& chain) {
   const ir::Values all =
       concatenated(concatenated(chain.fusion.region->inputs(), results_of(chain.fusion)),
                    intermediates_of(chain.fusion));
   return transformed(ir::links_of(chain.fusion), [&](Node* node) {
     Link link{{fusion_of(*node), {}, chain.sizes}, {}};
-    for (const Value x : concatenated(node->operands, node->all_results())) {
+    for (const Value x : concatenated(inputs_of(*node), node->all_results())) {
       const auto number = static_cast<int>(std::ranges::find(all, x) - all.begin());
-      if (link.buffers.size() < node->operands.size())
+      if (link.buffers.size() < inputs_of(*node).size())
         link.problem.is_weight.push_back(number < length(chain.is_weight) &&
                                          chain.is_weight[number]);
       link.buffers.push_back(number);

@@ -25,8 +25,14 @@ struct Link {
 
   /// One of its nests, with the chain's numbers.
   loop::Nest renumbered(loop::Nest nest) const;
+  /// Whether all its operands but this one are weights.
+  bool reads_only_weights_beside(int operand) const;
 };
 
 std::vector<Link> links_of(const Problem& chain);
+
+/// For a chain of two kernels that hardly affect each other: the pairs of their candidates' numbers
+/// in which at most one departs from its likeliest.
+std::vector<std::pair<int, int>> one_at_a_time(int firsts, int lasts);
 
 }  // namespace taut::builder

@@ -320,6 +320,8 @@ std::unique_ptr<ir::Graph> specialize(ir::Graph& graph, const Target& target, Pr
       {"decompose_composites",
        with(decompose_composites, [&](Value v) { return target.keeps(v); })},
       {"pack_tokens", with(pack_tokens, std::bind_front(&Target::skips_padding, &target))},
+      {"hoist_slices", hoist_slices},
+      {"merge_summed_convolutions", merge_summed_convolutions, target.has_tensor_cores()},
       {"move_excitation_to_weights", move_excitation_to_weights, target.has_tensor_cores()},
       {"move_batch_to_rows", move_batch_to_rows},
       {"multiply_before_gather", multiply_before_gather, !target.has_tensor_cores()},

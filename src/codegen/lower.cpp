@@ -38,8 +38,9 @@ struct Element {
 
 class Lowering {
  public:
-  Lowering(const Dims& domain, bool stops_at_contraction)
-      : domain_index_(index_variables(domain)), stops_at_contraction_(stops_at_contraction) {
+  /// It stops at `anchor`, if that is not null.
+  explicit Lowering(const Dims& domain, Value anchor = {})
+      : domain_index_(index_variables(domain)), anchor_(anchor) {
     nest_.axes = transformed(domain, [](Dim extent) { return loop::Axis{extent}; });
   }
 
@@ -150,7 +151,7 @@ class Lowering {
     const int result =
         value == prologue_ ? load(value, buffer_of(value), element)
         : is_view(value)   ? pull(value.operand(), element.at(operand_index(value, element.index)))
-        : is_contraction(value) && stops_at_contraction_
+        : value == anchor_
             ? emit({Kind::anchor, value.element()})
             : std::visit(
                   [&](const auto& operation) { return this->lower(operation, value, element); },
@@ -395,8 +396,7 @@ class Lowering {
   }
 
   Dims domain_index_;
-  bool stops_at_contraction_;
-  Value prologue_;
+  Value anchor_, prologue_;
   bool allows_reciprocals_ = false;
   loop::Nest nest_;
   std::unordered_map<std::string, int> emitted_;
@@ -404,9 +404,9 @@ class Lowering {
   std::vector<std::pair<Dim, int>> lookups_;
 };
 
-loop::Nest lower_results(const op::Fusion& fusion, bool stops_at_contraction) {
+loop::Nest lower_results(const op::Fusion& fusion, Value anchor) {
   const ir::Graph& region = *fusion.region;
-  Lowering lowering(fusion.domain, stops_at_contraction);
+  Lowering lowering(fusion.domain, anchor);
   lowering.take_from_scratch(find_prologue(find_contraction(fusion)));
   for (int i = 0; i < length(region.outputs()); ++i) {
     const op::Destination& destination = fusion.destinations[i];
@@ -431,6 +431,13 @@ Value find_anchor(const op::Fusion& fusion) {
 Value find_contraction(const op::Fusion& fusion) {
   const Value anchor = find_anchor(fusion);
   return is_contraction(anchor) ? anchor : Value();
+}
+
+Value find_pool(const op::Fusion& fusion) {
+  for (const auto& node : fusion.region->nodes()) {
+    if (ir::is_any<op::WindowReduce>(node->result())) return node->result();
+  }
+  return {};
 }
 
 bool has_reduction(const op::Fusion& fusion) {
@@ -466,15 +473,17 @@ int buffer_of(Value operand) {
 }
 
 loop::Nest lower(const op::Fusion& fusion) {
-  loop::Nest nest = lower_results(fusion, false);
+  loop::Nest nest = lower_results(fusion, {});
   arrange_axes(nest);
   return nest;
 }
 
-loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, true); }
+loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, find_contraction(fusion)); }
+
+loop::Nest lower_after_pool(const op::Fusion& fusion) { return lower_results(fusion, find_pool(fusion)); }
 
 loop::Nest lower_element(Value operand, const Dims& index) {
-  Lowering lowering({}, false);
+  Lowering lowering(Dims{});
   lowering.allow_reciprocals();
   lowering.store(operand, ir::repeated_index(index, operand.shape()), -1, 0);
   return lowering.take();
@@ -487,7 +496,7 @@ loop::Nest lower_rows(Value dot, int buffer, Dim pitch) {
   const Value rows = prologue ? prologue : dot.operand(0);
   const Dims index = index_variables(rows.shape());
   const int last = rows.rank() - 1;
-  Lowering lowering(rows.shape(), false);
+  Lowering lowering(rows.shape());
   lowering.store(
       rows, index, buffer,
       flatten(sublist(index, 0, last), sublist(rows.shape(), 0, last)) * pitch + index[last]);
@@ -505,7 +514,7 @@ loop::Nest lower_copy(Value operand, int buffer) {
     domain[axis] = 1;  // what is broadcast is copied once
     index[axis] = 0;
   }
-  Lowering lowering(domain, false);
+  Lowering lowering(domain);
   lowering.store(operand, index, buffer, position);
   loop::Nest nest = lowering.take();
   arrange_axes(nest);

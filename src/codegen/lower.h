@@ -10,6 +10,8 @@ namespace taut::codegen {
 ir::Value find_anchor(const ir::op::Fusion& fusion);
 /// The same, if it is a dot, a convolution or attention.
 ir::Value find_contraction(const ir::op::Fusion& fusion);
+/// The region's window reduction, or null.
+ir::Value find_pool(const ir::op::Fusion& fusion);
 /// Whether the region reduces over axes or windows.
 bool has_reduction(const ir::op::Fusion& fusion);
 
@@ -28,6 +30,8 @@ loop::Nest lower(const ir::op::Fusion& fusion);
 
 /// What follows the contraction. Its axes are those of the contraction's result, in logical order.
 loop::Nest lower_epilogue(const ir::op::Fusion& fusion);
+/// The same for what follows a pool, which takes the contraction's place.
+loop::Nest lower_after_pool(const ir::op::Fusion& fusion);
 
 /// Computes the element of an anchor's operand that is repeated to `index`, which is written in
 /// variables of the caller's. The last instruction is a store of it, to no buffer. A division by a

@@ -1,5 +1,6 @@
 // A chain is several fusions, its links, that run as one step. It is a fusion whose region holds
-// nothing but inputs and the links.
+// nothing but inputs and the links. If the last link stores a part of a concatenation, the region
+// also has a stand-in for that buffer, and a slice of the part.
 #pragma once
 
 #include <unordered_map>

@@ -48,6 +48,14 @@ inline bool overwrites_state(Value value) {
 /// Whether it is the same in every run of an engine.
 inline bool is_constant(Value value) { return is_any<op::Constant, op::Weight>(value); }
 
+/// Of a reduction, a softmax or a norm.
+inline std::optional<Axes> reduced_axes(Value value) {
+  if (const auto* reduce = value.as<op::Reduce>()) return reduce->axes;
+  if (const auto* softmax = value.as<op::Softmax>()) return softmax->axes;
+  if (const auto* normalize = value.as<op::Normalize>()) return normalize->axes;
+  return std::nullopt;
+}
+
 /// The unpack node whose rows are the columns of a dot's right operand, or null.
 Value find_packed_weights(Value dot);
 

@@ -131,6 +131,12 @@ void substitute(Nest& nest, const Bindings& bindings) {
   }
 }
 
+void substitute_axes(Nest& nest, const Dims& index) {
+  substitute(nest, transformed(axis_range(0, length(index)), [&](int axis) {
+               return std::pair(nest.variable(axis), index[axis]);
+             }));
+}
+
 void remove_dead_code(Nest& nest) {
   std::vector<bool> live(nest.code.size());
   for (int i = length(nest.code) - 1; i >= 0; --i) {

@@ -62,6 +62,9 @@ struct Nest {
   /// The points along the reduced axes, or along the others.
   Dim count(bool reduced) const;
   bool has(Kind kind) const { return std::ranges::count(code, kind, &Instruction::kind) > 0; }
+  /// It must have one.
+  const Instruction& first_store() const { return *std::ranges::find(code, Kind::store, &Instruction::kind); }
+  Instruction& first_store() { return *std::ranges::find(code, Kind::store, &Instruction::kind); }
   /// The run-time sizes that it mentions.
   Dims symbols() const;
 
@@ -76,6 +79,8 @@ Instruction constant_instruction(const Tensor& scalar);
 
 /// Applies the bindings to every position and condition.
 void substitute(Nest& nest, const Bindings& bindings);
+/// The same for the variables of its first axes, which become these expressions.
+void substitute_axes(Nest& nest, const Dims& index);
 /// Drops what no store or check needs.
 void remove_dead_code(Nest& nest);
 /// Orders the axes as memory is laid out, and merges those that every access treats as one.

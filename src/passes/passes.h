@@ -74,6 +74,11 @@ void check_small_inputs(Graph& graph, const std::vector<plan::State>& states,
 void lower_quantization(Graph& graph, bool has_float8);
 /// Replaces each composite that `keeps` declines by its decomposition. False if there is none.
 bool decompose_composites(Graph& graph, const std::function<bool(Value)>& keeps);
+/// Where only some rows of a result are read, such as a classifier's one token, computes only
+/// those, as far back as the rows stay apart.
+void hoist_slices(Graph& graph);
+/// Makes one convolution of two pointwise ones whose results are added.
+void merge_summed_convolutions(Graph& graph);
 /// Where a pointwise convolution follows a scale for each image and channel, as in
 /// squeeze-and-excite, scales the weights rather than the far larger image.
 void move_excitation_to_weights(Graph& graph);

@@ -15,13 +15,6 @@ namespace {
 constexpr int kLargestGroup = 240;
 constexpr int kLargestInlined = 48;
 
-std::optional<Axes> reduced_axes(Value value) {
-  if (const auto* reduce = value.as<op::Reduce>()) return reduce->axes;
-  if (const auto* softmax = value.as<op::Softmax>()) return softmax->axes;
-  if (const auto* normalize = value.as<op::Normalize>()) return normalize->axes;
-  return std::nullopt;
-}
-
 bool is_anchor(Value value) {
   return is_contraction(value) || is_opaque(value) || ir::is_any<op::WindowReduce>(value);
 }

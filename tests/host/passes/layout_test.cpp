@@ -152,6 +152,72 @@ TEST(MultiplyBeforeGather, LeavesALargeTableAndASumOverTheGatheredRows) {
   EXPECT_EQ(gathered_product("[2,5,6]", "[3,6]", "[0,1,2]"), (Dims{2, 5, 6}));
 }
 
+/// The results of the contractions, once slices are hoisted.
+std::vector<std::string> hoisted_shapes(const std::string& text) {
+  const auto graph = rewritten(hoist_slices, text);
+  std::vector<std::string> shapes;
+  for (const auto& node : graph->nodes()) {
+    if (is_contraction(node->result())) shapes.push_back(shape_text(node->result().shape()));
+  }
+  return shapes;
+}
+
+/// A transformer's layer over 2x6 tokens, of which `row` is read.
+std::string layer_and_row(int row, bool causal, const char* more_outputs = "") {
+  return format(R"(%x = input "x" f32[2,6,8]  %w = constant f32[8,8] ?  %b = input "b" f32[1,2,6,6]
+    %p = dot %x %w  %h = reshape %p [2,6,2,4]  %q = transpose %h [0,2,1,3]
+    %a = attention %q %q %q %b 0.5 {}  %t = transpose %a [0,2,1,3]  %f = reshape %t [12,8]
+    %o = dot %f %w  %g = reshape %o [2,6,8]  %r = add %g %x  %n = normalize %r [2] 1e-05 true
+    %m = dot %n %w  %s = add %m %r  %y = slice %s [0,{},0] [1,1,1] [2,1,8]  return %y {})",
+                causal, row, more_outputs);
+}
+
+TEST(HoistSlices, ComputesOneTokenOfTheLastLayer) {
+  using testing::ElementsAre;
+  EXPECT_THAT(hoisted_shapes(layer_and_row(2, false)),
+              ElementsAre("2x6x8", "2x2x1x4", "2x8", "2x1x8"));
+  EXPECT_THAT(hoisted_shapes(layer_and_row(5, true)),
+              ElementsAre("2x6x8", "2x2x1x4", "2x8", "2x1x8"));
+  // A causal mask is aligned with the last query.
+  EXPECT_THAT(hoisted_shapes(layer_and_row(2, true)),
+              ElementsAre("2x6x8", "2x2x6x4", "2x8", "2x1x8"));
+  EXPECT_THAT(hoisted_shapes(layer_and_row(2, false, "%r")),
+              ElementsAre("2x6x8", "2x2x6x4", "12x8", "2x1x8"));
+}
+
+TEST(HoistSlices, StopsWhereRowsMixOrUsersDiffer) {
+  const std::string start = R"(size n 4 6 9  %x = input "x" f32[n,8]  %w = constant f32[8,8] ?
+    %p = dot %x %w )";
+  for (const char* rest :
+       {"%s = softmax %p [0]  %y = slice %s [0,0] [1,1] [1,8]  return %y",
+        "%y = slice %p [0,0] [1,1] [1,8]  %z = slice %p [1,0] [1,1] [1,8]  return %y %z",
+        "%r = reshape %p [2*n,4]  %y = slice %r [1,0] [1,1] [1,4]  return %y",
+        "%y = slice %p [0,0] [1,1] [n,2]  return %y"})
+    EXPECT_THAT(hoisted_shapes(start + rest), testing::ElementsAre("nx8")) << rest;
+  EXPECT_THAT(hoisted_shapes(start + "%y = slice %p [n-2,0] [1,1] [2,8]  return %y"),
+              testing::ElementsAre("2x8"));
+}
+
+/// The operations that are left of a residual block's end, whose shortcut reads `channels`.
+std::string merged_shortcut(int channels, int side, int stride) {
+  const auto graph = parse_graph(format(R"(
+    %i = input "i" f16[1,8,{1},{1}]  %j = input "j" f16[1,{0},{3},{3}]  %x = negate %i  %s = negate %j
+    %w = constant f16[32,8,1,1] ?  %v = constant f16[32,{0},1,1] ?  %b = constant f32[1,32,1,1] ?
+    %c = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %d = conv %s %v [1,1] [{2},{2}] [1,1] [0,0] [0,0] 1
+    %e = add %d %b  %y = add %c %e  return %y)",
+                                        channels, side, stride, side * stride));
+  merge_summed_convolutions(*graph);
+  verify(*graph);
+  return operations(*graph);
+}
+
+TEST(MergeSummedConvolutions, JoinsAProjectionUnlessItsCopyCostsMore) {
+  EXPECT_EQ(merged_shortcut(16, 5, 1), "negate negate concat conv add");
+  EXPECT_EQ(merged_shortcut(16, 400, 2), "negate negate concat conv add");
+  EXPECT_EQ(merged_shortcut(24, 400, 2), "negate negate conv conv add add");
+  EXPECT_EQ(merged_shortcut(16, 5, 2), "negate negate conv conv add add");
+}
+
 /// The operands of two attentions in a row that share a mask. They are too large to evaluate.
 std::pair<Values, Values> with_visible_keys(std::unique_ptr<Graph>& graph, const char* mask) {
   graph = parse_graph(format(R"(%q = input "q" f32[4,8,512,8]  %m = {}

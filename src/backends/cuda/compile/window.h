@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cuda/compile/kernel_source.h"
+#include "backends/cuda/device/sliding_window_config.h"
 
 namespace taut::cuda {
 
@@ -24,6 +25,12 @@ inline void write_window(KernelSource& source, loop::Convolution conv) {
     source.size_function(names.padding, conv.window.pad_before[axis]);
     ++axis;
   }
+}
+
+/// As C++ source.
+inline std::string window_literal(const SlidingWindow& w) {
+  return format("SlidingWindow{{{}, {}, {}, {}, {}, {}, {}}}", w.height, w.width, w.stride_y,
+                w.stride_x, w.own_columns, w.strip_height, w.whole_padding);
 }
 
 }  // namespace taut::cuda

@@ -288,6 +288,25 @@ TAUT_DEVICE i64 modulo(i64 a, i64 b) {
   return static_cast<i64>(static_cast<u64>(a) % static_cast<u64>(b));
 }
 
+/// Whether 0 <= x < end, in one comparison. `end` is not negative.
+TAUT_DEVICE bool is_below(i32 x, i32 end) { return static_cast<u32>(x) < static_cast<u32>(end); }
+TAUT_DEVICE bool is_below(i64 x, i64 end) { return static_cast<u64>(x) < static_cast<u64>(end); }
+
+/// Keeps the compiler from computing the value again in each iteration of a loop, as it does to
+/// spare a register. A whole warp calls it.
+template <class T>
+TAUT_DEVICE T computed_once(T value) {
+  return __shfl_xor_sync(~0U, value, 0);
+}
+
+/// Keeps the compiler from moving the work for these values into the branch that stores them, where
+/// it would overlap with no other work.
+template <int kCount>
+TAUT_DEVICE void compute_now(const Lanes<float, kCount>& values) {
+#pragma unroll
+  for (const float x : values.at) asm volatile("" ::"f"(x));
+}
+
 /// Removes the last digit from a number that is never negative.
 template <class Index>
 TAUT_DEVICE Index take_digit(Index& number, Index base) {

@@ -13,11 +13,12 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kWgmmaExperts;
 extern const Family kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
-extern const Family kBackToBack, kExcitation, kGatedGemm, kNormChain, kPooledStem;
+extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
-    &kExcitation,           // chains of a squeeze-and-excite block
+    &kExpansion,            // chains of a pointwise and a depthwise convolution
+    &kExcitation,           // those of a squeeze-and-excite block
     &kPooledStem,           // those of a stem and a max pool
     &kBackToBack,           // those of two matmuls with a wide intermediate, on Hopper
     &kNormChain,            // those of two matmuls and the norm between them, on Hopper

@@ -66,9 +66,7 @@ void write_epilogue(KernelSource& source, const KernelRequest& request, const Pl
 
   loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
   while (place.size() > epilogue.axes.size()) place.erase(place.begin() + 2);
-  substitute(epilogue, transformed(axis_range(0, length(place)), [&](int axis) {
-               return std::pair(epilogue.variable(axis), place[axis]);
-             }));
+  substitute_axes(epilogue, place);
   source.line(
       "TAUT_DEVICE void finish(Index image, Index z, Index y, Index x, Index vector, "
       "const Lanes<Accumulator, kLanes>& accumulators, OverflowCheck& overflow) const {{");

@@ -12,7 +12,6 @@ namespace taut::cuda {
 namespace {
 
 using loop::Instruction;
-using loop::Kind;
 using mma_depthwise::Config;
 using mma_depthwise::kWarpChannels;
 
@@ -33,14 +32,8 @@ loop::Nest placed_epilogue(const KernelRequest& request, int lanes,
   for (int axis = 0; source != nullptr && axis < length(names); ++axis)
     source->name(place[axis], names[axis]);
   place[1] = place[1] * lanes + lane_variable(lanes);
-  substitute(epilogue, transformed(axis_range(0, length(place)), [&](int axis) {
-               return std::pair(epilogue.variable(axis), place[axis]);
-             }));
+  substitute_axes(epilogue, place);
   return epilogue;
-}
-
-Instruction& store_of(loop::Nest& nest) {
-  return *std::ranges::find(nest.code, Kind::store, &Instruction::kind);
 }
 
 plan::Variant make_mma_depthwise(const KernelRequest& request, const loop::Convolution& conv,
@@ -59,7 +52,7 @@ plan::Variant make_mma_depthwise(const KernelRequest& request, const loop::Convo
   source.address_function("weights", source.input(conv.weights, conv.type));
 
   loop::Nest whole = placed_epilogue(request, kWarpChannels, &source);
-  const Instruction& store = store_of(whole);
+  const Instruction& store = whole.first_store();
   source.line("using Stored = {};", short_name(store.type));
   source.line(
       "TAUT_DEVICE auto result(Index image, Index y, Index x, Index vector) const {{ return {} + "
@@ -67,8 +60,8 @@ plan::Variant make_mma_depthwise(const KernelRequest& request, const loop::Convo
       source.output(store.buffer, store.type),
       source.expression(store.position - lane_variable(kWarpChannels)));
   loop::Nest pair = placed_epilogue(request, 2, &source);
-  store_of(pair).buffer = KernelSource::kOwnMemory;
-  store_of(pair).position = lane_variable(2);
+  pair.first_store().buffer = KernelSource::kOwnMemory;
+  pair.first_store().position = lane_variable(2);
   source.line("TAUT_DEVICE void finish(Index image, Index y, Index x, Index vector,");
   source.line(
       "    const Lanes<float, 2>& accumulators, OverflowCheck& overflow, Stored* own) const {{");
@@ -144,8 +137,8 @@ OrDeclined<Candidates> mma_depthwise_candidates(const KernelRequest& request) {
     return decline("its {} channels are not a constant multiple of {}", conv.channels(),
                    kWarpChannels);
   loop::Nest epilogue = placed_epilogue(request, kWarpChannels);
-  const Dim first = store_of(epilogue).position - lane_variable(kWarpChannels);
-  if (request.fusion().destinations.size() != 1 || !is_half(store_of(epilogue).type) ||
+  const Dim first = epilogue.first_store().position - lane_variable(kWarpChannels);
+  if (request.fusion().destinations.size() != 1 || !is_half(epilogue.first_store().type) ||
       depends_on(first, lane_variable(kWarpChannels)) || !always_divisible(first, kWarpChannels))
     return decline("it stores one result, of 16 bits and channels-last");
   // On Hopper it gains a quarter with 7x7 filters, and about nothing with smaller ones.

@@ -62,7 +62,7 @@ const Instruction* largest_load(const KernelRequest& request, const loop::Nest& 
 Tile transposing_tile(const KernelRequest& request, const loop::Nest& nest) {
   constexpr int kMostLanes = 8, kSectorBytes = 32, kLongAxis = 16;
   const int innermost = length(nest.axes) - 1;
-  const Instruction& store = *std::ranges::find(nest.code, Kind::store, &Instruction::kind);
+  const Instruction& store = nest.first_store();
   const Instruction* strided = largest_load(request, nest, [&](const Instruction& load) {
     return loop::typical_stride(load.position, nest.variable(innermost)) > 1 &&
            source_count(request, load) * kMostLanes >= request.sampled(nest.count(false));

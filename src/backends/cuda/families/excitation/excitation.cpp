@@ -1,7 +1,7 @@
-// The host side of excitation.cuh.
+#include "backends/cuda/families/excitation/excitation.h"
+
+#include "backends/cuda/compile/prepared.h"
 #include "backends/cuda/compile/statements.h"
-#include "backends/cuda/families/excitation/excitation_config.h"
-#include "backends/cuda/families/excitation/links.h"
 #include "backends/cuda/families/list.h"
 #include "builder/chains.h"
 #include "shape/indexing.h"
@@ -10,8 +10,6 @@ namespace taut::cuda {
 namespace {
 
 using excitation::Config;
-using loop::Instruction;
-using loop::Kind;
 
 int weight_lanes(const FullyConnected& layer) {
   return lanes_dividing(layer.matmul.sizes.k, kWidestAccess / element_bytes(layer.matmul.type));
@@ -55,55 +53,6 @@ std::vector<Config> list_configs(const TargetGpu& target, const ExcitationLinks&
   return configs;
 }
 
-/// With few images, separate kernels spread a large one over far more SMs.
-ir::Chain find_excitation(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
-  constexpr int64_t kMostPooled = 128 << 10, kMostScaled = 14 << 10;  // elements, in each block
-  constexpr int64_t kMostWeights = 8 << 20;                           // in all blocks together
-  const auto links = match_excitation(first, readers);
-  if (!links) return {};
-  const int64_t images = optimum(links->pool.images);
-  const std::vector<Config> configs = list_configs(target, *links, images);
-  if (configs.empty()) return {};
-  const Config& c = configs[0];
-  const auto is_quick = [&](Dim rows, int64_t most) {
-    return 2 * images * c.cluster() >= target.sm_count ||
-           optimum(rows) * c.channels <= most * c.cluster();
-  };
-  if (!is_quick(links->pool.pixels, kMostPooled) ||
-      images * c.pixel_split * c.channels * c.hidden > kMostWeights)
-    return {};
-  return links->application && !is_quick(links->application->rows, kMostScaled)
-             ? sublist(links->chain, 0, length(links->chain) - 1)
-             : links->chain;
-}
-
-/// Writes a function that does the nest's loads, and returns a function for the rest. That takes
-/// `accumulators`, which also stand for the load `given`, and returns the last value that it
-/// stores.
-void write_prepared(KernelSource& source, std::string_view signature, const loop::Nest& nest,
-                    int lanes, bool stores, int given = -1) {
-  source.line("TAUT_DEVICE auto {} const {{", signature);
-  Statements statements(source, nest, {.lanes = lanes});
-  const auto is_early = [&](int i) {
-    return nest.code[i].kind == Kind::load && nest.code[i].operands.empty();
-  };
-  for (int i = 0; i < length(nest.code); ++i) {
-    if (is_early(i) && i != given) statements.print(i);
-  }
-  source.line(
-      "  return [=, this](Lanes<float, {}> accumulators, bool stores, OverflowCheck& overflow) {{",
-      lanes);
-  if (given >= 0) statements.name(given, "accumulators");
-  std::string result;
-  for (int i = 0; i < length(nest.code); ++i) {
-    const bool is_store = nest.code[i].kind == Kind::store;
-    if (is_store) result = statements.name(stored_value(nest, nest.code[i]));
-    if (!is_early(i) && (stores || !is_store)) statements.print(i, "stores");
-  }
-  source.line("  return {}; }};", result);
-  source.line("}}");
-}
-
 void write_layer(KernelSource& source, const builder::Link& link, const FullyConnected& layer,
                  std::string_view weights, std::string_view result, bool stores) {
   const loop::Matmul& matmul = layer.matmul;
@@ -112,8 +61,7 @@ void write_layer(KernelSource& source, const builder::Link& link, const FullyCon
   loop::Nest epilogue = link.renumbered(layer.epilogue);
   place_epilogue(epilogue, source, layer.contraction, {.m = matmul.sizes.m, .n = matmul.sizes.n},
                  1);
-  write_prepared(source, format("{}(Index matrix, Index row, Index vector)", result), epilogue, 1,
-                 stores);
+  write_prepared(source, format("{}(Index matrix, Index row, Index vector)", result), epilogue, {.stores = stores});
 }
 
 void write_application(KernelSource& source, const builder::Link& link,
@@ -128,64 +76,96 @@ void write_application(KernelSource& source, const builder::Link& link,
   Dims index =
       concatenated({place[0]}, unflatten(place[1], sublist(extents, 1, length(extents) - 1)));
   index.push_back(place[2] * excitation::kLanes + lane_variable(excitation::kLanes));
-  substitute(nest, transformed(axis_range(0, length(index)), [&](int axis) {
-               return std::pair(nest.variable(axis), index[axis]);
-             }));
+  substitute_axes(nest, index);
   source.size_function("rows", application.rows);
   write_prepared(source, "prepare_application(Index image, Index row, Index vector)", nest,
-                 excitation::kLanes, true, application.gate);
+                 {.lanes = excitation::kLanes, .given = application.gate});
 }
 
-plan::Variant make_excitation(const KernelRequest& request, const ExcitationLinks& links,
-                              const Config& c) {
-  const std::vector<builder::Link> parts = links_of(request.problem);
-  const builder::Link& second = parts[links.second_link()];
-  const auto has_constant_weights = [](const builder::Link& link, const FullyConnected& layer) {
-    return std::ranges::all_of(axis_range(0, length(link.problem.is_weight)), [&](int buffer) {
-      return buffer == layer.matmul.left.buffer || link.problem.is_weight[buffer];
-    });
+ExcitationLinks links_from(const KernelRequest& chain, int first) {
+  return *match_excitation(*ir::links_of(chain.fusion())[first], ir::Readers(*chain.fusion().region));
+}
+
+OrDeclined<Candidates> excitation_candidates(const KernelRequest& request) {
+  return transformed(shortlist_excitations(request, 0), [&](const Config& c) {
+    return Candidate{[=] { return plan::Variant{to_string(c), {make_excitation_step(request, 0, c)}}; }};
+  });
+}
+
+ir::Chain find_plain_excitation(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
+  return find_excitation(target, first, readers, false);
+}
+
+}  // namespace
+
+/// With few images, separate kernels spread a large one over far more SMs.
+ir::Chain find_excitation(const TargetGpu& target, ir::Node& pool, const ir::Readers& readers,
+ bool has_partial_sums) {
+  constexpr int64_t kMostPooled = 128 << 10, kMostScaled = 14 << 10;  // elements, in each block
+  constexpr int64_t kMostWeights = 8 << 20;                           // in all blocks together
+  const auto links = match_excitation(pool, readers);
+  if (!links) return {};
+  const int64_t images = optimum(links->pool.images);
+  const std::vector<Config> configs = list_configs(target, *links, images);
+  if (configs.empty()) return {};
+  const Config& c = configs[0];
+  const auto is_quick = [&](Dim rows, int64_t most) {
+    return 2 * images * c.cluster() >= target.sm_count ||
+           optimum(rows) * c.channels <= most * c.cluster();
   };
+  if ((!has_partial_sums && !is_quick(links->pool.pixels, kMostPooled)) ||
+      images * c.pixel_split * c.channels * c.hidden > kMostWeights)
+    return {};
+  return links->application && !is_quick(links->application->rows, kMostScaled)
+             ? sublist(links->chain, 0, length(links->chain) - 1)
+             : links->chain;
+}
+
+std::vector<Config> shortlist_excitations(const KernelRequest& chain, int first) {
+  constexpr int kMost = 4;
+  const ExcitationLinks links = links_from(chain, first);
+  const std::vector<Config> configs = list_configs(chain.target, links, chain.sampled(links.pool.images));
+  return sublist(configs, 0, std::min(length(configs), kMost * chain.target.search_breadth));
+}
+
+plan::Step make_excitation_step(const KernelRequest& request, int first, const Config& c,
+                                const std::optional<PartialSums>& sums) {
+  const ExcitationLinks links = links_from(request, first);
+  const std::vector<builder::Link> parts = links_of(request.problem);
+  const builder::Link& pool = parts[first];
+  const builder::Link& first_layer = parts[first + 1];
+  const builder::Link& second = parts[first + links.second_link()];
   KernelSource source(request, "backends/cuda/families/excitation/excitation.cuh");
   source.constant("kConfig", format("excitation::Config{{{}, {}, {}, {}, {}, {}, {}, {}}}",
                                     c.channels, c.hidden, c.padded_hidden, c.first_lanes,
                                     c.second_lanes, c.channel_split, c.pixel_split, c.threads));
-  source.constant("kConstantWeights", has_constant_weights(parts[1], links.first) &&
-                                          has_constant_weights(second, links.second));
+  source.constant("kConstantWeights", first_layer.reads_only_weights_beside(links.first.matmul.left.buffer) &&
+ second.reads_only_weights_beside(links.second.matmul.left.buffer));
   source.constant("kApplies", links.application.has_value());
-  source.line("using Element = {};", short_name(links.pool.type));
+  const DataType type = sums ? DataType::float32 : links.pool.type;
+  source.line("using Element = {};", short_name(type));
   source.line("using FirstWeight = {};", short_name(links.first.matmul.type));
   source.line("using SecondWeight = {};", short_name(links.second.matmul.type));
   source.size_function("pixels", links.pool.pixels);
-  source.address_function("input", source.input(parts[0].buffers[0], links.pool.type));
-  write_layer(source, parts[1], links.first, "first_weights", "prepare_hidden", false);
+  source.address_function("input", source.input(sums ? sums->buffer : pool.buffers[0], type));
+  source.size_function("parts", sums ? sums->parts : links.pool.pixels);
+  write_layer(source, first_layer, links.first, "first_weights", "prepare_hidden", false);
   write_layer(source, second, links.second, "second_weights", "prepare_gate", !links.application);
   if (links.application) write_application(source, parts.back(), *links.application);
   const KernelStep launch{.name = "taut_excitation",
                           .blocks = links.pool.images * c.cluster(),
                           .threads = c.threads,
                           .cluster = c.cluster()};
-  return {format("squeeze-and-excite, {}x{} blocks of {} threads an image", c.channel_split,
-                 c.pixel_split, c.threads),
-          {estimated_step(request, source.compile(launch, "excitation::run(problem)"),
-                          {.memory_bytes = ideal_cost(request).memory_bytes, .round_trips = 2})}};
+  return estimated_step(request, source.compile(launch, "excitation::run(problem)"),
+                        {.memory_bytes = sums ? 0 : ideal_cost(request).memory_bytes, .round_trips = 2});
 }
 
-OrDeclined<Candidates> excitation_candidates(const KernelRequest& request) {
-  constexpr int kMost = 4;
-  const ir::op::Fusion& chain = request.fusion();
-  const ExcitationLinks links =
-      *match_excitation(*ir::links_of(chain)[0], ir::Readers(*chain.region));
-  std::vector<Config> configs =
-      list_configs(request.target, links, request.sampled(links.pool.images));
-  configs.resize(std::min(length(configs), kMost * request.target.search_breadth));
-  return transformed(configs, [&](const Config& c) {
-    return Candidate{[=] { return make_excitation(request, links, c); }};
-  });
+std::string to_string(const Config& config) {
+  return format("squeeze-and-excite, {}x{} blocks of {} threads an image", config.channel_split,
+                config.pixel_split, config.threads);
 }
-
-}  // namespace
 
 const Family kExcitation{
-    .name = "excitation", .candidates = excitation_candidates, .find_chain = find_excitation};
+    .name = "excitation", .candidates = excitation_candidates, .find_chain = find_plain_excitation};
 
 }  // namespace taut::cuda

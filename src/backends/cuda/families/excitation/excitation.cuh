@@ -19,7 +19,8 @@ template <class P>
 concept ExcitationProblem = KernelProblem<P> && requires(const P p, int i) {
   P::kConfig;
   P::kConstantWeights;    // whether the layers may be loaded before the previous kernel has ended
-  p.input(), p.pixels();  // of [image, pixel, channel]
+  p.input(), p.parts();  // of [image, part, channel], where a part is a pixel or a sum of several
+  p.pixels();
   p.first_weights(i), p.second_weights(i);             // a unit's, along its inputs
   p.prepare_hidden(i, i, i), p.prepare_gate(i, i, i);  // (0, image, unit)
   // (image, row, vector of channels)
@@ -97,15 +98,15 @@ TAUT_DEVICE void pool(const P& p, const Place<P::kConfig>& at, SharedMemory<P::k
   using Index = typename P::Index;
   constexpr int kInFlight = 8;
   const auto* first =
-      p.input() + (at.image * p.pixels() * c.channels + at.first_channel + at.own_channel);
+      p.input() + (at.image * p.parts() * c.channels + at.first_channel + at.own_channel);
   using Piece = Lanes<uint4, kLanes * sizeof(*first) / 16>;
   Lanes<float, kLanes> sums = {};
-  for (Index row = at.first_row(); at.has_rows() && row < p.pixels();
+  for (Index row = at.first_row(); at.has_rows() && row < p.parts();
        row += kInFlight * at.kRowStride) {
     const auto pieces = each<kInFlight>([&](int i) {
       const Index own = row + i * at.kRowStride;
       return each<sizeof(Piece) / 16>([&](int j) {
-        return load_piece<uint4>(first + own * c.channels + j * 4, own < p.pixels());
+        return load_piece<uint4>(first + own * c.channels + j * 4, own < p.parts());
       });
     });
 #pragma unroll

@@ -89,7 +89,7 @@ std::optional<GateApplication> as_application(const ir::Node& node, Value gate,
   if (std::ranges::count_if(nest.code, loads_gate) != 1 || nest.has(Kind::lookup) ||
       nest.axes.size() < 2 || nest.axes[0].extent != pool.images)
     return std::nullopt;
-  const Dim stored = std::ranges::find(nest.code, Kind::store, &Instruction::kind)->position;
+  const Dim stored = nest.first_store().position;
   Axes order = axis_range(0, length(nest.axes));
   std::ranges::stable_sort(order.begin() + 1, order.end(), std::greater<>(), [&](int axis) {
     return nest.axes[axis].extent == 1 ? kUnbounded

@@ -1,6 +1,7 @@
 #include "backends/cuda/families/gemm/links.h"
 
 #include "backends/cuda/compile/statements.h"
+#include "ir/fusion.h"
 
 namespace taut::cuda {
 
@@ -9,7 +10,7 @@ using loop::Kind;
 
 std::optional<WgmmaGemm> as_link_gemm(const TargetGpu& target, const ir::Node& node) {
   // Which operands are weights plays no part in whether a link is taken.
-  const builder::Problem problem{fusion_of(node), std::vector(node.operands.size(), false), {}};
+  const builder::Problem problem{fusion_of(node), std::vector(inputs_of(node).size(), false), {}};
   const KernelRequest request{target, problem};
   if (!is_gemm(request) || codegen::operand_scratch_buffers(request.contraction()) > 0)
     return std::nullopt;

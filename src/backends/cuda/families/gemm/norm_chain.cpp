@@ -81,14 +81,10 @@ OrDeclined<Candidates> norm_chain_candidates(const KernelRequest& request) {
   const auto chain = std::make_shared<const NormChain>(NormChain{request});
   const auto firsts = chain->configs_for(kProducer, chain->producer);
   const auto lasts = chain->configs_for(kConsumer, chain->consumer);
-  // The two kernels hardly affect each other, so only one at a time departs from the likeliest.
   Candidates candidates;
-  const auto add = [&](const gemm::Config& first, const gemm::Config& last) {
-    candidates.push_back({[=] { return chain->make(first, last); }});
-  };
-  for (int i = 0; i < std::max(length(firsts), length(lasts)); ++i) {
-    if (i < length(firsts)) add(firsts[i], lasts[0]);
-    if (i < length(lasts) && i > 0) add(firsts[0], lasts[i]);
+  for (const auto& [i, j] : builder::one_at_a_time(length(firsts), length(lasts))) {
+    candidates.push_back(
+        {[chain, first = firsts[i], last = lasts[j]] { return chain->make(first, last); }});
   }
   return candidates;
 }

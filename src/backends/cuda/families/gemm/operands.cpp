@@ -137,9 +137,7 @@ void place_epilogue(loop::Nest& epilogue, KernelSource& source, ir::Value contra
                             unflatten(place[1], sublist(outer, batch_rank, length(outer))));
   index.push_back((groups > 1 ? place[0] * n : 0) + place[2] * lanes + lane_variable(lanes));
   index = permuted(index, inverse(order));
-  substitute(epilogue, transformed(axis_range(0, length(index)), [&](int axis) {
-               return std::pair(epilogue.variable(axis), index[axis]);
-             }));
+  substitute_axes(epilogue, index);
 }
 
 void write_vector_epilogue(KernelSource& source, const KernelRequest& request,

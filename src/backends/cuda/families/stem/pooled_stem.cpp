@@ -1,7 +1,6 @@
-// A stem and the max pool after it, as one kernel of stem.cuh. Tiles overlap as the pool's windows
-// do, so some pixels are computed twice, but the convolution's result never reaches memory.
-#include "backends/cuda/compile/statements.h"
-#include "backends/cuda/families/gemm/operands.h"
+// The host side of pooled_stem.cuh.
+#include "backends/cuda/compile/prepared.h"
+#include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/list.h"
 #include "backends/cuda/families/stem/stem.h"
 #include "builder/chains.h"
@@ -22,114 +21,158 @@ bool is_small(const ir::Window& window, int axis) {
          is_short(window.pad_before[axis]) && is_short(window.pad_after[axis]);
 }
 
-/// Over two axes of the stem's result, which like its own is channels-last.
-bool is_max_pool(const ir::Node& node, ir::Value contraction) {
-  const ir::Value pool = codegen::sole_operation(fusion_of(node));
+/// Whether the node starts with a max pool over two axes of the stem's result, and reads that in no
+/// other way.
+bool pools_stem(const ir::Node& node, ir::Value contraction) {
+  const ir::Value pool = codegen::find_pool(fusion_of(node));
   const auto* reduce = pool.as<ir::op::WindowReduce>();
-  const ir::Type& result = node.results[0].type;
   if (reduce == nullptr || reduce->reduction != ir::Reduction::max || pool.rank() != 4 ||
-      pool.operand().shape() != contraction.shape() || result.shape != pool.shape())
+      pool.operand().shape() != contraction.shape() || fusion_of(node).region->inputs().size() != 1)
     return false;
-  const Axes order = ir::channels_last(4);
-  const Dims index = index_variables(pool.shape());
   const DataType type = node.operands[0].element();
-  return is_small(reduce->window, 0) && is_small(reduce->window, 1) && result.element == type &&
-         (is_half(type) || is_quantized(type)) && always_divisible(pool.size(1), 16) &&
-         result.offset(index) == flatten(permuted(index, order), permuted(pool.shape(), order)) &&
+  const loop::Nest epilogue = codegen::lower_after_pool(fusion_of(node));
+  return is_small(reduce->window, 0) && is_small(reduce->window, 1) &&
+         (is_half(type) || is_quantized(type)) && always_divisible(pool.size(1), 8) &&
+         !epilogue.has(loop::Kind::load) && is_channel_epilogue(epilogue, pool) &&
          codegen::input_position(pool.operand(), index_variables(contraction.shape())) ==
              codegen::dense_position(contraction);
 }
 
-Dim tiles_along(ir::Value pool, const stem::Config& c, int axis) {
-  return ceil_div(pool.size(axis), axis == 2 ? c.pooled_height() : c.pooled_width());
+/// Whether a larger accumulator never gives a smaller result.
+bool keeps_order(const loop::Nest& epilogue) {
+  using enum ir::Function;
+  std::vector<bool> follows;  // the anchor
+  for (const loop::Instruction& code : epilogue.code) {
+    const auto count = std::ranges::count_if(code.operands, [&](int x) { return follows[x]; });
+    follows.push_back(code.kind == loop::Kind::anchor || count > 0);
+    if (count == 0 || code.has_effect() || code.kind == loop::Kind::saturate) continue;
+    const loop::Instruction& last = epilogue.code[code.operands.back()];
+    const bool scales_up = code.function == multiply && last.kind == loop::Kind::constant && last.real > 0;
+    if (code.kind != loop::Kind::map ||
+        !(scales_up || contains(std::array{add, relu, min, max}, code.function)))
+      return false;
+  }
+  return true;
 }
 
-/// For each size of block, the tile of which the fewest cover the result.
-std::vector<stem::Config> list_configs(const TargetGpu& target, const ir::Chain& links,
+struct PooledConfig {
+  stem::Config stem;
+  SlidingWindow pool;
+  int lanes;
+
+  int pooled_rows() const { return stem.warps / (stem.tile_n / (8 * lanes)) * pool.strip_height; }
+  int weight_registers() const { return 2 * lanes * stem.steps(); }
+  int shared_bytes() const { return 4 * stem.patch_words(); }
+  Dim tiles_y(ir::Value pooled) const { return ceil_div(pooled.size(2), pooled_rows()); }
+  Dim tiles_x(ir::Value pooled) const { return ceil_div(pooled.size(3), pool.results()); }
+};
+
+PooledConfig make_config(ir::Value contraction, const ir::Window& window, int lanes,
+                         int strip_height) {
+  constexpr int kWarps = 4;
+  const auto stride_x = static_cast<int>(window.strides[1]);
+  PooledConfig c{Stem(contraction).config(),
+                 {.height = static_cast<int>(window.size[0].offset()),
+                  .width = static_cast<int>(window.size[1].offset()),
+                  .stride_y = static_cast<int>(window.strides[0]),
+                  .stride_x = stride_x,
+                  .own_columns = stride_x == 2 ? 8 : 6,
+                  .strip_height = strip_height},
+                 lanes};
+  c.stem.warps = kWarps;
+  c.stem.tile_n = 8 * lanes * kWarps;
+  while (c.stem.tile_n > 8 * lanes && c.stem.tile_n >= 2 * contraction.size(1).offset())
+    c.stem.tile_n /= 2;
+  c.stem.tile_height = c.pool.rows_under(c.pooled_rows());
+  c.stem.tile_width = c.pool.columns();
+  return c;
+}
+
+/// The two likeliest heights of a strip for each number of filters in a warp.
+std::vector<PooledConfig> list_configs(const TargetGpu& target, const ir::Chain& links,
                                        const std::function<int64_t(Dim)>& size_of) {
-  const ir::Value pool = codegen::sole_operation(fusion_of(*links[1]));
-  const ir::Window& window = pool.as<ir::op::WindowReduce>()->window;
-  stem::Config c = Stem(codegen::find_contraction(fusion_of(*links[0]))).config();
-  c.pool = {.height = static_cast<int>(window.size[0].offset()),
-            .width = static_cast<int>(window.size[1].offset()),
-            .stride_y = static_cast<int>(window.strides[0]),
-            .stride_x = static_cast<int>(window.strides[1]),
-            .element_bytes = element_bytes(links[1]->results[0].type.element)};
-  const auto tiles = [&](const stem::Config& x) {
-    return size_of(pool.size(0) * tiles_along(pool, x, 2) * tiles_along(pool, x, 3));
+  constexpr int kMostWeightRegisters = 96, kBlocksAtOnce = 3;
+  const ir::Value contraction = codegen::find_contraction(fusion_of(*links[0]));
+  const ir::Value pool = codegen::find_pool(fusion_of(*links[1]));
+  const auto cost = [&](const PooledConfig& c) {
+    const int64_t tiles = size_of(pool.size(0) * c.tiles_y(pool) * c.tiles_x(pool));
+    const int64_t row = c.weight_registers() + 24;
+    return ceil_div(contraction.size(1).offset(), c.stem.tile_n) *
+           ((ceil_div(tiles, target.sm_count) + 1) * (c.pool.rows_under(c.pool.strip_height) + 1) *
+                row +
+            4 * c.weight_registers());
   };
-  std::vector<stem::Config> best;
-  for (const auto& [pixels, warps] : {std::pair{256, 8}, {256, 4}, {128, 4}, {128, 8}}) {
-    std::vector<stem::Config> shapes;
-    c.warps = warps;
-    for (c.tile_height = c.pool.height; c.tile_height * c.pool.width <= pixels;
-         c.tile_height += c.pool.stride_y) {
-      const int widest = pixels / c.tile_height;
-      c.tile_width = widest - (widest - c.pool.width) % c.pool.stride_x;
-      if (c.shared_bytes() <= target.shared_bytes_per_block()) shapes.push_back(c);
+  std::vector<PooledConfig> best;
+  for (const int lanes : {4, 2}) {
+    std::vector<PooledConfig> own;
+    for (const int height : {1, 2, 4, 5, 6, 7, 8, 14}) {
+      const PooledConfig c =
+          make_config(contraction, pool.as<ir::op::WindowReduce>()->window, lanes, height);
+      if (c.weight_registers() <= kMostWeightRegisters &&
+          c.shared_bytes() <= target.shared_bytes_per_block() / kBlocksAtOnce)
+        own.push_back(c);
     }
-    if (shapes.empty()) continue;
-    best.push_back(std::ranges::min(
-        shapes, {}, [&](const stem::Config& x) { return std::pair(tiles(x), x.patch_pixels()); }));
+    std::ranges::stable_sort(own, {}, cost);
+    best = concatenated(best, sublist(own, 0, std::min(length(own), 2 * target.search_breadth)));
   }
-  std::stable_partition(best.begin(), best.end(),
-                        [&](const stem::Config& x) { return tiles(x) >= target.sm_count; });
+  std::ranges::stable_sort(best, {}, cost);
   return best;
 }
 
 ir::Chain find_pooled_stem(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
   const ir::Value contraction = codegen::find_contraction(fusion_of(first));
   ir::Node* const pool = contraction && is_stem(contraction) ? readers.sole_reader(first) : nullptr;
-  if (pool == nullptr || !is_max_pool(*pool, contraction)) return {};
+  if (pool == nullptr || !pools_stem(*pool, contraction)) return {};
   const loop::Nest epilogue = codegen::lower_epilogue(fusion_of(first));
-  const bool is_dense =
-      std::ranges::find(epilogue.code, loop::Kind::store, &loop::Instruction::kind)->position ==
-      codegen::dense_position(contraction);
   const ir::Chain chain{&first, pool};
-  return is_dense && !list_configs(target, chain, [](Dim size) { return optimum(size); }).empty()
+  return is_channel_epilogue(epilogue, contraction) &&
+                 epilogue.first_store().position == codegen::dense_position(contraction) &&
+                 !list_configs(target, chain, [](Dim size) { return optimum(size); }).empty()
              ? chain
              : ir::Chain();
 }
 
-plan::Variant make_pooled_stem(const KernelRequest& request, const stem::Config& c) {
+plan::Variant make_pooled_stem(const KernelRequest& request, const PooledConfig& c) {
   const std::vector<builder::Link> links = links_of(request.problem);
   const ir::Value contraction = codegen::find_contraction(links[0].problem.fusion);
-  const ir::Value pool = codegen::sole_operation(links[1].problem.fusion);
+  const ir::Value pool = codegen::find_pool(links[1].problem.fusion);
   const ir::Window& window = pool.as<ir::op::WindowReduce>()->window;
-  const DataType stored = links[1].problem.fusion.destinations[0].type.element;
   Stem stem(contraction);
   for (int* buffer : {&stem.image_buffer, &stem.conv.weights}) *buffer = links[0].buffers[*buffer];
+  const loop::Nest epilogue = links[0].renumbered(codegen::lower_epilogue(links[0].problem.fusion));
 
-  KernelSource source(request, kStemHeader);
-  source.line("using Stored = {};", short_name(stored));
+  KernelSource source(request, "backends/cuda/families/stem/pooled_stem.cuh");
+  const Dim tiles = stem.write(source, c.stem, c.tiles_y(pool), c.tiles_x(pool));
+  source.line("using Stored = {};", short_name(epilogue.first_store().type));
+  source.constant("kChecksResult", epilogue.has(loop::Kind::check));
+  source.constant("kPool", window_literal(c.pool));
+  source.constant("kPoolsFirst", keeps_order(epilogue));
+  source.constant("kLanes", c.lanes);
   source.size_function("pooled_height", pool.size(2));
   source.size_function("pooled_width", pool.size(3));
   source.size_function("pool_pad_top", window.pad_before[0]);
   source.size_function("pool_pad_left", window.pad_before[1]);
-  source.address_function("pooled", source.output(links[1].buffers.back(), stored));
-  loop::Nest epilogue = links[0].renumbered(codegen::lower_epilogue(links[0].problem.fusion));
-  place_epilogue(epilogue, source, contraction,
-                 {.m = stem.conv.result_pixels(), .n = stem.conv.filters()}, c.run());
-  loop::Instruction& store =
-      *std::ranges::find(epilogue.code, loop::Kind::store, &loop::Instruction::kind);
-  store.buffer = KernelSource::kOwnMemory;
-  store.position = lane_variable(c.run());
-  source.constant("kLanes", c.run());
-  source.line("TAUT_DEVICE void finish(Index matrix, Index row, Index vector,");
-  source.line(
-      "    const Lanes<float, kLanes>& accumulators, OverflowCheck& overflow, Stored* own) const "
-      "{{");
-  Statements(source, epilogue, {.lanes = c.run(), .movable_weights = true}).print_all();
-  source.line("}}");
-  return {format("stem and max pool, {}x{} pixels by {} filters, {} warps", c.pooled_height(),
-                 c.pooled_width(), c.tile_n, c.warps),
-          {stem.compile(request, source, c, tiles_along(pool, c, 2), tiles_along(pool, c, 3))}};
+  write_channel_epilogue(source, "prepare_result", epilogue, contraction, c.lanes, false);
+  write_channel_epilogue(source, "prepare_pooled",
+                         links[1].renumbered(codegen::lower_after_pool(links[1].problem.fusion)),
+                         pool, c.lanes, true);
+  const KernelStep launch{.name = "taut_pooled_stem",
+                          .blocks = tiles,
+                          .threads = 32 * c.stem.warps,
+                          .shared_bytes = c.shared_bytes(),
+                          .persistent = true};
+  const int blocks_per_sm = c.weight_registers() + 12 * c.lanes > 80 ? 3 : 4;
+  return {format("stem and max pool, strips of {} rows by {} filters", c.pool.strip_height,
+                 8 * c.lanes),
+          {estimated_step(request,
+                          source.compile(launch, "stem::run_pooled(problem)", blocks_per_sm),
+                          tensor_core_cost(request, 0.3))}};
 }
 
 OrDeclined<Candidates> pooled_stem_candidates(const KernelRequest& request) {
   return transformed(list_configs(request.target, ir::links_of(request.fusion()),
                                   [&](Dim size) { return request.sampled(size); }),
-                     [&](const stem::Config& c) {
+                     [&](const PooledConfig& c) {
                        return Candidate{[=] { return make_pooled_stem(request, c); }};
                      });
 }

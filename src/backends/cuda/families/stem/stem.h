@@ -1,4 +1,4 @@
-// The host side of stem.cuh, as the stem and its chain with a max pool share it.
+// The host side of operands.cuh, which the stem and its chain with a max pool share.
 #pragma once
 
 #include "backends/cuda/compile/kernel_source.h"
@@ -13,13 +13,11 @@ struct Stem {
 
   explicit Stem(ir::Value contraction);
 
-  /// Without its tile and its pool.
+  /// Without its tile.
   stem::Config config() const;
-  /// For a source that has its epilogue. `tiles_y` and `tiles_x` count those of one plane.
-  plan::Step compile(const KernelRequest& request, KernelSource& source, const stem::Config& c,
-                     Dim tiles_y, Dim tiles_x) const;
+  /// Writes the members of the concept StemProblem, and returns the number of tiles. `tiles_y` and
+  /// `tiles_x` count those of one plane.
+  Dim write(KernelSource& source, const stem::Config& c, Dim tiles_y, Dim tiles_x) const;
 };
-
-constexpr const char* kStemHeader = "backends/cuda/families/stem/stem.cuh";
 
 }  // namespace taut::cuda

@@ -43,6 +43,24 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("stem/pool", kGpus)}},
+    {.name = "stem_and_wide_max_pool",
+     .graph = R"(
+        %x = input "x" f32[40,1,61,50]  %w = constant f32[24,1,3,3] ?  %e = constant f32[8,24,1,1] ?
+        %c = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %p = window_reduce %c max [3,3] [3,3] [1,1] [0,2] [2,0]
+        %r = relu %p  %y = conv %r %e [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16, bf16},
+     .families = {takes("stem/pool", kFromAmpere)}},
+    {.name = "stem_and_max_pool_before_a_projection",
+     .graph = R"(
+        %x = input "x" f32[3,3,70,90]  %w = constant f32[64,3,7,7] ?  %e = constant f32[16,64,3,3] ?
+        %f = constant f32[96,16,1,1] ?  %g = constant f32[96,64,1,1] ?
+        %c = conv %x %w [7,7] [2,2] [1,1] [3,3] [3,3] 1  %r = relu %c
+        %p = window_reduce %r max [3,3] [2,2] [1,1] [1,1] [1,1]  %m = conv %p %e [3,3] [1,1] [1,1] [1,1] [1,1] 1
+        %a = conv %m %f [1,1] [1,1] [1,1] [0,0] [0,0] 1  %b = conv %p %g [1,1] [1,1] [1,1] [0,0] [0,0] 1  %y = add %a %b
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("stem/pool", kGpus)}},
     {.name = "stems_of_signals_and_volumes",
      .graph = R"(
         %s = input "s" f32[3,1,1003]  %w = input "w" f32[5,1,9]  %x = input "x" f32[2,7,5,9,11]  %v = constant f32[24,7,3,3,3] ?
