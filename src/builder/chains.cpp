@@ -18,12 +18,12 @@ class ChainFinder {
     for (const auto& node : fused.nodes()) positions_.emplace(node.get(), length(positions_));
   }
 
-  void add(const ChainMatcher& match) {
+  void add(const ChainMatcher& match, const std::set<Chain>& rejected) {
     for (const auto& node : fused_.nodes()) {
       if (!std::holds_alternative<ir::op::Fusion>(node->op) || taken_.contains(node.get()))
         continue;
       const Chain chain = match(*node, readers_);
-      if (chain.empty() || !can_join(chain)) continue;
+      if (chain.empty() || rejected.contains(chain) || !can_join(chain)) continue;
       taken_.insert(chain.begin(), chain.end());
       chains_.push_back(chain);
     }
@@ -139,9 +139,9 @@ ir::Values results_of(const ir::op::Fusion& chain) {
 
 }  // namespace
 
-std::vector<Chain> find_chains(const ir::Graph& fused, const Target& target) {
+std::vector<Chain> find_chains(const ir::Graph& fused, const Target& target, const std::set<Chain>& rejected) {
   ChainFinder finder(fused);
-  for (const ChainMatcher& match : target.chain_matchers()) finder.add(match);
+  for (const ChainMatcher& match : target.chain_matchers()) finder.add(match, rejected);
   return finder.take();
 }
 

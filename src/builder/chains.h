@@ -1,12 +1,16 @@
 // Chains (ir/chain.h) as the builder proposes, joins and describes them.
 #pragma once
 
+#include <set>
+
 #include "builder/target.h"
 
 namespace taut::builder {
 
-/// Those that the target has kernels for, ordered by their last links. No two share a link.
-std::vector<ir::Chain> find_chains(const ir::Graph& fused, const Target& target);
+/// Those that the target has kernels for, ordered by their last links. No two share a link. The
+/// links of the `rejected` are left to other chains.
+std::vector<ir::Chain> find_chains(const ir::Graph& fused, const Target& target,
+                                   const std::set<ir::Chain>& rejected = {});
 
 /// A copy of the graph in which each chain is one node, in the place of its last link.
 std::unique_ptr<ir::Graph> join_chains(const ir::Graph& fused,

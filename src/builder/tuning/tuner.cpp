@@ -106,30 +106,45 @@ class Tuner {
     tasks_.clear();
   }
 
-  /// A chain that is slower than its links gets a routine with no variants.
+  /// A chain that is slower than its links gets a routine with no variants. A second round offers
+  /// the links of those to other chains.
   void join_faster_chains() {
-    std::vector<std::vector<std::pair<ir::Chain, int>>> proposals;
-    for (const auto& segment : fused_.segments) proposals.push_back(propose_chains(*segment));
-    if (std::ranges::all_of(proposals, [](const auto& own) { return own.empty(); })) return;
-    if (!tasks_.empty()) time_tasks();
     const auto has_lost = [&](int routine) { return result_.routines[routine].variants.empty(); };
-    for (int i = 0; i < length(proposals); ++i) {
-      std::vector<ir::Chain> winners;
-      for (const auto& [chain, routine] : proposals[i]) {
-        if (!has_lost(routine)) winners.push_back(chain);
+    std::set<ir::Chain> losers;
+    std::vector<std::vector<ir::Chain>> winners(fused_.segments.size());
+    std::vector<TuningTask> timed;
+    for (int round = 0; round < 2 && (round == 0 || !losers.empty()); ++round) {
+      const auto proposals = transformed(
+          fused_.segments, [&](const auto& segment) { return propose_chains(*segment, losers); });
+      if (!tasks_.empty()) time_tasks();
+      std::ranges::move(std::exchange(tasks_, {}), std::back_inserter(timed));
+      for (int i = 0; i < length(proposals); ++i) {
+        winners[i].clear();
+        for (const auto& [chain, routine] : proposals[i]) {
+          if (has_lost(routine)) {
+            losers.insert(chain);
+          } else {
+            winners[i].push_back(chain);
+          }
+        }
       }
-      graphs_.push_back(
-          std::exchange(fused_.segments[i], join_chains(*fused_.segments[i], winners)));
     }
-    std::erase_if(tasks_, [&](const TuningTask& task) { return has_lost(task.routine); });
+    if (losers.empty() && std::ranges::all_of(winners, [](const auto& own) { return own.empty(); }))
+      return;
+    for (int i = 0; i < length(winners); ++i) {
+      graphs_.push_back(
+          std::exchange(fused_.segments[i], join_chains(*fused_.segments[i], winners[i])));
+    }
+    tasks_ = std::move(timed);
     add_fusions();
+    std::erase_if(tasks_, [&](const TuningTask& task) { return !contains(result_.routine_of_fusion, task.routine); });
     drop_unused_routines();
     refine_tasks();
   }
 
   /// Each with its routine.
-  std::vector<std::pair<ir::Chain, int>> propose_chains(const ir::Graph& segment) {
-    const std::vector<ir::Chain> chains = find_chains(segment, target_);
+  std::vector<std::pair<ir::Chain, int>> propose_chains(const ir::Graph& segment, const std::set<ir::Chain>& losers) {
+    const std::vector<ir::Chain> chains = find_chains(segment, target_, losers);
     if (chains.empty()) return {};
     std::vector<std::pair<ir::Chain, int>> proposals;
     for (const ir::Node* node : chain_nodes(*graphs_.emplace_back(join_chains(segment, chains)))) {

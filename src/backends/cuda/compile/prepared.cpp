@@ -11,7 +11,7 @@ using loop::Kind;
 void write_prepared(KernelSource& source, std::string_view signature, const loop::Nest& nest,
                     const PreparedOptions& options) {
   source.line("TAUT_DEVICE auto {} const {{", signature);
-  Statements statements(source, nest, {.lanes = options.lanes});
+  Statements statements(source, nest, {.lanes = options.lanes, .predicates_stores = true});
   const auto is_early = [&](int i) {
     return nest.code[i].kind == Kind::load && nest.code[i].operands.empty();
   };
@@ -27,12 +27,7 @@ void write_prepared(KernelSource& source, std::string_view signature, const loop
   std::string result;
   for (int i = 0; i < length(nest.code); ++i) {
     const bool is_store = nest.code[i].kind == Kind::store;
-    if (is_store) {
-      const int value = stored_value(nest, nest.code[i]);
-      result = statements.name(value);
-      if (options.stores && statements.is_vector(value) && compute_type(nest.code[value].type) == DataType::float32)
-        source.line("  compute_now({});", result);
-    }
+    if (is_store) result = statements.name(stored_value(nest, nest.code[i]));
     if (!is_early(i) && (options.stores || !is_store)) statements.print(i, "stores");
   }
   source.line("  return {}; }};", result);

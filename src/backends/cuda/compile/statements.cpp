@@ -116,7 +116,8 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
   return is_vector ? per_lane(element) : element;
 }
 
-std::string Statements::store(const Instruction& instruction, bool is_vector) {
+std::string Statements::store(const Instruction& instruction, bool is_vector, const std::string& guard) {
+  const std::string branch = guard.empty() ? "" : format("if ({}) ", guard);
   const std::string buffer = source_.output(instruction.buffer, instruction.type);
   const std::string value = lane_of(stored_value(nest_, instruction));
   const auto statement = [&](const std::string& stored) {
@@ -124,8 +125,10 @@ std::string Statements::store(const Instruction& instruction, bool is_vector) {
                                           : stored + ";";
   };
   if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt) {
-    return statement(format("store<{}>({} + {}, {})", *piece, buffer,
-                            source_.expression(instruction.position - lane_), per_lane(value)));
+    const std::string start = format("store<{}>({} + {}, {}", *piece, buffer,
+                            source_.expression(instruction.position - lane_), per_lane(value));
+    return options_.predicates_stores && !guard.empty() ? statement(format("{}, {})", start, guard))
+                                                        : branch + statement(start + ")");
   }
   if (const auto pieces = is_vector ? shuffled_pieces(instruction) : std::nullopt) {
     std::string block = format("{{ const auto values = {};", per_lane(value));
@@ -137,12 +140,12 @@ std::string Statements::store(const Instruction& instruction, bool is_vector) {
           " " + statement(format("store<{}>({} + {}, pick_lanes<{}>(values))", pieces->width,
                                  buffer, source_.expression(start.position), join(lanes, ", ")));
     }
-    return block + " }";
+    return branch + block + " }";
   }
   const std::string assignment =
       format("{}[{}] = narrow<{}>({})", buffer, source_.expression(instruction.position),
              short_name(instruction.type), value);
-  return statement(is_vector ? per_lane(assignment) : assignment);
+  return branch + statement(is_vector ? per_lane(assignment) : assignment);
 }
 
 std::string Statements::check(const Instruction& instruction, bool is_vector) const {
@@ -201,8 +204,7 @@ void Statements::print(int instruction, const std::string& guard) {
       source_.name(nest_.code[operand].position, lane_of(operand));
   }
   if (code.kind == Kind::store) {
-    source_.line("  {}{}", guard.empty() ? "" : format("if ({}) ", guard),
-                 store(code, is_vector(instruction)));
+    source_.line("  {}", store(code, is_vector(instruction), guard));
   } else if (code.kind == Kind::check) {
     const auto covers = [&](const Instruction& store) { return is_checked_by(store, code); };
     if (std::ranges::none_of(nest_.code, covers))

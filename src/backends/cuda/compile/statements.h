@@ -22,6 +22,8 @@ class Statements {
     bool movable_weights = false;
     /// If given, it may do so with every load, but not before this variable, which is 0, is known.
     std::string movable_after = {};
+    /// Whether a guarded store should be a predicated instruction, rather than a branch.
+    bool predicates_stores = false;
   };
 
   Statements(KernelSource& source, const loop::Nest& nest, const Options& options);
@@ -45,7 +47,7 @@ class Statements {
   std::string value_of(int number);
   std::string conditions_of(const loop::Instruction& instruction);
   std::string load(const loop::Instruction& instruction, bool is_vector);
-  std::string store(const loop::Instruction& instruction, bool is_vector);
+  std::string store(const loop::Instruction& instruction, bool is_vector, const std::string& guard);
   std::string check(const loop::Instruction& instruction, bool is_vector) const;
   std::string per_lane(const std::string& value) const;
   /// The elements that one access may take, if the lanes are adjacent in memory.

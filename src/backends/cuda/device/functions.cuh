@@ -200,6 +200,14 @@ TAUT_DEVICE T sigmoid(T x) {
 
 template <class T>
 TAUT_DEVICE T silu(T x) {
+#if TAUT_SILU_BY_TANH
+  if constexpr (kFast<T>) {
+    const float half = 0.5F * x;
+    float tanh;
+    asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(half));
+    return fmaf(half, tanh, half);
+  }
+#endif
   return x * sigmoid(x);
 }
 

@@ -79,6 +79,12 @@ struct Ring {
   }
 };
 
+/// As __syncthreads, for kThreads threads that name the same barrier. Number 0 is the block's.
+template <int kThreads>
+TAUT_DEVICE void sync_threads(int barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(kThreads) : "memory");
+}
+
 // ---- Clusters
 
 /// Orders no data: only execution, and barriers published by `fence_barrier_init`.
@@ -174,10 +180,17 @@ TAUT_DEVICE void store_two_bytes(u32 address, u16 pair) {
 }
 
 /// The reverse of `load_matrices`.
+template <bool kTransposed = false>
 TAUT_DEVICE void store_matrices(u32 address, const Lanes<u32, 4>& r) {
+  if constexpr (kTransposed) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+               "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
+               : "memory");
+  } else {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
                "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
                : "memory");
+  }
 }
 
 /// Every thread that wrote shared memory runs this before TMA or wgmma reads what it wrote.

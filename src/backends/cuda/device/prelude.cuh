@@ -138,6 +138,31 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
   return pieces;
 }
 
+/// The same with no branch, so that the work for the next values overlaps with that for these.
+/// Unless it is `wanted`, it stores nothing and returns zeros.
+template <int kAligned, class T, class Value, int kCount>
+TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool wanted) {
+  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
+  using Pieces = Lanes<Piece, kCount / kAligned>;
+  const auto pieces = narrow_all<T, Pieces>(values);
+#pragma unroll
+  for (int i = 0; i < kCount / kAligned; ++i) {
+    Lanes<u32, 4> words = {};
+    memcpy(&words, &pieces[i], sizeof(Piece));
+#define TAUT_STORE(TYPE, WORDS)                                                              \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" TYPE " [%0], " WORDS "; }" ::"l"( \
+                   address + i * kAligned),                                                  \
+               "r"(int{wanted}), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]))
+    if constexpr (sizeof(Piece) == 1) TAUT_STORE(".b8", "%2");
+    if constexpr (sizeof(Piece) == 2) TAUT_STORE(".b16", "%2");
+    if constexpr (sizeof(Piece) == 4) TAUT_STORE(".b32", "%2");
+    if constexpr (sizeof(Piece) == 8) TAUT_STORE(".v2.b32", "{%2, %3}");
+    if constexpr (sizeof(Piece) == 16) TAUT_STORE(".v4.b32", "{%2, %3, %4, %5}");
+#undef TAUT_STORE
+  }
+  return wanted ? pieces : Pieces{};
+}
+
 /// Programmatic dependent launch (PDL): on a GPU that has it, a kernel may start once every block
 /// of the one before it has released it. Most do that in `wait`.
 struct DependentLaunch {
@@ -297,14 +322,6 @@ TAUT_DEVICE bool is_below(i64 x, i64 end) { return static_cast<u64>(x) < static_
 template <class T>
 TAUT_DEVICE T computed_once(T value) {
   return __shfl_xor_sync(~0U, value, 0);
-}
-
-/// Keeps the compiler from moving the work for these values into the branch that stores them, where
-/// it would overlap with no other work.
-template <int kCount>
-TAUT_DEVICE void compute_now(const Lanes<float, kCount>& values) {
-#pragma unroll
-  for (const float x : values.at) asm volatile("" ::"f"(x));
 }
 
 /// Removes the last digit from a number that is never negative.

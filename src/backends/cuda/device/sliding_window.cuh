@@ -26,7 +26,8 @@ TAUT_DEVICE Lanes<float, kLanes> pixel_of_accumulators(
 }
 
 /// One warp's strip of one tile. The padding holds `fill`, which is also where a result starts.
-template <SlidingWindow w, int kLanes>
+/// With kRepeatsRows, a row of padding is the nearest row instead, which a maximum does not notice.
+template <SlidingWindow w, int kLanes, bool kRepeatsRows = false>
 class WindowStrip {
  public:
   using Pixel = Lanes<float, kLanes>;
@@ -36,7 +37,7 @@ class WindowStrip {
   /// The tile's first column and the strip's first row may lie in the image's padding.
   TAUT_DEVICE WindowStrip(int top, int left, int height, int width, float fill)
       : top_(top),
-        own_left_(computed_once(left + quad() * w.own_columns)),
+        own_left_(w.is_whole() ? quad() * w.own_columns : computed_once(left + quad() * w.own_columns)),
         height_(height),
         width_(width),
         fill_(fill) {}
@@ -70,7 +71,7 @@ class WindowStrip {
         if (w.is_unrolled() && own < 0) continue;
         const int y = top_ + (w.height % w.stride_y == 0 ? own : ::max(own, 0));
         const bool may_be_padding = w.is_unrolled() || w.stride_y > 1;
-        const Span span = may_be_padding ? with_neighbours(make_row(::max(::min(y, height_ - 1), 0)), is_below(y, height_))
+        const Span span = may_be_padding ? with_neighbours(make_row(::max(::min(y, height_ - 1), 0)), kRepeatsRows || is_below(y, height_))
                                          : with_neighbours(make_row(y), true);
 #pragma unroll
         for (int later = 0; later * w.stride_y <= tap; ++later) {

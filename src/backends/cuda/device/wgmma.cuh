@@ -21,6 +21,13 @@ TAUT_DEVICE u64 transposed_descriptor(u32 address) {
   return matrix_descriptor(address) | kBlockStride;
 }
 
+/// Describes K-major core matrices, of 8 rows of 16 bytes, one after another. The second half of K
+/// lies `half_bytes` after the first.
+TAUT_DEVICE u64 unswizzled_descriptor(u32 address, u32 half_bytes) {
+  constexpr u64 kEightRowStride = u64{128 >> 4} << 32;
+  return (kEightRowStride | (address & 0x3ffff) >> 4) + (half_bytes >> 4 << 16);
+}
+
 TAUT_DEVICE u64 advance_descriptor(u64 descriptor, u32 bytes) { return descriptor + (bytes >> 4); }
 
 TAUT_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -11,7 +11,7 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kElementwise, kFft, kGeneric, kGridRnn, kMmaAttention, kMmaGemm, kMultistageGemm, kNms, kReduce,
     kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kStreamingGemm, kTopK, kWeightOnly,
     kWgmmaAttention, kWgmmaGemm;
-extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kWgmmaExperts;
+extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kToeplitz, kWgmmaExperts;
 extern const Family kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
 extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem;
 
@@ -46,7 +46,8 @@ inline constexpr std::array kFamilies{
     &kSparseGemm,           // matmuls with 2:4 sparse weights on Hopper
     &kWgmmaGemm,            // matmuls and convolutions on Hopper
     &kMultistageGemm,       // those on other GPUs
-    &kMmaDepthwise,         // depthwise convolutions of 16 bits over an image
+    &kToeplitz,  // depthwise convolutions of 16 bits over an image, with stride 1
+    &kMmaDepthwise,         // those with strides too
     &kDepthwise,            // any others
     &kCublasLt,             // matmuls
     &kCudnn,                // convolutions and attention

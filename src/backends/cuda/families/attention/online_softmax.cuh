@@ -98,6 +98,27 @@ struct OnlineSoftmax {
     for (int i = 0; i < kCount; ++i) accumulators[i] *= correction[i / 2 % 2];
   }
 
+  /// Takes in the same rows' softmax over other keys, whose accumulators `other(i)` gives.
+  template <int kCount, class Other>
+  TAUT_DEVICE void merge(const Lanes<float, 4>& statistics, float (&accumulators)[kCount], Other other) {
+    constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
+    float factor[2];
+#pragma unroll
+    for (int h = 0; h < 2; ++h) {
+      const float most = fmaxf(largest[h], statistics[h]), shift = row_shift(most);
+      correction[h] = fn::fast_exp2((largest[h] - shift) * kToBase2);
+      factor[h] = fn::fast_exp2((statistics[h] - shift) * kToBase2);
+      largest[h] = most;
+      total[h] = total[h] * correction[h] + statistics[2 + h] * factor[h];
+    }
+    rescale(accumulators);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) accumulators[i] = fmaf(other(i), factor[i / 2 % 2], accumulators[i]);
+  }
+
+  /// What `merge` takes.
+  TAUT_DEVICE Lanes<float, 4> statistics() const { return {largest[0], largest[1], total[0], total[1]}; }
+
   /// As the left operand of the second matmul, 16 keys a fragment.
   TAUT_DEVICE static Probabilities pack_probabilities(const Scores& scores) {
     return each<kKeys / 16>([&](int j) {

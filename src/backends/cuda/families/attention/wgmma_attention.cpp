@@ -51,9 +51,9 @@ std::optional<std::vector<TensorMapSpec>> tensor_maps(const AttentionOperands& o
 std::string config_literal(const Config& c) {
   return format(
       "attention::Config{{.consumers = {}, .block_keys = {}, .depth = {}, .value_depth = {}, "
-      ".query_stages = {}, .stages = {}, .reallocates_registers = {}}}",
+      ".query_stages = {}, .stages = {}, .reallocates_registers = {}, .slices_keys = {}}}",
       c.consumers, c.block_keys, c.depth, c.value_depth, c.query_stages, c.stages,
-      c.reallocates_registers);
+      c.reallocates_registers, c.slices_keys);
 }
 
 plan::Variant make_wgmma_attention(const KernelRequest& request, const AttentionOperands& operands,
@@ -75,7 +75,7 @@ plan::Variant make_wgmma_attention(const KernelRequest& request, const Attention
   const KernelStep step = source.compile(
       launch, "attention::run(problem, reinterpret_cast<const attention::TensorMaps&>(maps))",
       blocks_per_sm);
-  return with_tail(request, format("TMA attention, {} queries by {} keys ", c.rows(), c.block_keys),
+  return with_tail(request, format("TMA attention, {} queries by {} keys, {} warps an SM{} ", c.rows(), c.block_keys, 4 * c.consumers * blocks_per_sm, c.slices_keys ? ", keys sliced" : ""),
                    estimated_step(request, step, tensor_core_cost(request, 0.6)), operands.split);
 }
 
@@ -85,6 +85,7 @@ struct Occupancy {
   int blocks_per_sm;
   int registers;  ///< That a thread can spare for its scores, probabilities and accumulators.
   bool reallocates_registers = false;
+  bool slices_keys = false;
 };
 
 bool has_large_heads(const AttentionOperands& operands) {
@@ -102,8 +103,12 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
     return {two_large, {.consumers = 1, .blocks_per_sm = 1, .registers = 200}};
   return {three,
           operands.bias.has_score_region() ? two_large : two,
+          {.consumers = 2, .blocks_per_sm = 1, .registers = 136, .slices_keys = true},
+          {.consumers = 4, .blocks_per_sm = 1, .registers = 80, .slices_keys = true},
           {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
-          {.consumers = 1, .blocks_per_sm = 3, .registers = 80}};
+          {.consumers = 1, .blocks_per_sm = 3, .registers = 80},
+          {.consumers = 2, .blocks_per_sm = 2, .registers = 80},
+          {.consumers = 1, .blocks_per_sm = 4, .registers = 64}};
 }
 
 /// The block of keys that pads least among those that fit, or 0. `c` has the fewest stages.
@@ -116,11 +121,11 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
   const auto cost = [&](int size) {
     // With whole blocks, a region's loads need no guard, and many of them fold.
     const int ragged = has_region && keys % size != 0 ? size / 2 : 0;
-    return ceil_div(keys, size) * (size + ragged + kCostOfABlock);
+    return ceil_div(keys, size * c.slices()) * (size + ragged + kCostOfABlock);
   };
   int best = 0;
   for (const int size : {32, 48, 64, 80, 96, 112, 128}) {
-    if (size < 64 && !has_large_heads(operands)) continue;
+    if (size < 64 && !has_large_heads(operands) && !c.slices_keys) continue;
     c.block_keys = size;
     if (size * 3 / 4 + c.value_depth / 2 <= registers &&
         c.shared_bytes() <= request.target.shared_bytes_per_block() &&
@@ -139,16 +144,24 @@ std::optional<Config> choose_config(const KernelRequest& request, const Attentio
            .query_stages = 1,
            // A consumer holds two stages at once, so only a third loads meanwhile.
            .stages = has_large_heads(operands) ? 3 : 2,
-           .reallocates_registers = occupancy.reallocates_registers};
+           .reallocates_registers = occupancy.reallocates_registers, .slices_keys = occupancy.slices_keys};
+  if (c.slices_keys) c.stages = 2 * c.slices();
   c.block_keys = choose_block_keys(request, operands, occupancy, c);
   const int64_t tiles = request.sampled(operands.tiles(c.rows()));
+  if (c.block_keys == 0) return std::nullopt;
+  const int64_t blocks = ceil_div(request.sampled(a.keys), c.block_keys);
+  if (c.slices_keys) {
+    const bool is_useful = tiles <= request.target.sm_count && 2 * blocks > c.slices();
+    return is_useful ? std::optional(c) : std::nullopt;
+  }
   const bool is_too_large =
       request.sampled(a.queries) <= c.rows() - 64 || 3 * tiles < request.target.sm_count;
-  if (c.block_keys == 0 || (c.consumers > 1 && is_too_large)) return std::nullopt;
+  if ((c.consumers > 1 && is_too_large) ||
+      (c.consumers * occupancy.blocks_per_sm > 3 && tiles * c.consumers <= 3 * request.target.sm_count))
+    return std::nullopt;
   // A block with one tile takes no more memory than it needs, and so can start beside another
   // kernel. What shared memory leaves is the L1 cache, which a score region needs.
   const bool has_one_tile = tiles <= request.target.sm_count;
-  const int64_t blocks = ceil_div(request.sampled(a.keys), c.block_keys);
   c.query_stages = has_one_tile ? 1 : 2;
   c.stages = has_one_tile ? static_cast<int>(std::clamp<int64_t>(blocks, 2, 3))
                           : (operands.bias.has_score_region() ? 3 : 5);

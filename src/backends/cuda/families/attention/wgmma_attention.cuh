@@ -4,7 +4,8 @@
 // Blocks are persistent and warp-specialized. One producer warp fills a ring of 2 to 5 stages by
 // TMA, each with 32 to 128 keys and values, and runs ahead into the next tile of queries. Each of
 // one to three consumer warpgroups has 64 queries, and overlaps the softmax of one block of keys
-// with the second wgmma of the block before. The warpgroups do not wait for each other.
+// with the second wgmma of the block before. The warpgroups do not wait for each other. Where
+// tiles are few, they may share one of 64 queries and divide its keys, as in Flash-Decoding.
 #pragma once
 
 #include "backends/cuda/device/hopper.cuh"
@@ -45,7 +46,7 @@ struct SharedMemory {
     for (int i = 0; i < c.stages + c.query_stages; ++i) {
       const bool by_lane = has_biases && i < c.stages;
       barrier_init(full(i), by_lane ? 1 + 32 : 1);
-      barrier_init(empty(i), 4 * c.consumers * (by_lane ? 32 : 1));
+      barrier_init(empty(i), 4 * c.consumers / (i < c.stages ? c.slices() : 1) * (by_lane ? 32 : 1));
     }
     fence_barrier_init();
   }
@@ -179,17 +180,47 @@ TAUT_DEVICE void start_output(const Probabilities& probabilities, u32 values,
   wgmma_commit();
 }
 
+/// The first slice takes in the others' sums. Returns whether this is that one.
+template <Config c, class Softmax>
+TAUT_DEVICE bool merge_slices(SharedMemory<c> shared, int slice, Softmax& softmax,
+                              float (&accumulators)[c.value_depth / 2]) {
+  constexpr int kQuads = c.value_depth / 8;
+  const auto quad = [&](int from, int i) {
+    return shared.at(c.partials_offset() + (from - 1) * c.partial_bytes()) + (i * 128 + threadIdx.x % 128) * 16;
+  };
+  if (slice > 0) {
+#pragma unroll
+    for (int i = 0; i < kQuads; ++i)
+      store_shared(quad(slice, i), bit_cast<uint4>(each<4>([&](int e) { return accumulators[4 * i + e]; })));
+    store_shared(quad(slice, kQuads), bit_cast<uint4>(softmax.statistics()));
+  }
+  sync_threads<128 * c.consumers>(1);
+#pragma unroll
+  for (int from = 1; from < c.slices() && slice == 0; ++from) {
+    const auto other = each<kQuads + 1>([&](int i) { return load_shared(quad(from, i)); });
+    softmax.merge(other[kQuads], accumulators, [&](int i) { return other[i / 4][i % 4]; });
+  }
+  sync_threads<128 * c.consumers>(1);  // before the next tile's sums replace these
+  return slice == 0;
+}
+
 template <class P>
 TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp) {
   constexpr Config c = P::kConfig;
   using Block = QueryBlock<P, c.rows()>;
   using Softmax = OnlineSoftmax<P, c.block_keys>;
+  constexpr int kKeyStride = c.slices() * c.block_keys;
   const bool leads = threadIdx.x % 32 == 0;
   const auto release = [&](int stage) {
     if (P::kBiasIsPerKey || leads) barrier_arrive(shared.empty(stage));
   };
   Ring<c.query_stages> tiles;
-  Ring<c.stages> ring;
+  // A slice keeps to its own stages, since a parity tells only two phases apart.
+  const int slice = c.slices_keys ? warp / 4 : 0;
+  Ring<c.stages> ring{slice};
+  const auto next_stage = [&] { c.slices_keys ? ring.skip(c.slices()) : ring.advance(); };
+  int first_block = slice;  // of the next tile's, that is this slice's
+  if (c.slices_keys) warp %= 4;
   all.dependent_launch.wait();
   for (u32 index = blockIdx.x; index < Block::count(all); index += gridDim.x) {
     Block block(all, index);
@@ -216,18 +247,25 @@ TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp
       block.take_range({__shfl_sync(~0U, own.first_block, 0), __shfl_sync(~0U, own.end, 0)},
                        c.block_keys);
     }
+    float accumulators[c.value_depth / 2] = {};
+    const int first_key = block.first_key + first_block * c.block_keys;
+    const bool has_keys = first_block == 0 || first_key < block.key_end;
+    if constexpr (c.slices_keys) {
+      const int blocks = ::max((block.key_end - block.first_key + c.block_keys - 1) / c.block_keys, 1);
+      first_block = static_cast<u32>(first_block - blocks) % c.slices();
+    }
+    if (has_keys) {
     barrier_wait(shared.full(ring.index), ring.parity);
     start_scores<P>(queries, shared.keys(ring.index), scores);
-    update_softmax(block.first_key, [] { wgmma_wait<0>(); });
+    update_softmax(first_key, [] { wgmma_wait<0>(); });
     auto probabilities = Softmax::pack_probabilities(scores);
-    float accumulators[c.value_depth / 2] = {};
     // The shuffle hides a constant: without its loop, this code needs too many registers.
     const int key_end = p.keys() <= c.block_keys ? 0 : __shfl_sync(~0U, block.key_end, 0);
     // The values of one block of keys are accumulated during the softmax of the next.
 #pragma unroll 1
-    for (int first = block.first_key + c.block_keys; first < key_end; first += c.block_keys) {
+    for (int first = first_key + kKeyStride; first < key_end; first += kKeyStride) {
       const int previous = ring.index;
-      ring.advance();
+      next_stage();
       barrier_wait(shared.full(ring.index), ring.parity);
       start_scores<P>(queries, shared.keys(ring.index), scores);
       start_output<P>(probabilities, shared.values(previous), accumulators);
@@ -248,8 +286,11 @@ TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp
     wgmma_wait<0>();
     pin_registers(accumulators);
     release(ring.index);
-    ring.advance();
-    softmax.store_rows(p, block, row, accumulators);
+    next_stage();
+    } else if (leads) {
+      barrier_arrive(shared.queries_empty(tiles.index));
+    }
+    if (!c.slices_keys || merge_slices(shared, slice, softmax, accumulators)) softmax.store_rows(p, block, row, accumulators);
     tiles.advance();
   }
 }

@@ -11,8 +11,12 @@ struct Config {
   int query_stages = 2, stages = 3;
   /// Whether the producer gives its registers to the consumers, by setmaxnreg.
   bool reallocates_registers = false;
+  /// Whether the consumers share 64 queries instead, and take the stages in turn. They then divide
+  /// the stages.
+  bool slices_keys = false;
 
-  constexpr int rows() const { return 64 * consumers; }
+  constexpr int slices() const { return slices_keys ? consumers : 1; }
+  constexpr int rows() const { return 64 * consumers / slices(); }
 
   /// setmaxnreg acts on whole warpgroups, so using it turns the producer warp into one.
   constexpr int threads() const { return 128 * consumers + (reallocates_registers ? 128 : 32); }
@@ -20,8 +24,8 @@ struct Config {
   constexpr int consumer_registers() const { return consumers > 2 ? 160 : 232; }
 
   // A tile is made of slabs of 64 columns, each in the 128-byte swizzle. Shared memory holds the
-  // queries' tiles, the stages (keys, then values), the stages' biases and flags, the barriers, and
-  // the tiles' ranges of keys.
+  // queries' tiles, the stages (keys, then values), the stages' biases and flags, the barriers,
+  // the tiles' ranges of keys, and what the slices hand to the first.
   static constexpr int slabs(int width) { return (width + 63) / 64; }
   constexpr int query_bytes() const { return slabs(depth) * rows() * 128; }
   constexpr int key_bytes() const { return slabs(depth) * block_keys * 128; }
@@ -31,7 +35,9 @@ struct Config {
   constexpr int bias_bytes() const { return 4 * block_keys + 16; }
   constexpr int barrier_offset() const { return bias_offset() + stages * bias_bytes(); }
   constexpr int range_offset() const { return barrier_offset() + 16 * (stages + query_stages); }
-  constexpr int shared_bytes() const { return range_offset() + 8 * query_stages; }
+  constexpr int partials_offset() const { return range_offset() + 16 * query_stages; }
+  constexpr int partial_bytes() const { return 128 * 4 * (value_depth / 2 + 4); }
+  constexpr int shared_bytes() const { return partials_offset() + (slices() - 1) * partial_bytes(); }
 };
 
 }  // namespace taut::attention

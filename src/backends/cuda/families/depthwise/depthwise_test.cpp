@@ -44,6 +44,25 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {bf16},
      .families = {takes("depthwise/mma", kFromAmpere)}},
+    {.name = "depthwise_by_toeplitz_matrices",
+     .graph = R"(
+        size h 1 19 21  size w 1 33 45
+        %i = input "i" f32[8,8,h,w]  %e = constant f32[72,8,3,3] ?  %x = conv %i %e [3,3] [1,1] [1,1] [1,1] [1,1] 1
+        %u = constant f32[72,1,7,7] ?  %b = constant f32[1,72,1,1] ?  %v = constant f32[72,1,4,5] ?  %f = constant f32[8,72,1,1] ?
+        %c = conv %x %u [7,7] [1,1] [1,1] [3,3] [3,3] 72  %s = add %c %b  %r = silu %s
+        %d = conv %r %v [4,5] [1,1] [1,1] [1,4] [2,0] 72  %y = conv %d %f [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16, bf16},
+     .families = {takes("depthwise/toeplitz", kHopper)}},
+    {.name = "depthwise_with_pixels_of_nan",
+     .graph = R"(
+        %i = input "i" f32[35,8,21,18]  %k = constant f32[] [0.995]  %a = add %i %k  %x = sqrt %a
+        %w = constant f32[8,1,5,5] ?  %v = constant f32[8,1,3,3] ?  %d = conv %x %v [3,3] [1,1] [1,1] [1,1] [1,1] 8
+        %c = conv %d %w [5,5] [1,1] [1,1] [2,2] [2,2] 8
+        %y = window_reduce %c sum [2,2] [1,1] [1,1] [0,0] [0,0]
+        return "y" %y)",
+     .precisions = {bf16},
+     .families = {takes("depthwise/toeplitz", kHopper)}},
     {.name = "large_depthwise",
      .graph = R"(
         %x = input "x" f32[8,96,42,45]  %w = constant f32[96,1,3,3] ?  %y = conv %x %w [3,3] [1,1] [1,1] [1,1] [1,1] 96

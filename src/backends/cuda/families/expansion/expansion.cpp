@@ -107,6 +107,7 @@ struct Expansion {
       *buffer = links[kPointwise].buffers[*buffer];
 
     KernelSource source(request, "backends/cuda/families/expansion/expansion.cuh");
+    source.define("TAUT_SILU_BY_TANH", 1);
     source.line("using Element = {};", short_name(conv.type));
     source.constant("kConfig", format("expansion::Config{{{}, {}, {}, {}}}",
                                       window_literal(c.window), c.k, c.warps, c.patch_height));

@@ -94,7 +94,7 @@ class Tile {
               const bool is_inside = i < results && is_below(row, rows);
               const Pixel result =
                   finish_result(sum, is_inside, overflow, first_pixel + row * p_.result_width() + i);
-              if (P::kSums && is_inside) total = {total[0] + result[0], total[1] + result[1]};
+              if (P::kSums && is_inside)  total = {total[0] + result[0], total[1] + result[1]};
             });
     if constexpr (P::kSums) {
       total = reduce_thread_group<4, 1, 32>(total, [](float a, float b) { return a + b; });

@@ -42,7 +42,7 @@ GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& ope
   }
   residual_ = find_rows([&](const Instruction& i) {
     return i.kind == Kind::load &&
-           (i.type == stored_ || (is_quantized(i.type) && is_quantized(stored_)));
+           (i.type == stored_ || (is_quantized(i.type) && (is_quantized(stored_) || (options.takes_narrow_residual && is_half(stored_)))));
   });
 }
 
@@ -89,9 +89,10 @@ int GemmEpilogue::staged_bytes() const {
 std::vector<TensorMapSpec> GemmEpilogue::tensor_maps(const gemm::Config& config) const {
   return transformed(std::vector{result_, copy_, residual_}, [&](int access) {
     if (config.slots == 0 || access < 0) return TensorMapSpec{};
-    return matrices_map(*operands_.as_matrices(code(access)), stored_,
+    const DataType type = code(access).type;
+    return matrices_map(*operands_.as_matrices(code(access)), type,
                         operands_.batch * operands_.groups, operands_.m, operands_.n,
-                        gemm::kSlotRows, config.slot_row_bytes());
+                        gemm::kSlotRows, config.slot_columns() * element_bytes(type));
   });
 }
 

@@ -15,7 +15,7 @@ concept HasEpilogue = requires(const P p, int i, OverflowCheck overflow) {
 
   // An input and up to two outputs with contiguous rows, as functions of (matrix, row). Both
   // outputs get what `finish` returns.
-  requires sizeof(typename P::Residual) == sizeof(typename P::Stored);
+  requires sizeof(typename P::Residual) <= sizeof(typename P::Stored);
   requires !P::kHasResidual || requires { p.residual(i, i); };
   requires !P::kHasResult || requires { p.result(i, i); };
   requires !P::kHasCopy || requires { p.copy(i, i); };
@@ -33,6 +33,10 @@ concept HasEpilogue = requires(const P p, int i, OverflowCheck overflow) {
 /// The bits of a residual or a result.
 template <class P>
 using Pair = typename Chunk<2 * sizeof(typename P::Stored)>::Type;
+
+/// A residual of 8 bits for a result of 16 fills only the low half of a Pair.
+template <class P>
+using ResidualPair = typename Chunk<2 * sizeof(typename P::Residual)>::Type;
 
 /// The bits of each per-column vector, such as a bias, for a pair of columns.
 template <class P>
@@ -74,7 +78,7 @@ TAUT_DEVICE Pair<P> finish_pair(const P& p, int matrix, int row, int column,
     const Lanes<float, 2> pair =
         p.finish(matrix, safe_row, ::min(column, P::kN - 2) / 2, row < p.m() && column < P::kN,
                  overflow, sums_of_pair<P>(accumulators), widened,
-                 widen_all<typename P::Residual>(residual), row_values);
+                 widen_all<typename P::Residual>(static_cast<ResidualPair<P>>(residual)), row_values);
     observe(pair);
     return narrow_all<typename P::Stored, Pair<P>>(pair);
   } else {

@@ -11,6 +11,7 @@ class GemmEpilogue {
  public:
   struct Options {
     bool has_row_values = false;  ///< Whether the kernel can load numbers once a row.
+    bool takes_narrow_residual = false;  ///< One of 8 bits, for a result of 16.
     bool checks_result = false;   ///< For overflow, whether the fusion asks for that or not.
   };
 

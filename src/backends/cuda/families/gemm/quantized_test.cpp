@@ -27,6 +27,15 @@ const bool kRegistered = register_quantized_cases({
      .precisions = {int8, fp8},
      .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma),
                   takes("gemm/mma", kGpus), takes("gemm", kCpu)}},
+    {.name = "calibrated_residual_before_a_pool",
+     .graph = R"(
+        size n 1 2 190
+        %x = input "x" f32[n,3,13,11]  %s = constant f32[208,3,3,3] ?  %w = constant f32[208,208,1,1] ?
+        %0 = conv %x %s [3,3] [1,1] [1,1] [1,1] [1,1] 1  %1 = relu %0
+        %2 = conv %1 %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %3 = add %2 %1  %4 = relu %3  %y = reduce %4 mean [2,3]
+        return "y" %y)",
+     .precisions = {int8, fp8},
+     .families = {takes("gemm/wgmma", kHopper)}},
     {.name = "calibrated_encoder",
      .graph = R"(
         size b 1 2 70

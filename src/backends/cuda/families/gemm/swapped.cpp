@@ -29,7 +29,7 @@ double estimate_cycles(const KernelRequest& request, const GemmOperands& operand
                       (1 + (c.persistent ? 0 : 0.5 / (c.consumers * together)));
   const double main_loop = step * static_cast<double>(ceil_div(steps_of(operands, c), c.split_k));
   const double area = c.tile_m * c.tile_n;
-  const double epilogue = area / c.split_k / 12 + (c.split_k > 1 ? 600 + area / 8 : 0);
+  const double epilogue = area / c.split_k / (c.has_slots ? 20 : 12) + (c.split_k > 1 ? 600 + area / 8 : 0);
   if (c.ping_pong) return 2000 + epilogue + waves * (main_loop + epilogue / 2);
   if (c.persistent) return 2000 + waves * (main_loop + epilogue);
   return waves * (2000 + together * main_loop + epilogue);
@@ -65,7 +65,12 @@ std::vector<SwappedConfig> shortlist_swapped_configs(
   constexpr double kFarthestBehind = 1.4;
   const TargetGpu& target = request.target;
   std::vector<SwappedConfig> configs;
+  std::vector<SwappedConfig> all = tilings;
   for (SwappedConfig c : tilings) {
+    c.has_slots = c.persistent && !c.ping_pong && GemmEpilogue(request, operands, {}).staged_bytes() == 2;
+    if (c.has_slots) all.push_back(c);
+  }
+  for (SwappedConfig c : all) {
     const int64_t steps = steps_of(operands, c);
     if (c.split_k * c.slices > 1 && steps < int64_t{2} * c.split_k * c.slices) continue;
     const int room = (target.shared_bytes_per_block() + 1024) / c.blocks_per_sm - 1024;
@@ -101,15 +106,16 @@ KernelStep compile_swapped_gemm(const KernelRequest& request, const GemmOperands
       "kConfig",
       format("gemm::SwappedConfig{{.tile_m = {}, .tile_n = {}, .consumers = {}, .ping_pong = {}, "
              ".persistent = {}, .split_k = {}, .slices = {}, .stages = {}, .x_blocks = {}, "
-             ".column_bytes = {}, .span_steps = {}, .span_bytes = {}}}",
+             ".column_bytes = {}, .span_steps = {}, .span_bytes = {}, .has_slots = {}}}",
              c.tile_m, c.tile_n, c.consumers, c.ping_pong, c.persistent, c.split_k, c.slices,
-             c.stages, c.x_blocks, c.column_bytes, c.span_steps, c.span_bytes));
+             c.stages, c.x_blocks, c.column_bytes, c.span_steps, c.span_bytes, c.has_slots));
   const int64_t steps = steps_of(operands, c);
   source.constant("kBlocksK", steps);
   source.constant("kRasterTiles",
                   std::max<int64_t>(kRasterBytes / steps / c.column_bytes / c.tile_n, 1));
   source.constant("kSkipsRows", source.write_live_rows());
-  GemmEpilogue(request, operands, {}).write(source);
+  const GemmEpilogue epilogue(request, operands, {});
+  epilogue.write(source);
 
   launch.blocks = ceil_div(operands.m, c.tile_m) * ceil_div(operands.n, c.tile_n) * c.split_k;
   launch.threads = c.threads();
@@ -119,16 +125,22 @@ KernelStep compile_swapped_gemm(const KernelRequest& request, const GemmOperands
   if (c.reallocates_registers()) launch.least_registers = gemm::kEntryRegisters;
   launch.tensor_maps.push_back(
       matrices_map(operands.a, operands.type, 1, operands.m, operands.channels, c.tile_m, 128));
-  const std::string call = format("gemm::run_swapped<{}>(problem, maps[{}], maps[0])", weights,
-                                  length(launch.tensor_maps) - 1);
+  const std::string call = format("gemm::run_swapped<{}>(problem, maps[{}], maps[0], maps.at + {})", weights,
+                                  length(launch.tensor_maps) - 1, length(launch.tensor_maps));
+  if (c.has_slots) {
+    for (TensorMapSpec map : sublist(epilogue.tensor_maps({.slots = 1}), 0, 2)) {
+      map.box_rows = c.tile_m;
+      launch.tensor_maps.push_back(map);
+    }
+  }
   return source.compile(launch, call, c.blocks_per_sm);
 }
 
 std::string to_string(const SwappedConfig& c) {
-  return format("wgmma {}x{}{} by {} warps, {} stages{}", c.tile_m, c.tile_n,
+  return format("wgmma {}x{}{} by {} warps, {} stages{}{}", c.tile_m, c.tile_n,
                 c.ping_pong ? " ping-pong" : (c.persistent ? " persistent" : ""),
                 c.consumer_warps(), c.stages,
-                c.split_k > 1 ? format(", K split {} ways", c.split_k) : "");
+                c.split_k > 1 ? format(", K split {} ways", c.split_k) : "", c.has_slots ? ", TMA stores" : "");
 }
 
 }  // namespace taut::cuda

@@ -22,6 +22,8 @@ struct SwappedConfig {
   /// Scales are loaded for a span of so many steps at once, and take so many bytes for a column. If
   /// a block is persistent, K has whole spans.
   int span_steps = 1, span_bytes = 0;
+  /// Whether each consumer has a slot for 64 columns of a 16-bit result, from which TMA stores them.
+  bool has_slots = false;
 
   constexpr int cluster() const { return split_k; }
   constexpr int result_n() const { return tile_n; }
@@ -33,15 +35,18 @@ struct SwappedConfig {
   constexpr bool reallocates_registers() const { return consumers == 2 && accumulators() > 64; }
   constexpr int threads() const { return 128 * consumers + (reallocates_registers() ? 128 : 32); }
 
-  // Shared memory holds the stages (X, then W), the spans, the partial sums, and the barriers.
+  // Shared memory holds the stages (X, then W), the slots, the spans, the partial sums, and the barriers.
   constexpr int x_bytes() const { return x_blocks * tile_m * 128; }
   constexpr int stage_bytes() const {
     return (x_bytes() + tile_n * column_bytes + 1023) / 1024 * 1024;
   }
   /// As many as the stages can belong to at once.
   constexpr int spans() const { return (stages + span_steps - 2) / span_steps + 1; }
+  constexpr int slot_offset(int consumer) const {
+    return stages * stage_bytes() + (has_slots ? consumer * tile_m * 128 : 0);
+  }
   constexpr int span_offset(int span) const {
-    return stages * stage_bytes() + span * tile_n * span_bytes;
+    return slot_offset(consumers) + span * tile_n * span_bytes;
   }
   constexpr int partials_offset() const { return span_offset(spans()); }
   /// What one warp gets from its peers.

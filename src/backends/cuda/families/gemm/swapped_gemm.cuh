@@ -28,7 +28,7 @@ class SwappedGemm {
                    ? kAllSteps / c.split_k
                    : (scheduler_.rank + 1) * kAllSteps / c.split_k - first_step_) {}
 
-  TAUT_DEVICE void run(const TensorMap& x, const TensorMap& w) const {
+  TAUT_DEVICE void run(const TensorMap& x, const TensorMap& w, const TensorMap* results) const {
     const int warp =
         __shfl_sync(~0U, threadIdx.x / 32, 0);  // tells the compiler that it is uniform
     if (P::kSkipsRows && scheduler_.first >= scheduler_.rows * scheduler_.kColumns) return;
@@ -41,7 +41,7 @@ class SwappedGemm {
       if (warp == c.consumer_warps()) produce(x, w);
     } else {
       if constexpr (c.reallocates_registers()) grow_registers<kConsumerRegisters>();
-      consume(warp);
+      consume(warp, results);
     }
   }
 
@@ -122,7 +122,7 @@ class SwappedGemm {
     if (threadIdx.x % 32 == 0) barrier_arrive(empty(stage));
   }
 
-  TAUT_DEVICE void consume(int warp) const {
+  TAUT_DEVICE void consume(int warp, const TensorMap* results) const {
     const int consumer = warp / 4;
     const int slice = c.slices > 1 ? warp / c.warps_per_tile() : 0;
     const int first_column = warp % c.warps_per_tile() / 4 * 64 * c.column_blocks();
@@ -156,14 +156,15 @@ class SwappedGemm {
 #pragma unroll
       for (int i = 0; i < c.column_blocks(); ++i) pin_registers(accumulators[i]);
       release(previous);
-      end_tile(accumulators, tile.m, tile.n + first_column, warp);
+      end_tile(accumulators, tile.m, tile.n + first_column, warp, results);
       if (!c.persistent) break;
       ordinal += c.ping_pong ? 2 : 1;
     }
+    if constexpr (c.has_slots) tma_store_wait<0>();  // shared memory must outlive the stores
   }
 
   TAUT_DEVICE void end_tile(SwappedAccumulators<P>& accumulators, int top, int left,
-                            int warp) const {
+                            int warp, const TensorMap* results) const {
     if constexpr (c.slices > 1) {
       if (!reduce_over_slices<P>(accumulators, memory_, warp)) return;
     }
@@ -177,7 +178,11 @@ class SwappedGemm {
     for (int i = 0; i < c.column_blocks(); ++i) {
       const int column = left + 64 * i + column_in_block();
       Weights::finish(p_, column, accumulators[i]);
-      store_columns(p_, accumulators[i], top, column, overflow);
+      if constexpr (c.has_slots) {
+        stage_columns(p_, results, x_of(0) + c.slot_offset(warp / 4), accumulators[i], top, left + 64 * i, overflow);
+      } else {
+        store_columns(p_, accumulators[i], top, column, overflow);
+      }
     }
   }
 
@@ -188,16 +193,16 @@ class SwappedGemm {
 };
 
 /// The grid has a cluster for each tile or, if it is persistent, at most that many. swapped.cpp
-/// writes the members, with those of HasEpilogue.
+/// writes the members, with those of HasEpilogue. With slots, `results` has the maps of the result and its copy.
 template <template <class> class Weights, GemmProblem P>
 requires SwappedWeights<Weights<P>, P> TAUT_DEVICE void run_swapped(const P& p, const TensorMap& x,
-                                                                    const TensorMap& w) {
+                                                                    const TensorMap& w, const TensorMap* results) {
   extern __shared__ __align__(1024) u8 memory[];
   if constexpr (P::kSkipsRows) {
     const LiveRows<P> live{p, __shfl_sync(~0U, p.live_rows(), 0)};
-    SwappedGemm<Weights<P>, LiveRows<P>>(live, memory).run(x, w);
+    SwappedGemm<Weights<P>, LiveRows<P>>(live, memory).run(x, w, results);
   } else {
-    SwappedGemm<Weights<P>, P>(p, memory).run(x, w);
+    SwappedGemm<Weights<P>, P>(p, memory).run(x, w, results);
   }
 }
 

@@ -1,4 +1,4 @@
-// How swapped_gemm.cuh ends a tile: the reductions along K, and the epilogue, from registers.
+// How swapped_gemm.cuh ends a tile: the reductions along K, and the epilogue.
 #pragma once
 
 #include "backends/cuda/device/swapped_weights.cuh"
@@ -13,7 +13,7 @@ TAUT_DEVICE bool reduce_over_slices(SwappedAccumulators<P>& accumulators, u8* st
   constexpr auto c = P::kConfig;
   constexpr int kThreads = 32 * c.warps_per_tile(), kEachBlock = c.tile_m / 2;
   static_assert(4 * c.slices * kThreads * c.accumulators() <= c.stages * c.stage_bytes());
-  const auto sync = [] { asm volatile("bar.sync 1, %0;" ::"n"(c.slices * kThreads) : "memory"); };
+  const auto sync = [] { sync_threads<P::kConfig.slices * kThreads>(1); };
   auto* const own = reinterpret_cast<typename P::Accumulator*>(stages) + threadIdx.x;
   const bool is_first = warp < c.warps_per_tile();
   sync();
@@ -64,10 +64,11 @@ TAUT_DEVICE bool reduce_over_cluster(SwappedAccumulators<P>& accumulators, u32 p
   return true;
 }
 
-/// Finishes and stores a thread's pair of columns, in the rows of the tile that starts at `top`.
-template <class P>
-TAUT_DEVICE void store_columns(const P& p, const typename P::Accumulator* accumulators, int top,
-                               int column, OverflowCheck& overflow) {
+/// Finishes a thread's pair of columns, in the rows of the tile that starts at `top`, and calls
+/// `store(row, pair)`.
+template <class P, class Store>
+TAUT_DEVICE void finish_columns(const P& p, const typename P::Accumulator* accumulators, int top,
+                               int column, OverflowCheck& overflow, Store store) {
   constexpr int kPairs = P::kConfig.tile_m / 4;
   // A residual is loaded so many pairs at a time, since no load can be moved above a store.
   constexpr int kBatch = kPairs % 16 == 0 && P::kConfig.accumulators() <= 128 ? 16 : 4;
@@ -95,13 +96,43 @@ TAUT_DEVICE void store_columns(const P& p, const typename P::Accumulator* accumu
                                             accumulators[i / 2 * 4 + i % 2 + 2]};
     const Pair<P> pair =
         finish_pair(p, 0, row, column, sums, vectors, residual[i % kBatch], overflow);
+    store(row, pair);
+    if constexpr (P::kChecksResult) overflow.add_rounded(pair);
+  }
+}
+
+template <class P>
+TAUT_DEVICE void store_columns(const P& p, const typename P::Accumulator* accumulators, int top,
+                               int column, OverflowCheck& overflow) {
+  finish_columns(p, accumulators, top, column, overflow, [&](int row, Pair<P> pair) {
     const auto store = [&](typename P::Stored* line) {
       if (row < p.m()) *reinterpret_cast<Pair<P>*>(line + column) = pair;
     };
     if constexpr (P::kHasResult) store(p.result(0, row));
     if constexpr (P::kHasCopy) store(p.copy(0, row));
-    if constexpr (P::kChecksResult) overflow.add_rounded(pair);
-  }
+  });
+}
+
+/// The same for a whole warpgroup and its 64 columns from `left` on, through its slot. Stores from
+/// registers take a cycle for each sector, in which the tensor cores are idle.
+template <class P>
+TAUT_DEVICE void stage_columns(const P& p, const TensorMap* results, u32 slot,
+                               const typename P::Accumulator* accumulators, int top, int left,
+                               OverflowCheck& overflow) {
+  const bool leads = threadIdx.x % 128 == 0;
+  const int barrier = 1 + threadIdx.x / 128, byte = 2 * column_in_block();
+  if (leads) tma_store_wait<0>();
+  sync_threads<128>(barrier);
+  finish_columns(p, accumulators, top, left + column_in_block(), overflow, [&](int row, Pair<P> pair) {
+    const u32 own = row - top;
+    store_shared(slot + own * 128 + (byte ^ own % 8 * 16), pair);  // in the 128-byte swizzle
+  });
+  fence_async_proxy();
+  sync_threads<128>(barrier);
+  if (!leads) return;
+  tma_store(slot, results[0], left, top, 0);
+  if constexpr (P::kHasCopy) tma_store(slot, results[1], left, top, 0);
+  tma_store_commit();
 }
 
 }  // namespace taut::gemm

@@ -23,6 +23,8 @@ struct StagedOutput {
                        kPiecesEachRow = c.result_n() / kSlotColumns;
   static constexpr bool kPreloads = kPreloadsVectors<P, c.result_n() / 8>;
 
+  static constexpr int kResidualRowBytes = kSlotColumns * sizeof(typename P::Residual);
+
   /// What fills one slot.
   struct Piece {
     const Accumulator* accumulators;
@@ -88,7 +90,7 @@ struct StagedOutput {
     if (elect_one()) {
       tma_store_wait<1>();  // the slot to fill is the one that the last store but one left from
       const u32 barrier = shared.slot_full(me.warp, ahead.ring.index);
-      barrier_expect(barrier, c.slot_bytes());
+      barrier_expect(barrier, kSlotRows * kResidualRowBytes);
       tma_load(shared.slot(me.warp, ahead.ring.index), barrier, maps.residual,
                ahead.tile.n + ahead.piece % kPiecesEachRow * kSlotColumns,
                ahead.tile.m + me.row(ahead.piece / kPiecesEachRow), ahead.tile.matrix);
@@ -128,21 +130,33 @@ struct StagedOutput {
 
   /// In the 128-byte swizzle, the 16-byte unit u of row r lies at unit u ^ (r % 8). In the 64-byte
   /// one, it lies at u ^ (r / 2 % 4).
+  template <int kRowBytes = c.slot_row_bytes()>
   TAUT_DEVICE static u32 swizzled(u32 slot, int row, int unit) {
-    return slot + row * c.slot_row_bytes() +
-           (unit ^ (c.slot_row_bytes() == 128 ? row % 8 : row / 2 % 4)) * 16;
+    return slot + row * kRowBytes + (unit ^ (kRowBytes == 128 ? row % 8 : row / 2 % 4)) * 16;
+  }
+
+  /// Of the thread's pair number `i`, in a slot of bytes.
+  template <int kRowBytes>
+  TAUT_DEVICE u32 address_of_bytes(u32 slot, int i) const {
+    return swizzled<kRowBytes>(slot, me.lane / 4, i / 4) + me.lane % 4 * 2 + i / 2 % 2 * 8 + i % 2 * 8 * kRowBytes;
   }
 
   TAUT_DEVICE void fill_with_halves(u32 slot, const Piece& piece) const {
     const auto address = [&](int square) {  // of 16 x 16
       return swizzled(slot, me.lane % 16, 2 * square + me.lane / 16);
     };
+    constexpr bool kIsNarrow = kResidualRowBytes < c.slot_row_bytes();
+    Lanes<u32, 16> narrow = {};
+    if constexpr (kIsNarrow) {
+      narrow = each<16>([&](int i) -> u32 { return load_two_bytes(address_of_bytes<kResidualRowBytes>(slot, i)); });
+      __syncwarp();  // the result overwrites other threads' parts of it
+    }
     // Vectors that are loaded late must fit beside the accumulators.
     constexpr int kSquares = kPreloads || sizeof(VectorBits<P>) == 4 ? 4 : 1;
 #pragma unroll
     for (int first = 0; first < 4; first += kSquares) {
-      Lanes<u32, 4 * kSquares> pairs = {};
-      if constexpr (P::kHasResidual) {
+      auto pairs = each<4 * kSquares>([&](int i) { return narrow[4 * first + i]; });
+      if constexpr (P::kHasResidual && !kIsNarrow) {
         const auto squares =
             each<kSquares>([&](int i) { return load_matrices(address(first + i)); });
         pairs = each<4 * kSquares>([&](int i) { return squares[i / 4][i % 4]; });
@@ -165,8 +179,7 @@ struct StagedOutput {
 #pragma unroll
     for (int first = 0; first < kSlotColumns / 8; first += 4) {
       const auto address = [&](int i) {
-        return swizzled(slot, me.lane / 4, first / 2 + i / 4) + me.lane % 4 * 2 + i / 2 % 2 * 8 +
-               i % 2 * 8 * c.slot_row_bytes();
+        return address_of_bytes<c.slot_row_bytes()>(slot, 2 * first + i);
       };
       auto pairs =
           each<8>([&](int i) { return P::kHasResidual ? load_two_bytes(address(i)) : u16{}; });
@@ -269,9 +282,9 @@ struct DirectOutput {
 
   TAUT_DEVICE void load_residual(Tile tile, int first) {
     if constexpr (P::kHasResidual) {
-      residual = each<kBatch>([&](int j) {
+      residual = each<kBatch>([&](int j) -> Pair<P> {
         const int i = first + j;
-        return load_piece<Pair<P>>(p.residual(tile.matrix, row(tile, i)) + column(tile, i),
+        return load_piece<ResidualPair<P>>(p.residual(tile.matrix, row(tile, i)) + column(tile, i),
                                    i < kPairs && is_inside(tile, i));
       });
     }

@@ -25,7 +25,8 @@ const bool kRegistered = register_cases({
      .families = {takes("sparse", kHopper)}},
     {.name = "sparse_many_tiles",
      .graph = R"(
-        %x = input "x" f32[9000,64]  %w = constant f32[64,504] ?2:4  %y = dot %x %w
+        %x = input "x" f32[9000,64]  %w = constant f32[64,504] ?2:4  %b = constant f32[1,504] ?
+        %v = constant f32[504,8] ?  %p = dot %x %w  %s = add %p %b  %y = dot %s %v
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("sparse", kHopper)}},

@@ -17,7 +17,7 @@ concept StemProblem = KernelProblem<P> && HasWindow<P> && requires(const P p, in
   p.input(i, i, i, i, i);  // an element's address: (image, channel, z, y, x)
 };
 
-/// Where a tile begins in the convolution's result.
+/// Where a tile begins in the result.
 template <class Index>
 struct Tile {
   Index image, z, y, x;
@@ -33,6 +33,14 @@ TAUT_DEVICE Tile<typename P::Index> tile_at(const P& p, typename P::Index number
   tile.z = take_digit(number, p.result_depth());
   tile.image = number;
   return tile;
+}
+
+/// One element, or 0. The compiler would pack two in a register, and so wait for each load at once.
+TAUT_DEVICE u32 load_half(const void* address, bool wanted) {
+  u32 bits = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+               : "+r"(bits) : "l"(address), "r"(int{wanted}) : "memory");
+  return bits;
 }
 
 /// A word of a window in the patch.
@@ -122,7 +130,7 @@ struct PatchBatch {
         const u32 row = at.first_row + step * kRowsAtOnce;
         const Index z = P::kHasDepth ? row / c.patch_height() : 0;
         const Index y = P::kHasDepth ? static_cast<int>(row % c.patch_height()) - at.first_row : step * kRowsAtOnce;
-        return load_piece<u16>(first + (p.input(0, 0, z, y, 0) - p.input(0, 0, 0, 0, 0)),
+        return load_half(first + (p.input(0, 0, z, y, 0) - p.input(0, 0, 0, 0, 0)),
                                is_below(top + at.first_row + y, height) &&
                                    is_below(front + z, p.depth()));
       });

@@ -1,7 +1,8 @@
-// The host side of pooled_stem.cuh.
+// The host side of pooled_stem.cuh and wgmma_stem.cuh.
 #include "backends/cuda/compile/prepared.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/list.h"
+#include "backends/cuda/families/stem/pooled_shortlist.h"
 #include "backends/cuda/families/stem/stem.h"
 #include "builder/chains.h"
 #include "codegen/plain_fusions.h"
@@ -55,68 +56,10 @@ bool keeps_order(const loop::Nest& epilogue) {
   return true;
 }
 
-struct PooledConfig {
-  stem::Config stem;
-  SlidingWindow pool;
-  int lanes;
-
-  int pooled_rows() const { return stem.warps / (stem.tile_n / (8 * lanes)) * pool.strip_height; }
-  int weight_registers() const { return 2 * lanes * stem.steps(); }
-  int shared_bytes() const { return 4 * stem.patch_words(); }
-  Dim tiles_y(ir::Value pooled) const { return ceil_div(pooled.size(2), pooled_rows()); }
-  Dim tiles_x(ir::Value pooled) const { return ceil_div(pooled.size(3), pool.results()); }
-};
-
-PooledConfig make_config(ir::Value contraction, const ir::Window& window, int lanes,
-                         int strip_height) {
-  constexpr int kWarps = 4;
-  const auto stride_x = static_cast<int>(window.strides[1]);
-  PooledConfig c{Stem(contraction).config(),
-                 {.height = static_cast<int>(window.size[0].offset()),
-                  .width = static_cast<int>(window.size[1].offset()),
-                  .stride_y = static_cast<int>(window.strides[0]),
-                  .stride_x = stride_x,
-                  .own_columns = stride_x == 2 ? 8 : 6,
-                  .strip_height = strip_height},
-                 lanes};
-  c.stem.warps = kWarps;
-  c.stem.tile_n = 8 * lanes * kWarps;
-  while (c.stem.tile_n > 8 * lanes && c.stem.tile_n >= 2 * contraction.size(1).offset())
-    c.stem.tile_n /= 2;
-  c.stem.tile_height = c.pool.rows_under(c.pooled_rows());
-  c.stem.tile_width = c.pool.columns();
-  return c;
-}
-
-/// The two likeliest heights of a strip for each number of filters in a warp.
-std::vector<PooledConfig> list_configs(const TargetGpu& target, const ir::Chain& links,
-                                       const std::function<int64_t(Dim)>& size_of) {
-  constexpr int kMostWeightRegisters = 96, kBlocksAtOnce = 3;
-  const ir::Value contraction = codegen::find_contraction(fusion_of(*links[0]));
-  const ir::Value pool = codegen::find_pool(fusion_of(*links[1]));
-  const auto cost = [&](const PooledConfig& c) {
-    const int64_t tiles = size_of(pool.size(0) * c.tiles_y(pool) * c.tiles_x(pool));
-    const int64_t row = c.weight_registers() + 24;
-    return ceil_div(contraction.size(1).offset(), c.stem.tile_n) *
-           ((ceil_div(tiles, target.sm_count) + 1) * (c.pool.rows_under(c.pool.strip_height) + 1) *
-                row +
-            4 * c.weight_registers());
-  };
-  std::vector<PooledConfig> best;
-  for (const int lanes : {4, 2}) {
-    std::vector<PooledConfig> own;
-    for (const int height : {1, 2, 4, 5, 6, 7, 8, 14}) {
-      const PooledConfig c =
-          make_config(contraction, pool.as<ir::op::WindowReduce>()->window, lanes, height);
-      if (c.weight_registers() <= kMostWeightRegisters &&
-          c.shared_bytes() <= target.shared_bytes_per_block() / kBlocksAtOnce)
-        own.push_back(c);
-    }
-    std::ranges::stable_sort(own, {}, cost);
-    best = concatenated(best, sublist(own, 0, std::min(length(own), 2 * target.search_breadth)));
-  }
-  std::ranges::stable_sort(best, {}, cost);
-  return best;
+std::vector<PooledStemConfig> shortlist_for(const TargetGpu& target, const ir::Chain& links,
+                                            const std::function<int64_t(Dim)>& size_of) {
+  return shortlist_pooled_stems(target, codegen::find_contraction(fusion_of(*links[0])),
+                                codegen::find_pool(fusion_of(*links[1])), size_of);
 }
 
 ir::Chain find_pooled_stem(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
@@ -127,12 +70,12 @@ ir::Chain find_pooled_stem(const TargetGpu& target, ir::Node& first, const ir::R
   const ir::Chain chain{&first, pool};
   return is_channel_epilogue(epilogue, contraction) &&
                  epilogue.first_store().position == codegen::dense_position(contraction) &&
-                 !list_configs(target, chain, [](Dim size) { return optimum(size); }).empty()
+                 !shortlist_for(target, chain, [](Dim size) { return optimum(size); }).empty()
              ? chain
              : ir::Chain();
 }
 
-plan::Variant make_pooled_stem(const KernelRequest& request, const PooledConfig& c) {
+plan::Variant make_pooled_stem(const KernelRequest& request, const PooledStemConfig& c) {
   const std::vector<builder::Link> links = links_of(request.problem);
   const ir::Value contraction = codegen::find_contraction(links[0].problem.fusion);
   const ir::Value pool = codegen::find_pool(links[1].problem.fusion);
@@ -141,7 +84,8 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const PooledConfig&
   for (int* buffer : {&stem.image_buffer, &stem.conv.weights}) *buffer = links[0].buffers[*buffer];
   const loop::Nest epilogue = links[0].renumbered(codegen::lower_epilogue(links[0].problem.fusion));
 
-  KernelSource source(request, "backends/cuda/families/stem/pooled_stem.cuh");
+  KernelSource source(request, c.uses_wgmma ? "backends/cuda/families/stem/wgmma_stem.cuh" : "backends/cuda/families/stem/pooled_stem.cuh");
+  if (c.uses_wgmma) source.define("TAUT_WGMMA_N", c.pool.columns());
   const Dim tiles = stem.write(source, c.stem, c.tiles_y(pool), c.tiles_x(pool));
   source.line("using Stored = {};", short_name(epilogue.first_store().type));
   source.constant("kChecksResult", epilogue.has(loop::Kind::check));
@@ -157,22 +101,21 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const PooledConfig&
                          links[1].renumbered(codegen::lower_after_pool(links[1].problem.fusion)),
                          pool, c.lanes, true);
   const KernelStep launch{.name = "taut_pooled_stem",
-                          .blocks = tiles,
+                          .blocks = tiles * (c.uses_wgmma ? ceil_div(pool.size(1), c.stem.tile_n) : 1),
                           .threads = 32 * c.stem.warps,
                           .shared_bytes = c.shared_bytes(),
-                          .persistent = true};
-  const int blocks_per_sm = c.weight_registers() + 12 * c.lanes > 80 ? 3 : 4;
-  return {format("stem and max pool, strips of {} rows by {} filters", c.pool.strip_height,
-                 8 * c.lanes),
-          {estimated_step(request,
-                          source.compile(launch, "stem::run_pooled(problem)", blocks_per_sm),
+                          .persistent = !c.uses_wgmma};
+  const char* call = c.uses_wgmma ? "stem::run_wgmma(problem)" : "stem::run_pooled(problem)";
+  return {format("{}stem and max pool, {}x{} pixels by {} filters a warp", c.uses_wgmma ? "wgmma " : "",
+                 c.pool.strip_height, c.pool.results(), 8 * c.lanes),
+          {estimated_step(request, source.compile(launch, call, c.blocks_per_sm()),
                           tensor_core_cost(request, 0.3))}};
 }
 
 OrDeclined<Candidates> pooled_stem_candidates(const KernelRequest& request) {
-  return transformed(list_configs(request.target, ir::links_of(request.fusion()),
+  return transformed(shortlist_for(request.target, ir::links_of(request.fusion()),
                                   [&](Dim size) { return request.sampled(size); }),
-                     [&](const PooledConfig& c) {
+                     [&](const PooledStemConfig& c) {
                        return Candidate{[=] { return make_pooled_stem(request, c); }};
                      });
 }

@@ -7,22 +7,9 @@
 #pragma once
 
 #include "backends/cuda/device/mma.cuh"
-#include "backends/cuda/device/sliding_window.cuh"
-#include "backends/cuda/families/stem/operands.cuh"
+#include "backends/cuda/families/stem/max_pool.cuh"
 
 namespace taut::stem {
-
-/// pooled_stem.cpp writes these members.
-template <class P>
-concept PooledStemProblem = StemProblem<P> && requires(const P p, int i) {
-  typename P::Stored;  // what the convolution's result is rounded to
-  P::kChecksResult;    // for overflow
-  P::kPool;
-  P::kPoolsFirst;  // whether the convolution's epilogue keeps the order, and so can follow the pool
-  P::kLanes;  // a thread's adjacent filters, which are an eighth of its warp's
-  p.pooled_height(), p.pooled_width(), p.pool_pad_top(), p.pool_pad_left();
-  p.prepare_result(i), p.prepare_pooled(i);  // as `write_channel_epilogue` describes them
-};
 
 template <class P>
 class PooledWarp {
@@ -31,8 +18,6 @@ class PooledWarp {
   static constexpr int kLanes = P::kLanes, kFilterWarps = c.tile_n / (8 * kLanes);
   static constexpr int kPixelBytes = 2 * c.stride_x * c.padded_channels();
   using Index = typename P::Index;
-  using Strip = WindowStrip<w, kLanes>;
-  using Pixel = typename Strip::Pixel;
 
  public:
   static constexpr int kPooledRows = c.warps / kFilterWarps * w.strip_height;
@@ -47,52 +32,18 @@ class PooledWarp {
           });
         })) {}
 
-  /// `tile` is of the convolution's result, and does not count the pool's padding.
-  TAUT_DEVICE void run(const Tile<Index>& tile, u32 patch, OverflowCheck& overflow) const {
-    const int own_top = warp() / kFilterWarps * w.strip_height;
-    const int top = quotient(tile.y, Index(w.stride_y)) + own_top;
-    const int left = quotient(tile.x, Index(w.stride_x)), first = lane() % 4 * w.own_results();
-    const int rows = ::min(w.strip_height, static_cast<int>(p_.pooled_height()) - top);
-    if (rows <= 0) return;
-    const int results = computed_once(filter_ < P::kN
-                            ? ::min(w.results(), static_cast<int>(p_.pooled_width()) - left) - first
-                            : 0);
-    const Index first_pixel =
-        (tile.image * p_.pooled_height() + top) * p_.pooled_width() + left + first;
-    const int patch_top = tile.y - p_.pool_pad_top();
-    const u32 window = computed_once(patch + column_of_operand<w>(0, lane() / 4) * kPixelBytes + lane() % 4 * 4);
-    const auto finish_result = p_.prepare_result(::min(filter_, P::kN - kLanes) / kLanes);
-    const auto finish_pooled = p_.prepare_pooled(::min(filter_, P::kN - kLanes) / kLanes);
-    Strip(patch_top + own_top * w.stride_y, tile.x - p_.pool_pad_left(), p_.result_height(),
-          p_.result_width(), -infinity())
-        .run(
-            rows,
-            [&](int y) {
-              const u32 row = window + (y - patch_top) * (4 * c.stride_y * c.patch_pitch());
-              return convolve_row(row, finish_result, overflow);
-            },
-            [&](Pixel& largest, int /*tap_y*/, const Pixel* columns) {
-              largest = each<kLanes>([&](int lane) {
-                float most = columns[0][lane];
-#pragma unroll
-                for (int x = 1; x < w.width; ++x) most = fn::max(most, columns[x][lane]);
-                return fn::max(largest[lane], most);
-              });
-            },
-            [&](int row, int i, const Pixel& largest) {
-              // Rounding keeps the order, so it can wait until here.
-              const bool is_inside = i < results && is_below(row, rows);
-              const auto rounded = narrow_all<typename P::Stored, Rounded>(
-                  P::kPoolsFirst ? finish_result(largest, false, overflow, 0) : largest);
-              if (P::kChecksResult && is_inside) overflow.add_rounded(rounded);
-              finish_pooled(widen_all<typename P::Stored>(rounded), is_inside, overflow,
-                            first_pixel + row * p_.pooled_width() + i);
-            });
+  /// The patch is that of the block's strips, from this pooled pixel on.
+  TAUT_DEVICE void run(Tile<Index> pooled, u32 patch, OverflowCheck& overflow) const {
+    const int patch_top = corner_of_strip(p_, pooled).y;
+    const u32 window =
+        computed_once(patch + column_of_operand<w>(0, lane() / 4) * kPixelBytes + lane() % 4 * 4);
+    pooled.y += warp() / kFilterWarps * w.strip_height;
+    pool_strip(p_, pooled, filter_, overflow, [&](int y) {
+      return convolve_row(window + (y - patch_top) * (4 * c.stride_y * c.patch_pitch()));
+    });
   }
 
  private:
-  using Rounded = typename Chunk<kLanes * sizeof(typename P::Stored)>::Type;
-
   TAUT_DEVICE static int lane() { return threadIdx.x % 32; }
   TAUT_DEVICE static int warp() { return threadIdx.x / 32; }
 
@@ -110,9 +61,7 @@ class PooledWarp {
     return word;
   }
 
-  template <class Finish>
-  TAUT_DEVICE typename Strip::Row convolve_row(u32 row, const Finish& finish,
-                                               OverflowCheck& overflow) const {
+  TAUT_DEVICE auto convolve_row(u32 row) const {
     float sums[w.mma_tiles()][kLanes / 2][4] = {};
 #pragma unroll
     for (int step = 0; step < c.steps(); ++step) {
@@ -129,10 +78,7 @@ class PooledWarp {
         }
       }
     }
-    return each<w.own_columns>(
-[&](int x) {
-      const Pixel pixel = pixel_of_accumulators<kLanes>(sums, x);
-      return P::kPoolsFirst ? pixel : finish(pixel, false, overflow, 0); });
+    return each<w.own_columns>([&](int x) { return pixel_of_accumulators<kLanes>(sums, x); });
   }
 
   const P& p_;
@@ -143,7 +89,6 @@ class PooledWarp {
 template <PooledStemProblem P>
 TAUT_DEVICE void run_pooled(const P& p) {
   using Index = typename P::Index;
-  constexpr SlidingWindow w = P::kPool;
   extern __shared__ __align__(16) u16 patch[];
   PatchBatch<P>::clear_padding(patch);
   OverflowCheck overflow{p.fault};
@@ -154,17 +99,15 @@ TAUT_DEVICE void run_pooled(const P& p) {
     if (P::kConstantW && first_filter == 0) p.dependent_launch.wait();
 #pragma unroll 1
     for (Index number = blockIdx.x; number < p.tiles(); number += gridDim.x) {
-      const Tile<Index> tile =
-          tile_at(p, number, warp.kPooledRows * w.stride_y, w.results() * w.stride_x);
-      const Tile<Index> padded{tile.image, 0, tile.y - p.pool_pad_top(), tile.x - p.pool_pad_left()};
+      const Tile<Index> pooled = tile_at(p, number, warp.kPooledRows, P::kPool.results());
 #pragma unroll 1
       for (int batch = 0; batch < PatchBatch<P>::kBatches; ++batch) {
         PatchBatch<P> pixels;
-        pixels.load(p, padded, batch);
+        pixels.load(p, corner_of_strip(p, pooled), batch);
         pixels.store(patch, batch);
       }
       __syncthreads();
-      warp.run(tile, shared_address(patch), overflow);
+      warp.run(pooled, shared_address(patch), overflow);
       __syncthreads();  // before the patch is replaced
     }
   }

@@ -49,14 +49,6 @@ std::vector<SwappedConfig> quantized_tilings(const WeightOnlyOperands& operands,
     const bool has_room = c.tile_m <= 32 || (c.tile_m == 64 && c.blocks_per_sm * c.slices == 1);
     tilings.push_back(with_weights(c, operands, has_room ? 128 : 64));
   }
-  // Wide tiles load X fewer times.
-  for (const int split_k : {1, 2, 3, 4}) {
-    for (const int consumers : {2, 4}) {
-      if (most_rows == 64)
-        tilings.push_back(with_weights(
-            {.tile_m = 64, .tile_n = 256, .consumers = consumers, .split_k = split_k}, operands, 64));
-    }
-  }
   if (m > 64)
     tilings.push_back(
         with_weights({.tile_m = 128, .tile_n = 256, .persistent = true}, operands, 64));
