@@ -44,7 +44,8 @@ class ChainFinder {
     // The last may store parts of concatenations, which no link reads.
     const auto can_store = [&](Value result) {
       return ir::buffer_owner(result) == result ||
-             (&result.node() == chain.back() && ir::is_any<ir::op::Allocate>(ir::buffer_owner(result)));
+             (&result.node() == chain.back() &&
+              ir::is_any<ir::op::Allocate>(ir::buffer_owner(result)));
     };
     return std::ranges::all_of(chain, [&](Node* link) {
       return !taken_.contains(link) && find_sparse_operand(*link) < 0 &&
@@ -115,7 +116,8 @@ void add_chain(const Chain& chain, const ir::Readers& readers, ir::Graph& graph,
       if (to.is_in_place()) {
         to.buffer += shift;
         const Dims& part = fusion.region->outputs()[result.index()].value.shape();
-        stored = joined.region->add(ir::op::Slice{to.starts, Shape(part.size(), 1), part}, {stored});
+        stored =
+            joined.region->add(ir::op::Slice{to.starts, Shape(part.size(), 1), part}, {stored});
       }
       joined.region->add_output("", stored);
     }
@@ -139,7 +141,8 @@ ir::Values results_of(const ir::op::Fusion& chain) {
 
 }  // namespace
 
-std::vector<Chain> find_chains(const ir::Graph& fused, const Target& target, const std::set<Chain>& rejected) {
+std::vector<Chain> find_chains(const ir::Graph& fused, const Target& target,
+                               const std::set<Chain>& rejected) {
   ChainFinder finder(fused);
   for (const ChainMatcher& match : target.chain_matchers()) finder.add(match, rejected);
   return finder.take();

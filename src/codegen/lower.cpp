@@ -478,9 +478,13 @@ loop::Nest lower(const op::Fusion& fusion) {
   return nest;
 }
 
-loop::Nest lower_epilogue(const op::Fusion& fusion) { return lower_results(fusion, find_contraction(fusion)); }
+loop::Nest lower_epilogue(const op::Fusion& fusion) {
+  return lower_results(fusion, find_contraction(fusion));
+}
 
-loop::Nest lower_after_pool(const op::Fusion& fusion) { return lower_results(fusion, find_pool(fusion)); }
+loop::Nest lower_after_pool(const op::Fusion& fusion) {
+  return lower_results(fusion, find_pool(fusion));
+}
 
 loop::Nest lower_element(Value operand, const Dims& index) {
   Lowering lowering(Dims{});

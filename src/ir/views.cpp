@@ -78,7 +78,7 @@ DotSizes dot_sizes(Value dot) {
 Axes result_order(Value contraction) {
   if (is_any<op::Attention>(contraction)) return {0, 2, 1, 3};
   return is_any<op::Conv, op::WindowReduce>(contraction) ? channels_last(contraction.rank())
-                                       : axis_range(0, contraction.rank());
+                                                         : axis_range(0, contraction.rank());
 }
 
 bool is_depthwise(Value conv) {

@@ -47,7 +47,8 @@ struct DotSizes {
 
 DotSizes dot_sizes(Value dot);
 
-/// The layout in which a contraction or a pool gives its result. Attention puts the heads side by side.
+/// The layout in which a contraction or a pool gives its result. Attention puts the heads side by
+/// side.
 Axes result_order(Value contraction);
 /// Whether each filter of the convolution reads the one channel that it writes.
 bool is_depthwise(Value conv);

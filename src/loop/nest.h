@@ -63,7 +63,9 @@ struct Nest {
   Dim count(bool reduced) const;
   bool has(Kind kind) const { return std::ranges::count(code, kind, &Instruction::kind) > 0; }
   /// It must have one.
-  const Instruction& first_store() const { return *std::ranges::find(code, Kind::store, &Instruction::kind); }
+  const Instruction& first_store() const {
+    return *std::ranges::find(code, Kind::store, &Instruction::kind);
+  }
   Instruction& first_store() { return *std::ranges::find(code, Kind::store, &Instruction::kind); }
   /// The run-time sizes that it mentions.
   Dims symbols() const;

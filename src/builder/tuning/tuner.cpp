@@ -137,13 +137,16 @@ class Tuner {
     }
     tasks_ = std::move(timed);
     add_fusions();
-    std::erase_if(tasks_, [&](const TuningTask& task) { return !contains(result_.routine_of_fusion, task.routine); });
+    std::erase_if(tasks_, [&](const TuningTask& task) {
+      return !contains(result_.routine_of_fusion, task.routine);
+    });
     drop_unused_routines();
     refine_tasks();
   }
 
   /// Each with its routine.
-  std::vector<std::pair<ir::Chain, int>> propose_chains(const ir::Graph& segment, const std::set<ir::Chain>& losers) {
+  std::vector<std::pair<ir::Chain, int>> propose_chains(const ir::Graph& segment,
+                                                        const std::set<ir::Chain>& losers) {
     const std::vector<ir::Chain> chains = find_chains(segment, target_, losers);
     if (chains.empty()) return {};
     std::vector<std::pair<ir::Chain, int>> proposals;

@@ -116,7 +116,8 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
   return is_vector ? per_lane(element) : element;
 }
 
-std::string Statements::store(const Instruction& instruction, bool is_vector, const std::string& guard) {
+std::string Statements::store(const Instruction& instruction, bool is_vector,
+                              const std::string& guard) {
   const std::string branch = guard.empty() ? "" : format("if ({}) ", guard);
   const std::string buffer = source_.output(instruction.buffer, instruction.type);
   const std::string value = lane_of(stored_value(nest_, instruction));
@@ -125,8 +126,9 @@ std::string Statements::store(const Instruction& instruction, bool is_vector, co
                                           : stored + ";";
   };
   if (const auto piece = is_vector ? contiguous_piece(instruction) : std::nullopt) {
-    const std::string start = format("store<{}>({} + {}, {}", *piece, buffer,
-                            source_.expression(instruction.position - lane_), per_lane(value));
+    const std::string start =
+        format("store<{}>({} + {}, {}", *piece, buffer,
+               source_.expression(instruction.position - lane_), per_lane(value));
     return options_.predicates_stores && !guard.empty() ? statement(format("{}, {})", start, guard))
                                                         : branch + statement(start + ")");
   }

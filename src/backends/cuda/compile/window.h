@@ -27,6 +27,19 @@ inline void write_window(KernelSource& source, loop::Convolution conv) {
   }
 }
 
+/// For a window of a constant size over two axes, in an image of that width. It has no strip yet.
+inline SlidingWindow make_sliding_window(const ir::Window& window, Dim width, int own_columns) {
+  SlidingWindow w{.height = static_cast<int>(window.size[0].offset()),
+                  .width = static_cast<int>(window.size[1].offset()),
+                  .stride_y = static_cast<int>(window.strides[0]),
+                  .stride_x = static_cast<int>(window.strides[1]),
+                  .own_columns = own_columns};
+  const Dim last_start = width + window.pad_before[1] + window.pad_after[1] - w.width;
+  if (width.max() <= w.columns() && last_start.max() < w.columns() && window.pad_before[1].is_constant())
+    w.whole_padding = static_cast<int>(window.pad_before[1].offset());
+  return w;
+}
+
 /// As C++ source.
 inline std::string window_literal(const SlidingWindow& w) {
   return format("SlidingWindow{{{}, {}, {}, {}, {}, {}, {}}}", w.height, w.width, w.stride_y,

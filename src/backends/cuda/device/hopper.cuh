@@ -125,15 +125,15 @@ TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
 }
 
 /// Writes four accumulators into block `rank` of the cluster, and counts them on that block's
-/// barrier.
+/// barrier. Calls that differ only in a constant `offset` share the work for their address.
 template <class Accumulator>
-TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank,
-                               const Accumulator* accumulators) {
+TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const Accumulator* accumulators,
+                               u32 offset = 0) {
   Lanes<u32, 4> v;
   memcpy(&v, accumulators, sizeof v);
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, "
-      "[%1];" ::"r"(peer_address(address, rank)),
+      "[%1];" ::"r"(peer_address(address, rank) + offset),
       "r"(peer_address(barrier, rank)), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
       : "memory");
 }
@@ -183,13 +183,14 @@ TAUT_DEVICE void store_two_bytes(u32 address, u16 pair) {
 template <bool kTransposed = false>
 TAUT_DEVICE void store_matrices(u32 address, const Lanes<u32, 4>& r) {
   if constexpr (kTransposed) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
-               "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
-               : "memory");
+    asm volatile(
+        "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+        "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
+        : "memory");
   } else {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
-               "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
-               : "memory");
+    asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address),
+                 "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])
+                 : "memory");
   }
 }
 

@@ -67,9 +67,9 @@ TAUT_DEVICE void mma_of_8(float* d, u32 a0, u32 a1, u32 b) {
 }
 
 /// d[16 x 8] += a[16 x K] * b[K x 8], where K is 32 bytes and f32 stands for tf32. d[2h + e] is row
-/// lane / 4 + 8h, column 2 * (lane % 4) + e. With integers, `b` is signed. 8-bit floats need a GPU
+/// lane / 4 + 8h, column 2 * (lane % 4) + e. With integers, `b` is signed, or with kSwapped `a`. 8-bit floats need a GPU
 /// with fp8.
-template <class A, class Accumulator>
+template <class A, bool kSwapped = false, class Accumulator>
 TAUT_DEVICE void mma(Accumulator* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
 #if TAUT_HAS_AMPERE_MATH
 #define TAUT_MMA(K, TYPES, CONSTRAINT)                                         \
@@ -86,6 +86,8 @@ TAUT_DEVICE void mma(Accumulator* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
     TAUT_MMA(16, "f32.bf16.bf16.f32", "+f");
   } else if constexpr (kSame<A, e4m3fn>) {
     TAUT_MMA(32, "f32.e4m3.e4m3.f32", "+f");
+  } else if constexpr (kSame<A, u8> && kSwapped) {
+    TAUT_MMA(32, "s32.s8.u8.s32", "+r");
   } else if constexpr (kSame<A, u8>) {
     TAUT_MMA(32, "s32.u8.s8.s32", "+r");
   } else {
@@ -93,6 +95,7 @@ TAUT_DEVICE void mma(Accumulator* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
   }
 #undef TAUT_MMA
 #else
+  static_assert(!kSwapped || !kSame<A, u8>);
   turing::mma<A>(d, a, b0, b1);
 #endif
 }

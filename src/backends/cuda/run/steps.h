@@ -12,8 +12,8 @@ struct TensorMapSpec {
   DataType type = DataType::float16;  ///< float32 is rounded to tf32 as it is loaded.
   Dim offset = 0;
   Dims sizes = {}, strides = {};
-  int box_rows = 0, box_bytes = 128;
-  std::vector<int> outer_box = {};  ///< Its sizes from the third axis on, where they are not 1.
+  int box_rows = 0, box_bytes = 128;  ///< Rows of 128 or 64 bytes are in the swizzle of that width.
+  std::vector<int> outer_box = {};    ///< Its sizes from the third axis on, where they are not 1.
   /// For an image, along x, y and perhaps z: where a window may start, from its first and its last
   /// pixel, and how far the window moves.
   std::vector<int> lower_corner = {}, upper_corner = {}, steps = {};

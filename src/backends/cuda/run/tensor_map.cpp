@@ -39,7 +39,9 @@ CUtensorMap BoundTensorMap::encode(const std::vector<void*>& buffers) const {
                                               : CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
   const cuuint32_t columns = spec_->box_bytes / element_bytes(spec_->type);
   const auto swizzle =
-      spec_->box_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B;
+      spec_->box_bytes == 128
+          ? CU_TENSOR_MAP_SWIZZLE_128B
+          : (spec_->box_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B : CU_TENSOR_MAP_SWIZZLE_NONE);
   std::array<cuuint32_t, 5> steps{1, 1, 1, 1, 1};
   CUresult result = CUDA_SUCCESS;
   if (spec_->steps.empty()) {

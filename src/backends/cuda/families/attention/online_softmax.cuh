@@ -100,7 +100,8 @@ struct OnlineSoftmax {
 
   /// Takes in the same rows' softmax over other keys, whose accumulators `other(i)` gives.
   template <int kCount, class Other>
-  TAUT_DEVICE void merge(const Lanes<float, 4>& statistics, float (&accumulators)[kCount], Other other) {
+  TAUT_DEVICE void merge(const Lanes<float, 4>& statistics, float (&accumulators)[kCount],
+                         Other other) {
     constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
     float factor[2];
 #pragma unroll
@@ -113,11 +114,14 @@ struct OnlineSoftmax {
     }
     rescale(accumulators);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) accumulators[i] = fmaf(other(i), factor[i / 2 % 2], accumulators[i]);
+    for (int i = 0; i < kCount; ++i)
+      accumulators[i] = fmaf(other(i), factor[i / 2 % 2], accumulators[i]);
   }
 
   /// What `merge` takes.
-  TAUT_DEVICE Lanes<float, 4> statistics() const { return {largest[0], largest[1], total[0], total[1]}; }
+  TAUT_DEVICE Lanes<float, 4> statistics() const {
+    return {largest[0], largest[1], total[0], total[1]};
+  }
 
   /// As the left operand of the second matmul, 16 keys a fragment.
   TAUT_DEVICE static Probabilities pack_probabilities(const Scores& scores) {

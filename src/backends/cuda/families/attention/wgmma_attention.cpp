@@ -75,8 +75,11 @@ plan::Variant make_wgmma_attention(const KernelRequest& request, const Attention
   const KernelStep step = source.compile(
       launch, "attention::run(problem, reinterpret_cast<const attention::TensorMaps&>(maps))",
       blocks_per_sm);
-  return with_tail(request, format("TMA attention, {} queries by {} keys, {} warps an SM{} ", c.rows(), c.block_keys, 4 * c.consumers * blocks_per_sm, c.slices_keys ? ", keys sliced" : ""),
-                   estimated_step(request, step, tensor_core_cost(request, 0.6)), operands.split);
+  return with_tail(
+      request,
+      format("TMA attention, {} queries by {} keys, {} warps an SM{} ", c.rows(), c.block_keys,
+             4 * c.consumers * blocks_per_sm, c.slices_keys ? ", keys sliced" : ""),
+      estimated_step(request, step, tensor_core_cost(request, 0.6)), operands.split);
 }
 
 /// How warpgroups share an SM.
@@ -101,14 +104,15 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
       .consumers = 2, .blocks_per_sm = 1, .registers = 200, .reallocates_registers = true};
   if (has_large_heads(operands))
     return {two_large, {.consumers = 1, .blocks_per_sm = 1, .registers = 200}};
-  return {three,
-          operands.bias.has_score_region() ? two_large : two,
-          {.consumers = 2, .blocks_per_sm = 1, .registers = 136, .slices_keys = true},
-          {.consumers = 4, .blocks_per_sm = 1, .registers = 80, .slices_keys = true},
-          {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
-          {.consumers = 1, .blocks_per_sm = 3, .registers = 80},
-          {.consumers = 2, .blocks_per_sm = 2, .registers = 80},
-          {.consumers = 1, .blocks_per_sm = 4, .registers = 64}};
+  std::vector<Occupancy> all{
+      {.consumers = 2, .blocks_per_sm = 1, .registers = 136, .slices_keys = true},
+      three,
+      operands.bias.has_score_region() ? two_large : two,
+      {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
+      {.consumers = 1, .blocks_per_sm = 3, .registers = 80}};
+  if (operands.value_depth() <= 32 && !operands.bias.has_score_region())
+    all.insert(all.begin() + 2, {.consumers = 2, .blocks_per_sm = 2, .registers = 64});
+  return all;
 }
 
 /// The block of keys that pads least among those that fit, or 0. `c` has the fewest stages.
@@ -125,7 +129,7 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
   };
   int best = 0;
   for (const int size : {32, 48, 64, 80, 96, 112, 128}) {
-    if (size < 64 && !has_large_heads(operands) && !c.slices_keys) continue;
+    if (size < 64 && !has_large_heads(operands)) continue;
     c.block_keys = size;
     if (size * 3 / 4 + c.value_depth / 2 <= registers &&
         c.shared_bytes() <= request.target.shared_bytes_per_block() &&
@@ -144,20 +148,22 @@ std::optional<Config> choose_config(const KernelRequest& request, const Attentio
            .query_stages = 1,
            // A consumer holds two stages at once, so only a third loads meanwhile.
            .stages = has_large_heads(operands) ? 3 : 2,
-           .reallocates_registers = occupancy.reallocates_registers, .slices_keys = occupancy.slices_keys};
+           .reallocates_registers = occupancy.reallocates_registers,
+           .slices_keys = occupancy.slices_keys};
   if (c.slices_keys) c.stages = 2 * c.slices();
   c.block_keys = choose_block_keys(request, operands, occupancy, c);
   const int64_t tiles = request.sampled(operands.tiles(c.rows()));
   if (c.block_keys == 0) return std::nullopt;
   const int64_t blocks = ceil_div(request.sampled(a.keys), c.block_keys);
   if (c.slices_keys) {
-    const bool is_useful = tiles <= request.target.sm_count && 2 * blocks > c.slices();
+    const bool is_useful =
+        tiles <= request.target.sm_count && blocks > 1 && request.sampled(a.keys) > 128;
     return is_useful ? std::optional(c) : std::nullopt;
   }
   const bool is_too_large =
       request.sampled(a.queries) <= c.rows() - 64 || 3 * tiles < request.target.sm_count;
-  if ((c.consumers > 1 && is_too_large) ||
-      (c.consumers * occupancy.blocks_per_sm > 3 && tiles * c.consumers <= 3 * request.target.sm_count))
+  if ((c.consumers > 1 && is_too_large) || (c.consumers * occupancy.blocks_per_sm > 3 &&
+                                            tiles * c.consumers <= 3 * request.target.sm_count))
     return std::nullopt;
   // A block with one tile takes no more memory than it needs, and so can start beside another
   // kernel. What shared memory leaves is the L1 cache, which a score region needs.

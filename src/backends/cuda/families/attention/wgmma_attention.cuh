@@ -46,7 +46,8 @@ struct SharedMemory {
     for (int i = 0; i < c.stages + c.query_stages; ++i) {
       const bool by_lane = has_biases && i < c.stages;
       barrier_init(full(i), by_lane ? 1 + 32 : 1);
-      barrier_init(empty(i), 4 * c.consumers / (i < c.stages ? c.slices() : 1) * (by_lane ? 32 : 1));
+      barrier_init(empty(i),
+                   4 * c.consumers / (i < c.stages ? c.slices() : 1) * (by_lane ? 32 : 1));
     }
     fence_barrier_init();
   }
@@ -186,12 +187,14 @@ TAUT_DEVICE bool merge_slices(SharedMemory<c> shared, int slice, Softmax& softma
                               float (&accumulators)[c.value_depth / 2]) {
   constexpr int kQuads = c.value_depth / 8;
   const auto quad = [&](int from, int i) {
-    return shared.at(c.partials_offset() + (from - 1) * c.partial_bytes()) + (i * 128 + threadIdx.x % 128) * 16;
+    return shared.at(c.partials_offset() + (from - 1) * c.partial_bytes()) +
+           (i * 128 + threadIdx.x % 128) * 16;
   };
   if (slice > 0) {
 #pragma unroll
     for (int i = 0; i < kQuads; ++i)
-      store_shared(quad(slice, i), bit_cast<uint4>(each<4>([&](int e) { return accumulators[4 * i + e]; })));
+      store_shared(quad(slice, i),
+                   bit_cast<uint4>(each<4>([&](int e) { return accumulators[4 * i + e]; })));
     store_shared(quad(slice, kQuads), bit_cast<uint4>(softmax.statistics()));
   }
   sync_threads<128 * c.consumers>(1);
@@ -251,46 +254,48 @@ TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp
     const int first_key = block.first_key + first_block * c.block_keys;
     const bool has_keys = first_block == 0 || first_key < block.key_end;
     if constexpr (c.slices_keys) {
-      const int blocks = ::max((block.key_end - block.first_key + c.block_keys - 1) / c.block_keys, 1);
+      const int blocks =
+          ::max((block.key_end - block.first_key + c.block_keys - 1) / c.block_keys, 1);
       first_block = static_cast<u32>(first_block - blocks) % c.slices();
     }
     if (has_keys) {
-    barrier_wait(shared.full(ring.index), ring.parity);
-    start_scores<P>(queries, shared.keys(ring.index), scores);
-    update_softmax(first_key, [] { wgmma_wait<0>(); });
-    auto probabilities = Softmax::pack_probabilities(scores);
-    // The shuffle hides a constant: without its loop, this code needs too many registers.
-    const int key_end = p.keys() <= c.block_keys ? 0 : __shfl_sync(~0U, block.key_end, 0);
-    // The values of one block of keys are accumulated during the softmax of the next.
-#pragma unroll 1
-    for (int first = first_key + kKeyStride; first < key_end; first += kKeyStride) {
-      const int previous = ring.index;
-      next_stage();
       barrier_wait(shared.full(ring.index), ring.parity);
       start_scores<P>(queries, shared.keys(ring.index), scores);
-      start_output<P>(probabilities, shared.values(previous), accumulators);
-      update_softmax(first, [] { wgmma_wait<1>(); });
-      pin_registers(scores);
-      // This passes at once, but its branch keeps ptxas from moving the next wait above the
-      // softmax.
-      barrier_wait(shared.full(ring.index), ring.parity);
+      update_softmax(first_key, [] { wgmma_wait<0>(); });
+      auto probabilities = Softmax::pack_probabilities(scores);
+      // The shuffle hides a constant: without its loop, this code needs too many registers.
+      const int key_end = p.keys() <= c.block_keys ? 0 : __shfl_sync(~0U, block.key_end, 0);
+      // The values of one block of keys are accumulated during the softmax of the next.
+#pragma unroll 1
+      for (int first = first_key + kKeyStride; first < key_end; first += kKeyStride) {
+        const int previous = ring.index;
+        next_stage();
+        barrier_wait(shared.full(ring.index), ring.parity);
+        start_scores<P>(queries, shared.keys(ring.index), scores);
+        start_output<P>(probabilities, shared.values(previous), accumulators);
+        update_softmax(first, [] { wgmma_wait<1>(); });
+        pin_registers(scores);
+        // This passes at once, but its branch keeps ptxas from moving the next wait above the
+        // softmax.
+        barrier_wait(shared.full(ring.index), ring.parity);
+        wgmma_wait<0>();
+        pin_registers(accumulators);
+        pin_registers(scores);  // `probabilities` was in use until here
+        release(previous);
+        softmax.rescale(accumulators);
+        probabilities = Softmax::pack_probabilities(scores);
+      }
+      start_output<P>(probabilities, shared.values(ring.index), accumulators);
+      if (leads) barrier_arrive(shared.queries_empty(tiles.index));
       wgmma_wait<0>();
       pin_registers(accumulators);
-      pin_registers(scores);  // `probabilities` was in use until here
-      release(previous);
-      softmax.rescale(accumulators);
-      probabilities = Softmax::pack_probabilities(scores);
-    }
-    start_output<P>(probabilities, shared.values(ring.index), accumulators);
-    if (leads) barrier_arrive(shared.queries_empty(tiles.index));
-    wgmma_wait<0>();
-    pin_registers(accumulators);
-    release(ring.index);
-    next_stage();
+      release(ring.index);
+      next_stage();
     } else if (leads) {
       barrier_arrive(shared.queries_empty(tiles.index));
     }
-    if (!c.slices_keys || merge_slices(shared, slice, softmax, accumulators)) softmax.store_rows(p, block, row, accumulators);
+    if (!c.slices_keys || merge_slices(shared, slice, softmax, accumulators))
+      softmax.store_rows(p, block, row, accumulators);
     tiles.advance();
   }
 }

@@ -37,7 +37,9 @@ struct Config {
   constexpr int range_offset() const { return barrier_offset() + 16 * (stages + query_stages); }
   constexpr int partials_offset() const { return range_offset() + 16 * query_stages; }
   constexpr int partial_bytes() const { return 128 * 4 * (value_depth / 2 + 4); }
-  constexpr int shared_bytes() const { return partials_offset() + (slices() - 1) * partial_bytes(); }
+  constexpr int shared_bytes() const {
+    return partials_offset() + (slices() - 1) * partial_bytes();
+  }
 };
 
 }  // namespace taut::attention

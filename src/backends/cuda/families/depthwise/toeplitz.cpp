@@ -31,10 +31,11 @@ plan::Variant make_toeplitz(const KernelRequest& request, const loop::Convolutio
   const loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
   KernelSource source(request, "backends/cuda/families/depthwise/toeplitz.cuh");
   source.line("using Element = {};", short_name(conv.type));
-  source.constant("kConfig", format("toeplitz::Config{{{}, {}, {}}}", c.filter_height, c.blocks, c.warps));
+  source.constant("kConfig",
+                  format("toeplitz::Config{{{}, {}, {}}}", c.filter_height, c.blocks, c.warps));
   source.line("static constexpr int kChannels = {};", conv.channels());
-  source.constant("kConstantWeights",
-                  std::ranges::count(request.problem.is_weight, false) == 1 && !source.is_weight(conv.input));
+  source.constant("kConstantWeights", std::ranges::count(request.problem.is_weight, false) == 1 &&
+                                          !source.is_weight(conv.input));
   write_window(source, conv);
   source.size_function("tiles_y", ceil_div(conv.result_shape[2], toeplitz::kTileHeight));
   source.size_function("tiles_x", ceil_div(conv.result_shape[3], c.tile_width()));
@@ -48,7 +49,8 @@ plan::Variant make_toeplitz(const KernelRequest& request, const loop::Convolutio
                           .threads = 32 * c.warps,
                           .shared_bytes = c.shared_bytes()};
   const int blocks_per_sm = c.blocks > 2 ? 2 : 3;
-  return {format("depthwise Toeplitz, {}x{} pixels by {} warps", toeplitz::kTileHeight, c.tile_width(), c.warps),
+  return {format("depthwise Toeplitz, {}x{} pixels by {} warps", toeplitz::kTileHeight,
+                 c.tile_width(), c.warps),
           {estimated_step(request, source.compile(launch, "toeplitz::run(problem)", blocks_per_sm),
                           {.memory_bytes = ideal_cost(request).memory_bytes, .round_trips = 2})}};
 }
@@ -65,15 +67,19 @@ OrDeclined<Candidates> toeplitz_candidates(const KernelRequest& request) {
   if (!request.target.architecture.has.clusters)
     return decline("{} has no stmatrix", request.target.architecture.name());
   if (!is_half(conv.type)) return decline("it takes 16-bit floats, not {}", conv.type);
-  const auto is_usual = [](Dim size) { return size.is_constant() && size.min() >= 3 && size.max() <= 7; };
+  const auto is_usual = [](Dim size) {
+    return size.is_constant() && size.min() >= 3 && size.max() <= 7;
+  };
   if (!std::ranges::all_of(window.size, is_usual) || window.dilations != Shape{1, 1})
     return decline("it takes windows of 3 to 7 pixels a side, with no dilation");
   if (conv.channels().constant().value_or(0) == 0 || !always_divisible(conv.channels(), 8))
     return decline("its {} channels are not a constant multiple of 8", conv.channels());
   const loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
   if (!is_channel_epilogue(epilogue, request.contraction()) || !stores_alone(epilogue, conv.type))
-    return decline("its epilogue must give one value in {}, and read only a channel's numbers", conv.type);
-  const Shape result = transformed(conv.result_shape, [&](Dim size) { return request.sampled(size); });
+    return decline("its epilogue must give one value in {}, and read only a channel's numbers",
+                   conv.type);
+  const Shape result =
+      transformed(conv.result_shape, [&](Dim size) { return request.sampled(size); });
   const bool is_likely = product(window.size).min() >= 25 && result[2] > 8 &&
                          request.sampled(toeplitz_tiles(conv, {})) >= request.target.sm_count;
   if (!is_likely && !request.target.is_timed)

@@ -1,11 +1,12 @@
-// Depthwise convolution of a channels-last image as products with Toeplitz matrices, with mma.sync on
-// 16-bit operands, for GPUs from Hopper on. Its stride is 1, and its filter at most 7 pixels a side.
+// Depthwise convolution of a channels-last image as products with Toeplitz matrices, with mma.sync
+// on 16-bit operands, for GPUs from Hopper on. Its stride is 1, and its filter at most 7 pixels a
+// side.
 //
-// For one channel, a row of the filter is a banded matrix that takes 16 columns of the image to 8 of
-// the result. So 128 results take one product for each row of the filter. A block transposes a patch
-// of 32 channels into planes in shared memory, each warp convolves a few planes in place, and the
-// block transposes them back. A product's rows are the tile's even rows and then its odd ones, so
-// that each matrix that is loaded serves two rows of the filter.
+// For one channel, a row of the filter is a banded matrix that takes 16 columns of the image to 8
+// of the result. So 128 results take one product for each row of the filter. A block transposes a
+// patch of 32 channels into planes in shared memory, each warp convolves a few planes in place, and
+// the block transposes them back. A product's rows are the tile's even rows and then its odd ones,
+// so that each matrix that is loaded serves two rows of the filter.
 #pragma once
 
 #include "backends/cuda/device/hopper.cuh"
@@ -41,7 +42,8 @@ class Tile {
   TAUT_DEVICE Tile(const P& p, u8* memory) : p_(p), memory_(memory) {
     image_ = blockIdx.x;
     first_channel_ =
-        take_digit<Index>(image_, (P::kChannels + kBlockChannels - 1) / kBlockChannels) * kBlockChannels;
+        take_digit<Index>(image_, (P::kChannels + kBlockChannels - 1) / kBlockChannels) *
+        kBlockChannels;
     left_ = take_digit(image_, p.tiles_x()) * c.tile_width();
     top_ = take_digit(image_, p.tiles_y()) * kTileHeight;
   }
@@ -58,7 +60,8 @@ class Tile {
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
       const auto taps = each<c.filter_height>([&](int y) {
-        return __byte_perm(weights[y][0][i / 2], weights[y][1][i / 2], i % 2 == 0 ? 0x5410 : 0x7632);
+        return __byte_perm(weights[y][0][i / 2], weights[y][1][i / 2],
+                           i % 2 == 0 ? 0x5410 : 0x7632);
       });
       convolve(plane_of(warp() * kOwn + i), taps, channel + i,
                [&](float sum) { return finish[i]({sum}, false, overflow, 0); });
@@ -85,9 +88,9 @@ class Tile {
     const int first = (distance() + 1 & 7) - 1;
     return each<c.filter_height>([&](int y) {
       return each<2>([&](int i) {
-        return bit_cast<Lanes<u32, kOwn / 2>>(
-            load_piece<Piece>(p_.weights() + (y * P::kFilterWidth + first + i) * P::kChannels + channel,
-                              is_below(first + i, P::kFilterWidth)));
+        return bit_cast<Lanes<u32, kOwn / 2>>(load_piece<Piece>(
+            p_.weights() + (y * P::kFilterWidth + first + i) * P::kChannels + channel,
+            is_below(first + i, P::kFilterWidth)));
       });
     });
   }
@@ -97,11 +100,12 @@ class Tile {
     constexpr int kRows = (c.patch_height() + c.warps - 1) / c.warps;
     const Index top = top_ - p_.pad_top() + warp(), left = left_ - p_.pad_left() + lane() / 4;
     const auto* const first =
-        p_.input() + (((image_ * p_.height() + top) * p_.width() + left) * P::kChannels + own_channel());
+        p_.input() +
+        (((image_ * p_.height() + top) * p_.width() + left) * P::kChannels + own_channel());
     const auto exists = [&](int row) { return row * c.warps + warp() < c.patch_height(); };
     const auto pixels = each<kRows>([&](int row) {
-      const bool has_row = exists(row) && is_below(top + row * c.warps, p_.height()) &&
-                           own_channel() < P::kChannels;
+      const bool has_row =
+          exists(row) && is_below(top + row * c.warps, p_.height()) && own_channel() < P::kChannels;
       return each<c.blocks + 1>([&](int block) {
         return load_piece<uint4>(first + (row * c.warps * p_.width() + 8 * block) * P::kChannels,
                                  has_row && is_below(left + 8 * block, p_.width()));
@@ -140,11 +144,13 @@ class Tile {
     for (int y = 0; y < c.filter_height; ++y) {
 #pragma unroll
       for (int i = 0; i < c.blocks; ++i) {
-        mma<Element>(sums[i], {blocks[i][y], blocks[i][y + 1], blocks[i + 1][y], blocks[i + 1][y + 1]},
+        mma<Element>(sums[i],
+                     {blocks[i][y], blocks[i][y + 1], blocks[i + 1][y], blocks[i + 1][y + 1]},
                      is_low ? taps[y] : 0, is_low ? 0 : taps[y]);
       }
     }
-    // Zero times an infinity is NaN, in every column of the row. It must not spread beyond the band.
+    // Zero times an infinity is NaN, in every column of the row. It must not spread beyond the
+    // band.
     float total = 0;
 #pragma unroll
     for (const auto& own : sums) total += (own[0] + own[1]) + (own[2] + own[3]);
@@ -159,16 +165,18 @@ class Tile {
 #pragma unroll
     for (int i = 0; i < 2 * c.blocks; ++i) {
       const float* pair = &sums[i / 2][i % 2 * 2];
-      *reinterpret_cast<u32*>(plane + c.row_offset(lane() / 4 * 2 + i % 2) + i / 2 * 16 + lane() % 4 * 4) =
-          pack<Element>(finish(pair[0]), finish(pair[1]));
+      *reinterpret_cast<u32*>(plane + c.row_offset(lane() / 4 * 2 + i % 2) + i / 2 * 16 +
+                              lane() % 4 * 4) = pack<Element>(finish(pair[0]), finish(pair[1]));
     }
   }
 
-  __device__ __noinline__ static float sum_directly(const u8* plane, const Element* weights, int y, int x) {
+  __device__ __noinline__ static float sum_directly(const u8* plane, const Element* weights, int y,
+                                                    int x) {
     float sum = 0;
 #pragma unroll 1
     for (int tap = 0; tap < c.filter_height * P::kFilterWidth; ++tap) {
-      const auto* row = reinterpret_cast<const Element*>(plane + c.row_offset(y + tap / P::kFilterWidth));
+      const auto* row =
+          reinterpret_cast<const Element*>(plane + c.row_offset(y + tap / P::kFilterWidth));
       sum += widen(row[x + tap % P::kFilterWidth]) * widen(weights[tap * P::kChannels]);
     }
     return sum;
@@ -182,9 +190,10 @@ class Tile {
 #pragma unroll
       for (int block = 0; block < c.blocks; ++block) {
         const Index y = top_ + row + warp(), x = left_ + 8 * block + lane() / 4;
-        store_vector(widen_all<Element>(load_matrices<true>(from + c.row_offset(row) + 16 * block)),
-                     y < p_.result_height() && x < p_.result_width() && own_channel() < P::kChannels,
-                     overflow, (image_ * p_.result_height() + y) * p_.result_width() + x);
+        store_vector(
+            widen_all<Element>(load_matrices<true>(from + c.row_offset(row) + 16 * block)),
+            y < p_.result_height() && x < p_.result_width() && own_channel() < P::kChannels,
+            overflow, (image_ * p_.result_height() + y) * p_.result_width() + x);
       }
     }
   }

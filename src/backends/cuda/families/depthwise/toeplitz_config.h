@@ -1,5 +1,5 @@
-// The configuration of toeplitz.cuh. The host compiler and NVRTC both read this file, so it includes
-// nothing.
+// The configuration of toeplitz.cuh. The host compiler and NVRTC both read this file, so it
+// includes nothing.
 #pragma once
 
 namespace taut::toeplitz {

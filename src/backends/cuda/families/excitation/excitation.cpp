@@ -61,7 +61,8 @@ void write_layer(KernelSource& source, const builder::Link& link, const FullyCon
   loop::Nest epilogue = link.renumbered(layer.epilogue);
   place_epilogue(epilogue, source, layer.contraction, {.m = matmul.sizes.m, .n = matmul.sizes.n},
                  1);
-  write_prepared(source, format("{}(Index matrix, Index row, Index vector)", result), epilogue, {.stores = stores});
+  write_prepared(source, format("{}(Index matrix, Index row, Index vector)", result), epilogue,
+                 {.stores = stores});
 }
 
 void write_application(KernelSource& source, const builder::Link& link,
@@ -83,16 +84,20 @@ void write_application(KernelSource& source, const builder::Link& link,
 }
 
 ExcitationLinks links_from(const KernelRequest& chain, int first) {
-  return *match_excitation(*ir::links_of(chain.fusion())[first], ir::Readers(*chain.fusion().region));
+  return *match_excitation(*ir::links_of(chain.fusion())[first],
+                           ir::Readers(*chain.fusion().region));
 }
 
 OrDeclined<Candidates> excitation_candidates(const KernelRequest& request) {
   return transformed(shortlist_excitations(request, 0), [&](const Config& c) {
-    return Candidate{[=] { return plan::Variant{to_string(c), {make_excitation_step(request, 0, c)}}; }};
+    return Candidate{[=] {
+      return plan::Variant{to_string(c), {make_excitation_step(request, 0, c)}};
+    }};
   });
 }
 
-ir::Chain find_plain_excitation(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
+ir::Chain find_plain_excitation(const TargetGpu& target, ir::Node& first,
+                                const ir::Readers& readers) {
   return find_excitation(target, first, readers, false);
 }
 
@@ -100,7 +105,7 @@ ir::Chain find_plain_excitation(const TargetGpu& target, ir::Node& first, const 
 
 /// With few images, separate kernels spread a large one over far more SMs.
 ir::Chain find_excitation(const TargetGpu& target, ir::Node& pool, const ir::Readers& readers,
- bool has_partial_sums) {
+                          bool has_partial_sums) {
   constexpr int64_t kMostPooled = 128 << 10, kMostScaled = 14 << 10;  // elements, in each block
   constexpr int64_t kMostWeights = 8 << 20;                           // in all blocks together
   const auto links = match_excitation(pool, readers);
@@ -124,7 +129,8 @@ ir::Chain find_excitation(const TargetGpu& target, ir::Node& pool, const ir::Rea
 std::vector<Config> shortlist_excitations(const KernelRequest& chain, int first) {
   constexpr int kMost = 4;
   const ExcitationLinks links = links_from(chain, first);
-  const std::vector<Config> configs = list_configs(chain.target, links, chain.sampled(links.pool.images));
+  const std::vector<Config> configs =
+      list_configs(chain.target, links, chain.sampled(links.pool.images));
   return sublist(configs, 0, std::min(length(configs), kMost * chain.target.search_breadth));
 }
 
@@ -139,8 +145,9 @@ plan::Step make_excitation_step(const KernelRequest& request, int first, const C
   source.constant("kConfig", format("excitation::Config{{{}, {}, {}, {}, {}, {}, {}, {}}}",
                                     c.channels, c.hidden, c.padded_hidden, c.first_lanes,
                                     c.second_lanes, c.channel_split, c.pixel_split, c.threads));
-  source.constant("kConstantWeights", first_layer.reads_only_weights_beside(links.first.matmul.left.buffer) &&
- second.reads_only_weights_beside(links.second.matmul.left.buffer));
+  source.constant("kConstantWeights",
+                  first_layer.reads_only_weights_beside(links.first.matmul.left.buffer) &&
+                      second.reads_only_weights_beside(links.second.matmul.left.buffer));
   source.constant("kApplies", links.application.has_value());
   const DataType type = sums ? DataType::float32 : links.pool.type;
   source.line("using Element = {};", short_name(type));
@@ -156,8 +163,9 @@ plan::Step make_excitation_step(const KernelRequest& request, int first, const C
                           .blocks = links.pool.images * c.cluster(),
                           .threads = c.threads,
                           .cluster = c.cluster()};
-  return estimated_step(request, source.compile(launch, "excitation::run(problem)"),
-                        {.memory_bytes = sums ? 0 : ideal_cost(request).memory_bytes, .round_trips = 2});
+  return estimated_step(
+      request, source.compile(launch, "excitation::run(problem)"),
+      {.memory_bytes = sums ? 0 : ideal_cost(request).memory_bytes, .round_trips = 2});
 }
 
 std::string to_string(const Config& config) {

@@ -18,7 +18,7 @@ namespace taut::excitation {
 template <class P>
 concept ExcitationProblem = KernelProblem<P> && requires(const P p, int i) {
   P::kConfig;
-  P::kConstantWeights;    // whether the layers may be loaded before the previous kernel has ended
+  P::kConstantWeights;   // whether the layers may be loaded before the previous kernel has ended
   p.input(), p.parts();  // of [image, part, channel], where a part is a pixel or a sum of several
   p.pixels();
   p.first_weights(i), p.second_weights(i);             // a unit's, along its inputs

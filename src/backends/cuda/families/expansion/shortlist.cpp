@@ -1,5 +1,7 @@
 #include "backends/cuda/families/expansion/shortlist.h"
 
+#include "backends/cuda/compile/window.h"
+
 namespace taut::cuda {
 namespace {
 
@@ -10,21 +12,13 @@ int registers(const Config& c) {
   const SlidingWindow& w = c.window;
   const int rows = std::min(w.depth(), w.strip_height + 1);
   return static_cast<int>(
-      round_up(2 * (w.height * w.width + c.chunks() + rows * w.own_results() + w.span()) + 40, 8));
+      round_up(2 * (w.height * w.width + c.chunks + rows * w.own_results() + w.span()) + 40, 8));
 }
 
 std::vector<SlidingWindow> all_windows(const loop::Convolution& conv, int64_t rows) {
-  const ir::Window& window = conv.window;
   std::vector<SlidingWindow> windows;
-  SlidingWindow w{.height = static_cast<int>(window.size[0].offset()),
-                  .width = static_cast<int>(window.size[1].offset()),
-                  .stride_y = static_cast<int>(window.strides[0]),
-                  .stride_x = static_cast<int>(window.strides[1])};
-  for (w.own_columns = 2; w.own_columns <= 8; w.own_columns += w.stride_x) {
-    const bool is_whole = conv.input_shape[3].max() <= w.columns() &&
-                          conv.result_shape[3].max() <= int64_t{4} * w.own_results() &&
-                          window.pad_before[1].is_constant();
-    w.whole_padding = is_whole ? static_cast<int>(window.pad_before[1].offset()) : -1;
+  for (int own_columns = 2; own_columns <= 8; own_columns += static_cast<int>(conv.window.strides[1])) {
+    SlidingWindow w = make_sliding_window(conv.window, conv.input_shape[3], own_columns);
     for (const int64_t tallest : {1, 2, 4, 7, 10, 14, 28}) {
       w.strip_height = static_cast<int>(ceil_div(rows, ceil_div(rows, tallest)));
       find_or_add(windows, w);
@@ -38,14 +32,16 @@ double estimate_cycles(const TargetGpu& target, const Config& c, const Shape& re
   const SlidingWindow& w = c.window;
   const int64_t blocks = result[0] * ceil_div(result[1], c.channels()) *
                          ceil_div(result[2], w.strip_height) * ceil_div(result[3], w.results());
-  const double row = 20 * w.own_columns + w.mma_tiles() * c.chunks() + 4 * (w.width - w.stride_x);
+  const double row = 20 * w.own_columns + w.mma_tiles() * c.chunks + 4 * (w.width - w.stride_x);
   const double rows_of_sums =
       w.is_unrolled() ? w.strip_height : static_cast<double>(c.patch_height) / w.stride_y;
-  const double setup = 150 + 3 * (w.height * w.width + c.chunks());
-  const double warp = c.patch_height * row + c.shared_bytes() / 128.0 / c.warps +
-                      2 * w.own_results() * (rows_of_sums * w.height * w.width + 9 * w.strip_height);
+  const double setup = 150 + 3 * (w.height * w.width + c.chunks);
+  const double warp =
+      c.patch_height * row + c.shared_bytes() / 128.0 / c.warps +
+      2 * w.own_results() * (rows_of_sums * w.height * w.width + 9 * w.strip_height);
   const int64_t own_blocks = ceil_div(blocks, target.sm_count);
-  const int at_once = std::min(blocks_per_sm(c), target.shared_bytes_per_block() / c.shared_bytes());
+  const int at_once =
+      std::min(blocks_per_sm(c), target.shared_bytes_per_block() / c.shared_bytes());
   const auto waves = static_cast<double>(ceil_div(own_blocks, at_once));
   // A lone warp issues in about every other cycle, and each wave first waits for its patch.
   const double issue = 1.2 * static_cast<double>(ceil_div(own_blocks * c.warps, 4)) * warp +
@@ -62,7 +58,7 @@ int blocks_per_sm(const Config& config) {
 }
 
 std::vector<Config> shortlist_expansions(const TargetGpu& target, const loop::Convolution& conv,
-                                         int64_t k, const std::function<int64_t(Dim)>& size_of) {
+                                         int64_t pixel_bytes, const std::function<int64_t(Dim)>& size_of) {
   constexpr int kMost = 5, kMostOfOneWindow = 2, kMostRegisters = 248;
   const Shape result =
       transformed(conv.result_shape, [&](Dim size) { return std::max<int64_t>(size_of(size), 1); });
@@ -71,7 +67,7 @@ std::vector<Config> shortlist_expansions(const TargetGpu& target, const loop::Co
     for (int warps = 2; warps <= 8; ++warps) {
       const auto rows =
           std::min<int64_t>(window.rows_under(window.strip_height), conv.input_shape[2].max());
-      const Config c{window, static_cast<int>(k), warps, static_cast<int>(rows)};
+      const Config c{window, static_cast<int>(pixel_bytes / 16), warps, static_cast<int>(rows)};
       if (registers(c) <= kMostRegisters && c.shared_bytes() <= target.shared_bytes_per_block())
         configs.push_back(c);
     }

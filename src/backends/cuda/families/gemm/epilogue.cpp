@@ -42,7 +42,9 @@ GemmEpilogue::GemmEpilogue(const KernelRequest& request, const GemmOperands& ope
   }
   residual_ = find_rows([&](const Instruction& i) {
     return i.kind == Kind::load &&
-           (i.type == stored_ || (is_quantized(i.type) && (is_quantized(stored_) || (options.takes_narrow_residual && is_half(stored_)))));
+           (i.type == stored_ ||
+            (is_quantized(i.type) &&
+             (is_quantized(stored_) || (options.takes_narrow_residual && is_half(stored_)))));
   });
 }
 

@@ -75,10 +75,10 @@ TAUT_DEVICE Pair<P> finish_pair(const P& p, int matrix, int row, int column,
   if constexpr (P::kN % 2 == 0) {
     const auto widened = each<2>(
         [&](int i) { return widen_all<typename P::Vector>(vectors[i < P::kVectors ? i : 0]); });
-    const Lanes<float, 2> pair =
-        p.finish(matrix, safe_row, ::min(column, P::kN - 2) / 2, row < p.m() && column < P::kN,
-                 overflow, sums_of_pair<P>(accumulators), widened,
-                 widen_all<typename P::Residual>(static_cast<ResidualPair<P>>(residual)), row_values);
+    const Lanes<float, 2> pair = p.finish(
+        matrix, safe_row, ::min(column, P::kN - 2) / 2, row < p.m() && column < P::kN, overflow,
+        sums_of_pair<P>(accumulators), widened,
+        widen_all<typename P::Residual>(static_cast<ResidualPair<P>>(residual)), row_values);
     observe(pair);
     return narrow_all<typename P::Stored, Pair<P>>(pair);
   } else {

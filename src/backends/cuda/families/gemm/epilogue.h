@@ -10,9 +10,9 @@ namespace taut::cuda {
 class GemmEpilogue {
  public:
   struct Options {
-    bool has_row_values = false;  ///< Whether the kernel can load numbers once a row.
+    bool has_row_values = false;         ///< Whether the kernel can load numbers once a row.
     bool takes_narrow_residual = false;  ///< One of 8 bits, for a result of 16.
-    bool checks_result = false;   ///< For overflow, whether the fusion asks for that or not.
+    bool checks_result = false;          ///< For overflow, whether the fusion asks for that or not.
   };
 
   GemmEpilogue(const KernelRequest& request, const GemmOperands& operands, const Options& options)

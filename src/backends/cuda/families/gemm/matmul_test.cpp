@@ -107,6 +107,16 @@ const bool kRegistered = register_cases({
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("gemm/wgmma", kHopper), takes("gemm/multistage", kWithoutWgmma)}},
+    // The widths that fill the SMs best are 80, 144 and 224.
+    {.name = "odd_tiles",
+     .graph = R"(
+        %x = input "x" f32[1490,128]  %u = constant f32[128,760] ?  %v = constant f32[760,3064] ?  %w = constant f32[128,2296] ?
+        %r = input "r" f32[1490,760]  %t = tanh %r  %b = constant f32[1,760] ?  %e = constant f32[3064,8] ?  %f = constant f32[2296,8] ?
+        %p = dot %x %u  %s = add %p %b  %h = add %s %t  %g = dot %h %v  %y = dot %g %e
+        %n = negate %x  %q = dot %n %w  %z = dot %q %f
+        return "y" %y "z" %z)",
+     .precisions = {fp16},
+     .families = {takes("gemm/wgmma", kHopper)}},
     {.name = "large_tiles_with_ragged_edges",
      .graph = R"(
         size m 90 2100 9000

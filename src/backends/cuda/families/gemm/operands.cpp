@@ -181,6 +181,14 @@ void write_stage_rows(KernelSource& source, const GemmOperands& operands, int ro
   const int group_size = threads / rows;
   const auto vectors = static_cast<int>(ceil_div(operands.channels / kLanes, group_size));
   source.line("TAUT_DEVICE void stage_rows(Element* own, Index first_row) const {{");
+  // The streamed weights have pushed a norm's scale and a bias out of L2, and they are read late.
+  for (int buffer = 0; const ir::Value input : operands.contraction.graph().inputs()) {
+    constexpr int64_t kMostBytes = 32 << 10;
+    if (const Dim bytes = input.type().bytes();
+        source.is_weight(buffer) && bytes.max() <= kMostBytes)
+      source.line("  prefetch_weights({}, {});", source.input(buffer, input.element()), bytes);
+    ++buffer;
+  }
   write_loop_body(source,
                   codegen::lower_rows(operands.contraction, KernelSource::kOwnMemory, pitch),
                   {.lanes = kLanes,

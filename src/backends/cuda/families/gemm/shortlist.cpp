@@ -13,12 +13,12 @@ constexpr int kMostStages = 16;
 std::vector<Config> all_tilings(const GemmShape& shape) {
   std::vector<Config> tilings;
   for (const int tile_m : {64, 128}) {
-    for (const int tile_n : {16, 24, 32, 48, 64, 96, 128}) {
+    for (const int tile_n : {16, 24, 32, 48, 64, 80, 96, 128}) {
       for (const int split : {1, 2, 3, 4, 6, 8}) {
         if (shape.blocks_k % split != 0 || tile_n % (8 * split) != 0 ||
-            (split > 1 && shape.blocks_k / split < 3) || (shape.transposed_w && tile_n % 64 != 0))
+            (split > 1 && shape.blocks_k / split < 3))
           continue;
-        const bool staged = shape.staged_bytes > 0 && split == 1 && tile_n % 64 == 0;
+        const bool staged = shape.staged_bytes > 0 && split == 1;
         tilings.push_back({.tile_m = tile_m,
                            .tile_n = tile_n,
                            .consumers = tile_m / 64,
@@ -37,24 +37,33 @@ std::vector<Config> all_tilings(const GemmShape& shape) {
                        .persistent = true,
                        .slots = shape.staged_bytes > 0 ? slots : 0});
   };
-  for (const int tile_n : {64, 128, 192}) add_persistent(128, tile_n, 2, true);
+  for (const int tile_n : {64, 96, 128, 144, 160, 192}) add_persistent(128, tile_n, 2, true);
   for (const int tile_n : {128, 192, 256}) add_persistent(64, tile_n, 2, true);
-  for (const int tile_n : {192, 256}) add_persistent(128, tile_n, 2, false);
-  for (const int tile_n : {64, 128}) add_persistent(192, tile_n, 3, false);
+  for (const int tile_n : {192, 224, 256}) add_persistent(128, tile_n, 2, false);
+  for (const int tile_n : {64, 96, 128}) add_persistent(192, tile_n, 3, false);
   for (Config& tiling : tilings) {
     tiling.is_gated = shape.is_gated;
-    if (tiling.result_n() % 64 != 0) tiling.slots = 0;
+    if (tiling.result_n() % (shape.staged_bytes == 1 ? 64 : 16) != 0 || tiling.result_n() < 48 ||
+        tiling.result_n() % tiling.slot_columns() != 0)
+      tiling.slots = 0;
+    if (!tiling.persistent && tiling.slots > 0 && tiling.result_n() == tiling.slot_columns() &&
+        !shape.has_residual)
+      tiling.slots = 1;
     tiling.row_bytes = shape.row_bytes;
     if (tiling.slots > 0) tiling.stored_bytes = shape.staged_bytes;
   }
-  std::erase_if(tilings, [](const Config& c) {
+  std::erase_if(tilings, [&](const Config& c) {
     // Storing from registers takes more of them.
     const bool has_registers =
         !c.persistent || c.slots > 0 || c.accumulators() <= (c.consumers < 3 ? 128 : 32);
-    return !has_registers || (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
+    return !has_registers || (shape.transposed_w && c.tile_n % 64 != 0) ||
+           (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
   });
   return tilings;
 }
+
+/// Some widths are there only to fill the SMs where the usual ones would not.
+bool has_odd_width(const Config& c) { return c.persistent ? c.tile_n % 64 != 0 : c.tile_n == 80; }
 
 /// As many stages as fit. A small tile takes half an SM at most, so that it can start,
 /// and fetch its weights, while the kernel before it still runs.
@@ -81,7 +90,7 @@ double estimate_cycles(const Config& c, const GemmShape& shape, int64_t sm_count
       static_cast<double>(ceil_div(blocks, c.cluster() > 2 ? sm_count - sm_count / 32 : sm_count));
   const double area = c.tile_m * c.tile_n;
   const double step =
-      std::max({area / 64, 2.3 * (c.tile_m + c.tile_n), 130.0});  // tensor cores, L2, latency
+      std::max({area / 64, 2.3 * (c.tile_m + c.tile_n), 130.0});  // tensor cores, loads, latency
   const double main_loop = step * shape.blocks_k / c.split_k;
   const double epilogue =
       area / c.split_k / (c.slots > 0 ? 16 : 6) + (c.split_k > 1 ? 900 + area / 16 : 0);
@@ -123,6 +132,11 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
   const auto cost = [&](const Config& config) { return estimate_cycles(config, shape, sm_count); };
   std::ranges::stable_sort(configs, {}, cost);
 
+  constexpr int kMostOdd = 2;
+  std::vector<Config> odd(configs.begin(), std::ranges::find_if_not(configs, has_odd_width));
+  odd.resize(std::min(length(odd), kMostOdd * breadth));
+  std::erase_if(configs, has_odd_width);
+
   std::vector<Config> chosen;
   for (const Config& config : configs) {
     const auto same_schedule = [&](const Config& other) {
@@ -135,12 +149,13 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
     if (std::ranges::count_if(chosen, same_schedule) < int64_t{kMostOfOneSchedule} * breadth)
       chosen.push_back(config);
   }
+  chosen.insert(chosen.begin() + 1, odd.begin(), odd.end());
   // Multicast gains up to a tenth, and often nothing.
   std::vector<Config> all;
   for (int place = 0; const Config& config : chosen) {
     all.push_back(config);
     const auto shared =
-        place++ < 3 * breadth ? with_multicast(config, shape, sm_count) : std::nullopt;
+        place++ < 3 * breadth + length(odd) ? with_multicast(config, shape, sm_count) : std::nullopt;
     if (shared) all.push_back(*shared);
   }
   return all;

@@ -29,7 +29,8 @@ double estimate_cycles(const KernelRequest& request, const GemmOperands& operand
                       (1 + (c.persistent ? 0 : 0.5 / (c.consumers * together)));
   const double main_loop = step * static_cast<double>(ceil_div(steps_of(operands, c), c.split_k));
   const double area = c.tile_m * c.tile_n;
-  const double epilogue = area / c.split_k / (c.has_slots ? 20 : 12) + (c.split_k > 1 ? 600 + area / 8 : 0);
+  const double epilogue =
+      area / c.split_k / (c.has_slots ? 20 : 12) + (c.split_k > 1 ? 600 + area / 8 : 0);
   if (c.ping_pong) return 2000 + epilogue + waves * (main_loop + epilogue / 2);
   if (c.persistent) return 2000 + waves * (main_loop + epilogue);
   return waves * (2000 + together * main_loop + epilogue);
@@ -67,7 +68,8 @@ std::vector<SwappedConfig> shortlist_swapped_configs(
   std::vector<SwappedConfig> configs;
   std::vector<SwappedConfig> all = tilings;
   for (SwappedConfig c : tilings) {
-    c.has_slots = c.persistent && !c.ping_pong && GemmEpilogue(request, operands, {}).staged_bytes() == 2;
+    c.has_slots =
+        c.persistent && !c.ping_pong && GemmEpilogue(request, operands, {}).staged_bytes() == 2;
     if (c.has_slots) all.push_back(c);
   }
   for (SwappedConfig c : all) {
@@ -125,8 +127,9 @@ KernelStep compile_swapped_gemm(const KernelRequest& request, const GemmOperands
   if (c.reallocates_registers()) launch.least_registers = gemm::kEntryRegisters;
   launch.tensor_maps.push_back(
       matrices_map(operands.a, operands.type, 1, operands.m, operands.channels, c.tile_m, 128));
-  const std::string call = format("gemm::run_swapped<{}>(problem, maps[{}], maps[0], maps.at + {})", weights,
-                                  length(launch.tensor_maps) - 1, length(launch.tensor_maps));
+  const std::string call =
+      format("gemm::run_swapped<{}>(problem, maps[{}], maps[0], maps.at + {})", weights,
+             length(launch.tensor_maps) - 1, length(launch.tensor_maps));
   if (c.has_slots) {
     for (TensorMapSpec map : sublist(epilogue.tensor_maps({.slots = 1}), 0, 2)) {
       map.box_rows = c.tile_m;
@@ -140,7 +143,8 @@ std::string to_string(const SwappedConfig& c) {
   return format("wgmma {}x{}{} by {} warps, {} stages{}{}", c.tile_m, c.tile_n,
                 c.ping_pong ? " ping-pong" : (c.persistent ? " persistent" : ""),
                 c.consumer_warps(), c.stages,
-                c.split_k > 1 ? format(", K split {} ways", c.split_k) : "", c.has_slots ? ", TMA stores" : "");
+                c.split_k > 1 ? format(", K split {} ways", c.split_k) : "",
+                c.has_slots ? ", TMA stores" : "");
 }
 
 }  // namespace taut::cuda

@@ -22,7 +22,8 @@ struct SwappedConfig {
   /// Scales are loaded for a span of so many steps at once, and take so many bytes for a column. If
   /// a block is persistent, K has whole spans.
   int span_steps = 1, span_bytes = 0;
-  /// Whether each consumer has a slot for 64 columns of a 16-bit result, from which TMA stores them.
+  /// Whether each consumer has a slot for 64 columns of a 16-bit result, from which TMA stores
+  /// them.
   bool has_slots = false;
 
   constexpr int cluster() const { return split_k; }
@@ -35,7 +36,8 @@ struct SwappedConfig {
   constexpr bool reallocates_registers() const { return consumers == 2 && accumulators() > 64; }
   constexpr int threads() const { return 128 * consumers + (reallocates_registers() ? 128 : 32); }
 
-  // Shared memory holds the stages (X, then W), the slots, the spans, the partial sums, and the barriers.
+  // Shared memory holds the stages (X, then W), the slots, the spans, the partial sums, and the
+  // barriers.
   constexpr int x_bytes() const { return x_blocks * tile_m * 128; }
   constexpr int stage_bytes() const {
     return (x_bytes() + tile_n * column_bytes + 1023) / 1024 * 1024;

@@ -163,8 +163,8 @@ class SwappedGemm {
     if constexpr (c.has_slots) tma_store_wait<0>();  // shared memory must outlive the stores
   }
 
-  TAUT_DEVICE void end_tile(SwappedAccumulators<P>& accumulators, int top, int left,
-                            int warp, const TensorMap* results) const {
+  TAUT_DEVICE void end_tile(SwappedAccumulators<P>& accumulators, int top, int left, int warp,
+                            const TensorMap* results) const {
     if constexpr (c.slices > 1) {
       if (!reduce_over_slices<P>(accumulators, memory_, warp)) return;
     }
@@ -179,7 +179,8 @@ class SwappedGemm {
       const int column = left + 64 * i + column_in_block();
       Weights::finish(p_, column, accumulators[i]);
       if constexpr (c.has_slots) {
-        stage_columns(p_, results, x_of(0) + c.slot_offset(warp / 4), accumulators[i], top, left + 64 * i, overflow);
+        stage_columns(p_, results, x_of(0) + c.slot_offset(warp / 4), accumulators[i], top,
+                      left + 64 * i, overflow);
       } else {
         store_columns(p_, accumulators[i], top, column, overflow);
       }
@@ -193,10 +194,12 @@ class SwappedGemm {
 };
 
 /// The grid has a cluster for each tile or, if it is persistent, at most that many. swapped.cpp
-/// writes the members, with those of HasEpilogue. With slots, `results` has the maps of the result and its copy.
+/// writes the members, with those of HasEpilogue. With slots, `results` has the maps of the result
+/// and its copy.
 template <template <class> class Weights, GemmProblem P>
 requires SwappedWeights<Weights<P>, P> TAUT_DEVICE void run_swapped(const P& p, const TensorMap& x,
-                                                                    const TensorMap& w, const TensorMap* results) {
+                                                                    const TensorMap& w,
+                                                                    const TensorMap* results) {
   extern __shared__ __align__(1024) u8 memory[];
   if constexpr (P::kSkipsRows) {
     const LiveRows<P> live{p, __shfl_sync(~0U, p.live_rows(), 0)};

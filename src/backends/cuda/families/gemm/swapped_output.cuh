@@ -68,7 +68,7 @@ TAUT_DEVICE bool reduce_over_cluster(SwappedAccumulators<P>& accumulators, u32 p
 /// `store(row, pair)`.
 template <class P, class Store>
 TAUT_DEVICE void finish_columns(const P& p, const typename P::Accumulator* accumulators, int top,
-                               int column, OverflowCheck& overflow, Store store) {
+                                int column, OverflowCheck& overflow, Store store) {
   constexpr int kPairs = P::kConfig.tile_m / 4;
   // A residual is loaded so many pairs at a time, since no load can be moved above a store.
   constexpr int kBatch = kPairs % 16 == 0 && P::kConfig.accumulators() <= 128 ? 16 : 4;
@@ -123,10 +123,11 @@ TAUT_DEVICE void stage_columns(const P& p, const TensorMap* results, u32 slot,
   const int barrier = 1 + threadIdx.x / 128, byte = 2 * column_in_block();
   if (leads) tma_store_wait<0>();
   sync_threads<128>(barrier);
-  finish_columns(p, accumulators, top, left + column_in_block(), overflow, [&](int row, Pair<P> pair) {
-    const u32 own = row - top;
-    store_shared(slot + own * 128 + (byte ^ own % 8 * 16), pair);  // in the 128-byte swizzle
-  });
+  finish_columns(
+      p, accumulators, top, left + column_in_block(), overflow, [&](int row, Pair<P> pair) {
+        const u32 own = row - top;
+        store_shared(slot + own * 128 + (byte ^ own % 8 * 16), pair);  // in the 128-byte swizzle
+      });
   fence_async_proxy();
   sync_threads<128>(barrier);
   if (!leads) return;

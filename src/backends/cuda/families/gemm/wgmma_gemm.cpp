@@ -26,7 +26,8 @@ OrDeclined<Candidates> wgmma_gemm_candidates(const KernelRequest& request) {
   const auto operands = as_wgmma_gemm(request);
   if (!operands) return operands.declined();
   return list_wgmma_candidates(
-      request, {*operands, GemmEpilogue(request, *operands, {.has_row_values = true, .takes_narrow_residual = true})});
+      request, {*operands, GemmEpilogue(request, *operands,
+                                        {.has_row_values = true, .takes_narrow_residual = true})});
 }
 
 }  // namespace

@@ -129,16 +129,18 @@ struct StagedOutput {
   }
 
   /// In the 128-byte swizzle, the 16-byte unit u of row r lies at unit u ^ (r % 8). In the 64-byte
-  /// one, it lies at u ^ (r / 2 % 4).
+  /// one, it lies at u ^ (r / 2 % 4). Other widths have no swizzle.
   template <int kRowBytes = c.slot_row_bytes()>
   TAUT_DEVICE static u32 swizzled(u32 slot, int row, int unit) {
-    return slot + row * kRowBytes + (unit ^ (kRowBytes == 128 ? row % 8 : row / 2 % 4)) * 16;
+    return slot + row * kRowBytes +
+           (unit ^ (kRowBytes == 128 ? row % 8 : (kRowBytes == 64 ? row / 2 % 4 : 0))) * 16;
   }
 
   /// Of the thread's pair number `i`, in a slot of bytes.
   template <int kRowBytes>
   TAUT_DEVICE u32 address_of_bytes(u32 slot, int i) const {
-    return swizzled<kRowBytes>(slot, me.lane / 4, i / 4) + me.lane % 4 * 2 + i / 2 % 2 * 8 + i % 2 * 8 * kRowBytes;
+    return swizzled<kRowBytes>(slot, me.lane / 4, i / 4) + me.lane % 4 * 2 + i / 2 % 2 * 8 +
+           i % 2 * 8 * kRowBytes;
   }
 
   TAUT_DEVICE void fill_with_halves(u32 slot, const Piece& piece) const {
@@ -146,15 +148,17 @@ struct StagedOutput {
       return swizzled(slot, me.lane % 16, 2 * square + me.lane / 16);
     };
     constexpr bool kIsNarrow = kResidualRowBytes < c.slot_row_bytes();
-    Lanes<u32, 16> narrow = {};
+    Lanes<u32, kSlotColumns / 4> narrow = {};
     if constexpr (kIsNarrow) {
-      narrow = each<16>([&](int i) -> u32 { return load_two_bytes(address_of_bytes<kResidualRowBytes>(slot, i)); });
+      narrow = each<kSlotColumns / 4>([&](int i) -> u32 {
+        return load_two_bytes(address_of_bytes<kResidualRowBytes>(slot, i));
+      });
       __syncwarp();  // the result overwrites other threads' parts of it
     }
     // Vectors that are loaded late must fit beside the accumulators.
-    constexpr int kSquares = kPreloads || sizeof(VectorBits<P>) == 4 ? 4 : 1;
+    constexpr int kSquares = kPreloads || sizeof(VectorBits<P>) == 4 ? kSlotColumns / 16 : 1;
 #pragma unroll
-    for (int first = 0; first < 4; first += kSquares) {
+    for (int first = 0; first < kSlotColumns / 16; first += kSquares) {
       auto pairs = each<4 * kSquares>([&](int i) { return narrow[4 * first + i]; });
       if constexpr (P::kHasResidual && !kIsNarrow) {
         const auto squares =
@@ -256,8 +260,12 @@ struct DirectOutput {
       const Pair<P> pair = rows.finish(
           p, tile.matrix, i / (2 * kGroups) * 2 + i % 2, row(tile, i), column(tile, i),
           &accumulators[i / (2 * kGroups)][2 * within], vectors, residual[i % kBatch], overflow);
-      if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
-      if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
+      const Lanes<Pair<P>, 1> stored{pair};
+      if constexpr (P::kHasResult)
+        store_pieces(place(p.result(tile.matrix, row(tile, i)), tile, i), stored,
+                     is_inside(tile, i));
+      if constexpr (P::kHasCopy)
+        store_pieces(place(p.copy(tile.matrix, row(tile, i)), tile, i), stored, is_inside(tile, i));
       if constexpr (P::kChecksResult) overflow.add_rounded(pair);
     }
 #pragma unroll
@@ -273,19 +281,22 @@ struct DirectOutput {
     return tile.n + scheduler.rank * kGroups * 8 + me.lane % 4 * 2 + i / 2 % kGroups * 8;
   }
   TAUT_DEVICE bool is_inside(Tile tile, int i) const {
-    return row(tile, i) < p.m() && column(tile, i) < P::kN;
+    return row(tile, i) < p.m() &&
+           (P::kN % (c.result_n() * c.cluster_n) == 0 || column(tile, i) < P::kN);
   }
 
-  TAUT_DEVICE void store(typename P::Stored* line, Tile tile, int i, Pair<P> pair) const {
-    if (is_inside(tile, i)) *reinterpret_cast<Pair<P>*>(line + column(tile, i)) = pair;
+  /// The pairs of a row share an address, and their instructions have the distances from it.
+  template <class T>
+  TAUT_DEVICE T* place(T* line, Tile tile, int i) const {
+    return opaque(line + column(tile, 0)) + i / 2 % kGroups * 8;
   }
 
   TAUT_DEVICE void load_residual(Tile tile, int first) {
     if constexpr (P::kHasResidual) {
       residual = each<kBatch>([&](int j) -> Pair<P> {
         const int i = first + j;
-        return load_piece<ResidualPair<P>>(p.residual(tile.matrix, row(tile, i)) + column(tile, i),
-                                   i < kPairs && is_inside(tile, i));
+        return load_piece<ResidualPair<P>>(place(p.residual(tile.matrix, row(tile, i)), tile, i),
+                                           i < kPairs && is_inside(tile, i));
       });
     }
   }
@@ -299,8 +310,8 @@ struct DirectOutput {
     };
 #pragma unroll
     for (int j = 0; j < c.tile_n / 8; ++j)
-      store_to_peer(partial(scheduler.rank, j % kGroups), shared.partials_full(), j / kGroups,
-                    accumulators + 4 * j);
+      store_to_peer(partial(scheduler.rank, 0), shared.partials_full(), j / kGroups,
+                    accumulators + 4 * j, partial(0, j % kGroups) - partial(0, 0));
     barrier_wait_for_peers(shared.partials_full());
 #pragma unroll
     for (int i = 0; i < kGroups * c.split_k; ++i) {

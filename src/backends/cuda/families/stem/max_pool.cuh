@@ -18,58 +18,63 @@ concept PooledStemProblem = StemProblem<P> && requires(const P p, int i) {
   p.prepare_result(i), p.prepare_pooled(i);  // as `write_channel_epilogue` describes them
 };
 
-/// The pixel of the convolution's result at which the strip from this pooled pixel on begins.
-template <class P, class Index>
-TAUT_DEVICE Tile<Index> corner_of_strip(const P& p, const Tile<Index>& pooled) {
-  constexpr SlidingWindow w = P::kPool;
-  return {pooled.image, 0, pooled.y * w.stride_y - p.pool_pad_top(),
-          w.is_whole() ? 0 : pooled.x * w.stride_x - p.pool_pad_left()};
-}
+template <PooledStemProblem P>
+class MaxPoolStrip {
+  using Index = typename P::Index;
 
-/// One warp's strip, for the thread's filters from `filter` on. `convolve_row(y)` gives the thread's
-/// accumulators of a row.
-template <class P, class Index, class ConvolveRow>
-TAUT_DEVICE void pool_strip(const P& p, const Tile<Index>& pooled, int filter,
-                            OverflowCheck& overflow, ConvolveRow convolve_row) {
-  constexpr SlidingWindow w = P::kPool;
-  using Strip = WindowStrip<w, P::kLanes, true>;
-  using Pixel = typename Strip::Pixel;
-  using Rounded = typename Chunk<P::kLanes * sizeof(typename P::Stored)>::Type;
-  const int rows = fn::min<Index>(w.strip_height, p.pooled_height() - pooled.y);
-  if (rows <= 0) return;
-  const int first = threadIdx.x % 4 * w.own_results();
-  const int results = computed_once<int>(
-      filter < P::kN ? fn::min<Index>(w.results(), p.pooled_width() - pooled.x) - first : 0);
-  const Index first_pixel =
-      (pooled.image * p.pooled_height() + pooled.y) * p.pooled_width() + pooled.x + first;
-  const auto finish_result = p.prepare_result(::min(filter, P::kN - P::kLanes) / P::kLanes);
-  const auto finish_pooled = p.prepare_pooled(::min(filter, P::kN - P::kLanes) / P::kLanes);
+ public:
+  static constexpr SlidingWindow kWindow = P::kPool;
+  static constexpr int kLanes = P::kLanes;
 
-  const auto make_row = [&](int y) {
-    const typename Strip::Row sums = convolve_row(y);
-    return each<w.own_columns>(
-        [&](int x) { return P::kPoolsFirst ? sums[x] : finish_result(sums[x], false, overflow, 0); });
-  };
-  const auto add = [](Pixel& largest, int /*tap_y*/, const Pixel* columns) {
-    largest = each<P::kLanes>([&](int lane) {
-      float most = columns[0][lane];
+  /// For the thread's filters from this one on, which may lie past the last.
+  TAUT_DEVICE MaxPoolStrip(const P& p, int filter)
+      : p_(p),
+        filter_(filter),
+        finish_result_(p.prepare_result(::min(filter, P::kN - kLanes) / kLanes)),
+        finish_pooled_(p.prepare_pooled(::min(filter, P::kN - kLanes) / kLanes)) {}
+
+  TAUT_DEVICE static StripPlace<Index> corner(const P& p, const StripPlace<Index>& strip) {
+    return corner_of_strip<kWindow>(strip, p.pool_pad_top(), p.pool_pad_left());
+  }
+
+  /// `sums_of_row(y)` gives the thread's accumulators for a row of the convolution's result.
+  template <class SumsOfRow>
+  TAUT_DEVICE void run(const StripPlace<Index>& strip, OverflowCheck& overflow, SumsOfRow sums_of_row) const {
+    constexpr SlidingWindow w = kWindow;
+    using Pixel = Lanes<float, kLanes>;
+    using Rounded = typename Chunk<kLanes * sizeof(typename P::Stored)>::Type;
+    const StripResults<w, Index> results(strip, p_.pooled_height(), p_.pooled_width(), filter_ < P::kN);
+    if (results.rows <= 0) return;
+    const auto make_row = [&](int y) {
+      const auto sums = sums_of_row(y);
+      return each<w.own_columns>(
+          [&](int x) { return P::kPoolsFirst ? sums[x] : finish_result_(sums[x], false, overflow, 0); });
+    };
+    const auto add = [](Pixel& largest, int /*tap_y*/, const Pixel* columns) {
+      largest = each<kLanes>([&](int lane) {
+        float most = columns[0][lane];
 #pragma unroll
-      for (int x = 1; x < P::kPool.width; ++x) most = fn::max(most, columns[x][lane]);
-      return fn::max(largest[lane], most);
-    });
-  };
-  const auto finish = [&](int row, int i, const Pixel& largest) {
-    // Rounding keeps the order, so it can wait until here.
-    const auto rounded = narrow_all<typename P::Stored, Rounded>(
-        P::kPoolsFirst ? finish_result(largest, false, overflow, 0) : largest);
-    const bool is_inside = i < results && is_below(row, rows);
-    if constexpr (P::kChecksResult) overflow.add_rounded(is_inside ? rounded : Rounded{});
-    finish_pooled(widen_all<typename P::Stored>(rounded), is_inside, overflow,
-                  first_pixel + row * p.pooled_width() + i);
-  };
-  const Tile<Index> corner = corner_of_strip(p, pooled);
-  Strip(corner.y, corner.x, p.result_height(), p.result_width(), -infinity())
-      .run(rows, make_row, add, finish);
-}
+        for (int x = 1; x < P::kPool.width; ++x) most = fn::max(most, columns[x][lane]);
+        return fn::max(largest[lane], most);
+      });
+    };
+    const auto finish = [&](int row, int i, const Pixel& largest) {
+      // Rounding keeps the order, so it can wait until here.
+      const auto rounded = narrow_all<typename P::Stored, Rounded>(
+          P::kPoolsFirst ? finish_result_(largest, false, overflow, 0) : largest);
+      if constexpr (P::kChecksResult) overflow.add_rounded(results.has(row, i) ? rounded : Rounded{});
+      finish_pooled_(widen_all<typename P::Stored>(rounded), results.has(row, i), overflow, results.pixel(row, i));
+    };
+    const StripPlace<Index> start = corner(p_, strip);
+    WindowStrip<w, kLanes, true>(start.y, start.x, p_.result_height(), p_.result_width(), -infinity())
+        .run(results.rows, make_row, add, finish);
+  }
+
+ private:
+  const P& p_;
+  int filter_;
+  decltype(p_.prepare_result(0)) finish_result_;
+  decltype(p_.prepare_pooled(0)) finish_pooled_;
+};
 
 }  // namespace taut::stem

@@ -39,7 +39,9 @@ TAUT_DEVICE Tile<typename P::Index> tile_at(const P& p, typename P::Index number
 TAUT_DEVICE u32 load_half(const void* address, bool wanted) {
   u32 bits = 0;
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
-               : "+r"(bits) : "l"(address), "r"(int{wanted}) : "memory");
+               : "+r"(bits)
+               : "l"(address), "r"(int{wanted})
+               : "memory");
   return bits;
 }
 
@@ -70,16 +72,15 @@ TAUT_DEVICE u32 load_filter_word(const P& p, int filter, u32 word) {
   const auto halves = each<2>([&](int half) -> u32 {
     const u32 along = word % c.window_row_words() * 2 + half;
     const u32 channel = along % c.padded_channels();
-    return load_piece<u16, P::kConstantW>(
-        row + along / c.padded_channels() * c.channels + channel,
-        filter < P::kN && word < c.window_words() && along < c.window_row() &&
-            channel < c.channels);
+    return load_piece<u16, P::kConstantW>(row + along / c.padded_channels() * c.channels + channel,
+                                          filter < P::kN && word < c.window_words() &&
+                                              along < c.window_row() && channel < c.channels);
   });
   return halves[0] | halves[1] << 16;
 }
 
-/// A thread loads many elements of a patch before it stores any, so that their latencies overlap. It
-/// keeps to a few columns and channels, and takes every so many rows of them.
+/// A thread loads many elements of a patch before it stores any, so that their latencies overlap.
+/// It keeps to a few columns and channels, and takes every so many rows of them.
 template <class P>
 struct PatchBatch {
   static constexpr Config c = P::kConfig;
@@ -118,7 +119,7 @@ struct PatchBatch {
   }
 
   TAUT_DEVICE void load(const P& p, const Tile<Index>& tile, int batch) {
-    const Index front = P::kHasDepth ? tile.z * P::kStrideZ - p.pad_front() : 0;
+    const Index front = tile.z * P::kStrideZ - p.pad_front();
     const Index top = tile.y * P::kStrideY - p.pad_top();
     values = each<kPasses>([&](int pass) {
       const Place at(batch, pass);
@@ -128,11 +129,12 @@ struct PatchBatch {
       const auto* const first = p.input(tile.image, at.channel, front, top + at.first_row, x);
       return each<kSteps>([&](int step) -> u32 {
         const u32 row = at.first_row + step * kRowsAtOnce;
-        const Index z = P::kHasDepth ? row / c.patch_height() : 0;
-        const Index y = P::kHasDepth ? static_cast<int>(row % c.patch_height()) - at.first_row : step * kRowsAtOnce;
-        return load_half(first + (p.input(0, 0, z, y, 0) - p.input(0, 0, 0, 0, 0)),
-                               is_below(top + at.first_row + y, height) &&
-                                   is_below(front + z, p.depth()));
+        const Index z = c.filter_depth > 1 ? row / c.patch_height() : 0;
+        const Index y = c.filter_depth > 1 ? static_cast<int>(row % c.patch_height()) - at.first_row
+                                     : step * kRowsAtOnce;
+        return load_half(
+            first + (p.input(0, 0, z, y, 0) - p.input(0, 0, 0, 0, 0)),
+            is_below(top + at.first_row + y, height) && is_below(front + z, p.depth()));
       });
     });
   }
@@ -142,8 +144,8 @@ struct PatchBatch {
     for (int pass = 0; pass < kPasses; ++pass) {
       const Place at(batch, pass);
       if (!at.exists) continue;
-      u16* const first = patch + at.first_row * 2 * c.patch_pitch() +
-                         at.column * c.padded_channels() + at.channel;
+      u16* const first =
+          patch + at.first_row * 2 * c.patch_pitch() + at.column * c.padded_channels() + at.channel;
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const bool always_exists = ((kBatches - 1) * kSteps + step + 1) * kRowsAtOnce <= kRows;

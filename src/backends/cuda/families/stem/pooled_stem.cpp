@@ -1,8 +1,8 @@
-// The host side of pooled_stem.cuh and wgmma_stem.cuh.
+// The host side of strips.cuh and wgmma_stem.cuh.
 #include "backends/cuda/compile/prepared.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/list.h"
-#include "backends/cuda/families/stem/pooled_shortlist.h"
+#include "backends/cuda/families/stem/strip_shortlist.h"
 #include "backends/cuda/families/stem/stem.h"
 #include "builder/chains.h"
 #include "codegen/plain_fusions.h"
@@ -48,7 +48,8 @@ bool keeps_order(const loop::Nest& epilogue) {
     follows.push_back(code.kind == loop::Kind::anchor || count > 0);
     if (count == 0 || code.has_effect() || code.kind == loop::Kind::saturate) continue;
     const loop::Instruction& last = epilogue.code[code.operands.back()];
-    const bool scales_up = code.function == multiply && last.kind == loop::Kind::constant && last.real > 0;
+    const bool scales_up =
+        code.function == multiply && last.kind == loop::Kind::constant && last.real > 0;
     if (code.kind != loop::Kind::map ||
         !(scales_up || contains(std::array{add, relu, min, max}, code.function)))
       return false;
@@ -56,9 +57,9 @@ bool keeps_order(const loop::Nest& epilogue) {
   return true;
 }
 
-std::vector<PooledStemConfig> shortlist_for(const TargetGpu& target, const ir::Chain& links,
+std::vector<StripStemConfig> shortlist_for(const TargetGpu& target, const ir::Chain& links,
                                             const std::function<int64_t(Dim)>& size_of) {
-  return shortlist_pooled_stems(target, codegen::find_contraction(fusion_of(*links[0])),
+  return shortlist_strip_stems(target, codegen::find_contraction(fusion_of(*links[0])),
                                 codegen::find_pool(fusion_of(*links[1])), size_of);
 }
 
@@ -75,7 +76,7 @@ ir::Chain find_pooled_stem(const TargetGpu& target, ir::Node& first, const ir::R
              : ir::Chain();
 }
 
-plan::Variant make_pooled_stem(const KernelRequest& request, const PooledStemConfig& c) {
+plan::Variant make_pooled_stem(const KernelRequest& request, const StripStemConfig& c) {
   const std::vector<builder::Link> links = links_of(request.problem);
   const ir::Value contraction = codegen::find_contraction(links[0].problem.fusion);
   const ir::Value pool = codegen::find_pool(links[1].problem.fusion);
@@ -84,12 +85,14 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const PooledStemCon
   for (int* buffer : {&stem.image_buffer, &stem.conv.weights}) *buffer = links[0].buffers[*buffer];
   const loop::Nest epilogue = links[0].renumbered(codegen::lower_epilogue(links[0].problem.fusion));
 
-  KernelSource source(request, c.uses_wgmma ? "backends/cuda/families/stem/wgmma_stem.cuh" : "backends/cuda/families/stem/pooled_stem.cuh");
-  if (c.uses_wgmma) source.define("TAUT_WGMMA_N", c.pool.columns());
-  const Dim tiles = stem.write(source, c.stem, c.tiles_y(pool), c.tiles_x(pool));
+  KernelSource source(request, c.uses_wgmma ? "backends/cuda/families/stem/wgmma_stem.cuh"
+                                            : "backends/cuda/families/stem/strips.cuh");
+  if (c.uses_wgmma) source.define("TAUT_WGMMA_N", c.window.columns());
+  source.include("backends/cuda/families/stem/max_pool.cuh");
+  const Dim tiles = stem.write(source, c.stem, c.tiles_y(pool.shape()), c.tiles_x(pool.shape()));
   source.line("using Stored = {};", short_name(epilogue.first_store().type));
   source.constant("kChecksResult", epilogue.has(loop::Kind::check));
-  source.constant("kPool", window_literal(c.pool));
+  source.constant("kPool", window_literal(c.window));
   source.constant("kPoolsFirst", keeps_order(epilogue));
   source.constant("kLanes", c.lanes);
   source.size_function("pooled_height", pool.size(2));
@@ -100,22 +103,23 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const PooledStemCon
   write_channel_epilogue(source, "prepare_pooled",
                          links[1].renumbered(codegen::lower_after_pool(links[1].problem.fusion)),
                          pool, c.lanes, true);
-  const KernelStep launch{.name = "taut_pooled_stem",
-                          .blocks = tiles * (c.uses_wgmma ? ceil_div(pool.size(1), c.stem.tile_n) : 1),
-                          .threads = 32 * c.stem.warps,
-                          .shared_bytes = c.shared_bytes(),
-                          .persistent = !c.uses_wgmma};
-  const char* call = c.uses_wgmma ? "stem::run_wgmma(problem)" : "stem::run_pooled(problem)";
-  return {format("{}stem and max pool, {}x{} pixels by {} filters a warp", c.uses_wgmma ? "wgmma " : "",
-                 c.pool.strip_height, c.pool.results(), 8 * c.lanes),
+  const KernelStep launch{
+      .name = "taut_pooled_stem",
+      .blocks = tiles * (c.uses_wgmma ? ceil_div(pool.size(1), c.stem.tile_n) : 1),
+      .threads = 32 * c.stem.warps,
+      .shared_bytes = c.shared_bytes(),
+      .persistent = !c.uses_wgmma};
+  const char* call = c.uses_wgmma ? "stem::run_wgmma(problem)" : "stem::run_strips<stem::MaxPoolStrip<Problem>>(problem, problem)";
+  return {format("{}stem and max pool, {}x{} pixels by {} filters a warp",
+                 c.uses_wgmma ? "wgmma " : "", c.window.strip_height, c.window.results(), 8 * c.lanes),
           {estimated_step(request, source.compile(launch, call, c.blocks_per_sm()),
                           tensor_core_cost(request, 0.3))}};
 }
 
 OrDeclined<Candidates> pooled_stem_candidates(const KernelRequest& request) {
   return transformed(shortlist_for(request.target, ir::links_of(request.fusion()),
-                                  [&](Dim size) { return request.sampled(size); }),
-                     [&](const PooledStemConfig& c) {
+                                   [&](Dim size) { return request.sampled(size); }),
+                     [&](const StripStemConfig& c) {
                        return Candidate{[=] { return make_pooled_stem(request, c); }};
                      });
 }

@@ -34,18 +34,19 @@ plan::Variant make_stem(const KernelRequest& request, const Stem& stem, const st
   KernelSource source(request, "backends/cuda/families/stem/stem.cuh");
   write_vector_epilogue(source, request, {.m = conv.result_pixels(), .n = conv.filters()},
                         lanes_dividing(conv.filters(), c.run()));
-  const KernelStep launch{.name = "taut_stem",
-                          .blocks = stem.write(source, c, ceil_div(conv.result_shape[3], c.tile_height),
-                        ceil_div(conv.result_shape[4], c.tile_width)),
-                          .threads = 32 * c.warps,
-                          .shared_bytes = c.shared_bytes(),
-                          .persistent = true};
+  const KernelStep launch{
+      .name = "taut_stem",
+      .blocks = stem.write(source, c, ceil_div(conv.result_shape[3], c.tile_height),
+                           ceil_div(conv.result_shape[4], c.tile_width)),
+      .threads = 32 * c.warps,
+      .shared_bytes = c.shared_bytes(),
+      .persistent = true};
   const int accumulators = c.warp_tiles() * c.tile_n / 2;
   const int blocks_per_sm = (accumulators > 64 ? 8 : 16) / c.warps;
   return {format("stem, {}x{} pixels by {} filters, {} warps", c.tile_height, c.tile_width,
                  c.tile_n, c.warps),
           {estimated_step(request, source.compile(launch, "stem::run(problem)", blocks_per_sm),
-                        tensor_core_cost(request, 0.3))}};
+                          tensor_core_cost(request, 0.3))}};
 }
 
 /// The widest that wastes the fewest.
@@ -115,11 +116,10 @@ stem::Config Stem::config() const {
 Dim Stem::write(KernelSource& source, const stem::Config& c, Dim tiles_y, Dim tiles_x) const {
   const Dim tiles = conv.result_shape[0] * conv.result_shape[2] * tiles_y * tiles_x;
   source.line("using Element = {};", short_name(conv.type));
-  source.constant(
-      "kConfig",
-      format("stem::Config{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}",
-             c.channels, c.filter_depth, c.filter_height, c.filter_width, c.stride_y, c.stride_x,
-             c.tile_height, c.tile_width, c.tile_n, c.warps));
+  source.constant("kConfig",
+                  format("stem::Config{{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}}}", c.channels,
+                         c.filter_depth, c.filter_height, c.filter_width, c.stride_y, c.stride_x,
+                         c.tile_height, c.tile_width, c.tile_n, c.warps));
   source.constant("kN", conv.filters());
   source.constant("kConstantW", source.is_weight(conv.weights));
   write_window(source, conv);

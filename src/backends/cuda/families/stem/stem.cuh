@@ -107,7 +107,9 @@ TAUT_DEVICE void run(const P& p) {
   u16* const patch = reinterpret_cast<u16*>(words + c.patch_offset());
   write_table<P>(reinterpret_cast<WindowWord*>(words));
   PatchBatch<P>::clear_padding(patch);
-  const auto tile_of = [&](Index number) { return tile_at(p, number, c.tile_height, c.tile_width); };
+  const auto tile_of = [&](Index number) {
+    return tile_at(p, number, c.tile_height, c.tile_width);
+  };
   OverflowCheck overflow{p.fault};
   if (!P::kConstantW) p.dependent_launch.wait();
 #pragma unroll 1

@@ -1,5 +1,5 @@
-// The configuration of the stem kernels. The host compiler and NVRTC both read this file, so it includes
-// nothing. Shared memory is counted in words of two elements.
+// The configuration of the stem kernels. The host compiler and NVRTC both read this file, so it
+// includes nothing. Shared memory is counted in words of two elements.
 #pragma once
 
 namespace taut::stem {

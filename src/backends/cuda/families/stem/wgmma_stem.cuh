@@ -1,5 +1,5 @@
-// A convolution over very few channels and the max pool after it, with wgmma on 16-bit operands, for
-// Hopper. The filters are the left operand.
+// A convolution over very few channels and the max pool after it, with wgmma on 16-bit operands,
+// for Hopper. The filters are the left operand.
 //
 // A block is one warpgroup, which takes 64 filters and moves down a strip up to 128 pixels wide. It
 // stages each row of the image once, in units of one stride, in a ring in shared memory. Moving one
@@ -21,7 +21,8 @@ constexpr UnitLayout kUnits{P::kConfig, P::kPool.own_columns / 2};
 template <class ElementOf>
 TAUT_DEVICE uint4 make_unit(int count, ElementOf element_of) {
   const auto own = [&](int i) -> u32 { return i < count ? element_of(i) : 0; };
-  return bit_cast<uint4>(each<4>([&](int i) { return __byte_perm(own(2 * i), own(2 * i + 1), 0x5410); }));
+  return bit_cast<uint4>(
+      each<4>([&](int i) { return __byte_perm(own(2 * i), own(2 * i + 1), 0x5410); }));
 }
 
 /// wgmma gives a thread the rows r and r + 8 of its warp's 16, which get adjacent filters.
@@ -30,10 +31,12 @@ TAUT_DEVICE void stage_filter_units(const P& p, int first, u32 to) {
   constexpr Config c = P::kConfig;
   constexpr UnitLayout u = kUnits<P>;
   constexpr int kElements = c.stride_x * c.channels, kRow = c.filter_width * c.channels;
-  const int row = threadIdx.x % u.kFilters, filter = first + row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
+  const int row = threadIdx.x % u.kFilters,
+            filter = first + row / 16 * 16 + row % 8 * 2 + row / 8 % 2;
 #pragma unroll
   for (int step = 0; step < u.steps(); ++step) {
-    const int half = threadIdx.x / u.kFilters, start = (step % u.row_steps() * 2 + half) * kElements;
+    const int half = threadIdx.x / u.kFilters,
+              start = (step % u.row_steps() * 2 + half) * kElements;
     const auto* weights = p.weights() + (filter * c.filter_height + step / u.row_steps()) * kRow;
     store_shared(to + (2 * step * u.kFilters + threadIdx.x) * 16, make_unit(kElements, [&](int i) {
                    return load_piece<u16, P::kConstantW>(weights + start + i,
@@ -49,19 +52,23 @@ class BandLoader {
   static constexpr Config c = P::kConfig;
   static constexpr UnitLayout u = kUnits<P>;
   static constexpr int kElements = c.stride_x * c.channels;
-  static constexpr int kRowUnits = 8 * (u.run + u.row_units() - 1), kUnitsInBand = c.stride_y * kRowUnits;
+  static constexpr int kRowUnits = 8 * (u.run + u.row_units() - 1),
+                       kUnitsInBand = c.stride_y * kRowUnits;
   static constexpr int kPasses = (kUnitsInBand + P::kThreads - 1) / P::kThreads;
   using Index = typename P::Index;
 
  public:
   /// Band 0 is the first under that pixel of the result.
-  TAUT_DEVICE BandLoader(const P& p, const Tile<Index>& corner, u32 ring)
+  TAUT_DEVICE BandLoader(const P& p, const StripPlace<Index>& corner, u32 ring)
       : p_(p), top_(corner.y * c.stride_y - p.pad_top()), ring_(ring) {
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
       const Place at(pass);
-      const Index left = (corner.x + static_cast<int>(at.unit % 8 * u.run + at.unit / 8)) * c.stride_x - p.pad_left();
-      firsts_[pass] = computed_once<Index>(p.input(corner.image, 0, 0, top_ + static_cast<int>(at.row), left) - origin());
+      const Index left =
+          (corner.x + static_cast<int>(at.unit % 8 * u.run + at.unit / 8)) * c.stride_x -
+          p.pad_left();
+      firsts_[pass] = computed_once<Index>(
+          p.input(corner.image, 0, 0, top_ + static_cast<int>(at.row), left) - origin());
       heights_[pass] = each<c.stride_x>([&](int x) {
         return computed_once<int>(at.exists && is_below(left + x, p.width()) ? p.height() : 0);
       });
@@ -84,7 +91,8 @@ class BandLoader {
       if (at.unit < 8 * u.whole_cores()) store_shared(to, make_unit(kElements, element));
       // A weight of zero would not hide the rest of the unit, which might be NaN.
       if (u.partial_pixels() > 0 && at.unit >= 8 * u.whole_units())
-        store_shared(to + (u.run - 1) * u.kCoreBytes, make_unit(u.partial_pixels() * c.channels, element));
+        store_shared(to + (u.run - 1) * u.kCoreBytes,
+                     make_unit(u.partial_pixels() * c.channels, element));
     }
     ++stored_;
     load();
@@ -112,7 +120,8 @@ class BandLoader {
       const int y = top_ + stored_ * c.stride_y + at.row;
       values_[pass] = each<kElements>([&](int i) {
         const int x = i / c.channels;
-        return load_half(first + (p_.input(0, i % c.channels, 0, 0, x) - origin()), is_below(y, heights_[pass][x]));
+        return load_half(first + (p_.input(0, i % c.channels, 0, 0, x) - origin()),
+                         is_below(y, heights_[pass][x]));
       });
     }
   }
@@ -120,7 +129,7 @@ class BandLoader {
   const P& p_;
   int top_, stored_ = 0;
   u32 ring_;
-  Lanes<Index, kPasses> firsts_;                 ///< The offsets of the thread's units in band 0.
+  Lanes<Index, kPasses> firsts_;  ///< The offsets of the thread's units in band 0.
   Lanes<Lanes<int, c.stride_x>, kPasses> heights_;  ///< 0 for a column outside the image.
   Lanes<Lanes<u32, kElements>, kPasses> values_ = {};
 };
@@ -140,12 +149,17 @@ TAUT_DEVICE auto multiply_bands(BandLoader<P>& loader, int first, u32 memory) {
     const int y = step / u.row_steps(), unit = step % u.row_steps() * 2;
     const u32 band = loader.address_of(first + y / c.stride_y);
     const auto offset_of = [&](int i) {
-      return y % c.stride_y * u.row_bytes() + (i < u.whole_units() ? i : u.whole_cores()) * u.kCoreBytes;
+      return y % c.stride_y * u.row_bytes() +
+             (i < u.whole_units() ? i : u.whole_cores()) * u.kCoreBytes;
     };
-    const u32 second = unit + 1 < u.row_units() ? offset_of(unit + 1) : memory + u.zeros_offset() - band;
+    const u32 second =
+        unit + 1 < u.row_units() ? offset_of(unit + 1) : memory + u.zeros_offset() - band;
     wgmma<typename P::Element>(
-        sums, advance_descriptor(unswizzled_descriptor(memory, u.kFilters * 16), step * 2 * u.kFilters * 16),
-        advance_descriptor(unswizzled_descriptor(band, second - offset_of(unit)), offset_of(unit)), step > 0);
+        sums,
+        advance_descriptor(unswizzled_descriptor(memory, u.kFilters * 16),
+                           step * 2 * u.kFilters * 16),
+        advance_descriptor(unswizzled_descriptor(band, second - offset_of(unit)), offset_of(unit)),
+        step > 0);
   }
   wgmma_commit();
   if (loader.stored() == first + u.bands()) loader.advance();
@@ -163,21 +177,23 @@ TAUT_DEVICE void run_wgmma(const P& p) {
   extern __shared__ __align__(128) u8 shared[];
   const u32 memory = shared_address(shared);
   Index number = blockIdx.x;
-  const int first_filter = take_digit<Index>(number, (P::kN + u.kFilters - 1) / u.kFilters) * u.kFilters;
+  const int first_filter =
+      take_digit<Index>(number, (P::kN + u.kFilters - 1) / u.kFilters) * u.kFilters;
   if (!P::kConstantW) p.dependent_launch.wait();
   stage_filter_units(p, first_filter, memory);
   for (int i = u.zeros_offset() + 16 * threadIdx.x; i < u.shared_bytes(); i += 16 * P::kThreads)
     store_shared(memory + i, uint4{});
   if (P::kConstantW) p.dependent_launch.wait();
 
-  const Tile<Index> pooled = tile_at(p, number, P::kPool.strip_height, P::kPool.results());
-  Tile<Index> corner = corner_of_strip(p, pooled);
-  corner.y = fn::max<Index>(corner.y, 0);
+  const Tile<Index> tile = tile_at(p, number, P::kPool.strip_height, P::kPool.results());
+  const StripPlace<Index> strip{tile.image, static_cast<int>(tile.y), static_cast<int>(tile.x)};
+  StripPlace<Index> corner = MaxPoolStrip<P>::corner(p, strip);
+  corner.y = ::max(corner.y, 0);
   BandLoader<P> loader(p, corner, memory + u.ring_offset());
 #pragma unroll 1
   while (loader.stored() < u.bands()) loader.advance();
   OverflowCheck overflow{p.fault};
-  pool_strip(p, pooled, first_filter + threadIdx.x / 4 * 2, overflow,
+  MaxPoolStrip<P>(p, first_filter + threadIdx.x / 4 * 2).run(strip, overflow,
              [&](int y) { return multiply_bands(loader, y - corner.y, memory); });
 }
 
