@@ -201,6 +201,8 @@ TAUT_DEVICE T sigmoid(T x) {
 template <class T>
 TAUT_DEVICE T silu(T x) {
 #if TAUT_SILU_BY_TANH
+  // For kernels that the special function unit bounds: one operation of it, rather than two. On
+  // Hopper the error is under 1e-5, and from -8 up under 2e-4 of the result.
   if constexpr (kFast<T>) {
     const float half = 0.5F * x;
     float tanh;

@@ -125,15 +125,14 @@ TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
 }
 
 /// Writes four accumulators into block `rank` of the cluster, and counts them on that block's
-/// barrier. Calls that differ only in a constant `offset` share the work for their address.
+/// barrier.
 template <class Accumulator>
-TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const Accumulator* accumulators,
-                               u32 offset = 0) {
+TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const Accumulator* accumulators) {
   Lanes<u32, 4> v;
   memcpy(&v, accumulators, sizeof v);
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [%0], {%2, %3, %4, %5}, "
-      "[%1];" ::"r"(peer_address(address, rank) + offset),
+      "[%1];" ::"r"(peer_address(address, rank)),
       "r"(peer_address(barrier, rank)), "r"(v[0]), "r"(v[1]), "r"(v[2]), "r"(v[3])
       : "memory");
 }

@@ -138,17 +138,20 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
   return pieces;
 }
 
-/// To global memory, with no branch, so that the work for the next values overlaps with that for
-/// these.
-template <class Piece, int kCount>
-TAUT_DEVICE void store_pieces(void* address, const Lanes<Piece, kCount>& pieces, bool wanted) {
+/// The same to global memory, with no branch, so that the work for the next values overlaps with that
+/// for these. Unless it is `wanted`, it stores nothing and returns zeros.
+template <int kAligned, class T, class Value, int kCount>
+TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool wanted) {
+  using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
+  using Pieces = Lanes<Piece, kCount / kAligned>;
+  const auto pieces = narrow_all<T, Pieces>(values);
 #pragma unroll
-  for (int i = 0; i < kCount; ++i) {
+  for (int i = 0; i < kCount / kAligned; ++i) {
     Lanes<u32, 4> words = {};
     memcpy(&words, &pieces[i], sizeof(Piece));
 #define TAUT_STORE(TYPE, WORDS)                                                          \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" TYPE " [%0], " WORDS \
-               "; }" ::"l"(static_cast<Piece*>(address) + i),                            \
+               "; }" ::"l"(address + i * kAligned),                            \
                "r"(int{wanted}), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]))
     if constexpr (sizeof(Piece) == 1) TAUT_STORE(".b8", "%2");
     if constexpr (sizeof(Piece) == 2) TAUT_STORE(".b16", "%2");
@@ -157,24 +160,7 @@ TAUT_DEVICE void store_pieces(void* address, const Lanes<Piece, kCount>& pieces,
     if constexpr (sizeof(Piece) == 16) TAUT_STORE(".v4.b32", "{%2, %3, %4, %5}");
 #undef TAUT_STORE
   }
-}
-
-/// Unless it is `wanted`, it stores nothing and returns zeros.
-template <int kAligned, class T, class Value, int kCount>
-TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool wanted) {
-  using Pieces = Lanes<typename Chunk<kAligned * sizeof(T)>::Type, kCount / kAligned>;
-  const auto pieces = narrow_all<T, Pieces>(values);
-  store_pieces(address, pieces, wanted);
   return wanted ? pieces : Pieces{};
-}
-
-/// The same address of global memory. The compiler cannot see into it, so it does not move what is
-/// added later into the 32-bit index, where that would cost several instructions each time.
-template <class T>
-TAUT_DEVICE T* opaque(T* address) {
-  auto global = __cvta_generic_to_global(address);
-  asm("" : "+l"(global));
-  return static_cast<T*>(__cvta_global_to_generic(global));
 }
 
 /// A few kB of weights, by a whole block, into L2.

@@ -25,12 +25,22 @@ std::optional<GemmOperands> as_pointwise(const TargetGpu& target, const ir::Node
   return has_mma ? std::optional(*gemm) : std::nullopt;
 }
 
+/// The kernel saves a launch, and writing and reading the wide image. That is worth less than its
+/// FMAs and its loads of weights cost if the image is too large for latency to matter, and stays in L2.
+bool is_worth_joining(const GemmOperands& gemm, const loop::Convolution& conv) {
+  constexpr int64_t kFewElements = 2 << 20, kCachedElements = 10 << 20, kLongRow = 256;
+  const int64_t elements = optimum(product(conv.input_shape));
+  const bool has_many_taps = product(conv.window.size).min() > 16 && conv.window.strides == Shape{1, 1};
+  return elements <= kFewElements || elements > kCachedElements || (!has_many_taps && row_bytes(gemm) <= kLongRow);
+}
+
 ir::Chain find_expansion(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
   const auto gemm = as_pointwise(target, first);
   const ir::Chain chain = gemm ? find_depthwise_chain(target, first, readers) : ir::Chain();
-  return chain.empty() || shortlist_expansions(target, depthwise_of(chain), row_bytes(*gemm), [](Dim size) { return optimum(size); }).empty()
-             ? ir::Chain()
-             : chain;
+  if (chain.empty()) return {};
+  const loop::Convolution conv = depthwise_of(chain);
+  const auto configs = shortlist_expansions(target, conv, row_bytes(*gemm), [](Dim size) { return optimum(size); });
+  return is_worth_joining(*gemm, conv) && !configs.empty() ? chain : ir::Chain();
 }
 
 KernelStep compile_expansion(const DepthwiseChain& chain, GemmOperands gemm, const Config& c,

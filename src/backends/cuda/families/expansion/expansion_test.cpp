@@ -43,8 +43,8 @@ const bool kRegistered = register_cases({
      .graph = R"(
         size n 1 3 20  size w 1 67 90
         %x = input "x" f32[n,3,45,w]  %e = constant f32[40,3,3,3] ?  %b = constant f32[1,40,1,1] ?  %f = constant f32[40,1,3,3] ?
-        %p = conv %x %e [3,3] [2,2] [1,1] [1,1] [1,1] 1  %s = add %p %b  %u = silu %s
-        %d = conv %u %f [3,3] [1,1] [1,1] [1,1] [1,1] 40  %a = relu %d
+        %p = conv %x %e [3,3] [2,2] [1,1] [1,1] [1,1] 1  %s = add %p %b  %u = sigmoid %s
+        %d = conv %u %f [3,3] [1,1] [1,1] [1,1] [1,1] 40  %a = silu %d
         %v = constant f32[8,40,1,1] ?  %k = constant f32[40,8,1,1] ?
         %m = reduce %a mean [2,3]  %h = conv %m %v [1,1] [1,1] [1,1] [0,0] [0,0] 1
         %q = conv %h %k [1,1] [1,1] [1,1] [0,0] [0,0] 1  %g = sigmoid %q  %z = multiply %a %g

@@ -107,7 +107,6 @@ struct BackToBack {
     gemm.operands.write(source);
     source.constant("kConfig", config);
     source.constant("kWritesMoments", false);
-    source.constant("kMomentsRead", 0);
     gemm.epilogue.write(source);
   }
 

@@ -91,7 +91,7 @@ struct GroupRows {
   /// The whole warpgroup calls it, when it has finished with the rows before.
   TAUT_DEVICE void fetch(int row) const {
     fence_async_proxy();
-    asm volatile("bar.sync %0, 128;" ::"r"(1 + warp / 4) : "memory");
+    sync_threads<128>(1 + warp / 4);
     if (warp % 4 != 0 || !elect_one()) return;
     barrier_expect(barrier, c.rows_bytes());
 #pragma unroll

@@ -14,9 +14,7 @@ using loop::Kind;
 loop::Nest over_matrix(loop::Nest nest, const Axes& order, Dim row, Dim column) {
   const Dims extents = permuted(nest.extents(), sublist(order, 0, length(order) - 1));
   const Dims index = permuted(concatenated(unflatten(row, extents), {column}), inverse(order));
-  substitute(nest, transformed(axis_range(0, length(index)), [&](int axis) {
-               return std::pair(nest.variable(axis), index[axis]);
-             }));
+  substitute_axes(nest, index);
   return nest;
 }
 

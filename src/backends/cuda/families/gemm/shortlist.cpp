@@ -10,7 +10,7 @@ using gemm::Config;
 
 constexpr int kMostStages = 16;
 
-std::vector<Config> all_tilings(const GemmShape& shape) {
+std::vector<Config> all_tilings(const GemmShape& shape, int64_t sm_count) {
   std::vector<Config> tilings;
   for (const int tile_m : {64, 128}) {
     for (const int tile_n : {16, 24, 32, 48, 64, 80, 96, 128}) {
@@ -56,7 +56,9 @@ std::vector<Config> all_tilings(const GemmShape& shape) {
     // Storing from registers takes more of them.
     const bool has_registers =
         !c.persistent || c.slots > 0 || c.accumulators() <= (c.consumers < 3 ? 128 : 32);
-    return !has_registers || (shape.transposed_w && c.tile_n % 64 != 0) ||
+    // With at most one tile a block, it would only leave a consumer idle.
+    const bool is_idle = c.ping_pong && c.tile_n <= 128 && shape.matrices * ceil_div(shape.m, c.tile_m) * ceil_div(shape.n, c.tile_n) <= sm_count;
+    return !has_registers || is_idle || (shape.transposed_w && c.tile_n % 64 != 0) ||
            (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
   });
   return tilings;
@@ -126,7 +128,7 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
   constexpr int kMost = 6;
   constexpr int kMostOfOneSchedule = 3;
   constexpr double kFarthestBehind = 1.6;
-  auto configs = transformed(all_tilings(shape), [&](const Config& tiling) {
+  auto configs = transformed(all_tilings(shape, sm_count), [&](const Config& tiling) {
     return with_stages(tiling, shape, shared_bytes);
   });
   const auto cost = [&](const Config& config) { return estimate_cycles(config, shape, sm_count); };
@@ -146,7 +148,8 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
     if (length(chosen) == kMost * breadth ||
         cost(config) > kFarthestBehind * breadth * cost(configs.front()))
       break;
-    if (std::ranges::count_if(chosen, same_schedule) < int64_t{kMostOfOneSchedule} * breadth)
+    const int most = kMostOfOneSchedule + (config.persistent || config.split_k > 1 ? 0 : 1);
+    if (std::ranges::count_if(chosen, same_schedule) < int64_t{most} * breadth)
       chosen.push_back(config);
   }
   chosen.insert(chosen.begin() + 1, odd.begin(), odd.end());

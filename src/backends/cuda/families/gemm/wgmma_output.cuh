@@ -260,12 +260,8 @@ struct DirectOutput {
       const Pair<P> pair = rows.finish(
           p, tile.matrix, i / (2 * kGroups) * 2 + i % 2, row(tile, i), column(tile, i),
           &accumulators[i / (2 * kGroups)][2 * within], vectors, residual[i % kBatch], overflow);
-      const Lanes<Pair<P>, 1> stored{pair};
-      if constexpr (P::kHasResult)
-        store_pieces(place(p.result(tile.matrix, row(tile, i)), tile, i), stored,
-                     is_inside(tile, i));
-      if constexpr (P::kHasCopy)
-        store_pieces(place(p.copy(tile.matrix, row(tile, i)), tile, i), stored, is_inside(tile, i));
+      if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
+      if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kChecksResult) overflow.add_rounded(pair);
     }
 #pragma unroll
@@ -281,21 +277,18 @@ struct DirectOutput {
     return tile.n + scheduler.rank * kGroups * 8 + me.lane % 4 * 2 + i / 2 % kGroups * 8;
   }
   TAUT_DEVICE bool is_inside(Tile tile, int i) const {
-    return row(tile, i) < p.m() &&
-           (P::kN % (c.result_n() * c.cluster_n) == 0 || column(tile, i) < P::kN);
+    return row(tile, i) < p.m() && column(tile, i) < P::kN;
   }
 
-  /// The pairs of a row share an address, and their instructions have the distances from it.
-  template <class T>
-  TAUT_DEVICE T* place(T* line, Tile tile, int i) const {
-    return opaque(line + column(tile, 0)) + i / 2 % kGroups * 8;
+  TAUT_DEVICE void store(typename P::Stored* line, Tile tile, int i, Pair<P> pair) const {
+    if (is_inside(tile, i)) *reinterpret_cast<Pair<P>*>(line + column(tile, i)) = pair;
   }
 
   TAUT_DEVICE void load_residual(Tile tile, int first) {
     if constexpr (P::kHasResidual) {
       residual = each<kBatch>([&](int j) -> Pair<P> {
         const int i = first + j;
-        return load_piece<ResidualPair<P>>(place(p.residual(tile.matrix, row(tile, i)), tile, i),
+        return load_piece<ResidualPair<P>>(p.residual(tile.matrix, row(tile, i)) + column(tile, i),
                                            i < kPairs && is_inside(tile, i));
       });
     }
@@ -310,8 +303,8 @@ struct DirectOutput {
     };
 #pragma unroll
     for (int j = 0; j < c.tile_n / 8; ++j)
-      store_to_peer(partial(scheduler.rank, 0), shared.partials_full(), j / kGroups,
-                    accumulators + 4 * j, partial(0, j % kGroups) - partial(0, 0));
+      store_to_peer(partial(scheduler.rank, j % kGroups), shared.partials_full(), j / kGroups,
+                    accumulators + 4 * j);
     barrier_wait_for_peers(shared.partials_full());
 #pragma unroll
     for (int i = 0; i < kGroups * c.split_k; ++i) {

@@ -223,12 +223,12 @@ TAUT_DEVICE void produce(const P& p, const TensorMaps& maps, const TileScheduler
   // Weights do not depend on the previous kernel, so they load while it still runs: into the stages
   // and, where the first row of tiles has more of them than fit, into L2.
   int opened = P::kConstantW ? ::min(c.stages, Scheduler::kSteps) : 0;
-#pragma unroll Scheduler::kUnroll
+#pragma unroll 1
   for (int step = 0; step < opened; ++step) open_stage(step, step, false);
   if (!c.persistent && P::kConstantW && !P::kTransposedW && loader.tile.m < Scheduler::kHeight) {
     // With more, the first would be evicted before they are used.
     constexpr int kFittingSteps = (24 << 20) / c.row_bytes / c.split_k / P::kN / P::kGroups;
-#pragma unroll Scheduler::kUnroll
+#pragma unroll 1
     for (int step = opened; step < ::min(Scheduler::kSteps, kFittingSteps); ++step)
       loader.prefetch_w(maps.w, block(step));
   }
@@ -277,8 +277,7 @@ struct ConsumerWarp {
   TAUT_DEVICE int row(int row_block) const { return group_row + 64 * row_block + warp % 4 * 16; }
 };
 
-/// Multiplies one tile. `on_issued` runs once the last wgmma is issued, before it has finished, or
-/// sooner in a block that has only one tile.
+/// Multiplies one tile. `on_issued` runs once the last wgmma is issued, before it has finished.
 template <class P, class OnIssued>
 TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P::kConfig> shared,
                            const ConsumerWarp<P::kConfig>& me, Ring<P::kConfig.stages>& ring,
@@ -291,20 +290,12 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
       P::kChannels < kBlockK<P> ? (P::kChannels * sizeof(Element) + 31) / 32 : kRowBytes / 32;
   constexpr int kSliceOfA = P::kTransposedA ? 16 * kRowBytes : 32;
   constexpr int kSliceOfW = P::kTransposedW ? 16 * kRowBytes : 32;
-  // Where the loop is bound by its loads, the tensor cores make up for a delay in its middle.
-  constexpr int kIdleStep = Scheduler::kUnroll > 1 ? Scheduler::kSteps / 2 : -1;
-  const u64 first_a = matrix_descriptor<kRowBytes>(shared.a(0) + me.group_row * kRowBytes);
-  const u64 first_w = P::kTransposedW ? transposed_descriptor(shared.w(0))
-                                      : matrix_descriptor<kRowBytes>(shared.w(0));
   int previous = 0;
 #pragma unroll Scheduler::kUnroll
   for (int step = 0; step < Scheduler::kSteps; ++step, ring.advance()) {
-    u64 a = first_a, w = first_w;
-    // Kept from one turn of the ring to the next, the descriptors would not fit in uniform
-    // registers.
-    asm volatile("" : "+l"(a), "+l"(w));
-    a = advance_descriptor(a, ring.index * c.stage_bytes());
-    w = advance_descriptor(w, ring.index * c.stage_bytes());
+    const u64 a = matrix_descriptor<kRowBytes>(shared.a(ring.index) + me.group_row * kRowBytes);
+    const u64 w = P::kTransposedW ? transposed_descriptor(shared.w(ring.index))
+                                  : matrix_descriptor<kRowBytes>(shared.w(ring.index));
     barrier_wait(shared.full(ring.index), ring.parity);
     wgmma_fence();
 #pragma unroll
@@ -325,9 +316,8 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
       if (step > 0) shared.release(previous);
     }
     previous = ring.index;
-    if (step == kIdleStep) on_issued();
   }
-  if (kIdleStep < 0) on_issued();
+  on_issued();
   wgmma_wait<0>();
 #pragma unroll
   for (int i = 0; i < c.row_blocks(); ++i) pin_registers(accumulators[i]);

@@ -23,8 +23,7 @@ TAUT_DEVICE float centered_squares(Moments moments, float count) {
 /// stores whole lines. These are of the thread's two rows.
 template <int kParts, class P>
 TAUT_DEVICE float* moments_at(const P& p, int top, int part) {
-  return p.moments() +
-         ((i64{static_cast<u32>(top) / 16} * kParts + part) * 8 + threadIdx.x % 32 / 4) * 4;
+  return p.moments() + ((i64{top / 16} * kParts + part) * 8 + threadIdx.x % 32 / 4) * 4;
 }
 
 /// A thread's rows of one tile. Row `2 * i + h` is the h-th of its two in row block i.
@@ -50,10 +49,6 @@ struct TileRows {
         const bool is_first = own < p.m() && tile.n == 0 && rank == 0 && me.lane % 4 == 0;
         return p.row_values(::min(own, static_cast<int>(p.m()) - 1), is_first, moments_of(i));
       });
-      if constexpr (P::kMomentsRead > 0) {
-#pragma unroll
-        for (RowValues& own : values.at) pin_registers(own.at);  // or they would wait for their use
-      }
     }
   }
 
@@ -87,7 +82,7 @@ struct TileRows {
 };
 
 /// The moments that the previous kernel has stored for a thread's rows, in kMomentsRead parts each.
-/// If registers allow, nothing waits for their loads until the main loop is under way.
+/// If registers allow, nothing waits for their loads until the main loop has been issued.
 template <class P>
 struct StoredMoments {
   static constexpr Config c = P::kConfig;
@@ -103,8 +98,7 @@ struct StoredMoments {
       const int top = tile.m + me.row(i / kLoads), number = i % kLoads,
                 part = 4 * number + me.lane % 4;
       const auto more =
-          load<4>(opaque(moments_at<P::kMomentsRead>(p, top, me.lane % 4)) + 4 * number * 32,
-                  top < p.m() && part < P::kMomentsRead);
+          load<4>(moments_at<P::kMomentsRead>(p, top, part), top < p.m() && part < P::kMomentsRead);
       Lanes<float, 4>& kept = parts[i / kLoads][number % kKept];
       kept = number < kKept ? more : each<4>([&](int e) { return kept[e] + more[e]; });
     }
