@@ -35,7 +35,8 @@ inline SlidingWindow make_sliding_window(const ir::Window& window, Dim width, in
                   .stride_x = static_cast<int>(window.strides[1]),
                   .own_columns = own_columns};
   const Dim last_start = width + window.pad_before[1] + window.pad_after[1] - w.width;
-  if (width.max() <= w.columns() && last_start.max() < w.columns() && window.pad_before[1].is_constant())
+  if (width.max() <= w.columns() && last_start.max() < w.columns() &&
+      window.pad_before[1].is_constant())
     w.whole_padding = static_cast<int>(window.pad_before[1].offset());
   return w;
 }

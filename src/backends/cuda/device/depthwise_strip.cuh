@@ -1,5 +1,5 @@
-// A depthwise convolution of an image that a kernel is computing, as sliding_window.cuh describes it.
-// A thread keeps the filters of two channels in registers.
+// A depthwise convolution of an image that a kernel is computing, as sliding_window.cuh describes
+// it. A thread keeps the filters of two channels in registers.
 #pragma once
 
 #include "backends/cuda/device/problem.cuh"
@@ -42,10 +42,12 @@ class DepthwiseStrip {
 
   /// `sums_of_row(y)` gives the thread's accumulators for a row of the image.
   template <class SumsOfRow>
-  TAUT_DEVICE void run(const StripPlace<Index>& strip, OverflowCheck& overflow, SumsOfRow sums_of_row) const {
+  TAUT_DEVICE void run(const StripPlace<Index>& strip, OverflowCheck& overflow,
+                       SumsOfRow sums_of_row) const {
     constexpr SlidingWindow w = kWindow;
     using Pixel = Lanes<float, 2>;
-    const StripResults<w, Index> results(strip, p_.result_height(), p_.result_width(), channel_ < P::kChannels);
+    const StripResults<w, Index> results(strip, p_.result_height(), p_.result_width(),
+                                         channel_ < P::kChannels);
     if (results.rows <= 0) return;
     Pixel total = {};
     const auto make_row = [&](int y) {
@@ -58,17 +60,21 @@ class DepthwiseStrip {
         sum[i % 2] += columns[i / 2][i % 2] * filter_[tap_y * w.width + i / 2][i % 2];
     };
     const auto finish = [&](int row, int i, const Pixel& sum) {
-      const Pixel result = finish_result_(sum, results.has(row, i), overflow, results.pixel(row, i));
+      const Pixel result =
+          finish_result_(sum, results.has(row, i), overflow, results.pixel(row, i));
       if (P::kSums && results.has(row, i)) total = {total[0] + result[0], total[1] + result[1]};
     };
     const StripPlace<Index> start = corner(p_, strip);
-    WindowStrip<w, 2>(start.y, start.x, p_.height(), p_.width(), 0).run(results.rows, make_row, add, finish);
+    WindowStrip<w, 2>(start.y, start.x, p_.height(), p_.width(), 0)
+        .run(results.rows, make_row, add, finish);
 
     if constexpr (P::kSums) {
       total = reduce_thread_group<4, 1, 32>(total, [](float a, float b) { return a + b; });
-      const Index number = (strip.image * p_.strips_y() + quotient(strip.y, w.strip_height)) * p_.strips_x() +
-                           quotient(strip.x, w.results());
-      store<2>(p_.sums() + number * P::kChannels + channel_, total, threadIdx.x % 4 == 0 && channel_ < P::kChannels);
+      const Index number =
+          (strip.image * p_.strips_y() + quotient(strip.y, w.strip_height)) * p_.strips_x() +
+          quotient(strip.x, w.results());
+      store<2>(p_.sums() + number * P::kChannels + channel_, total,
+               threadIdx.x % 4 == 0 && channel_ < P::kChannels);
     }
   }
 

@@ -127,7 +127,8 @@ TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
 /// Writes four accumulators into block `rank` of the cluster, and counts them on that block's
 /// barrier.
 template <class Accumulator>
-TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank, const Accumulator* accumulators) {
+TAUT_DEVICE void store_to_peer(u32 address, u32 barrier, u32 rank,
+                               const Accumulator* accumulators) {
   Lanes<u32, 4> v;
   memcpy(&v, accumulators, sizeof v);
   asm volatile(

@@ -67,8 +67,8 @@ TAUT_DEVICE void mma_of_8(float* d, u32 a0, u32 a1, u32 b) {
 }
 
 /// d[16 x 8] += a[16 x K] * b[K x 8], where K is 32 bytes and f32 stands for tf32. d[2h + e] is row
-/// lane / 4 + 8h, column 2 * (lane % 4) + e. With integers, `b` is signed, or with kSwapped `a`. 8-bit floats need a GPU
-/// with fp8.
+/// lane / 4 + 8h, column 2 * (lane % 4) + e. With integers, `b` is signed, or with kSwapped `a`.
+/// 8-bit floats need a GPU with fp8.
 template <class A, bool kSwapped = false, class Accumulator>
 TAUT_DEVICE void mma(Accumulator* d, const Lanes<u32, 4>& a, u32 b0, u32 b1) {
 #if TAUT_HAS_AMPERE_MATH

@@ -138,8 +138,8 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values) {
   return pieces;
 }
 
-/// The same to global memory, with no branch, so that the work for the next values overlaps with that
-/// for these. Unless it is `wanted`, it stores nothing and returns zeros.
+/// The same to global memory, with no branch, so that the work for the next values overlaps with
+/// that for these. Unless it is `wanted`, it stores nothing and returns zeros.
 template <int kAligned, class T, class Value, int kCount>
 TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool wanted) {
   using Piece = typename Chunk<kAligned * sizeof(T)>::Type;
@@ -151,7 +151,7 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool want
     memcpy(&words, &pieces[i], sizeof(Piece));
 #define TAUT_STORE(TYPE, WORDS)                                                          \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p st.global" TYPE " [%0], " WORDS \
-               "; }" ::"l"(address + i * kAligned),                            \
+               "; }" ::"l"(address + i * kAligned),                                      \
                "r"(int{wanted}), "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]))
     if constexpr (sizeof(Piece) == 1) TAUT_STORE(".b8", "%2");
     if constexpr (sizeof(Piece) == 2) TAUT_STORE(".b16", "%2");

@@ -34,8 +34,10 @@ struct StripPlace {
 
 /// Where the image under a strip begins, which may be in the padding.
 template <SlidingWindow w, class Index>
-TAUT_DEVICE StripPlace<Index> corner_of_strip(const StripPlace<Index>& strip, int pad_top, int pad_left) {
-  return {strip.image, strip.y * w.stride_y - pad_top, w.is_whole() ? 0 : strip.x * w.stride_x - pad_left};
+TAUT_DEVICE StripPlace<Index> corner_of_strip(const StripPlace<Index>& strip, int pad_top,
+                                              int pad_left) {
+  return {strip.image, strip.y * w.stride_y - pad_top,
+          w.is_whole() ? 0 : strip.x * w.stride_x - pad_left};
 }
 
 /// Which of a thread's results lie in a result of that size, and their pixels' numbers there.
@@ -44,15 +46,21 @@ struct StripResults {
   int rows, columns;
   Index first, width;
 
-  TAUT_DEVICE StripResults(const StripPlace<Index>& strip, Index height, Index width, bool has_channels)
+  TAUT_DEVICE StripResults(const StripPlace<Index>& strip, Index height, Index width,
+                           bool has_channels)
       : rows(fn::min<Index>(w.strip_height, height - strip.y)), width(width) {
     const int own = threadIdx.x % 4 * w.own_results();
-    columns = computed_once<int>(has_channels ? fn::min<Index>(w.results(), width - strip.x) - own : 0);
+    columns =
+        computed_once<int>(has_channels ? fn::min<Index>(w.results(), width - strip.x) - own : 0);
     first = computed_once((strip.image * height + strip.y) * width + strip.x + own);
   }
 
-  TAUT_DEVICE bool has(int row, int own_result) const { return own_result < columns && is_below(row, rows); }
-  TAUT_DEVICE Index pixel(int row, int own_result) const { return first + row * width + own_result; }
+  TAUT_DEVICE bool has(int row, int own_result) const {
+    return own_result < columns && is_below(row, rows);
+  }
+  TAUT_DEVICE Index pixel(int row, int own_result) const {
+    return first + row * width + own_result;
+  }
 };
 
 /// One warp's strip of one tile. The padding holds `fill`, which is also where a result starts.

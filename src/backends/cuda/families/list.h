@@ -13,12 +13,13 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kToeplitz, kWgmmaExperts;
 extern const Family kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
-extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem, kStemExpansion;
+extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem,
+    kStemExpansion;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
     &kExpansion,            // chains of a pointwise and a depthwise convolution
-    &kStemExpansion,  // those of a stem and a depthwise convolution
+    &kStemExpansion,        // those of a stem and a depthwise convolution
     &kExcitation,           // those of a squeeze-and-excite block
     &kPooledStem,           // those of a stem and a max pool
     &kBackToBack,           // those of two matmuls with a wide intermediate, on Hopper

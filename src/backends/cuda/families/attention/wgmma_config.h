@@ -11,8 +11,8 @@ struct Config {
   int query_stages = 2, stages = 3;
   /// Whether the producer gives its registers to the consumers, by setmaxnreg.
   bool reallocates_registers = false;
-  /// Whether the consumers share 64 queries instead, and take the stages in turn. They then divide
-  /// the stages.
+  /// Whether the consumers share 64 queries instead, and take the stages in turn. `stages` is then
+  /// a multiple of `consumers`.
   bool slices_keys = false;
 
   constexpr int slices() const { return slices_keys ? consumers : 1; }

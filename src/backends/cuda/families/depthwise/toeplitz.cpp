@@ -80,8 +80,10 @@ OrDeclined<Candidates> toeplitz_candidates(const KernelRequest& request) {
                    conv.type);
   const Shape result =
       transformed(conv.result_shape, [&](Dim size) { return request.sampled(size); });
-  if (result[2] <= toeplitz::kTileHeight / 2 || request.sampled(toeplitz_tiles(conv, {})) < request.target.sm_count)
-    return decline("a result of {} has too few pixels for its tiles", shape_text(conv.result_shape));
+  if (result[2] <= toeplitz::kTileHeight / 2 ||
+      request.sampled(toeplitz_tiles(conv, {})) < request.target.sm_count)
+    return decline("a result of {} has too few pixels for its tiles",
+                   shape_text(conv.result_shape));
   if (product(window.size).min() < 25 && !request.target.is_timed)
     return decline("it seldom wins with so few taps");
 

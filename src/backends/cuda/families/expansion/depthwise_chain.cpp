@@ -43,15 +43,16 @@ std::optional<loop::Convolution> as_depthwise(const ir::Node& node) {
 
 }  // namespace
 
-ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
+ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first,
+                               const ir::Readers& readers) {
   ir::Node* const second = readers.sole_reader(first);
   const auto conv = second != nullptr ? as_depthwise(*second) : std::nullopt;
   if (!conv || !stores_densely(first) || !has_channel_epilogue(first)) return {};
   const ir::Value image = codegen::find_contraction(fusion_of(first));
   const Dim channels = image.size(result_order(image).back());
   if (!is_half(conv->type) || second->operands[conv->input] != first.result() ||
-      conv->weights == conv->input || conv->channels() != channels || !always_divisible(channels, 8) ||
-      product(conv->input_shape) != image.type().count() ||
+      conv->weights == conv->input || conv->channels() != channels ||
+      !always_divisible(channels, 8) || product(conv->input_shape) != image.type().count() ||
       std::ranges::count(codegen::lower_epilogue(fusion_of(*second)).code, conv->input,
                          &loop::Instruction::buffer) > 0 ||
       (conv->type == DataType::bfloat16 && !target.architecture.has.ampere_math))
@@ -69,15 +70,20 @@ ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first, const i
   return pair;
 }
 
-loop::Convolution depthwise_of(const ir::Chain& chain) { return *as_depthwise(*chain[kDepthwiseLink]); }
+loop::Convolution depthwise_of(const ir::Chain& chain) {
+  return *as_depthwise(*chain[kDepthwiseLink]);
+}
 
 DepthwiseChain::DepthwiseChain(const KernelRequest& request)
-    : request_(request), links_(links_of(request.problem)), conv_(depthwise_of(ir::links_of(request.fusion()))) {}
+    : request_(request),
+      links_(links_of(request.problem)),
+      conv_(depthwise_of(ir::links_of(request.fusion()))) {}
 
 bool DepthwiseChain::pools() const { return length(links_) > kPoolLink; }
 
 bool DepthwiseChain::has_constant_weights(int image) const {
-  return first().reads_only_weights_beside(image) && links_[kDepthwiseLink].reads_only_weights_beside(conv_.input);
+  return first().reads_only_weights_beside(image) &&
+         links_[kDepthwiseLink].reads_only_weights_beside(conv_.input);
 }
 
 void DepthwiseChain::write(KernelSource& source, const SlidingWindow& window, int sums) const {
@@ -88,7 +94,8 @@ void DepthwiseChain::write(KernelSource& source, const SlidingWindow& window, in
   write_window(source, conv_);
   source.size_function("strips_y", strips_y(window));
   source.size_function("strips_x", strips_x(window));
-  source.address_function("filters", source.input(links_[kDepthwiseLink].buffers[conv_.weights], conv_.type));
+  source.address_function("filters",
+                          source.input(links_[kDepthwiseLink].buffers[conv_.weights], conv_.type));
   for (const LinkNumber number : {kImageLink, kDepthwiseLink}) {
     const builder::Link& link = links_[number];
     const bool stores = number == kDepthwiseLink;
@@ -99,17 +106,19 @@ void DepthwiseChain::write(KernelSource& source, const SlidingWindow& window, in
 }
 
 plan::Variant DepthwiseChain::make(const Kernel& kernel, int excitation) const {
-  plan::Variant variant{kernel.name, {}, intermediate_bytes(request_, {links_[kDepthwiseLink].buffers.back()})};
+  plan::Variant variant{
+      kernel.name, {}, intermediate_bytes(request_, {links_[kDepthwiseLink].buffers.back()})};
   const PartialSums sums{first_intermediate(request_) + length(variant.scratch_bytes),
                          strips_y(kernel.window) * strips_x(kernel.window)};
   constexpr int kEpilogueInstructions = 8;
   const Dim operations = product(conv_.result_shape) * product(conv_.window.size) +
                          kEpilogueInstructions * product(conv_.input_shape);
-  variant.steps = {estimated_step(
-      request_, kernel.compile([&](KernelSource& source) { write(source, kernel.window, sums.buffer); }),
-      {.memory_bytes = ideal_cost(request_).memory_bytes,
-       .operations = static_cast<double>(request_.sampled(operations)),
-       .efficiency = 0.6})};
+  variant.steps = {estimated_step(request_, kernel.compile([&](KernelSource& source) {
+    write(source, kernel.window, sums.buffer);
+  }),
+                                  {.memory_bytes = ideal_cost(request_).memory_bytes,
+                                   .operations = static_cast<double>(request_.sampled(operations)),
+                                   .efficiency = 0.6})};
   if (pools()) {
     const excitation::Config config = shortlist_excitations(request_, kPoolLink)[excitation];
     variant.scratch_bytes.push_back(conv_.result_shape[0] * sums.parts * conv_.channels() *
@@ -125,7 +134,8 @@ Candidates DepthwiseChain::candidates(const std::vector<Kernel>& kernels) const 
   const int excitations = pools() ? length(shortlist_excitations(request_, kPoolLink)) : 1;
   Candidates candidates;
   for (const auto& [first, last] : builder::one_at_a_time(length(kernels), excitations))
-    candidates.push_back({[chain, kernel = kernels[first], i = last] { return chain->make(kernel, i); }});
+    candidates.push_back(
+        {[chain, kernel = kernels[first], i = last] { return chain->make(kernel, i); }});
   return candidates;
 }
 

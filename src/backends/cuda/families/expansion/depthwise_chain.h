@@ -1,6 +1,6 @@
-// The host side of device/depthwise_strip.cuh: chains whose second link is a depthwise convolution of
-// the first one's result. They may go on through a squeeze-and-excite block, whose kernel then pools
-// the strips' sums rather than the image.
+// The host side of device/depthwise_strip.cuh: chains whose second link is a depthwise convolution
+// of the first one's result. They may go on through a squeeze-and-excite block, whose kernel then
+// pools the strips' sums rather than the image.
 #pragma once
 
 #include "backends/cuda/compile/kernel_source.h"
@@ -10,7 +10,8 @@
 namespace taut::cuda {
 
 /// For a first link whose kernel the caller has. Empty if no such convolution follows it.
-ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first, const ir::Readers& readers);
+ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first,
+                               const ir::Readers& readers);
 
 /// In its own fusion's numbering.
 loop::Convolution depthwise_of(const ir::Chain& chain);
@@ -37,8 +38,12 @@ class DepthwiseChain {
 
  private:
   bool pools() const;
-  Dim strips_y(const SlidingWindow& w) const { return ceil_div(conv_.result_shape[2], w.strip_height); }
-  Dim strips_x(const SlidingWindow& w) const { return ceil_div(conv_.result_shape[3], w.results()); }
+  Dim strips_y(const SlidingWindow& w) const {
+    return ceil_div(conv_.result_shape[2], w.strip_height);
+  }
+  Dim strips_x(const SlidingWindow& w) const {
+    return ceil_div(conv_.result_shape[3], w.results());
+  }
   void write(KernelSource& source, const SlidingWindow& window, int sums) const;
   /// `excitation` numbers the second kernel's configuration, if there is one.
   plan::Variant make(const Kernel& kernel, int excitation) const;

@@ -1,10 +1,11 @@
-// The first two layers of an inverted residual block (Sandler et al., 2018, arXiv:1801.04381) as one
-// kernel, for any GPU: a pointwise convolution that expands the channels, with mma.sync on 16-bit or
-// 8-bit operands, and a depthwise one. The wide image between them never leaves registers.
+// The first two layers of an inverted residual block (Sandler et al., 2018, arXiv:1801.04381) as
+// one kernel, for any GPU: a pointwise convolution that expands the channels, with mma.sync on
+// 16-bit or 8-bit operands, and a depthwise one. The wide image between them never leaves
+// registers.
 //
-// A block stages a strip of the narrow image, up to 32 pixels wide, in shared memory. Each warp keeps
-// both layers' weights for 16 channels in registers, and moves down the strip as depthwise_strip.cuh
-// describes.
+// A block stages a strip of the narrow image, up to 32 pixels wide, in shared memory. Each warp
+// keeps both layers' weights for 16 channels in registers, and moves down the strip as
+// depthwise_strip.cuh describes.
 #pragma once
 
 #include "backends/cuda/device/depthwise_strip.cuh"
@@ -19,7 +20,7 @@ concept ExpansionProblem = DepthwiseStripProblem<P> && requires(const P p, int i
   typename P::Element;
   typename P::Accumulator;
   P::kConfig;
-  P::kConstantWeights;  // whether both layers may be loaded before the previous kernel has ended
+  P::kConstantWeights;   // whether both layers may be loaded before the previous kernel has ended
   p.a(i, i), p.w(i, i);  // the rows of the first layer's matmul: (0, row)
 };
 
@@ -36,7 +37,8 @@ class Tile {
  public:
   TAUT_DEVICE Tile(const P& p, u32 patch) : p_(p), patch_(patch) {
     strip_.image = blockIdx.x;
-    const int group = take_digit<Index>(strip_.image, (P::kChannels + c.channels() - 1) / c.channels());
+    const int group =
+        take_digit<Index>(strip_.image, (P::kChannels + c.channels() - 1) / c.channels());
     warp_channel_ = group * c.channels() + threadIdx.x / 32 * kWarpChannels;
     strip_.x = take_digit(strip_.image, p.strips_x()) * w.results();
     strip_.y = take_digit(strip_.image, p.strips_y()) * w.strip_height;
@@ -49,7 +51,8 @@ class Tile {
     if (!P::kConstantWeights) p_.dependent_launch.wait();
     const Weights weights = each<c.chunks>([&](int chunk) {
       return each<2>([&](int i) {
-        return load_piece<u32>(p_.w(0, ::min(channel, P::kChannels - 2) + i) + kChunkElements * chunk + lane() % 4 * kChunkElements / 4);
+        return load_piece<u32>(p_.w(0, ::min(channel, P::kChannels - 2) + i) +
+                               kChunkElements * chunk + lane() % 4 * kChunkElements / 4);
       });
     });
     const DepthwiseStrip<P> depthwise(p_, channel);
@@ -106,7 +109,8 @@ class Tile {
         for (int i = 0; i < count; i += 2) {
           const Lanes<u32, 2>& low = weights[first + i];
           if (i + 1 < count) {
-            mma<Element, true>(sums[tile][0], join_lanes(low, weights[first + i + 1]), pixels[i], pixels[i + 1]);
+            mma<Element, true>(sums[tile][0], join_lanes(low, weights[first + i + 1]), pixels[i],
+                               pixels[i + 1]);
           } else if constexpr (kIsHalf<Element>) {
             mma_of_8<Element>(sums[tile][0], low[0], low[1], pixels[i]);
           } else {

@@ -17,7 +17,8 @@ int registers(const Config& c) {
 
 std::vector<SlidingWindow> all_windows(const loop::Convolution& conv, int64_t rows) {
   std::vector<SlidingWindow> windows;
-  for (int own_columns = 2; own_columns <= 8; own_columns += static_cast<int>(conv.window.strides[1])) {
+  for (int own_columns = 2; own_columns <= 8;
+       own_columns += static_cast<int>(conv.window.strides[1])) {
     SlidingWindow w = make_sliding_window(conv.window, conv.input_shape[3], own_columns);
     for (const int64_t tallest : {1, 2, 4, 7, 10, 14, 28}) {
       w.strip_height = static_cast<int>(ceil_div(rows, ceil_div(rows, tallest)));
@@ -58,7 +59,8 @@ int blocks_per_sm(const Config& config) {
 }
 
 std::vector<Config> shortlist_expansions(const TargetGpu& target, const loop::Convolution& conv,
-                                         int64_t pixel_bytes, const std::function<int64_t(Dim)>& size_of) {
+                                         int64_t pixel_bytes,
+                                         const std::function<int64_t(Dim)>& size_of) {
   constexpr int kMost = 5, kMostOfOneWindow = 2, kMostRegisters = 248;
   const Shape result =
       transformed(conv.result_shape, [&](Dim size) { return std::max<int64_t>(size_of(size), 1); });

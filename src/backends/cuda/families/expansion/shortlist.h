@@ -6,9 +6,11 @@
 
 namespace taut::cuda {
 
-/// For a depthwise convolution after a pointwise one over pixels of so many bytes, with the likeliest first.
+/// For a depthwise convolution after a pointwise one over pixels of so many bytes, with the
+/// likeliest first.
 std::vector<expansion::Config> shortlist_expansions(const TargetGpu& target,
-                                                    const loop::Convolution& conv, int64_t pixel_bytes,
+                                                    const loop::Convolution& conv,
+                                                    int64_t pixel_bytes,
                                                     const std::function<int64_t(Dim)>& size_of);
 
 /// As many as its registers allow.

@@ -14,9 +14,11 @@ std::vector<StripStemConfig> shortlist_after_stem(const TargetGpu& target, const
                                codegen::find_contraction(fusion_of(*chain[1])), size_of);
 }
 
-ir::Chain find_stem_expansion(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
+ir::Chain find_stem_expansion(const TargetGpu& target, ir::Node& first,
+                              const ir::Readers& readers) {
   const ir::Value conv = codegen::find_contraction(fusion_of(first));
-  const ir::Chain chain = conv && is_stem(conv) ? find_depthwise_chain(target, first, readers) : ir::Chain();
+  const ir::Chain chain =
+      conv && is_stem(conv) ? find_depthwise_chain(target, first, readers) : ir::Chain();
   return chain.empty() || depthwise_of(chain).input_shape != conv.shape() ||
                  shortlist_after_stem(target, chain, [](Dim size) { return optimum(size); }).empty()
              ? ir::Chain()
@@ -26,7 +28,8 @@ ir::Chain find_stem_expansion(const TargetGpu& target, ir::Node& first, const ir
 KernelStep compile_stem_expansion(const DepthwiseChain& chain, const StripStemConfig& c,
                                   const std::function<void(KernelSource&)>& write_depthwise) {
   Stem stem(codegen::find_contraction(chain.first().problem.fusion));
-  for (int* buffer : {&stem.image_buffer, &stem.conv.weights}) *buffer = chain.first().buffers[*buffer];
+  for (int* buffer : {&stem.image_buffer, &stem.conv.weights})
+    *buffer = chain.first().buffers[*buffer];
   KernelSource source(chain.request(), "backends/cuda/families/stem/strips.cuh");
   source.define("TAUT_SILU_BY_TANH", 1);
   source.include("backends/cuda/device/depthwise_strip.cuh");
@@ -38,8 +41,10 @@ KernelStep compile_stem_expansion(const DepthwiseChain& chain, const StripStemCo
                           .persistent = true};
   source.begin_part("Depthwise");
   write_depthwise(source);
-  return source.compile(
-      launch, "stem::run_strips<DepthwiseStrip<Depthwise>>(problem, static_cast<const Depthwise&>(problem))", c.blocks_per_sm());
+  return source.compile(launch,
+                        "stem::run_strips<DepthwiseStrip<Depthwise>>(problem, static_cast<const "
+                        "Depthwise&>(problem))",
+                        c.blocks_per_sm());
 }
 
 OrDeclined<Candidates> stem_expansion_candidates(const KernelRequest& request) {
@@ -48,13 +53,16 @@ OrDeclined<Candidates> stem_expansion_candidates(const KernelRequest& request) {
                                             [&](Dim size) { return request.sampled(size); });
   return chain.candidates(transformed(configs, [&](const StripStemConfig& c) {
     return DepthwiseChain::Kernel{
-        format("stem and depthwise, {}x{} pixels a warp", c.window.strip_height, c.window.results()),
+        format("stem and depthwise, {}x{} pixels a warp", c.window.strip_height,
+               c.window.results()),
         c.window, [=](const auto& write) { return compile_stem_expansion(chain, c, write); }};
   }));
 }
 
 }  // namespace
 
-const Family kStemExpansion{.name = "expansion/stem", .candidates = stem_expansion_candidates, .find_chain = find_stem_expansion};
+const Family kStemExpansion{.name = "expansion/stem",
+                            .candidates = stem_expansion_candidates,
+                            .find_chain = find_stem_expansion};
 
 }  // namespace taut::cuda

@@ -57,7 +57,9 @@ std::vector<Config> all_tilings(const GemmShape& shape, int64_t sm_count) {
     const bool has_registers =
         !c.persistent || c.slots > 0 || c.accumulators() <= (c.consumers < 3 ? 128 : 32);
     // With at most one tile a block, it would only leave a consumer idle.
-    const bool is_idle = c.ping_pong && c.tile_n <= 128 && shape.matrices * ceil_div(shape.m, c.tile_m) * ceil_div(shape.n, c.tile_n) <= sm_count;
+    const bool is_idle =
+        c.ping_pong && c.tile_n <= 128 &&
+        shape.matrices * ceil_div(shape.m, c.tile_m) * ceil_div(shape.n, c.tile_n) <= sm_count;
     return !has_registers || is_idle || (shape.transposed_w && c.tile_n % 64 != 0) ||
            (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
   });
@@ -157,8 +159,9 @@ std::vector<Config> shortlist_gemm_configs(const GemmShape& shape, int64_t sm_co
   std::vector<Config> all;
   for (int place = 0; const Config& config : chosen) {
     all.push_back(config);
-    const auto shared =
-        place++ < 3 * breadth + length(odd) ? with_multicast(config, shape, sm_count) : std::nullopt;
+    const auto shared = place++ < 3 * breadth + length(odd)
+                            ? with_multicast(config, shape, sm_count)
+                            : std::nullopt;
     if (shared) all.push_back(*shared);
   }
   return all;

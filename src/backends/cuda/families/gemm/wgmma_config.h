@@ -44,7 +44,8 @@ struct Config {
 
   /// The result's width must be a multiple of 16, or for bytes of 64.
   constexpr int slot_columns() const {
-    if (result_n() % 64 != 0) return result_n() / (result_n() < 128 ? 1 : (result_n() % 32 == 0 ? 2 : 3));
+    if (result_n() % 64 != 0)
+      return result_n() / (result_n() < 128 ? 1 : (result_n() % 32 == 0 ? 2 : 3));
     return stored_bytes == 1 && result_n() % 128 == 0 ? 128 : 64;
   }
   constexpr int slot_row_bytes() const { return slot_columns() * stored_bytes; }

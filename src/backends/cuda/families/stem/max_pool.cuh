@@ -39,16 +39,19 @@ class MaxPoolStrip {
 
   /// `sums_of_row(y)` gives the thread's accumulators for a row of the convolution's result.
   template <class SumsOfRow>
-  TAUT_DEVICE void run(const StripPlace<Index>& strip, OverflowCheck& overflow, SumsOfRow sums_of_row) const {
+  TAUT_DEVICE void run(const StripPlace<Index>& strip, OverflowCheck& overflow,
+                       SumsOfRow sums_of_row) const {
     constexpr SlidingWindow w = kWindow;
     using Pixel = Lanes<float, kLanes>;
     using Rounded = typename Chunk<kLanes * sizeof(typename P::Stored)>::Type;
-    const StripResults<w, Index> results(strip, p_.pooled_height(), p_.pooled_width(), filter_ < P::kN);
+    const StripResults<w, Index> results(strip, p_.pooled_height(), p_.pooled_width(),
+                                         filter_ < P::kN);
     if (results.rows <= 0) return;
     const auto make_row = [&](int y) {
       const auto sums = sums_of_row(y);
-      return each<w.own_columns>(
-          [&](int x) { return P::kPoolsFirst ? sums[x] : finish_result_(sums[x], false, overflow, 0); });
+      return each<w.own_columns>([&](int x) {
+        return P::kPoolsFirst ? sums[x] : finish_result_(sums[x], false, overflow, 0);
+      });
     };
     const auto add = [](Pixel& largest, int /*tap_y*/, const Pixel* columns) {
       largest = each<kLanes>([&](int lane) {
@@ -62,11 +65,14 @@ class MaxPoolStrip {
       // Rounding keeps the order, so it can wait until here.
       const auto rounded = narrow_all<typename P::Stored, Rounded>(
           P::kPoolsFirst ? finish_result_(largest, false, overflow, 0) : largest);
-      if constexpr (P::kChecksResult) overflow.add_rounded(results.has(row, i) ? rounded : Rounded{});
-      finish_pooled_(widen_all<typename P::Stored>(rounded), results.has(row, i), overflow, results.pixel(row, i));
+      if constexpr (P::kChecksResult)
+        overflow.add_rounded(results.has(row, i) ? rounded : Rounded{});
+      finish_pooled_(widen_all<typename P::Stored>(rounded), results.has(row, i), overflow,
+                     results.pixel(row, i));
     };
     const StripPlace<Index> start = corner(p_, strip);
-    WindowStrip<w, kLanes, true>(start.y, start.x, p_.result_height(), p_.result_width(), -infinity())
+    WindowStrip<w, kLanes, true>(start.y, start.x, p_.result_height(), p_.result_width(),
+                                 -infinity())
         .run(results.rows, make_row, add, finish);
   }
 

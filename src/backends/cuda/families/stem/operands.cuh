@@ -131,7 +131,7 @@ struct PatchBatch {
         const u32 row = at.first_row + step * kRowsAtOnce;
         const Index z = c.filter_depth > 1 ? row / c.patch_height() : 0;
         const Index y = c.filter_depth > 1 ? static_cast<int>(row % c.patch_height()) - at.first_row
-                                     : step * kRowsAtOnce;
+                                           : step * kRowsAtOnce;
         return load_half(
             first + (p.input(0, 0, z, y, 0) - p.input(0, 0, 0, 0, 0)),
             is_below(top + at.first_row + y, height) && is_below(front + z, p.depth()));

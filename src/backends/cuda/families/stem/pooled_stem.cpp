@@ -2,8 +2,8 @@
 #include "backends/cuda/compile/prepared.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/list.h"
-#include "backends/cuda/families/stem/strip_shortlist.h"
 #include "backends/cuda/families/stem/stem.h"
+#include "backends/cuda/families/stem/strip_shortlist.h"
 #include "builder/chains.h"
 #include "codegen/plain_fusions.h"
 #include "shape/indexing.h"
@@ -58,9 +58,9 @@ bool keeps_order(const loop::Nest& epilogue) {
 }
 
 std::vector<StripStemConfig> shortlist_for(const TargetGpu& target, const ir::Chain& links,
-                                            const std::function<int64_t(Dim)>& size_of) {
+                                           const std::function<int64_t(Dim)>& size_of) {
   return shortlist_strip_stems(target, codegen::find_contraction(fusion_of(*links[0])),
-                                codegen::find_pool(fusion_of(*links[1])), size_of);
+                               codegen::find_pool(fusion_of(*links[1])), size_of);
 }
 
 ir::Chain find_pooled_stem(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
@@ -109,11 +109,14 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const StripStemConf
       .threads = 32 * c.stem.warps,
       .shared_bytes = c.shared_bytes(),
       .persistent = !c.uses_wgmma};
-  const char* call = c.uses_wgmma ? "stem::run_wgmma(problem)" : "stem::run_strips<stem::MaxPoolStrip<Problem>>(problem, problem)";
-  return {format("{}stem and max pool, {}x{} pixels by {} filters a warp",
-                 c.uses_wgmma ? "wgmma " : "", c.window.strip_height, c.window.results(), 8 * c.lanes),
-          {estimated_step(request, source.compile(launch, call, c.blocks_per_sm()),
-                          tensor_core_cost(request, 0.3))}};
+  const char* call = c.uses_wgmma
+                         ? "stem::run_wgmma(problem)"
+                         : "stem::run_strips<stem::MaxPoolStrip<Problem>>(problem, problem)";
+  return {
+      format("{}stem and max pool, {}x{} pixels by {} filters a warp", c.uses_wgmma ? "wgmma " : "",
+             c.window.strip_height, c.window.results(), 8 * c.lanes),
+      {estimated_step(request, source.compile(launch, call, c.blocks_per_sm()),
+                      tensor_core_cost(request, 0.3))}};
 }
 
 OrDeclined<Candidates> pooled_stem_candidates(const KernelRequest& request) {

@@ -28,7 +28,7 @@ struct StripStemConfig {
 
 /// For a stem and the max pool or the depthwise convolution after it, with the likeliest first.
 std::vector<StripStemConfig> shortlist_strip_stems(const TargetGpu& target, ir::Value contraction,
-                                                     ir::Value second,
-                                                     const std::function<int64_t(Dim)>& size_of);
+                                                   ir::Value second,
+                                                   const std::function<int64_t(Dim)>& size_of);
 
 }  // namespace taut::cuda

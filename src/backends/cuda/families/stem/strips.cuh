@@ -20,7 +20,8 @@ class WarpFilters {
 
  public:
   TAUT_DEVICE WarpFilters(const P& p, int filter, u32 patch)
-      : window_(computed_once(patch + column_of_operand<w>(0, lane() / 4) * kPixelBytes + lane() % 4 * 4)),
+      : window_(computed_once(patch + column_of_operand<w>(0, lane() / 4) * kPixelBytes +
+                              lane() % 4 * 4)),
         weights_(each<c.steps() * kLanes / 2>([&](int i) {
           return each<4>([&](int part) {
             return load_filter_word(p, filter + i % (kLanes / 2) * 2 + part % 2,
@@ -92,7 +93,8 @@ TAUT_DEVICE void run_strips(const P& p, const Rest& rest) {
     const Strip strip(rest, filter);
 #pragma unroll 1
     for (Index number = blockIdx.x; number < p.tiles(); number += gridDim.x) {
-      const Tile<Index> tile = tile_at(p, number, c.warps / kFilterWarps * w.strip_height, w.results());
+      const Tile<Index> tile =
+          tile_at(p, number, c.warps / kFilterWarps * w.strip_height, w.results());
       StripPlace<Index> place{tile.image, static_cast<int>(tile.y), static_cast<int>(tile.x)};
       const StripPlace<Index> corner = Strip::corner(rest, place);
 #pragma unroll 1

@@ -193,8 +193,9 @@ TAUT_DEVICE void run_wgmma(const P& p) {
 #pragma unroll 1
   while (loader.stored() < u.bands()) loader.advance();
   OverflowCheck overflow{p.fault};
-  MaxPoolStrip<P>(p, first_filter + threadIdx.x / 4 * 2).run(strip, overflow,
-             [&](int y) { return multiply_bands(loader, y - corner.y, memory); });
+  MaxPoolStrip<P>(p, first_filter + threadIdx.x / 4 * 2).run(strip, overflow, [&](int y) {
+    return multiply_bands(loader, y - corner.y, memory);
+  });
 }
 
 }  // namespace taut::stem
