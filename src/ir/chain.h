@@ -3,9 +3,7 @@
 // also has a stand-in for that buffer, and a slice of the part.
 #pragma once
 
-#include <unordered_map>
-
-#include "ir/graph.h"
+#include "ir/readers.h"
 
 namespace taut::ir {
 
@@ -18,19 +16,5 @@ inline const op::Fusion& fusion_of(const Node& node) { return std::get<op::Fusio
 Chain links_of(const op::Fusion& fusion);
 /// The links' fusions, or the fusion itself if it is no chain.
 std::vector<const op::Fusion*> single_fusions(const op::Fusion& fusion);
-
-/// Which nodes read the values of a fused graph, or of a chain's region.
-class Readers {
- public:
-  explicit Readers(const Graph& graph);
-
-  /// In the graph's order. A null stands for an output of the graph.
-  const std::vector<Node*>& of(Value value) const;
-  /// The one node that reads the one result of `node`, or null.
-  Node* sole_reader(Node& node) const;
-
- private:
-  std::unordered_map<Value, std::vector<Node*>> readers_;
-};
 
 }  // namespace taut::ir

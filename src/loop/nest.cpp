@@ -197,6 +197,14 @@ int64_t typical_stride(Dim position, Dim variable, int64_t distance) {
   return std::abs(optimum(substitute(position, {{variable, distance}})) - optimum(position));
 }
 
+Axes order_by_stride(const Nest& nest, Dim position, int first) {
+  Axes order = axis_range(0, length(nest.axes));
+  std::ranges::stable_sort(order.begin() + first, order.end(), std::greater<>(), [&](int axis) {
+    return nest.axes[axis].extent == 1 ? kUnbounded : typical_stride(position, nest.variable(axis));
+  });
+  return order;
+}
+
 std::vector<bool> varies_along(const Nest& nest, const Axes& axes) {
   const bool are_reduced = std::ranges::all_of(axes, [&](int x) { return nest.axes[x].reduced; });
   std::vector<bool> varies;

@@ -96,6 +96,8 @@ void unflatten_reduced_axes(Nest& nest);
 
 /// How far a position moves when a variable goes from 0 to `distance`, near the origin.
 int64_t typical_stride(Dim position, Dim variable, int64_t distance = 1);
+/// The axes, with those from `first` on in the order of a position's strides, the largest first.
+Axes order_by_stride(const Nest& nest, Dim position, int first = 0);
 
 /// For each instruction: whether its result changes along any of the axes.
 std::vector<bool> varies_along(const Nest& nest, const Axes& axes);

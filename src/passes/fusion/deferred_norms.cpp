@@ -35,7 +35,7 @@ Values matmuls_of(const NormReaders& readers) {
 }
 
 /// Fewer rows go to kernels that stream their weights, and compute the norm as a prologue.
-std::optional<NormReaders> as_deferrable(Value norm, const Users& users) {
+std::optional<NormReaders> as_deferrable(Value norm, const ir::Readers& users) {
   constexpr int64_t kFewestRows = 17;
   auto readers = find_norm_readers(norm, users);
   if (!readers) return std::nullopt;
@@ -64,7 +64,7 @@ std::optional<DataType> stored_rows_type(Value norm, const StorageTypes& storage
 }  // namespace
 
 std::unordered_set<Value> find_residual_affines(const Graph& graph) {
-  const Users users = find_users(graph);
+  const ir::Readers users(graph);
   std::unordered_set<Value> found;
   for (const auto& node : graph.nodes()) {
     const auto readers = as_deferrable(node->result(), users);
@@ -76,7 +76,7 @@ std::unordered_set<Value> find_residual_affines(const Graph& graph) {
 }
 
 void defer_norms(const Graph& graph, const FusionGroups& partition, StorageTypes& storage) {
-  const Users users = find_users(graph);
+  const ir::Readers users(graph);
   for (const FusionGroup& group : partition.groups) {
     const auto readers =
         group.members.empty() ? std::nullopt : as_deferrable(group.members[0], users);

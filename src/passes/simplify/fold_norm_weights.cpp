@@ -73,7 +73,7 @@ Value add_vector(Value x, const Reals& vector) {
 
 class Folder {
  public:
-  explicit Folder(const Graph& graph) : users_(find_users(graph)) {
+  explicit Folder(const Graph& graph) : users_(graph) {
     for (const auto& node : graph.nodes()) {
       if (const auto readers = find_norm_readers(node->result(), users_)) add(*readers);
     }
@@ -128,13 +128,13 @@ class Folder {
 
   /// The values on the way from `first` to `end` no longer equal the user's tensors.
   void forget_names(Value first, Value end) const {
-    for (; first != end; first = users_.at(first)[0]) first.node().names.clear();
+    for (; first != end; first = users_.of(first)[0]->result()) first.node().names.clear();
   }
 
   Value find_bias(Value x) const {
     const Dim width = x.size(-1);
-    while (users_.contains(x) && users_.at(x).size() == 1) {
-      x = users_.at(x)[0];
+    while (ir::Node* const user = users_.sole_reader(x.node())) {
+      x = user->result();
       if (x.is(Function::add) && is_column_vector(x.operand(1), width) &&
           x.operand().shape() == x.shape())
         return x;
@@ -156,7 +156,7 @@ class Folder {
     return product;
   }
 
-  Users users_;
+  ir::Readers users_;
   std::unordered_map<Value, Site> matmuls_;
   std::unordered_map<Value, Reals> more_bias_;
   std::unordered_set<Value> dropped_shifts_;

@@ -14,7 +14,7 @@ Value matmul_behind(Value x) {
 
 class ReaderSearch {
  public:
-  ReaderSearch(Value norm, const Users& users) : users_(users), found_{norm} {}
+  ReaderSearch(Value norm, const ir::Readers& users) : users_(users), found_{norm} {}
 
   std::optional<NormReaders> run() {
     if (!follow(found_.norm, found_.norm)) return std::nullopt;
@@ -32,9 +32,9 @@ class ReaderSearch {
   /// `stage` is the norm, or the latest of its scaling and shifting on the way to `x`.
   bool follow(Value x, Value stage) {
     if (stage != found_.norm) found_.affine_steps.push_back(x);
-    return users_.contains(x) && std::ranges::all_of(users_.at(x), [&](Value user) {
-             return user && take(user, x, stage);
-           });
+    return !users_.of(x).empty() && std::ranges::all_of(users_.of(x), [&](ir::Node* user) {
+      return user != nullptr && take(user->result(), x, stage);
+    });
   }
 
   bool take(Value user, Value x, Value stage) {
@@ -59,22 +59,13 @@ class ReaderSearch {
     return static_cast<bool>(found_.residual_matmul);
   }
 
-  const Users& users_;
+  const ir::Readers& users_;
   NormReaders found_;
   std::vector<std::pair<Value, Value>> matmuls_;  ///< Each with the stage that it reads.
   Value residual_stage_;
 };
 
 }  // namespace
-
-Users find_users(const Graph& graph) {
-  Users users;
-  for (const auto& node : graph.nodes()) {
-    for (const Value operand : node->operands) users[operand].push_back(node->result());
-  }
-  for (const ir::Output& output : graph.outputs()) users[output.value].emplace_back();
-  return users;
-}
 
 bool keeps_rows(Value value) {
   if (ir::is_any<op::Cast>(value)) return skip_float_casts(value) != value;
@@ -88,7 +79,7 @@ bool is_column_vector(Value value, Dim columns) {
          (tensor->count() == 1 || (columns == tensor->count() && value.size(-1) == columns));
 }
 
-std::optional<NormReaders> find_norm_readers(Value norm, const Users& users) {
+std::optional<NormReaders> find_norm_readers(Value norm, const ir::Readers& users) {
   const auto* normalize = norm.as<op::Normalize>();
   if (normalize == nullptr || normalize->axes != Axes{norm.rank() - 1} ||
       !norm.size(-1).is_constant() || norm.element() == DataType::float64)

@@ -3,13 +3,10 @@
 
 #include <unordered_set>
 
+#include "ir/readers.h"
 #include "passes/passes.h"
 
 namespace taut::passes {
-
-/// The nodes that read each value. A null stands for an output of the graph.
-using Users = std::unordered_map<Value, Values>;
-Users find_users(const Graph& graph);
 
 /// Whether it is a cast between floats, or a reshape that keeps the last axis.
 bool keeps_rows(Value value);
@@ -27,6 +24,6 @@ struct NormReaders {
 };
 
 /// For a norm over the last axis, if a matmul reads it and it has no other kinds of reader.
-std::optional<NormReaders> find_norm_readers(Value norm, const Users& users);
+std::optional<NormReaders> find_norm_readers(Value norm, const ir::Readers& users);
 
 }  // namespace taut::passes

@@ -125,7 +125,7 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
   const auto cost = [&](int size) {
     // With whole blocks, a region's loads need no guard, and many of them fold.
     const int ragged = has_region && keys % size != 0 ? size / 2 : 0;
-    return ceil_div(keys, size * c.slices()) * (size + ragged + kCostOfABlock);
+    return ceil_div(ceil_div(keys, size), c.slices()) * (size + ragged + kCostOfABlock);
   };
   int best = 0;
   for (const int size : {32, 48, 64, 80, 96, 112, 128}) {

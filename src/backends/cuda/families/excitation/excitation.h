@@ -19,7 +19,7 @@ ir::Chain find_excitation(const TargetGpu& target, ir::Node& pool, const ir::Rea
 /// For the chain's links from number `first` on, with the likeliest first.
 std::vector<excitation::Config> shortlist_excitations(const KernelRequest& chain, int first);
 
-plan::Step make_excitation_step(const KernelRequest& chain, int first,
+plan::Step make_excitation_step(const KernelRequest& request, int first,
                                 const excitation::Config& config,
                                 const std::optional<PartialSums>& sums = {});
 

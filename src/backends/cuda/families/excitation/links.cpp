@@ -89,13 +89,7 @@ std::optional<GateApplication> as_application(const ir::Node& node, Value gate,
   if (std::ranges::count_if(nest.code, loads_gate) != 1 || nest.has(Kind::lookup) ||
       nest.axes.size() < 2 || nest.axes[0].extent != pool.images)
     return std::nullopt;
-  const Dim stored = nest.first_store().position;
-  Axes order = axis_range(0, length(nest.axes));
-  std::ranges::stable_sort(order.begin() + 1, order.end(), std::greater<>(), [&](int axis) {
-    return nest.axes[axis].extent == 1 ? kUnbounded
-                                       : loop::typical_stride(stored, nest.variable(axis));
-  });
-  reorder_axes(nest, order);
+  reorder_axes(nest, order_by_stride(nest, nest.first_store().position, 1));
   const auto load = std::ranges::find_if(nest.code, loads_gate);
   const int last = length(nest.axes) - 1;
   const Dim rows = product(sublist(nest.extents(), 1, last));

@@ -57,7 +57,7 @@ ir::Chain find_depthwise_chain(const TargetGpu& target, ir::Node& first,
                          &loop::Instruction::buffer) > 0 ||
       (conv->type == DataType::bfloat16 && !target.architecture.has.ampere_math))
     return {};
-  const ir::Chain pair{&first, second};
+  ir::Chain pair{&first, second};
   if (!stores_densely(*second)) return pair;
   for (ir::Node* const reader : readers.of(second->result())) {
     const ir::Chain rest =

@@ -26,12 +26,7 @@ std::optional<loop::Nest> as_gate(loop::Nest nest, int buffer, const GemmOperand
   if (std::ranges::count_if(nest.code, reads) != 2 || nest.has(Kind::lookup) || nest.axes.empty())
     return std::nullopt;
   const int64_t half = operands.n / 2;
-  const Dim position = std::ranges::find_if(nest.code, reads)->position;
-  Axes order = axis_range(0, length(nest.axes));
-  std::ranges::stable_sort(order, std::greater<>(), [&](int axis) {
-    return nest.axes[axis].extent == 1 ? kUnbounded
-                                       : loop::typical_stride(position, nest.variable(axis));
-  });
+  const Axes order = order_by_stride(nest, std::ranges::find_if(nest.code, reads)->position);
   if (nest.axes[order.back()].extent != half || product(nest.extents()) != operands.m * half)
     return std::nullopt;
   const Dims place = index_variables({operands.m, half});

@@ -57,7 +57,7 @@ int64_t estimate_strip_cycles(const StripStemConfig& c, int64_t blocks, int64_t 
   const int rows = c.window.rows_under(c.window.strip_height) + 1;
   if (!c.uses_wgmma)
     return (own_blocks + 1) * rows * c.window.own_columns * (c.weight_registers() + 24) * 5 / 4 +
-           40 * c.weight_registers();
+           int64_t{40} * c.weight_registers();
   // Shared memory is the limit, and a lone block also waits for each row's loads.
   const int row = c.units().steps() * (16 + c.window.own_columns) + 16 * c.window.own_columns;
   return own_blocks * (rows + 3) * row +
