@@ -215,9 +215,10 @@ std::vector<Link> links_of(const Problem& chain) {
                    intermediates_of(chain.fusion));
   return transformed(ir::links_of(chain.fusion), [&](Node* node) {
     Link link{{fusion_of(*node), {}, chain.sizes}, {}};
-    for (const Value x : concatenated(inputs_of(*node), node->all_results())) {
+    const ir::Values inputs = inputs_of(*node);
+    for (const Value x : concatenated(inputs, node->all_results())) {
       const auto number = static_cast<int>(std::ranges::find(all, x) - all.begin());
-      if (link.buffers.size() < inputs_of(*node).size())
+      if (link.buffers.size() < inputs.size())
         link.problem.is_weight.push_back(number < length(chain.is_weight) &&
                                          chain.is_weight[number]);
       link.buffers.push_back(number);

@@ -205,6 +205,16 @@ Axes order_by_stride(const Nest& nest, Dim position, int first) {
   return order;
 }
 
+std::vector<bool> follows_anchor(const Nest& nest) {
+  std::vector<bool> follows;
+  for (const Instruction& code : nest.code) {
+    follows.push_back(
+        code.kind == Kind::anchor ||
+        std::ranges::any_of(code.operands, [&](int x) -> bool { return follows[x]; }));
+  }
+  return follows;
+}
+
 std::vector<bool> varies_along(const Nest& nest, const Axes& axes) {
   const bool are_reduced = std::ranges::all_of(axes, [&](int x) { return nest.axes[x].reduced; });
   std::vector<bool> varies;

@@ -99,6 +99,8 @@ int64_t typical_stride(Dim position, Dim variable, int64_t distance = 1);
 /// The axes, with those from `first` on in the order of a position's strides, the largest first.
 Axes order_by_stride(const Nest& nest, Dim position, int first = 0);
 
+/// For each instruction: whether it is the anchor, or is computed from it.
+std::vector<bool> follows_anchor(const Nest& nest);
 /// For each instruction: whether its result changes along any of the axes.
 std::vector<bool> varies_along(const Nest& nest, const Axes& axes);
 /// The same for the reduced axes.

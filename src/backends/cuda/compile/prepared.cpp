@@ -37,11 +37,9 @@ void write_prepared(KernelSource& source, std::string_view signature, const loop
 bool is_channel_epilogue(const loop::Nest& epilogue, ir::Value anchor) {
   Axes row_axes = result_order(anchor);
   row_axes.pop_back();
-  std::vector<bool> has_anchor;
+  const std::vector<bool> has_anchor = follows_anchor(epilogue);
   const std::vector<bool> varies = varies_along(epilogue, row_axes);
   for (int i = 0; const Instruction& code : epilogue.code) {
-    has_anchor.push_back(code.kind == Kind::anchor ||
-                         std::ranges::any_of(code.operands, [&](int x) { return has_anchor[x]; }));
     const bool is_source = code.operands.empty() && code.kind != Kind::anchor;
     if (code.kind == Kind::lookup || (is_source && varies[i])) return false;
     if (code.kind == Kind::store) {

@@ -27,6 +27,16 @@ inline void write_window(KernelSource& source, loop::Convolution conv) {
   }
 }
 
+/// Whether sliding_window.cuh can move the window along that axis, given the registers.
+inline bool can_slide(const ir::Window& window, int axis) {
+  const Dim size = window.size[axis];
+  const auto is_short = [&](Dim padding) {
+    return padding.min() >= 0 && padding.max() < size.min();
+  };
+  return size.is_constant() && window.dilations[axis] == 1 && is_short(window.pad_before[axis]) &&
+         is_short(window.pad_after[axis]);
+}
+
 /// For a window of a constant size over two axes, in an image of that width. It has no strip yet.
 inline SlidingWindow make_sliding_window(const ir::Window& window, Dim width, int own_columns) {
   SlidingWindow w{.height = static_cast<int>(window.size[0].offset()),

@@ -31,12 +31,8 @@ std::optional<loop::Convolution> as_depthwise(const ir::Node& node) {
   const ir::Window& window = conv.window;
   const auto is_usual = [&](int axis) {
     const Dim size = window.size[axis];
-    const auto is_short = [&](Dim padding) {
-      return padding.min() >= 0 && padding.max() < size.min();
-    };
-    return size.is_constant() && size.min() >= 2 && size.max() <= 5 && window.strides[axis] <= 2 &&
-           window.dilations[axis] == 1 && is_short(window.pad_before[axis]) &&
-           is_short(window.pad_after[axis]) && conv.input_shape[2 + axis].min() > 0;
+    return can_slide(window, axis) && size.min() >= 2 && size.max() <= 5 &&
+           window.strides[axis] <= 2 && conv.input_shape[2 + axis].min() > 0;
   };
   return is_usual(0) && is_usual(1) ? std::optional(conv) : std::nullopt;
 }

@@ -27,9 +27,7 @@ ir::Chain find_stem_expansion(const TargetGpu& target, ir::Node& first,
 
 KernelStep compile_stem_expansion(const DepthwiseChain& chain, const StripStemConfig& c,
                                   const std::function<void(KernelSource&)>& write_depthwise) {
-  Stem stem(codegen::find_contraction(chain.first().problem.fusion));
-  for (int* buffer : {&stem.image_buffer, &stem.conv.weights})
-    *buffer = chain.first().buffers[*buffer];
+  const Stem stem(chain.first());
   KernelSource source(chain.request(), "backends/cuda/families/stem/strips.cuh");
   source.define("TAUT_SILU_BY_TANH", 1);
   source.include("backends/cuda/device/depthwise_strip.cuh");

@@ -67,9 +67,9 @@ std::vector<SwappedConfig> shortlist_swapped_configs(
   const TargetGpu& target = request.target;
   std::vector<SwappedConfig> configs;
   std::vector<SwappedConfig> all = tilings;
+  const bool can_stage = GemmEpilogue(request, operands, {}).staged_bytes() == 2;
   for (SwappedConfig c : tilings) {
-    c.has_slots =
-        c.persistent && !c.ping_pong && GemmEpilogue(request, operands, {}).staged_bytes() == 2;
+    c.has_slots = can_stage && c.persistent && !c.ping_pong;
     if (c.has_slots) all.push_back(c);
   }
   for (SwappedConfig c : all) {

@@ -14,12 +14,8 @@ namespace {
 bool is_small(const ir::Window& window, int axis) {
   constexpr int64_t kWidest = 3;
   const Dim size = window.size[axis];
-  const auto is_short = [&](Dim padding) {
-    return padding.min() >= 0 && padding.max() < size.min();
-  };
-  return size.is_constant() && size.max() <= kWidest && window.dilations[axis] == 1 &&
-         window.strides[axis] >= 2 && window.strides[axis] <= size.max() &&
-         is_short(window.pad_before[axis]) && is_short(window.pad_after[axis]);
+  return can_slide(window, axis) && size.max() <= kWidest && window.strides[axis] >= 2 &&
+         window.strides[axis] <= size.max();
 }
 
 /// Whether the node starts with a max pool over two axes of the stem's result, and reads that in no
@@ -42,11 +38,11 @@ bool pools_stem(const ir::Node& node, ir::Value contraction) {
 /// Whether a larger accumulator never gives a smaller result.
 bool keeps_order(const loop::Nest& epilogue) {
   using enum ir::Function;
-  std::vector<bool> follows;  // the anchor
-  for (const loop::Instruction& code : epilogue.code) {
-    const auto count = std::ranges::count_if(code.operands, [&](int x) { return follows[x]; });
-    follows.push_back(code.kind == loop::Kind::anchor || count > 0);
-    if (count == 0 || code.has_effect() || code.kind == loop::Kind::saturate) continue;
+  const std::vector<bool> follows = follows_anchor(epilogue);
+  for (int i = 0; const loop::Instruction& code : epilogue.code) {
+    if (!follows[i++] || code.has_effect() || code.kind == loop::Kind::anchor ||
+        code.kind == loop::Kind::saturate)
+      continue;
     const loop::Instruction& last = epilogue.code[code.operands.back()];
     const bool scales_up =
         code.function == multiply && last.kind == loop::Kind::constant && last.real > 0;
@@ -81,8 +77,7 @@ plan::Variant make_pooled_stem(const KernelRequest& request, const StripStemConf
   const ir::Value contraction = codegen::find_contraction(links[0].problem.fusion);
   const ir::Value pool = codegen::find_pool(links[1].problem.fusion);
   const ir::Window& window = pool.as<ir::op::WindowReduce>()->window;
-  Stem stem(contraction);
-  for (int* buffer : {&stem.image_buffer, &stem.conv.weights}) *buffer = links[0].buffers[*buffer];
+  const Stem stem(links[0]);
   const loop::Nest epilogue = links[0].renumbered(codegen::lower_epilogue(links[0].problem.fusion));
 
   KernelSource source(request, c.uses_wgmma ? "backends/cuda/families/stem/wgmma_stem.cuh"

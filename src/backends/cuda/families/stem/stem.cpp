@@ -102,6 +102,10 @@ Stem::Stem(ir::Value contraction)
       conv(codegen::with_more_axes(*codegen::as_convolution(contraction), 3)),
       image_buffer(codegen::buffer_of(image)) {}
 
+Stem::Stem(const builder::Link& link) : Stem(codegen::find_contraction(link.problem.fusion)) {
+  for (int* buffer : {&image_buffer, &conv.weights}) *buffer = link.buffers[*buffer];
+}
+
 stem::Config Stem::config() const {
   const auto constant = [](Dim size) { return static_cast<int>(size.offset()); };
   return {.channels = constant(conv.channels()),

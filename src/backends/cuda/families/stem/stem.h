@@ -1,8 +1,9 @@
-// The host side of operands.cuh, which the stem and its chain with a max pool share.
+// The host side of operands.cuh, which the stem and its chains share.
 #pragma once
 
 #include "backends/cuda/compile/kernel_source.h"
 #include "backends/cuda/families/stem/stem_config.h"
+#include "builder/chains.h"
 
 namespace taut::cuda {
 
@@ -12,6 +13,8 @@ struct Stem {
   int image_buffer;
 
   explicit Stem(ir::Value contraction);
+  /// With its chain's numbers for the buffers.
+  explicit Stem(const builder::Link& link);
 
   /// Without its tile.
   stem::Config config() const;
