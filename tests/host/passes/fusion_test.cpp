@@ -222,6 +222,15 @@ TEST(Outline, GivesThePartsOfAConcatenationOneBuffer) {
     return %y)");
 }
 
+TEST(Outline, GivesLayersOneTextWhateverKeepsThemInFloat32) {
+  const auto text_for = [](const std::string& reason) {
+    return print(*outlined(format(
+        R"(%x = input "x" f32[2,8]  %e = exp %x  %k = keep_wide %e "{}"  %y = tanh %k  return %y)",
+        reason)));
+  };
+  EXPECT_EQ(text_for("it can reach 2.5e+05"), text_for("it can reach 5.0e+05"));
+}
+
 TEST(Outline, StoresTwoPartsOfOneBufferFromOneKernel) {
   const auto fused =
       outlined(R"(%x = input "x" f32[3,8]  %w = constant f32[8,2] ?  %v = constant f32[4,4] ?
