@@ -80,7 +80,7 @@ OrDeclined<Candidates> reduce_candidates(const KernelRequest& request) {
       !codegen::interleaved_axes(nest, codegen::longest_reduced_axis(nest, request.problem.sizes))
            .empty();
   if (nest.has(loop::Kind::lookup) || ir::skipped_rows_of(request.fusion()) ||
-      columns < kShortRow || rows * columns < kFewElements ||
+      columns < kShortRow || (rows * columns < kFewElements && columns < kLongRow / 2) ||
       (groups >= 4 * request.target.sm_count && !is_interleaved))
     return whole_rows;
   const Candidates split = split_reduce_candidates(request, nest);
