@@ -58,13 +58,26 @@ class Dequantizer {
   TAUT_DEVICE Dequantizer(typename P::Scale scale, typename P::Zero zero)
       : factor_(kScales ? fn::cast<f32>(widen(scale)) : 1), offset_(fn::cast<f32>(widen(zero))) {
     if constexpr (kSame<typename P::Scale, Half>) {
-      factors_ = __byte_perm(scale.bits, 0, 0x1010);
+      factors_ = in_both_halves(scale.bits);
     } else {
       factors_ = pack<Half>(factor_, factor_);
     }
     if constexpr (kIsPaired) {
       biases_ = kIsFloat16 ? zero * 0x10001U + (kBase + kSignBits)
                            : pack<Half>(128 + offset_, 128 + offset_);
+    }
+  }
+
+  /// For one of several blocks, whose zero points share words.
+  template <int kBlocks>
+  TAUT_DEVICE Dequantizer(const Lanes<typename P::Scale, kBlocks>& scales,
+                          const Lanes<typename P::Zero, kBlocks>& zeros, int block)
+      : Dequantizer(scales[block], zeros[block]) {
+    if constexpr (kIsPaired && kLeavesHighHalves && P::kHasZeros && kBlocks % 2 == 0) {
+      Lanes<u32, (kBlocks + 3) / 4> words = {};
+      memcpy(&words, &zeros, sizeof zeros);
+      const u32 two = select_bytes(words[block / 4], kBase, block % 4 < 2 ? 0x5150 : 0x5352);
+      biases_ = in_both_halves(bit_cast<Lanes<u16, 2>>(two)[block % 2]);
     }
   }
 
@@ -83,17 +96,23 @@ class Dequantizer {
     }
   }
 
+  /// What `adjacent_pair` picks a thread's bytes by.
+  TAUT_DEVICE static u32 selector_for(u32 quad) {
+    if constexpr (P::kBits == 8) return 0x0100 + 0x0202 * quad;
+    return (kIsPaired && kLeavesHighHalves ? 0 : 0x0400) + 0x0101 * quad;
+  }
+
   /// Weights 8j + 2 * quad and the next, of 16 bytes. That is how the tensor cores divide K.
-  TAUT_DEVICE u32 adjacent_pair(const Lanes<u32, 4>& words, int j, u32 quad) const {
+  TAUT_DEVICE u32 adjacent_pair(const Lanes<u32, 4>& words, int j, u32 selector) const {
     if constexpr (P::kBits == 8) {
-      const u32 bytes = select_bytes(words[2 * j], words[2 * j + 1], 0x0100 + 0x0202 * quad);
+      const u32 bytes = select_bytes(words[2 * j], words[2 * j + 1], selector);
       return kIsPaired ? from_biased(mask_and_flip(bytes, 0x00ff00ff, kBase + kSignBits), biases_)
                        : converted(bytes, 0, 2);
     } else if constexpr (kIsPaired && kLeavesHighHalves) {
-      const u32 twice = select_bytes(words[j], 0, 0x0101 * quad);
+      const u32 twice = select_bytes(words[j], 0, selector);
       return from_biased(mask_and_flip(twice, 0x00f0000f, 0x54006400), lowered_biases(0x63800000));
     } else {
-      return pair(select_bytes(words[j], words[j] >> 4, 0x0400 + 0x0101 * quad), 0);
+      return pair(select_bytes(words[j], words[j] >> 4, selector), 0);
     }
   }
 
@@ -101,6 +120,13 @@ class Dequantizer {
   TAUT_DEVICE static u32 mask_and_flip(u32 bits, u32 mask, u32 flipped) {
     asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(bits) : "r"(mask), "r"(flipped));
     return bits;
+  }
+
+  /// In this form it costs nothing: an instruction can read one half of a register twice.
+  TAUT_DEVICE static u32 in_both_halves(u16 half) {
+    u32 pair;
+    asm("mov.b32 %0, {%1, %1};" : "=r"(pair) : "h"(half));
+    return pair;
   }
 
   /// Unlike __byte_perm, it does not mask a selector that is no constant.
@@ -111,7 +137,9 @@ class Dequantizer {
 
   /// `drops` has 960 in each half whose base is 64 rather than 1024.
   TAUT_DEVICE u32 lowered_biases(u32 drops) const {
-    return multiply_add_pairs<Half>(drops, kMinusOne, biases_);
+    u32 lowered;
+    asm("add.rn.f16x2 %0, %1, %2;" : "=r"(lowered) : "r"(biases_), "r"(drops | 0x80008000));
+    return lowered;
   }
 
   /// The subtraction is exact.

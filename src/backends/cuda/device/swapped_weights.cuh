@@ -28,9 +28,9 @@ concept SwappedWeights = requires(const P p, TensorMap map, WeightStage stage, u
   W::kCountedBytes;                 // that a stage's barrier waits for
   W::kUnroll;                       // of the loop over the stages
   W::load(p, map, stage, address);  // by a whole warp, given the barrier
-  // From that column of the stage on, given X. It commits groups of wgmma and leaves the last in
+  // From that column of each stage on, given X. It commits groups of wgmma and leaves the last in
   // flight. It calls `on_issued` once all those of earlier stages have finished.
-  W::multiply(p, stage, i, address, accumulators, on_issued);
+  W(i).multiply(p, stage, address, accumulators, on_issued);
   W::finish(p, i, accumulators[0]);  // before the epilogue, for a thread's pair of columns
 };
 

@@ -126,6 +126,7 @@ class SwappedGemm {
     const int consumer = warp / 4;
     const int slice = c.slices > 1 ? warp / c.warps_per_tile() : 0;
     const int first_column = warp % c.warps_per_tile() / 4 * 64 * c.column_blocks();
+    const Weights weights(first_column);
     Ring<c.stages> ring{slice};
     int ordinal = c.ping_pong ? consumer : 0;
     u32 turn_parity = consumer ^ 1;  // consumer 0 goes first
@@ -141,10 +142,10 @@ class SwappedGemm {
 #pragma unroll Weights::kUnroll
       for (int step = slice; step < steps_; step += c.slices) {
         barrier_wait(full(ring.index), ring.parity);
-        Weights::multiply(p_, weights_of(ring.index, tile, ordinal, step), first_column,
-                          x_of(ring.index), accumulators, [&] {
-                            if (step > slice) release(previous);
-                          });
+        weights.multiply(p_, weights_of(ring.index, tile, ordinal, step), x_of(ring.index),
+                         accumulators, [&] {
+                           if (step > slice) release(previous);
+                         });
         previous = ring.index;
         c.slices > 1 ? ring.skip(c.slices) : ring.advance();
       }

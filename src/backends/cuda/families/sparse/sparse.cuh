@@ -24,6 +24,8 @@ class SparseWeights {
   static constexpr int kCountedBytes = kPieces * P::kPieceBytes;
   static constexpr int kUnroll = 2;  // so that a wgmma in flight keeps its register of metadata
 
+  TAUT_DEVICE explicit SparseWeights(int first_column) : first_column_(first_column) {}
+
   TAUT_DEVICE static void load(const P& p, const TensorMap& /*map*/, gemm::WeightStage stage,
                                u32 barrier) {
     if (!elect_one()) return;
@@ -37,10 +39,10 @@ class SparseWeights {
   }
 
   template <class OnIssued>
-  TAUT_DEVICE static void multiply(const P& /*p*/, gemm::WeightStage stage, int first_column, u32 x,
-                                   gemm::SwappedAccumulators<P>& accumulators, OnIssued on_issued) {
+  TAUT_DEVICE void multiply(const P& /*p*/, gemm::WeightStage stage, u32 x,
+                            gemm::SwappedAccumulators<P>& accumulators, OnIssued on_issued) const {
     constexpr int kWords = P::kMetadataWords;
-    const u32 first = shared_address(stage.memory) + first_column / kPieceColumns * P::kPieceBytes;
+    const u32 first = shared_address(stage.memory) + first_column_ / kPieceColumns * P::kPieceBytes;
     const auto metadata = each<c.column_blocks() * kWords>([&](int j) {
       return load_word(first + j / kWords * P::kPieceBytes + P::kValueBytes +
                        4 * (j % kWords * 128 + threadIdx.x % 128));
@@ -63,6 +65,9 @@ class SparseWeights {
 
   TAUT_DEVICE static void finish(const P& /*p*/, int /*column*/,
                                  typename P::Accumulator* /*accumulators*/) {}
+
+ private:
+  int first_column_;
 };
 
 }  // namespace taut::sparse

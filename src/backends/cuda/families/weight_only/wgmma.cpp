@@ -46,7 +46,8 @@ std::vector<SwappedConfig> quantized_tilings(const WeightOnlyOperands& operands,
   std::vector<SwappedConfig> tilings;
   for (SwappedConfig c : small_swapped_tilings(most_rows)) {
     // Whole lines of weights are read faster, where X leaves room for stages that long.
-    const bool has_room = c.tile_m <= 32 || (c.tile_m == 64 && c.blocks_per_sm * c.slices == 1);
+    const bool has_room =
+        c.tile_m <= 32 || (c.tile_m == 64 && c.blocks_per_sm == 1 && c.slices <= 2);
     tilings.push_back(with_weights(c, operands, has_room ? 128 : 64));
   }
   if (m > 64)

@@ -25,6 +25,14 @@ class QuantizedWeights {
   static constexpr int kCountedBytes = c.tile_n * kRowBytes;
   static constexpr int kUnroll = 1;
 
+  TAUT_DEVICE explicit QuantizedWeights(int first_column)
+      : own_(computed_once(first_column + gemm::column_in_block())),
+        slot_(computed_once(own_ / 2)),
+        // In the 128-byte swizzle, unit u of row r lies at u ^ (r % 8). In the 64-byte one, it lies
+        // at u ^ (r / 2 % 4).
+        line_(computed_once(own_ * kRowBytes + 16 * (kRowBytes == 128 ? own_ & 7 : own_ >> 1 & 3))),
+        selector_(computed_once(Dequantizer<P>::selector_for(threadIdx.x % 4))) {}
+
   TAUT_DEVICE static void load(const P& p, const TensorMap& map, gemm::WeightStage stage,
                                u32 barrier) {
     if (elect_one())
@@ -42,25 +50,22 @@ class QuantizedWeights {
   }
 
   template <class OnIssued>
-  TAUT_DEVICE static void multiply(const P& p, gemm::WeightStage stage, int first_column, u32 x,
-                                   gemm::SwappedAccumulators<P>& accumulators, OnIssued on_issued) {
-    const int own = first_column + gemm::column_in_block(), k = stage.step * kStageK;
-    const auto within = [&](int i) { return own + i / 2 * 64 + i % 2; };
-    const auto slot = [&](int i) { return own / 2 + i / 2 * 32 + i % 2 * c.tile_n / 2; };
+  TAUT_DEVICE void multiply(const P& p, gemm::WeightStage stage, u32 x,
+                            gemm::SwappedAccumulators<P>& accumulators, OnIssued on_issued) const {
+    const int k = stage.step * kStageK;
+    const auto within = [&](int i) { return own_ + i / 2 * 64 + i % 2; };
+    const auto slot = [&](int i) { return slot_ + i / 2 * 32 + i % 2 * c.tile_n / 2; };
     const auto scales = each<kOwnColumns>(
         [&](int i) { return Parameters::scales(stage.span, slot(i), stage.left + within(i), k); });
     const auto zeros = each<kOwnColumns>([&](int i) {
       return Parameters::zeros(p, stage.span, slot(i), stage.left + within(i), k);
     });
 
-    // In the 128-byte swizzle, unit u of row r lies at u ^ (r % 8). In the 64-byte one, it lies at
-    // u ^ (r / 2 % 4).
-    const u32 line = shared_address(stage.memory) + own * kRowBytes +
-                     16 * (kRowBytes == 128 ? own & 7 : own >> 1 & 3);
     const auto fetch = [&](int step) {
       return each<kOwnColumns * kUnitsEachStep>([&](int j) {
         const int i = j / kUnitsEachStep, unit = step * kUnitsEachStep + j % kUnitsEachStep;
-        return load_shared<u32>((line ^ 16 * (unit ^ (kRowBytes == 128 ? i % 2 : 0))) +
+        return load_shared<u32>(shared_address(stage.memory) +
+                                (line_ ^ 16 * (unit ^ (kRowBytes == 128 ? i % 2 : 0))) +
                                 (i / 2 * 64 + i % 2) * kRowBytes);
       });
     };
@@ -75,9 +80,9 @@ class QuantizedWeights {
         return each<4>([&](int r) {
           const int i = j % c.column_blocks() * 2 + r % 2, slice = j / c.column_blocks();
           const int block = (32 * step + 16 * slice) * Parameters::kStepBlocks / kStageK;
-          return Dequantizer<P, !kScalesLast>(scales[i][block], zeros[i][block])
+          return Dequantizer<P, !kScalesLast>(scales[i], zeros[i], block)
               .adjacent_pair(units[i * kUnitsEachStep + (P::kBits == 8 ? slice : 0)],
-                             r / 2 + (P::kBits == 8 ? 0 : 2 * slice), threadIdx.x % 4);
+                             r / 2 + (P::kBits == 8 ? 0 : 2 * slice), selector_);
         });
       });
 #pragma unroll
@@ -104,6 +109,11 @@ class QuantizedWeights {
       for (int i = 0; i < c.tile_m / 2; ++i) accumulators[i] *= scales[i / 2 % 2];
     }
   }
+
+ private:
+  u32 own_;          ///< The first of this thread's columns, within the tile.
+  u32 slot_, line_;  ///< Its place in the table of parameters, and that of its weights in a stage.
+  u32 selector_;
 };
 
 }  // namespace taut::weight_only
