@@ -12,7 +12,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 12;
+constexpr std::uint32_t kInterfaceVersion = 13;
 
 /// The type of stored values, in the plans that have one of 16 bits.
 inline std::optional<DataType> half_type(Precision precision) {

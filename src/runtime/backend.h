@@ -31,6 +31,8 @@ class Launch {
   virtual int64_t workspace_bytes() const { return 0; }
   /// Whether it can run beside others of which this is true, and heeds the rest of its Call.
   virtual bool can_overlap() const { return false; }
+  /// Whether it heeds `Call::is_reversed`.
+  virtual bool can_reverse() const { return false; }
   /// Whether a captured graph holds the address of this buffer of its call for good, as it does for
   /// whatever a library reads or writes.
   virtual bool pins_address(int /*buffer*/) const { return true; }
@@ -77,6 +79,8 @@ struct Call {
   bool releases_early = false;
   /// Whether it may start at all before the call before it has ended.
   bool may_start_early = true;
+  /// Whether it should go through its rows from the last to the first. Its results are the same.
+  bool is_reversed = false;
 };
 
 /// Calls that replay faster than they launch: a CUDA graph.

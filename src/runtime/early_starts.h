@@ -6,9 +6,9 @@
 namespace taut::runtime {
 
 /// `streamed` has, for each call, the bytes of weights that it reads with little arithmetic for
-/// each. If they are more than the cache holds, the small calls between those let them start early,
-/// so that they load their own weights in good time. Nothing is then fetched into the cache for
-/// them: it is hardly faster to read than the memory is.
+/// each. If they are more than the cache holds, those calls start as soon as the device has room
+/// for them, so that they load their own weights in good time. Nothing is then fetched into the
+/// cache for them: it is hardly faster to read than the memory is.
 void start_streams_early(std::span<Call> calls, std::span<const int64_t> streamed);
 
 }  // namespace taut::runtime

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "runtime/directions.h"
 #include "runtime/early_starts.h"
 #include "runtime/script_planner.h"
 #include "runtime/state_copies.h"
@@ -18,6 +19,14 @@ bool grows_all_in_place(const plan::Program& program) {
          std::ranges::all_of(program.states, [&](const plan::State& state) {
            return state.axis < 0 || grows_in_place(program, state);
          });
+}
+
+int64_t written_bytes(const plan::Program& program, const Call& call, const Bindings& sizes) {
+  if (call.tag == 0) return 0;
+  int64_t bytes = 0;
+  for (const int buffer : program.tasks[call.tag - 1].writes)
+    bytes += evaluate(program.buffers[buffer].type.bytes(), sizes);
+  return bytes;
 }
 
 }  // namespace
@@ -41,6 +50,9 @@ Schedule::Schedule(const Executable& executable, const Bindings& sizes, int prof
   }
   planner.finish();
   if (!executable.weights().is_streaming()) fetch_weights_ahead();
+  alternate_directions(calls_, transformed(calls_, [&](const Call& call) {
+                         return written_bytes(program, call, sizes_);
+                       }));
   for (const Call& call : calls_) {
     if (const std::uint32_t own = call.launch->signature())
       signature_ = signature_.value_or(0) * 16777619U + own;

@@ -13,6 +13,7 @@ using Targets = std::vector<std::string>;
 inline const Targets kGpus{"sm_75", "sm_80", "sm_90", "sm_120"};
 inline const Targets kFromAmpere{"sm_80", "sm_90", "sm_120"};
 inline const Targets kWithoutWgmma{"sm_75", "sm_80", "sm_120"};
+inline const Targets kFromHopper{"sm_90", "sm_120"};
 inline const Targets kHopper{"sm_90"};
 inline const Targets kCpu{"cpu"};
 inline const Targets kAllTargets{"cpu", "sm_75", "sm_80", "sm_90", "sm_120"};

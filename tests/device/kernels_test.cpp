@@ -127,7 +127,10 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
     for (const plan::Variant& variant : with_small_grids(fusion.variants)) {
       SCOPED_TRACE(format("{} at {} by {}", builder::operations_of(problem.fusion),
                           evaluate(problem.fusion.domain, sizes), variant.name));
-      const std::vector<Tensor> got = trial.results_of(trial.load(variant), *queue);
+      builder::Trial::LoadedVariant loaded = trial.load(variant);
+      const std::vector<Tensor> got = trial.results_of(loaded, *queue);
+      const std::vector<Tensor> reversed =
+          loaded.reverse() ? trial.results_of(loaded, *queue) : got;
       for (int i = 0; i < length(results); ++i) {
         const ir::Type& type = fusion.node->results[i].type;
         const bool has_steps =
@@ -139,6 +142,7 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
         EXPECT_TRUE(compare(live(got[i]), live(in_memory_order(results[i], type)),
                             tolerance_for(case_.precision, type.element)))
             << "result " << i;
+        EXPECT_TRUE(identical(live(got[i]), live(reversed[i]))) << "result " << i << ", reversed";
       }
       EXPECT_EQ(queue->take_fault(), 0);
     }

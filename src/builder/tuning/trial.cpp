@@ -167,6 +167,13 @@ std::vector<runtime::Call> Trial::LoadedVariant::calls(int repetitions) const {
   return all;
 }
 
+bool Trial::LoadedVariant::reverse() {
+  for (std::vector<runtime::Call>& run : runs_) {
+    for (runtime::Call& call : run) call.is_reversed = !call.is_reversed;
+  }
+  return std::ranges::any_of(launches_, [](const auto& launch) { return launch->can_reverse(); });
+}
+
 std::vector<Tensor> Trial::results_of(const LoadedVariant& loaded, runtime::Queue& queue,
                                       int64_t most_elements) {
   const std::vector<Buffer> results = sublist(buffers_, operand_count_, length(buffers_));

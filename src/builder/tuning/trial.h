@@ -25,6 +25,8 @@ class Trial {
    public:
     /// `repetitions` runs, each on its own copy of the weights.
     std::vector<runtime::Call> calls(int repetitions) const;
+    /// Makes its calls go the other way. False if none of them can.
+    bool reverse();
 
    private:
     friend class Trial;

@@ -20,6 +20,10 @@ const std::vector<Probe>& all_probes() {
        {fp16},
        {{1024, 96}},
        DataType::int4},
+      {R"(%x = input "x" f32[1,4352]  %w = constant f32[4352,40] #0  %y = dot %x %w  return "y" %y)",
+       {fp16},
+       {{4352, 40}},
+       DataType::int4},
       {R"(%x = input "x" f32[150,256]  %w = constant f32[64,4,192] #0
           %m = constant f32[1,4,1] [1,0,0,1]  %p = multiply %w %m  %s = reshape %p [256,192]
           %y = dot %x %s  return "y" %y)",

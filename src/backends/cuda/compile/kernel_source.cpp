@@ -137,8 +137,10 @@ KernelStep KernelSource::compile(KernelStep launch, std::string_view call,
                                ? ""
                                : format(", const __grid_constant__ Lanes<TensorMap, {}> maps",
                                         launch.tensor_maps.size());
-  text +=
-      format("  FaultReporter fault;\n  DependentLaunch dependent_launch;\n\n{}}};\n\n", members_);
+  text += format(
+      "  FaultReporter fault;\n  DependentLaunch dependent_launch;\n  Direction "
+      "direction;\n\n{}}};\n\n",
+      members_);
   text +=
       format("extern \"C\" __global__ void __launch_bounds__({}, {})\n", launch.threads,
              std::min(blocks_per_sm, request_.target.architecture.threads_per_sm / launch.threads));

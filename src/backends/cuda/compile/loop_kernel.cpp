@@ -235,7 +235,7 @@ KernelStep make_loop_kernel(const KernelRequest& request, const loop::Nest& nest
   const bool skips = source.write_live_rows() && has_tokens_outermost(nest, tokens) &&
                      always_divisible(writer.rows(), tokens);
   source.line("TAUT_DEVICE void run() const {{");
-  source.line("  const Index first_row = Index(blockIdx.x) * {};", writer.rows_per_block());
+  source.line("  const Index first_row = Index(direction.block()) * {};", writer.rows_per_block());
   source.line("  const Index row_count = {};",
               skips ? "live_rows() * " + source.expression(writer.rows() / tokens)
                     : source.expression(writer.rows()));

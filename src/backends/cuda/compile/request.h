@@ -36,6 +36,10 @@ struct TargetGpu {
     return uses_all_shared_memory ? architecture.shared_bytes_per_block()
                                   : architecture.portable_shared_bytes();
   }
+  /// A cluster stays within a group of SMs, so large ones leave some over.
+  int64_t sms_for_clusters_of(int blocks) const {
+    return blocks > 2 ? sm_count - sm_count / 11 : sm_count;
+  }
   /// Nothing if kernels may use wgmma, with TMA and clusters.
   std::optional<Declined> why_no_wgmma() const;
 };

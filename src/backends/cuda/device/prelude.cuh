@@ -163,6 +163,19 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool want
   return wanted ? pieces : Pieces{};
 }
 
+/// By one thread, into L2. That is safe before the previous kernel has ended.
+template <int kBytes>
+TAUT_DEVICE void prefetch_bytes(const void* first) {
+#pragma unroll
+  for (int i = 0; i < kBytes; i += 64)
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(first) + i));
+}
+
+/// The same by TMA, from Hopper on, for a multiple of 16 bytes.
+TAUT_DEVICE void bulk_prefetch(const void* first, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(bytes));
+}
+
 /// A few kB of weights, by a whole block, into L2.
 TAUT_DEVICE void prefetch_weights(const void* weights, int bytes) {
   for (int i = 128 * threadIdx.x; i < bytes; i += 128 * blockDim.x)
@@ -188,9 +201,8 @@ struct DependentLaunch {
     const u32 first = blockIdx.x * static_cast<u32>(prefetch_share);
     if (threadIdx.x == blockDim.x - 1 && blockIdx.x < 128 &&
         first < static_cast<u32>(prefetch_bytes)) {
-      asm volatile(
-          "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(prefetch + first),
-          "r"(::min(static_cast<u32>(prefetch_share), static_cast<u32>(prefetch_bytes) - first)));
+      bulk_prefetch(prefetch + first, ::min(static_cast<u32>(prefetch_share),
+                                            static_cast<u32>(prefetch_bytes) - first));
     }
 #if !TAUT_STREAMS_WEIGHTS
     if (releases_early != 0) release();
@@ -223,6 +235,21 @@ struct DependentLaunch {
     if (is_independent != 0 && blockIdx.x == gridDim.x - 1 && threadIdx.x == 0)
       asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+  }
+};
+
+/// Large kernels go through their rows in turn forwards and backwards, so that each starts with
+/// what the one before has left in L2. A kernel may ignore this.
+struct Direction {
+  alignas(8) u32 is_reversed;
+
+  /// Which of `count` pieces of work comes in this place. Past the last, it is the place itself.
+  TAUT_DEVICE u32 piece(u32 place, u32 count) const {
+    return is_reversed != 0 && place < count ? count - 1 - place : place;
+  }
+  /// Stands for blockIdx.x, where each block has one piece.
+  TAUT_DEVICE u32 block() const {
+    return is_reversed != 0 ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   }
 };
 

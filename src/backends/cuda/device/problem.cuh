@@ -14,6 +14,7 @@ concept KernelProblem = requires(const P p) {
   P::kThreads;
   p.fault;
   p.dependent_launch;
+  p.direction;
 };
 
 /// The geometry of a convolution over up to three axes, from `write_window`.

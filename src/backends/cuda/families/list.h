@@ -12,7 +12,7 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kScalarAttention, kScan, kScatter, kSimtGemm, kSort, kStem, kStreamingGemm, kTopK, kWeightOnly,
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kToeplitz, kWgmmaExperts;
-extern const Family kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
+extern const Family kIntegerGemv, kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
 extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem,
     kStemExpansion;
 
@@ -42,7 +42,8 @@ inline constexpr std::array kFamilies{
     &kScalarAttention,      // attention without tensor cores
     &kStem,                 // convolutions over very few channels
     &kDirectConv,           // convolutions with stride 1 on Hopper
-    &kStreamingWeightOnly,  // matmuls of a few rows with quantized weights
+    &kIntegerGemv,          // matmuls of one row with 4-bit weights, from Hopper on
+    &kStreamingWeightOnly,  // those of a few rows with quantized weights
     &kWgmmaWeightOnly,      // those of any number of rows on Hopper
     &kStreamingGemm,        // matmuls of a few rows
     &kSparseGemm,           // matmuls with 2:4 sparse weights on Hopper

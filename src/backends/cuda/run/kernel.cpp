@@ -120,6 +120,7 @@ class GeneratedLaunch : public Launch {
   }
 
   bool can_overlap() const override { return blocks_ > 0 && has_dependent_launch(); }
+  bool can_reverse() const override { return true; }
   bool pins_address(int /*buffer*/) const override { return false; }
   bool uses(int buffer) const override {
     return contains(step_.buffers, buffer) ||
@@ -170,7 +171,8 @@ class GeneratedLaunch : public Launch {
         (call.is_independent ? 1 : 0) | (call.releases_early ? int64_t{1} << 32 : 0);
     words.insert(words.end(),
                  {reinterpret_cast<int64_t>(site.fault + call.tag % LaunchSite::kFaultWords),
-                  call.tag, flags, reinterpret_cast<int64_t>(call.ahead.data()), ahead, share});
+                  call.tag, flags, reinterpret_cast<int64_t>(call.ahead.data()), ahead, share,
+                  call.is_reversed ? 1 : 0});
     auto maps =
         transformed(maps_, [&](const BoundTensorMap& map) { return map.encode(call.buffers); });
     std::array<void*, 2> arguments{words.data(), maps.data()};

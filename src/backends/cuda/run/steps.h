@@ -32,8 +32,8 @@ struct SparseWeights {
 };
 
 /// A kernel of Taut's own. Its first argument is a struct of 8-byte words: the addresses of
-/// `buffers`, the values of `sizes`, a FaultReporter and a DependentLaunch. Any tensor maps are the
-/// second.
+/// `buffers`, the values of `sizes`, a FaultReporter, a DependentLaunch and a Direction. Any tensor
+/// maps are the second.
 struct KernelStep {
   static constexpr std::string_view kKind = "cuda.kernel";
   std::string name;

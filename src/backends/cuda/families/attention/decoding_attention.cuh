@@ -210,6 +210,11 @@ TAUT_DEVICE void attend_to_split(const P& p) {
   const int warp_key = threadIdx.x / 32 * P::kBlockKeys;
   const Inbox<P> inbox{memory + P::kInboxOffset};
   if constexpr (P::kInboxOffset > 0) inbox.open(tile.pieces(p));
+  // The weights that have been streamed since the last token have pushed the cache out of L2.
+  for (int key = start + threadIdx.x; key < ::min(start + kStepKeys, end); key += P::kThreads) {
+    prefetch_bytes<P::kDepth * sizeof(Element)>(p.key(tile.batch, tile.first_head, key));
+    prefetch_bytes<P::kValueDepth * sizeof(Element)>(p.value(tile.batch, tile.first_head, key));
+  }
   p.dependent_launch.wait();
   queries.template start_loading<P::kThreads>(tile.first_row, tile.rows(p), [&](int row) {
     return p.query(tile.batch, tile.head(row), tile.query(row));

@@ -146,7 +146,8 @@ struct QueryBlock {
     const u32 blocks = (p.queries() + kBlockRows - 1) / kBlockRows;
     // Under a causal mask the last rows take longest, so all of those start first.
     const u32 matrices = p.batch() * p.heads();
-    const u32 matrix = Problem::kCausal ? index % matrices : index / blocks;
+    const u32 matrix =
+        p.direction.piece(Problem::kCausal ? index % matrices : index / blocks, matrices);
     // Short sequences lack their last tiles, which a persistent block must not always be given.
     const u32 turn = Problem::kIsPacked ? matrix * 0x9e3779b1U >> 24 : 0;
     first_row =

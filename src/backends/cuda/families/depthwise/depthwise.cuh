@@ -78,7 +78,7 @@ TAUT_DEVICE void add_filter_rows(const P& p, const Input* plane, const Weight* w
 template <DepthwiseProblem P>
 TAUT_DEVICE void depthwise(const P& p) {
   using Index = typename P::Index;
-  Index rest = static_cast<Index>(blockIdx.x) * P::kThreads + threadIdx.x;
+  Index rest = static_cast<Index>(p.direction.block()) * P::kThreads + threadIdx.x;
   const Index vector = take_digit(rest, p.channels() / P::kLanes);
   const Index first_x = patch_start<P::kPatchWidth, P::kPitchX>(take_digit(rest, p.patches_x()));
   const Index first_y = patch_start<P::kPatchHeight, P::kPitchY>(take_digit(rest, p.patches_y()));

@@ -35,7 +35,7 @@ class Tile {
 
  public:
   TAUT_DEVICE Tile(const P& p, u8* memory) : p_(p), memory_(memory) {
-    image_ = blockIdx.x;
+    image_ = p.direction.block();
     first_channel_ =
         take_digit<Index>(image_, (P::kChannels + c.channels() - 1) / c.channels()) * c.channels();
     left_ = take_digit(image_, p.tiles_x()) * c.tile_width;

@@ -40,7 +40,7 @@ class Tile {
 
  public:
   TAUT_DEVICE Tile(const P& p, u8* memory) : p_(p), memory_(memory) {
-    image_ = blockIdx.x;
+    image_ = p.direction.block();
     first_channel_ =
         take_digit<Index>(image_, (P::kChannels + kBlockChannels - 1) / kBlockChannels) *
         kBlockChannels;

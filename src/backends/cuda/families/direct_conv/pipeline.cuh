@@ -58,18 +58,20 @@ struct Tiling {
   static constexpr int kStagesEachStep = kPlaneTaps / c.stage_taps;  // of weights
 
   int across, down, deep, tiles;
+  Direction direction;
 
   TAUT_DEVICE explicit Tiling(const P& p)
       : across((p.result_width() + c.patch_width - 1) / c.patch_width),
         down((p.result_height() + c.patch_height() - 1) / c.patch_height()),
         deep(p.result_depth()),
         tiles((p.batch() * deep * down * across + c.tile_patches() - 1) / c.tile_patches() *
-              kColumns) {}
+              kColumns),
+        direction(p.direction) {}
 
   TAUT_DEVICE static int first_filter(u32 tile) { return tile % kColumns * c.tile_n; }
 
   TAUT_DEVICE Patch patch(u32 tile, int i) const {
-    int rest = tile / kColumns * c.tile_patches() + i;
+    int rest = direction.piece(tile, tiles) / kColumns * c.tile_patches() + i;
     const int x = take_digit(rest, across) * c.patch_width;
     const int y = take_digit(rest, down) * c.patch_height();
     const int z = take_digit(rest, deep);

@@ -36,7 +36,7 @@ class Tile {
 
  public:
   TAUT_DEVICE Tile(const P& p, u32 patch) : p_(p), patch_(patch) {
-    strip_.image = blockIdx.x;
+    strip_.image = p.direction.block();
     const int group =
         take_digit<Index>(strip_.image, (P::kChannels + c.channels() - 1) / c.channels());
     warp_channel_ = group * c.channels() + threadIdx.x / 32 * kWarpChannels;

@@ -54,13 +54,18 @@ template <Config c>
 struct Chunks {
   static constexpr bool kHasOneColumn = c.chunks() == 1;
 
-  int rounds, end;
+  int tiles, rounds, end;
+  Direction direction;
 
-  TAUT_DEVICE explicit Chunks(int m)
-      : rounds(((m + c.tile_m() - 1) / c.tile_m() - blockIdx.x + gridDim.x - 1) / gridDim.x),
-        end(rounds * c.chunks()) {}
+  TAUT_DEVICE Chunks(int m, Direction direction)
+      : tiles((m + c.tile_m() - 1) / c.tile_m()),
+        rounds((tiles - blockIdx.x + gridDim.x - 1) / gridDim.x),
+        end(rounds * c.chunks()),
+        direction(direction) {}
 
-  TAUT_DEVICE static int top(int round) { return (round * gridDim.x + blockIdx.x) * c.tile_m(); }
+  TAUT_DEVICE int top(int round) const {
+    return direction.piece(round * gridDim.x + blockIdx.x, tiles) * c.tile_m();
+  }
   TAUT_DEVICE gemm::Tile tile(u32 index) const {
     return {top(index / c.chunks()), static_cast<int>(index % c.chunks() * kChunk), 0};
   }
@@ -311,7 +316,7 @@ requires BackToBackProblem<First, Second> TAUT_DEVICE void run(const First& firs
   }
   if (kConstantWeights) first.dependent_launch.wait();
 
-  const Chunks<c> chunks(first.m());
+  const Chunks<c> chunks(first.m(), first.direction);
   const gemm::ConsumerWarp<First::kConfig> me(0, 1, warp);
   if constexpr (c.slots > 0) {
     run_rounds(first, second, maps, shared, chunks, me,

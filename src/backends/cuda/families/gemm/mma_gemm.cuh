@@ -35,7 +35,7 @@ TAUT_DEVICE void mma_gemm(const P& p) {
   constexpr int kUnroll = kK <= 160 ? 5 : 3;
   const int line = threadIdx.x % 32 / 4, quad = threadIdx.x % 4;
 
-  Index rest = static_cast<Index>(blockIdx.x) * (P::kThreads / 32) + threadIdx.x / 32;
+  Index rest = static_cast<Index>(p.direction.block()) * (P::kThreads / 32) + threadIdx.x / 32;
   const int left = take_digit<Index>(rest, (P::kN + kColumns - 1) / kColumns) * kColumns;
   const Index group = take_digit<Index>(rest, P::kGroups);
   const Index top = take_digit<Index>(rest, (p.m() + kRows - 1) / kRows) * kRows + line;

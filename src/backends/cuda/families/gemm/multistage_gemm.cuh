@@ -41,7 +41,8 @@ TAUT_DEVICE Place<P> place_of_tile(const P& p, typename P::Index tile) {
   Index within = P::kIsBatch ? take_digit<Index>(tile, down * kAcross) : tile;
   const Index first = quotient(within, Index{kBand * kAcross}) * kBand;
   within -= first * kAcross;
-  const Index row = first + take_digit<Index>(within, fn::min<Index>(down - first, kBand));
+  const Index row = p.direction.piece(
+      first + take_digit<Index>(within, fn::min<Index>(down - first, kBand)), down);
   return {group + (P::kIsBatch ? tile : 0), row * c.tile_m, static_cast<int>(within) * c.tile_n};
 }
 

@@ -1,6 +1,5 @@
 #include "backends/cuda/families/gemm/operands.h"
 
-#include "backends/cuda/compile/loop_kernel.h"
 #include "backends/cuda/compile/statements.h"
 #include "backends/cuda/compile/window.h"
 #include "shape/indexing.h"
@@ -173,29 +172,6 @@ std::optional<Matrices> GemmOperands::as_matrices(const loop::Instruction& acces
                   .offset = offset,
                   .pitch = pitch,
                   .stride = groups > 1 ? Dim(n) : m * pitch};
-}
-
-void write_stage_rows(KernelSource& source, const GemmOperands& operands, int rows, int pitch,
-                      int threads) {
-  constexpr int kLanes = 8, kMostVectors = 8;
-  const int group_size = threads / rows;
-  const auto vectors = static_cast<int>(ceil_div(operands.channels / kLanes, group_size));
-  source.line("TAUT_DEVICE void stage_rows(Element* own, Index first_row) const {{");
-  // The streamed weights have pushed a norm's scale and a bias out of L2, and they are read late.
-  for (int buffer = 0; const ir::Value input : operands.contraction.graph().inputs()) {
-    constexpr int64_t kMostBytes = 32 << 10;
-    if (const Dim bytes = input.type().bytes();
-        source.is_weight(buffer) && bytes.max() <= kMostBytes)
-      source.line("  prefetch_weights({}, {});", source.input(buffer, input.element()), bytes);
-    ++buffer;
-  }
-  write_loop_body(source,
-                  codegen::lower_rows(operands.contraction, KernelSource::kOwnMemory, pitch),
-                  {.lanes = kLanes,
-                   .group_size = group_size,
-                   .threads = threads,
-                   .cached_vectors = vectors <= kMostVectors ? vectors : 0});
-  source.line("}}");
 }
 
 bool is_gemm(const KernelRequest& request) {

@@ -62,11 +62,6 @@ struct GemmOperands {
   std::optional<Matrices> as_matrices(const loop::Instruction& access) const;
 };
 
-/// Writes `stage_rows`, in which a block waits for the previous kernel, and then computes so many
-/// rows of the left operand, with any prologue, into memory of its own.
-void write_stage_rows(KernelSource& source, const GemmOperands& operands, int rows, int pitch,
-                      int threads);
-
 /// Whether it is a matmul, or a convolution that is neither depthwise nor a stem.
 bool is_gemm(const KernelRequest& request);
 

@@ -1,5 +1,5 @@
 // The host side of streaming_gemm.cuh.
-#include "backends/cuda/families/gemm/operands.h"
+#include "backends/cuda/families/gemm/stage_rows.h"
 #include "backends/cuda/families/gemm/streaming_config.h"
 #include "backends/cuda/families/list.h"
 
@@ -18,7 +18,7 @@ plan::Variant make_streaming_gemm(const KernelRequest& request, const GemmOperan
              c.rows, c.pitch, c.block_tiles, c.split_k, c.steps, c.lines, c.stages, c.uses_tma));
   operands.w.write(source, "w", source.input(operands.w.buffer, operands.type));
   if (c.pitch > 0) {
-    write_stage_rows(source, operands, c.rows, c.pitch, streaming::kThreads);
+    write_stage_rows(source, operands, {streaming::kThreads, c.rows, c.pitch});
   } else {
     operands.a.write(source, "a", source.input(operands.a.buffer, operands.type));
   }

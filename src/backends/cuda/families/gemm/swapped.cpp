@@ -17,8 +17,7 @@ int64_t steps_of(const GemmOperands& operands, const SwappedConfig& c) {
 /// A rough time, in cycles. It only has to rank the right ones among the first few.
 double estimate_cycles(const KernelRequest& request, const GemmOperands& operands,
                        const SwappedConfig& c, double wgmma_cycles) {
-  const int64_t all_sms = request.target.sm_count;
-  const int64_t sms = c.split_k > 2 ? all_sms - all_sms / 11 : all_sms;  // that clusters can use
+  const int64_t sms = request.target.sms_for_clusters_of(c.split_k);
   const int64_t blocks = std::max<int64_t>(ceil_div(request.sampled(operands.m), c.tile_m), 1) *
                          ceil_div(operands.n, c.tile_n) * c.split_k;
   const int64_t each_sm = ceil_div(blocks, sms);

@@ -79,6 +79,7 @@ struct TileScheduler {
       !c.persistent && kSteps <= 18 && c.accumulators() <= 64 ? kSteps : 1;
 
   int rank, first, stride, rows_each, rows, end;
+  Direction direction;
 
   TAUT_DEVICE explicit TileScheduler(const P& p)
       : rank(blockIdx.x % c.split_k),
@@ -86,7 +87,8 @@ struct TileScheduler {
         stride(gridDim.x / c.cluster()),
         rows_each((p.m() + kHeight - 1) / kHeight),
         rows(rows_each * p.batch()),
-        end(c.persistent ? rows * kColumns : first + 1) {}
+        end(c.persistent ? rows * kColumns : first + 1),
+        direction(p.direction) {}
 
   TAUT_DEVICE static int rank_m() { return blockIdx.x % c.cluster_m; }
   TAUT_DEVICE static int rank_n() { return blockIdx.x / c.cluster_m % c.cluster_n; }
@@ -100,7 +102,7 @@ struct TileScheduler {
       // A persistent block looks one tile past the last, where no column is left.
       width = ::max(::min(P::kRasterTiles, static_cast<int>(kColumns - left)), 1);
     }
-    const u32 row = index / width;
+    const u32 row = direction.piece(index / width, rows);
     const u32 column = left + index % width;
     const u32 item = P::kIsBatch ? row / rows_each : 0;
     const u32 group = P::kGroups > 1 ? column / kColumnsEach : 0;

@@ -1,6 +1,7 @@
 // The host side of streaming.cuh.
 #include <bit>
 
+#include "backends/cuda/families/gemm/stage_rows.h"
 #include "backends/cuda/families/list.h"
 #include "backends/cuda/families/weight_only/operands.h"
 #include "backends/cuda/families/weight_only/streaming_config.h"
@@ -25,7 +26,7 @@ plan::Variant make_quantized_streaming(const KernelRequest& request,
       format("weight_only::StreamingConfig{{.rows = {}, .pitch = {}, .block_columns = "
              "{}, .warps_k = {}, .warps_n = {}, .stages = {}, .parameter_bytes = {}}}",
              c.rows, c.pitch, c.block_columns, c.warps_k, c.warps_n, c.stages, c.parameter_bytes));
-  write_stage_rows(source, operands, c.rows, c.pitch, c.threads());
+  write_stage_rows(source, operands, {c.threads(), c.rows, c.pitch});
   write_vector_epilogue(source, request, operands.sizes(), 1);
   const KernelStep launch{
       .name = "taut_weight_only_streaming",

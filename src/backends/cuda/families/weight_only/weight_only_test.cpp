@@ -30,7 +30,9 @@ const bool kRegistered = register_quantized_cases({
      .precisions = {fp16, bf16},
      .weight_type = DataType::int8,
      .families = {takes("weight_only", kAllTargets), takes("weight_only/streaming", kGpus),
-                  takes("weight_only/wgmma", kHopper)}},
+                  takes("weight_only/wgmma", kHopper),
+                  declines("weight_only/integer", "it takes weights of 4 bits, not 8",
+                           kFromHopper)}},
     {.name = "weights_of_4_bits_after_a_norm",
      .graph = R"(
         size m 1 3 520
@@ -41,6 +43,40 @@ const bool kRegistered = register_quantized_cases({
      .weight_type = DataType::int4,
      .families = {takes("weight_only/streaming", kGpus), takes("gemm/wgmma", kHopper),
                   takes("vendor/cublaslt", kGpus)}},
+    {.name = "one_row_through_an_mlp",
+     .graph = R"(
+        size m 1 1 2
+        %x = input "x" f32[m,544]  %w = constant f32[544,16576] ?  %v = constant f32[8288,52] ?  %r = input "r" f32[m,52]
+        %n = normalize %x [1] 1e-05 false  %0 = dot %n %w
+        %1 = slice %0 [0,0] [1,1] [m,8288]  %2 = slice %0 [0,8288] [1,1] [m,8288]  %3 = silu %1  %4 = multiply %3 %2
+        %5 = dot %4 %v  %y = add %5 %r
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/integer", kFromHopper)}},
+    {.name = "one_row_by_other_blocks",
+     .graph = R"(
+        %x = input "x" f32[1,4608]  %step = constant f32[] [0.0004]  %middle = constant f32[] [128]  %small = constant f32[] [0.05]
+        %af = constant f32[96,2304] ?  %a = quantize %af %step %middle u8  %as = constant f16[96,9] ?
+        %au = unpack %a %as f32 4 4608 512  %at = transpose %au [1,0]  %0 = dot %x %at  %1 = multiply %0 %small
+        %bf = constant f32[416,48] ?  %b = quantize %bf %step %middle u8  %bs = constant f32[416,3] ?  %bz = constant f32[416,3] ?
+        %bu = unpack %b %bs %bz f32 4 96 32  %bt = transpose %bu [1,0]  %2 = dot %1 %bt  %3 = multiply %2 %small
+        %cf = constant f32[21,208] ?  %c = quantize %cf %step %middle u8  %cs = constant f32[21,1] ?
+        %cu = unpack %c %cs f32 4 416 416  %ct = transpose %cu [1,0]  %4 = dot %3 %ct
+        %y = concat %0 %4 1
+        return "y" %y)",
+     .precisions = {fp16, bf16},
+     .families = {takes("weight_only/integer", kFromHopper)}},
+    {.name = "one_row_of_outliers_and_zeros",
+     .graph = R"(
+        %x = input "x" f32[1,1792]  %w = constant f32[2048,16400] ?  %none = constant f32[] [0]
+        %2 = multiply %x %x  %4 = multiply %2 %2  %8 = multiply %4 %4  %9 = multiply %8 %x
+        %z = broadcast %none [1,256]  %r = concat %z %9 1  %y = dot %r %w
+        return "y" %y)",
+     .precisions = {fp16},
+     .weight_type = DataType::int4,
+     .families = {takes("weight_only/integer", kFromHopper),
+                  declines("weight_only/integer", "sm_80 lacks TMA and clusters", {"sm_80"})}},
     {.name = "wide_weights_of_4_bits",
      .graph = R"(
         size m 2 7 13
