@@ -27,8 +27,9 @@ class EndToEndTiming {
         queue_(queue) {}
 
   /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
-  /// chooses.
-  std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists);
+  /// chooses. Some kernels only gain together, so it first tries all the `likeliest` at once.
+  std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists,
+                          const std::vector<int>& likeliest);
 
  private:
   runtime::Schedule prepare(const std::vector<int>& variants);
@@ -78,7 +79,8 @@ bool EndToEndTiming::is_faster(runtime::Schedule& alternative, runtime::Schedule
 }
 
 std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
-                                        const std::vector<std::vector<int>>& finalists) {
+                                        const std::vector<std::vector<int>>& finalists,
+                                        const std::vector<int>& likeliest) {
   constexpr double kBurst = 0.6;
   const plan::Program& program = executable_->program();
   const runtime::Backend& backend = executable_->backend();
@@ -103,14 +105,20 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
   runtime::Schedule best = prepare(chosen);
   const double first = time(best, 1);
   const int runs = static_cast<int>(std::ceil(kBurst / std::max(first, 0.02)));
-  for (int routine = 0; first < kLongestRun && routine < length(finalists); ++routine) {
-    for (const int variant : sublist(finalists[routine], 1, length(finalists[routine]))) {
+  const auto consider = [&](const std::vector<int>& changed) {
+    if (first >= kLongestRun || changed == chosen) return;
+    runtime::Schedule alternative = prepare(changed);
+    if (!is_faster(alternative, best, runs)) return;
+    chosen = changed;
+    best = std::move(alternative);
+  };
+  consider(likeliest);
+  for (int routine = 0; routine < length(finalists); ++routine) {
+    const int before = chosen[routine];
+    for (const int variant : finalists[routine]) {
       std::vector<int> changed = chosen;
       changed[routine] = variant;
-      runtime::Schedule alternative = prepare(changed);
-      if (!is_faster(alternative, best, runs)) continue;
-      chosen = std::move(changed);
-      best = std::move(alternative);
+      if (variant != before) consider(changed);
     }
   }
   log(Severity::verbose, "the whole run went from {:.4f} ms to {:.4f} ms", first, time(best, runs));
@@ -190,8 +198,14 @@ bool refine_finalists(const Split& fused, const Tuning& tuning, std::vector<Tuni
       const bool is_known = depends_only_on(routine.work, known);
       return std::vector{is_known ? routine.variant_for(run.sizes, run.profile) : 0};
     });
-    for (const auto& [routine, sample] : run.open) finalists[routine] = numbers[sample];
-    const std::vector<int> chosen = timing.choose(run.sizes, finalists);
+    auto likeliest = transformed(finalists, [](const auto& variants) { return variants[0]; });
+    for (const auto& [routine, sample] : run.open) {
+      finalists[routine] = numbers[sample];
+      const auto found =
+          std::ranges::find(sample->finalists, sample->likeliest, &plan::Variant::name);
+      likeliest[routine] = finalists[routine][found - sample->finalists.begin()];
+    }
+    const std::vector<int> chosen = timing.choose(run.sizes, finalists, likeliest);
     for (const auto& [routine, sample] : run.open)
       std::swap(sample->finalists[0], sample->finalists[chosen[routine] - finalists[routine][0]]);
     progress.advance();

@@ -274,6 +274,8 @@ class Tuner {
           time_candidates(runtime::backend_for(*device_), *queue_, sample.problem, variants,
                           reference ? &*reference : nullptr, config_.effort);
       sample.finalists = permuted(variants, ranking.positions);
+      if (!sample.finalists.empty())
+        sample.likeliest = variants[std::ranges::min(ranking.positions)].name;
       sample.milliseconds = ranking.milliseconds;
       sample.links_milliseconds = ranking.links_milliseconds;
     }

@@ -13,6 +13,7 @@ struct ShapeSample {
   std::vector<plan::DeclinedFamily> declined = {};
   std::vector<std::optional<plan::Variant>> made = {};
   std::vector<plan::Variant> finalists = {};  ///< The best first.
+  std::string likeliest = {};  ///< The name of the finalist that its family listed first.
   std::vector<plan::Variant> fallbacks = {};  ///< To try in turn, if a library or a GPU refuses.
   double milliseconds = 0;                    ///< The best one's, if there was a choice to time.
   double links_milliseconds = 0;              ///< Of a chain's links, one after another.

@@ -57,7 +57,7 @@ IntegerConfig split_along_k(const WeightOnlyOperands& operands) {
   const int most = reduces_in_prologue(operands) ? 1 : kMostBlocksPerCluster;
   IntegerConfig c;
   // The largest clusters leave SMs unused.
-  while (c.split_k < most && k >= (c.split_k < 4 ? 2 : 4) * c.split_k * kBestSpan &&
+  while (c.split_k < most && k / c.split_k >= int64_t{c.split_k < 4 ? 2 : 4} * kBestSpan &&
          gives_each_some(2 * c.split_k))
     c.split_k *= 2;
   c.lines = static_cast<int>(span_of(c.split_k) / kLineK);
