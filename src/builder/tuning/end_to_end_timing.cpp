@@ -27,12 +27,19 @@ class EndToEndTiming {
         queue_(queue) {}
 
   /// `finalists` has each routine's variants, the fastest alone first. Returns the one that it
-  /// chooses. Some kernels only gain together, so it first tries all the `likeliest` at once.
+  /// chooses. Some kernels only gain together, so it also starts from all the `likeliest`.
   std::vector<int> choose(const Bindings& sizes, const std::vector<std::vector<int>>& finalists,
                           const std::vector<int>& likeliest);
 
  private:
-  runtime::Schedule prepare(const std::vector<int>& variants);
+  struct Choice {
+    std::vector<int> variants;  ///< By routine.
+    runtime::Schedule schedule;
+  };
+
+  Choice prepare(const std::vector<int>& variants);
+  /// Swaps in each other finalist, and keeps those that make the run faster.
+  void improve(Choice& best, const std::vector<std::vector<int>>& finalists, int runs);
   double time(runtime::Schedule& schedule, int runs);
   bool is_faster(runtime::Schedule& alternative, runtime::Schedule& best, int runs);
 
@@ -44,13 +51,13 @@ class EndToEndTiming {
   int64_t arena_bytes_ = 0;
 };
 
-runtime::Schedule EndToEndTiming::prepare(const std::vector<int>& variants) {
+EndToEndTiming::Choice EndToEndTiming::prepare(const std::vector<int>& variants) {
   runtime::Schedule schedule(*executable_, sizes_, 0, variants);
   if (schedule.arena_bytes() > arena_bytes_) {
     arena_bytes_ = schedule.arena_bytes();
     arena_ = executable_->backend().allocate(arena_bytes_);
   }
-  return schedule;
+  return {variants, std::move(schedule)};
 }
 
 double EndToEndTiming::time(runtime::Schedule& schedule, int runs) {
@@ -78,6 +85,20 @@ bool EndToEndTiming::is_faster(runtime::Schedule& alternative, runtime::Schedule
   return slowest < fastest;
 }
 
+void EndToEndTiming::improve(Choice& best, const std::vector<std::vector<int>>& finalists,
+                             int runs) {
+  for (int routine = 0; routine < length(finalists); ++routine) {
+    const int before = best.variants[routine];
+    for (const int variant : finalists[routine]) {
+      if (variant == before) continue;
+      std::vector<int> changed = best.variants;
+      changed[routine] = variant;
+      Choice alternative = prepare(changed);
+      if (is_faster(alternative.schedule, best.schedule, runs)) best = std::move(alternative);
+    }
+  }
+}
+
 std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
                                         const std::vector<std::vector<int>>& finalists,
                                         const std::vector<int>& likeliest) {
@@ -100,30 +121,21 @@ std::vector<int> EndToEndTiming::choose(const Bindings& sizes,
     repeat_pattern(backend, ports_.emplace_back(backend.allocate(bytes)).get(), bytes, pattern);
   }
 
-  std::vector<int> chosen =
-      transformed(finalists, [](const auto& variants) { return variants[0]; });
-  runtime::Schedule best = prepare(chosen);
-  const double first = time(best, 1);
+  Choice best = prepare(transformed(finalists, [](const auto& variants) { return variants[0]; }));
+  const double first = time(best.schedule, 1);
   const int runs = static_cast<int>(std::ceil(kBurst / std::max(first, 0.02)));
-  const auto consider = [&](const std::vector<int>& changed) {
-    if (first >= kLongestRun || changed == chosen) return;
-    runtime::Schedule alternative = prepare(changed);
-    if (!is_faster(alternative, best, runs)) return;
-    chosen = changed;
-    best = std::move(alternative);
-  };
-  consider(likeliest);
-  for (int routine = 0; routine < length(finalists); ++routine) {
-    const int before = chosen[routine];
-    for (const int variant : finalists[routine]) {
-      std::vector<int> changed = chosen;
-      changed[routine] = variant;
-      if (variant != before) consider(changed);
-    }
+  if (first < kLongestRun) {
+    Choice other = prepare(likeliest);
+    const bool is_promising =
+        likeliest != best.variants && is_faster(other.schedule, best.schedule, runs);
+    improve(best, finalists, runs);
+    if (is_promising) improve(other, finalists, runs);
+    if (is_promising && is_faster(other.schedule, best.schedule, runs)) best = std::move(other);
   }
-  log(Severity::verbose, "the whole run went from {:.4f} ms to {:.4f} ms", first, time(best, runs));
+  log(Severity::verbose, "the whole run went from {:.4f} ms to {:.4f} ms", first,
+      time(best.schedule, runs));
   queue_.take_fault();  // the inputs were made up, so indices may have strayed
-  return chosen;
+  return best.variants;
 }
 
 /// A run at one sample of sizes.
