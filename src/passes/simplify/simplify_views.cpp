@@ -97,6 +97,19 @@ Value gather_as_slice(Value value, int axis) {
   return reshape_unguarded(slice(data, axis, position, 1), value.shape());
 }
 
+/// PyTorch exports x[:, indices] as a gather along the first axis between two transposes, whose
+/// result would lie across the rows of x.
+Value gather_between_transposes(Value value) {
+  const Value gather = value.operand();
+  if (!ir::is_any<op::Transpose>(value) || !ir::is_any<op::Gather>(gather) || gather.uses() != 1 ||
+      gather.node().operands.size() != 2 || gather.operand(1).rank() != 1)
+    return {};
+  const auto* inner = gather.operand().as<op::Transpose>();
+  if (inner == nullptr || inverse(inner->order) != value.as<op::Transpose>()->order) return {};
+  return value.graph().add(op::Gather{inner->order[gather.as<op::Gather>()->axis]},
+                           {gather.operand().operand(), gather.operand(1)});
+}
+
 /// What `value` repeats, if it is a broadcast along axes that are known to have size 1.
 Value repeated(Value value) {
   if (value.as<op::Broadcast>() == nullptr) return value;
@@ -143,7 +156,10 @@ Value sink_through_gather(Value value) {
 }  // namespace
 
 Value simplify_view(Value value) {
-  if (is_rearrangement(value)) return shorten_rearrangements(value);
+  if (is_rearrangement(value)) {
+    const Value gather = gather_between_transposes(value);
+    return gather ? gather : shorten_rearrangements(value);
+  }
   if (const auto* slice = value.as<op::Slice>()) return simplify_slice(value, *slice);
   if (const auto* gather = value.as<op::Gather>()) return gather_as_slice(value, gather->axis);
   if (const auto* joined = value.as<op::Concat>()) return rejoin_slices(value, joined->axis);

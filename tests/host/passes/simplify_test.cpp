@@ -18,6 +18,17 @@ TEST(Simplify, CancelsTransposes) {
                  "%r = reshape %x [1,n,24]  return %r");
 }
 
+TEST(Simplify, CancelsTransposesAroundAGather) {
+  const std::string gathered = kInput + " %i = constant i64[5] [5,0,-2,3,3] ";
+  expect_rewrite(
+      simplify, gathered,
+      "%a = transpose %x [2,0,1]  %g = gather %a %i 0  %b = transpose %g [1,2,0]  return %b",
+      "%g = gather %x %i 2  return %g");
+  const std::string others =
+      "%a = transpose %x [2,0,1]  %g = gather %a %i 0  %b = transpose %g [1,0,2]  return %b";
+  expect_rewrite(simplify, gathered, others, others);
+}
+
 TEST(Simplify, RejoinsAdjacentSlices) {
   const std::string halves =
       kInput + " %a = slice %x [0,0,0] [1,1,1] [n,1,6]  %b = slice %x [0,1,0] [1,1,1] [n,3,6] ";
