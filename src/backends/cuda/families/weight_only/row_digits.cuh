@@ -2,7 +2,7 @@
 // instruction for each word of weights, where making floats of them takes nine.
 //
 // The 256 elements that meet one line of weights become 31-bit integers with one scale. A float16
-// within 2^-15 of their largest is exact in that form. One row needs only one of an mma's eight
+// within 2^-14 of their largest is exact in that form. One row needs only one of an mma's eight
 // columns, so the columns take the integers' four signed bytes, or digits, for two blocks of
 // weights.
 //
