@@ -163,12 +163,16 @@ TAUT_DEVICE auto store(T* address, const Lanes<Value, kCount>& values, bool want
   return wanted ? pieces : Pieces{};
 }
 
-/// By one thread, into L2. That is safe before the previous kernel has ended.
+/// Into L2. That is safe before the previous kernel has ended.
+TAUT_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// The same for a run of bytes, by one thread.
 template <int kBytes>
 TAUT_DEVICE void prefetch_bytes(const void* first) {
 #pragma unroll
-  for (int i = 0; i < kBytes; i += 64)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(first) + i));
+  for (int i = 0; i < kBytes; i += 64) prefetch_line(static_cast<const u8*>(first) + i);
 }
 
 /// The same by TMA, from Hopper on, for a multiple of 16 bytes.
@@ -179,7 +183,7 @@ TAUT_DEVICE void bulk_prefetch(const void* first, u32 bytes) {
 /// A few kB of weights, by a whole block, into L2.
 TAUT_DEVICE void prefetch_weights(const void* weights, int bytes) {
   for (int i = 128 * threadIdx.x; i < bytes; i += 128 * blockDim.x)
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<const u8*>(weights) + i));
+    prefetch_line(static_cast<const u8*>(weights) + i);
 }
 
 /// Programmatic dependent launch (PDL): on a GPU that has it, a kernel may start once every block

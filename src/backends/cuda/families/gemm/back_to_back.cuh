@@ -190,7 +190,7 @@ TAUT_DEVICE void prefetch_residual(const P& p, int top) {
       const int own =
           ::min(column + static_cast<int>(threadIdx.x % 2 * 128 / sizeof(typename P::Residual)),
                 P::kN - 1);
-      if (row < p.m()) asm volatile("prefetch.global.L2 [%0];" ::"l"(p.residual(0, row) + own));
+      if (row < p.m()) prefetch_line(p.residual(0, row) + own);
     }
   }
 }

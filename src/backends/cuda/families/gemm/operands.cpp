@@ -151,6 +151,27 @@ void write_vector_epilogue(KernelSource& source, const KernelRequest& request,
   source.line("}}");
 }
 
+void write_early_epilogue(KernelSource& source, const KernelRequest& request,
+                          const GemmSizes& sizes) {
+  loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
+  place_epilogue(epilogue, source, request.contraction(), sizes, 1);
+  Statements statements(source, epilogue, {});
+  const auto print_where = [&](const auto& is_wanted) {
+    for (int i = 0; i < length(epilogue.code); ++i) {
+      if (is_wanted(epilogue.code[i])) statements.print(i);
+    }
+  };
+  const auto is_early = [](const loop::Instruction& code) {
+    return code.kind == loop::Kind::load && code.operands.empty();
+  };
+  source.line("TAUT_DEVICE auto start_epilogue(Index row, Index vector) const {{");
+  print_where(is_early);
+  source.line("  return [=, this](const Lanes<f32, 1>& accumulators, OverflowCheck& overflow) {{");
+  print_where(std::not_fn(is_early));
+  source.line("  }};");
+  source.line("}}");
+}
+
 std::optional<Matrices> GemmOperands::as_matrices(const loop::Instruction& access) const {
   const Dims variables = index_variables(contraction.shape());
   const auto at = [&](Dim position, Dim moved) {

@@ -30,6 +30,11 @@ void place_epilogue(loop::Nest& epilogue, KernelSource& source, ir::Value contra
 void write_vector_epilogue(KernelSource& source, const KernelRequest& request,
                            const GemmSizes& sizes, int lanes);
 
+/// Writes `start_epilogue(row, column)`. It starts the epilogue's loads, and returns a function of
+/// the accumulator and an OverflowCheck that does the rest.
+void write_early_epilogue(KernelSource& source, const KernelRequest& request,
+                          const GemmSizes& sizes);
+
 /// For tensor cores: result[M, N] = A[M, K] * W[N, K]^T, for each matrix of a batch or each group
 /// of a convolution.
 struct GemmOperands {

@@ -1,14 +1,8 @@
 #include "backends/cuda/families/gemm/stage_rows.h"
 
 #include "backends/cuda/compile/loop_kernel.h"
-#include "backends/cuda/compile/statements.h"
 
 namespace taut::cuda {
-
-bool reduces_in_prologue(const GemmOperands& operands) {
-  return codegen::lower_rows(operands.contraction, KernelSource::kOwnMemory, 0)
-      .has(loop::Kind::reduce);
-}
 
 void write_stage_rows(KernelSource& source, const GemmOperands& operands, const StagedRows& part) {
   constexpr int kLanes = 8, kMostVectors = 8;
@@ -40,27 +34,6 @@ void write_stage_rows(KernelSource& source, const GemmOperands& operands, const 
                    .group_size = group_size,
                    .threads = part.threads,
                    .cached_vectors = vectors <= kMostVectors ? vectors : 0});
-  source.line("}}");
-}
-
-void write_early_epilogue(KernelSource& source, const KernelRequest& request,
-                          const GemmSizes& sizes) {
-  loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
-  place_epilogue(epilogue, source, request.contraction(), sizes, 1);
-  Statements statements(source, epilogue, {});
-  const auto print_where = [&](const auto& is_wanted) {
-    for (int i = 0; i < length(epilogue.code); ++i) {
-      if (is_wanted(epilogue.code[i])) statements.print(i);
-    }
-  };
-  const auto is_early = [](const loop::Instruction& code) {
-    return code.kind == loop::Kind::load && code.operands.empty();
-  };
-  source.line("TAUT_DEVICE auto start_epilogue(Index row, Index vector) const {{");
-  print_where(is_early);
-  source.line("  return [=, this](const Lanes<f32, 1>& accumulators, OverflowCheck& overflow) {{");
-  print_where(std::not_fn(is_early));
-  source.line("  }};");
   source.line("}}");
 }
 

@@ -10,19 +10,11 @@ struct StagedRows {
   int threads;
   int rows = 1;
   int pitch = 0;              ///< In elements.
-  int64_t span = kUnbounded;  ///< Along K.
+  int64_t span = kUnbounded;  ///< Along K. With a norm, a block must take whole rows.
 };
-
-/// If so, a block must take whole rows.
-bool reduces_in_prologue(const GemmOperands& operands);
 
 /// Writes `stage_rows(own, first_row, first_k)`, in which a block waits for the previous kernel,
 /// and then computes its part, with any prologue, into own[row * pitch + k].
 void write_stage_rows(KernelSource& source, const GemmOperands& operands, const StagedRows& part);
-
-/// Writes `start_epilogue(row, column)`. It starts the epilogue's loads, and returns a function of
-/// the accumulator and an OverflowCheck that does the rest.
-void write_early_epilogue(KernelSource& source, const KernelRequest& request,
-                          const GemmSizes& sizes);
 
 }  // namespace taut::cuda

@@ -47,14 +47,14 @@ plan::Variant make_integer_gemv(const KernelRequest& request, const WeightOnlyOp
 
 /// How the blocks of a cluster and their warps split K. Each block computes its span of the row, so
 /// a long one is better split, but a norm needs it whole.
-IntegerConfig split_along_k(const WeightOnlyOperands& operands) {
+IntegerConfig split_along_k(const KernelRequest& request, const WeightOnlyOperands& operands) {
   constexpr int kBestSpan = 2048, kMostWarps = 16;
   const int64_t k = operands.channels;
   const int64_t unit =
       std::max<int64_t>(kLineK, operands.weights.row_blocks() > 1 ? operands.weights.block : 0);
   const auto span_of = [&](int split_k) { return round_up(ceil_div(k, split_k), unit); };
   const auto gives_each_some = [&](int split_k) { return (split_k - 1) * span_of(split_k) < k; };
-  const int most = reduces_in_prologue(operands) ? 1 : kMostBlocksPerCluster;
+  const int most = codegen::has_reduction(request.fusion()) ? 1 : kMostBlocksPerCluster;
   IntegerConfig c;
   // The largest clusters leave SMs unused.
   while (c.split_k < most && k / c.split_k >= int64_t{c.split_k < 4 ? 2 : 4} * kBestSpan &&
@@ -103,7 +103,7 @@ OrDeclined<Candidates> integer_gemv_candidates(const KernelRequest& request) {
   if (const auto declined = operands->why_no_parameter_table()) return *declined;
   if (operands->channels > kLongestK)
     return decline("K = {} is more than {}", operands->channels, kLongestK);
-  const IntegerConfig base = split_along_k(*operands);
+  const IntegerConfig base = split_along_k(request, *operands);
   if (base.warp_lines() > kMostWarpLines)
     return decline("{} elements of the row do not fit in a block's registers", base.span());
 
