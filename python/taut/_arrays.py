@@ -37,12 +37,16 @@ def library_of(value: object) -> ArrayLibrary:
     return _library_of_type(array_type)
 
 
+def with_context(what: str, error: Error) -> Error:
+    return Error(f"{what}: {error}", error.code)
+
+
 @contextlib.contextmanager
 def error_context(what: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise Error(f"{what}: {error}", error.code) from None
+        raise with_context(what, error) from None
 
 
 def as_array(value: Any, dtype: str | None = None) -> Array:
@@ -59,7 +63,7 @@ def as_arrays(values: Mapping[str, Any], dtypes: Mapping[str, str], what: str) -
         try:
             arrays[name] = as_array(value, dtypes.get(name))
         except Error as error:
-            raise Error(f'{what} "{name}": {error}', error.code) from None
+            raise with_context(f'{what} "{name}"', error) from None
     return arrays
 
 

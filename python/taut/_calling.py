@@ -26,6 +26,7 @@ class Signature:
         self.required = self.dtypes.keys() - {info.name for info in plan.optional_inputs}
         self.outputs = [info.name for info in plan.outputs]
         self.states = plan.states
+        self.written = {*self.outputs, *self.states.values()}
         self._makers: dict[ArrayLibrary, MakeOutput] = {}
 
     def output_maker(self, library: ArrayLibrary) -> MakeOutput:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._array_library import ArrayLibrary, MakeOutput
-from ._arrays import borrow_writable, error_context, library_of
+from ._arrays import borrow_writable, library_of, with_context
 from ._calling import Arrays, Signature, call, for_another_thread, result_library_and_device
 from ._communicator import Communicator
 from ._errors import Error
@@ -101,14 +101,16 @@ class Context:
         self._bind(name, storage, length)
 
     def _bind(self, name: str, value: Any, length: int | None) -> None:
-        library, signature = library_of(value), self._signature
-        with error_context(f'"{name}"'):
-            is_written = name in signature.outputs or name in signature.states.values()
-            if is_written and not library.is_writable(value):
+        library = library_of(value)
+        # A decoder binds every cache for every token, and `error_context` would triple that time.
+        try:
+            if name in self._signature.written and not library.is_writable(value):
                 raise Error("a run writes to it, so it must be a dense array that may be changed")
             if not library.shares_memory(value):
                 raise Error("it must be a dense array in the machine's own byte order")
             array = library.borrow(value)
+        except Error as error:
+            raise with_context(f'"{name}"', error) from None
         self._native.bind(name, array, length)
         if type(self._bound.get(name)) is not type(value):
             self._known_output_library = None

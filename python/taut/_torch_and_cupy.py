@@ -26,7 +26,6 @@ class StreamOrderedLibrary(ArrayLibrary):
     """Exports a DLPack capsule, with no synchronization."""
 
     def borrow(self, value: Any) -> Array:
-        self.device_of(value)
         return from_dlpack(self.to_dlpack(value))
 
     def is_on(self, value: Any, device: str) -> bool:
@@ -93,10 +92,17 @@ class Torch(StreamOrderedLibrary):
             raise Error(f"PyTorch cannot hold {name}; pass NumPy arrays", "unsupported")
         return getattr(self.torch, own)
 
-    def device_of(self, value: Any) -> str:
+    def _check_readable(self, value: Any) -> None:
         if not (value.is_cuda or value.is_cpu) or value.layout != self.torch.strided:
             raise Error(f"it is a {value.layout} tensor on {value.device}, which Taut cannot read")
+
+    def device_of(self, value: Any) -> str:
+        self._check_readable(value)
         return f"cuda:{value.get_device()}" if value.is_cuda else "cpu"
+
+    def borrow(self, value: Any) -> Array:
+        self._check_readable(value)
+        return from_dlpack(self.to_dlpack(value))
 
     def borrow_synchronized(self, value: Any) -> Array:
         if value.is_cuda:
