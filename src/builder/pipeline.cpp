@@ -193,6 +193,7 @@ plan::TargetSection make_target(const plan::Contents& contents, const TargetOpti
   // A first build takes the same road as a retargeting, which keeps the portable form complete.
   auto graph = ir::parse(contents.graph, contents.weights);
   passes::scatter_into_caches(*graph, contents.states);
+  run_pass({"fold_upsampling", passes::fold_upsampling, target->has_tensor_cores()}, *graph);
   decompose_opaque_composites(*graph, *target);
   if (revision != nullptr)
     run_pass({"widen_overflows", with(passes::widen_overflows, revision->widening)}, *graph);

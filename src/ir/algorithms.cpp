@@ -57,6 +57,21 @@ Value repeat_heads(Value x, Dim heads) {
   return reshape(repeated, {s[0], heads, s[2], s[3]});
 }
 
+Value shuffle_pixels(Value x, const Shape& phases, int64_t groups) {
+  const int rank = length(phases);
+  const Dims positions = sublist(x.shape(), 2, x.rank());
+  const Dim filters = x.size(1) / element_count(phases);
+  const Value split = reshape(x, concatenated(concatenated({x.size(0), groups}, to_dims(phases)),
+                                              concatenated({filters / groups}, positions)));
+  Axes order{0, 1, rank + 2};
+  Dims shape{x.size(0), filters};
+  for (int axis = 0; axis < rank; ++axis) {
+    order.insert(order.end(), {rank + 3 + axis, 2 + axis});
+    shape.push_back(positions[axis] * phases[axis]);
+  }
+  return reshape(transpose(split, order), shape);
+}
+
 Value pad_axis(Value x, int axis, Dim before, Dim after, double fill) {
   Dims starts(x.rank(), 0);
   Dims ends = starts;

@@ -25,6 +25,9 @@ Value move_axis(Value x, int from, int to);
 Value flip(Value x, int axis);
 /// Keys or values [batch, heads, position, size] with each head repeated, up to that many.
 Value repeat_heads(Value x, Dim heads);
+/// Of an image whose channels are [group, phase..., filter], with that many phases along each
+/// spatial axis: the phases become neighbouring pixels.
+Value shuffle_pixels(Value x, const Shape& phases, int64_t groups = 1);
 /// Pads one axis. A negative amount crops.
 Value pad_axis(Value x, int axis, Dim before, Dim after, double fill = 0);
 inline Value sum(Value x, const Axes& axes) { return reduce(Reduction::sum, x, axes); }

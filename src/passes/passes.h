@@ -63,6 +63,8 @@ void narrow_contractions(Graph& graph, DataType half,
 
 // ---- Passes for one target
 
+/// Where a resize repeats pixels for a convolution, makes that read the small image.
+void fold_upsampling(Graph& graph);
 /// Keeps what has overflowed in float32, and gives the contractions that read it float32 operands.
 void widen_overflows(Graph& graph, const plan::Widening& widening);
 /// Where nothing between an input and an output would hide that float16 flushes the input to zero,

@@ -82,6 +82,19 @@ def test_some_weights_are_replaced_in_every_target(taut):
     assert (taut.folder / "plan").read_bytes() == (taut.folder / "fresh").read_bytes()
 
 
+def test_weights_that_a_gpu_target_has_added_up_are_refitted(taut, cuda_builder):
+    body = 'big = Resize<mode="nearest">(x, , scales)  y = Conv<pads=[1,1,1,1]>(big, w, b)'
+    weights = seeded(w=(8, 8, 3, 3), b=(8,)) | {"scales": np.float32([1, 1, 2, 2])}
+    signature = "(float[1,8,16,16] x) => (float[1,8,32,32] y)"
+    model = save(taut.folder / "upsampling.onnx", signature, body, weights)
+    later, _ = retrained(model)
+    for source, plan in ((model, "plan"), (later, "fresh")):
+        taut("build", source, "-o", plan, "--refittable", "--precision=fp16", "--target=sm_90")
+    assert "conv -> f16[1,32,17,17]" in taut("inspect", "plan").stdout
+    taut("refit", "plan", later, "-o", "plan")
+    assert (taut.folder / "plan").read_bytes() == (taut.folder / "fresh").read_bytes()
+
+
 def test_what_cannot_be_refitted_is_named(taut):
     def refusal(plan="plan", **weights):
         np.savez(taut.folder / "bad.npz", **weights)

@@ -85,19 +85,7 @@ Value conv_transpose(Import& op) {
   weights = reshape(transpose(weights, concatenated(order, taps)),
                     concatenated({filters * phases, x.size(1) / groups}, window.size));
   Value y = op.graph().add(ir::op::Conv{window, groups}, {x, weights});
-
-  // [image, group, phase..., filter, position...] becomes [image, group, filter, position, phase,
-  // ...].
-  const Dims positions = sublist(y.shape(), 2, y.rank());
-  y = reshape(y, concatenated(concatenated({x.size(0), groups}, to_dims(given.strides)),
-                              concatenated({filters / groups}, positions)));
-  order = {0, 1, rank + 2};
-  Dims shape{x.size(0), filters};
-  for (int axis = 0; axis < rank; ++axis) {
-    order.insert(order.end(), {rank + 3 + axis, 2 + axis});
-    shape.push_back(positions[axis] * given.strides[axis]);
-  }
-  y = cast(with_bias(op, reshape(transpose(y, order), shape)), x.element());
+  y = cast(with_bias(op, ir::shuffle_pixels(y, given.strides, groups)), x.element());
   for (int axis = 0; axis < rank; ++axis)
     y = slice(y, axis + 2, given.pad_before[axis], result[axis]);
   return y;

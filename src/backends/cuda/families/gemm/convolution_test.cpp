@@ -20,6 +20,15 @@ const bool kRegistered = register_cases({
                   takes("gemm/mma", kGpus, {fp16, bf16}),
                   takes("vendor/cudnn", kFromAmpere, {tf32, fp16, bf16}),
                   takes("gemm/simt", kGpus, {fp32}), takes("gemm", kCpu)}},
+    // A whole plan runs it as a sub-pixel convolution.
+    {.name = "convolution_after_upsampling",
+     .graph = R"(
+        size h 1 9 14
+        %x = input "x" f32[2,32,h,11]  %w = constant f32[24,32,3,3] ?  %b = constant f32[1,24,1,1] ?
+        %u = resize %x [2,3] [2*h,22] false "nearest" "asymmetric" "floor" -0.75 false false 0
+        %c = conv %u %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = add %c %b  %y = silu %s
+        return "y" %y)",
+     .families = {takes("gemm/wgmma", kHopper, {fp16})}},
     // Over three axes; with a merged filter row; then over the first axis alone, and the others.
     {.name = "strided_volumes",
      .graph = R"(
