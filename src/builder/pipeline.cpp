@@ -168,12 +168,12 @@ passes::FusionGroups partition_for(const ir::Graph& graph, const Target& target)
   std::unordered_set<Value> recomputed;
   if (target.layout_options().computes_attention_bias) recomputed = find_score_regions(graph);
   if (target.defers_norms()) recomputed.merge(find_residual_affines(graph));
-  FusionGroups groups = partition(graph, recomputed);
+  FusionGroups groups = partition(graph, recomputed, target.crops_stores());
   if (auto prologues =
           target.computes_prologues() ? find_prologues(graph, groups) : std::unordered_set<Value>();
       !prologues.empty()) {
     recomputed.merge(prologues);
-    groups = partition(graph, recomputed);
+    groups = partition(graph, recomputed, target.crops_stores());
   }
   mark_packed_groups(groups);
   if (target.has_costly_launches()) merge_siblings(groups);

@@ -63,6 +63,8 @@ class Target {
   virtual bool multiplies_float8() const = 0;
   /// Whether a matmul of few rows may compute its left operand.
   virtual bool computes_prologues() const { return false; }
+  /// Whether its kernels heed the conditions of a store. See `passes::partition`.
+  virtual bool crops_stores() const { return false; }
   /// Whether matmuls should apply the norms before them. See `passes::defer_norms`.
   virtual bool defers_norms() const { return false; }
   /// Where two chains overlap, that of the earlier matcher is taken.

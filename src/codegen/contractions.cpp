@@ -83,7 +83,7 @@ class EpilogueMatcher {
   /// Whether it stores where the head could.
   bool is_direct_store(const Instruction& i) const {
     return i.kind == Kind::store && i.position == dense_position(contraction_) &&
-           !contains(ability_.avoided_buffers, i.buffer);
+           i.conditions.empty() && !contains(ability_.avoided_buffers, i.buffer);
   }
 
   std::vector<int> users() const {
@@ -121,7 +121,7 @@ class EpilogueMatcher {
     const std::vector<Instruction>& code = nest_.code;
     const Instruction& store = code.back();
     if (std::ranges::count(code, Kind::store, &Instruction::kind) != 1 ||
-        store.position != dense_position(contraction_))
+        store.position != dense_position(contraction_) || !store.conditions.empty())
       return;
     const Instruction& stored = code[store.operands[0]];
     if (store.type != kFloat8 && stored.kind != Kind::saturate) return;

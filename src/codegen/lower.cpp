@@ -45,11 +45,14 @@ class Lowering {
   }
 
   /// Stores one element of `result` at `position` in the buffer.
-  void store(Value result, const Dims& index, int buffer, Dim position) {
-    int stored = pull(result, {index});
+  void store(Value result, const Dims& index, int buffer, Dim position, bool is_cropped = false) {
+    Element element{index};
+    for (int axis = 0; is_cropped && axis < result.rank(); ++axis)
+      element.keep_within(index[axis], result.size(axis));
+    int stored = pull(result, element);
     if (rounds_to(stored, result.element()))
       stored = nest_.code[stored].operands[0];  // the store rounds too
-    emit({Kind::store, result.element(), {stored}, buffer, position});
+    emit({Kind::store, result.element(), {stored}, buffer, position, element.conditions});
   }
 
   /// From now on, a division by a constant may round as a multiplication by its reciprocal does.
@@ -414,7 +417,7 @@ loop::Nest lower_results(const op::Fusion& fusion, Value anchor) {
     for (int axis = 0; axis < length(target); ++axis)
       target[axis] = target[axis] + destination.starts[axis];
     lowering.store(region.outputs()[i].value, fusion.indices[i], length(region.inputs()) + i,
-                   destination.type.offset(target));
+                   destination.type.offset(target), destination.is_cropped);
   }
   return lowering.take();
 }

@@ -311,9 +311,11 @@ struct Destination {
   Dims starts;  ///< The output's offset in the buffer, along each axis.
   /// Whether float32 elements may go through a 16-bit temporary, if that is checked for overflow.
   bool allows_half_temporary = false;
+  /// Whether some steps of the fusion's domain fall outside the output, and store nothing.
+  bool is_cropped = false;
 
   bool is_in_place() const { return buffer >= 0; }
-  TAUT_FIELDS(buffer, type, starts, allows_half_temporary)
+  TAUT_FIELDS(buffer, type, starts, allows_half_temporary, is_cropped)
 };
 
 /// Nodes that run as one kernel, with at most one anchor: a contraction, attention, a window

@@ -30,11 +30,13 @@ Dims operand_index(Value view, const Dims& index) {
   return result;
 }
 
-Dims result_index(Value rearrangement, const Dims& index) {
-  if (const auto* transpose = rearrangement.as<op::Transpose>()) {
-    return permuted(index, transpose->order);
+Dims result_index(Value view, const Dims& index) {
+  if (const auto* transpose = view.as<op::Transpose>()) return permuted(index, transpose->order);
+  if (const auto* slice = view.as<op::Slice>()) {
+    return transformed(axis_range(0, view.rank()),
+                       [&](int axis) { return index[axis] - slice->starts[axis]; });
   }
-  return reshape_index(index, rearrangement.operand().shape(), rearrangement.shape());
+  return reshape_index(index, view.operand().shape(), view.shape());
 }
 
 Dims base_index(Value value, Dims index) {

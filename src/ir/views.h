@@ -12,8 +12,8 @@ Dims repeated_index(const Dims& index, const Dims& shape);
 
 /// The index into the operand of `view`.
 Dims operand_index(Value view, const Dims& index);
-/// The inverse, for a reshape or a transpose.
-Dims result_index(Value rearrangement, const Dims& index);
+/// The inverse, for a reshape, a transpose, or a slice with steps of 1. It may lie outside a slice.
+Dims result_index(Value view, const Dims& index);
 
 /// The index into `view_base(value)`.
 Dims base_index(Value value, Dims index);

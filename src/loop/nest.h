@@ -31,7 +31,7 @@ struct Instruction {
     saturate,
     bitcast,  ///< From the type numbered `integer`.
     reduce,   ///< Over all the reduced axes. A mean has become a sum.
-    store,
+    store,    ///< Only where the conditions hold.
     check,  ///< As `op::CheckOverflow`, which allows infinity if `integer` is 1. It has no result.
   };
 

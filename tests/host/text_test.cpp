@@ -26,8 +26,9 @@ TEST(Text, FusionsSurviveARoundTrip) {
   const passes::FusionGroups groups = passes::partition(*graph);
   const std::string text =
       print(*outline(*graph, groups, choose_storage_types(*graph, groups, {})));
-  EXPECT_THAT(text, testing::HasSubstr("= fusion %0 [n,4] [[index(0,n),index(1,4)],[index(0,n),0]] "
-                                       "[-1 f32[n,4] [0,0] false,-1 f32[n,1] [0,0] false] {"));
+  EXPECT_THAT(
+      text, testing::HasSubstr("= fusion %0 [n,4] [[index(0,n),index(1,4)],[index(0,n),0]] "
+                               "[-1 f32[n,4] [0,0] false false,-1 f32[n,1] [0,0] false false] {"));
   EXPECT_EQ(print(*ir::parse(text)), text);
 }
 

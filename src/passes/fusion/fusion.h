@@ -26,6 +26,7 @@ struct FusionGroup {
   Values members = {};
   std::vector<Part> parts = {};
   Value skipped_rows = {};  ///< Null, or as `ir::skipped_rows_of` has it.
+  bool is_cropped = false;  ///< Whether the indices of its members and parts may be out of range.
 };
 
 struct Membership {
@@ -46,8 +47,10 @@ struct FusionGroups {
 std::unordered_set<Value> find_score_regions(const Graph& graph);
 
 /// Decides which nodes run together. The graph's layouts must have been assigned. The values in
-/// `recomputed` join no group.
-FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed = {});
+/// `recomputed` join no group. With `crops_stores`, a convolution's epilogue goes on past the crop
+/// of a pixel shuffle, as in a transposed convolution.
+FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed = {},
+                       bool crops_stores = false);
 
 /// The nodes that matmuls of few rows compute for themselves, as their left operands. In
 /// `partition` they have groups of their own.

@@ -130,7 +130,8 @@ class Outliner {
     outputs_.push_back(output);
     region_->add_output("", output);
     fusion_.indices.push_back(index);
-    fusion_.destinations.push_back(destination);
+    fusion_.destinations.emplace_back(destination).is_cropped =
+        fused_.partition.groups[number_].is_cropped;
   }
 
   ir::Node& add_fusion() {

@@ -5,6 +5,7 @@
 #include "ir/views.h"
 #include "passes/fusion/concatenations.h"
 #include "passes/fusion/fusion.h"
+#include "passes/fusion/rows.h"
 #include "passes/quantization/fusion_rules.h"
 #include "shape/indexing.h"
 
@@ -56,6 +57,18 @@ std::unordered_set<Value> find_widened_inputs(const Graph& graph) {
   return casts;
 }
 
+/// Whether it cuts the border from a dense convolution's pixel shuffle, perhaps after a bias.
+bool crops_shuffle(Value value, Value anchor) {
+  const auto* crop = value.as<op::Slice>();
+  const auto* conv = anchor.as<op::Conv>();
+  return crop != nullptr && conv != nullptr && conv->groups == 1 && !is_stem(anchor) &&
+         conv->window.rank() > 1 && product(conv->window.size) != 1 &&
+         crop->steps == Shape(value.rank(), 1) && value.rank() == anchor.rank() &&
+         sublist(value.shape(), 0, 2) == sublist(value.operand().shape(), 0, 2) &&
+         value.operand().shape() != anchor.shape() &&
+         2 * optimum(value.type().count()) >= optimum(anchor.type().count());
+}
+
 /// What computing a value inline would take.
 struct Needs {
   int newest_group = -1;
@@ -75,12 +88,14 @@ struct Capacity {
   Kind kind;
   Axes reduced_axes = {};
   int size = 0;
+  bool has_mixed_rows = false;
 };
 
 class Partitioner {
  public:
-  Partitioner(const Graph& graph, const std::unordered_set<Value>& recomputed)
+  Partitioner(const Graph& graph, const std::unordered_set<Value>& recomputed, bool crops_stores)
       : recomputed_(recomputed),
+        crops_stores_(crops_stores),
         sole_users_(find_sole_users(graph)),
         continued_(find_continued(graph)),
         widened_inputs_(find_widened_inputs(graph)) {
@@ -104,6 +119,7 @@ class Partitioner {
       needs = {std::max(needs.newest_group, more.newest_group), needs.size + more.size,
                needs.costly || more.costly};
     }
+    if (crops_stores_ && is_view(value)) note_crop(value, needs.newest_group);
     // It becomes part of a position, which is nearly free.
     const bool is_index = needs.newest_group < 0 && serves_as_index(value);
     if (is_index) needs = {};
@@ -118,6 +134,14 @@ class Partitioner {
     } else {
       open_group(value, needs);
     }
+  }
+
+  void note_crop(Value view, int group) {
+    if (!computed_index(view.operand(), group)) return;
+    FusionGroup& own = result_.groups[group];
+    if (!crops_shuffle(view, own.members[0])) return;
+    crops_.insert(view);
+    own.is_cropped = true;
   }
 
   void open_group(Value value, const Needs& needs) {
@@ -211,7 +235,8 @@ class Partitioner {
   void add_member(Value value, int group, Dims index, const Needs& needs) {
     Capacity& capacity = capacities_[group];
     capacity.size += needs.size;
-    if (const auto axes = reduced_axes(value)) capacity = {Kind::reduction, *axes, capacity.size};
+    if (const auto axes = reduced_axes(value))
+      capacity = {Kind::reduction, *axes, capacity.size, capacity.has_mixed_rows};
     result_.groups[group].members.push_back(value);
     result_.members[value] = {group, std::move(index)};
     needs_[value] = {.newest_group = group};
@@ -220,8 +245,12 @@ class Partitioner {
   bool join(Value value, const Needs& needs) {
     const int group = needs.newest_group;
     if (group < 0 || !has_room(group, needs.size)) return false;
-    const auto index =
+    auto index =
         is_elementwise(value) ? elementwise_index(value, group) : reduction_index(value, group);
+    if (!index && is_elementwise(value) && may_mix_rows(group, needs)) {
+      index = elementwise_index(value, group, true);
+      capacities_[group].has_mixed_rows = index.has_value();
+    }
     if (index) add_member(value, group, *index, needs);
     return index.has_value();
   }
@@ -233,18 +262,19 @@ class Partitioner {
   }
 
   /// The element of `value` that the group computes at one point of its domain, if `value` is a
-  /// member or a rearrangement of one.
+  /// member, or a rearrangement or a crop of one.
   std::optional<Dims> computed_index(Value value, int group) const {
     const Membership* base = membership(value, group);
     if (base == nullptr) return std::nullopt;
     Values chain;
-    for (; is_rearrangement(value); value = value.operand()) chain.push_back(value);
+    for (; is_rearrangement(value) || crops_.contains(value); value = value.operand())
+      chain.push_back(value);
     if (is_view(value)) return std::nullopt;
     return std::accumulate(chain.rbegin(), chain.rend(), base->index,
                            [](const Dims& index, Value view) { return result_index(view, index); });
   }
 
-  std::optional<Dims> elementwise_index(Value value, int group) const {
+  std::optional<Dims> elementwise_index(Value value, int group, bool mixes_rows = false) const {
     const Dims& domain = result_.groups[group].domain;
     const Values& operands = value.node().operands;
     std::optional<Dims> index;
@@ -260,11 +290,27 @@ class Partitioner {
 
     const auto is_available = [&](Value operand) {
       if (operand == leader || needs_.at(operand).newest_group < group) return true;
+      const Dims at = ir::repeated_index(*index, operand.shape());
+      if (mixes_rows) {
+        const Dims columns = permuted(index_variables(domain), capacities_[group].reduced_axes);
+        return stays_in_row(result_, group, columns, operand, at);
+      }
       const Membership* base = membership(operand, group);
-      return base != nullptr &&
-             base_index(operand, ir::repeated_index(*index, operand.shape())) == base->index;
+      return base != nullptr && base_index(operand, at) == base->index;
     };
     return std::ranges::all_of(operands, is_available) ? index : std::nullopt;
+  }
+
+  /// Whether the group could take a node that reads other elements of a row. Only one may: each
+  /// would multiply the code of those before it.
+  bool may_mix_rows(int group, const Needs& needs) const {
+    constexpr int64_t kLongestRow = 512;
+    constexpr int kMostOperands = 40;
+    const Capacity& capacity = capacities_[group];
+    return capacity.kind == Kind::reduction && !capacity.has_mixed_rows &&
+           capacity.size + needs.size <= kMostOperands &&
+           product(permuted(result_.groups[group].domain, capacity.reduced_axes)).max() <=
+               kLongestRow;
   }
 
   std::optional<Dims> reduction_index(Value value, int group) const {
@@ -301,8 +347,9 @@ class Partitioner {
   }
 
   const std::unordered_set<Value>& recomputed_;
+  bool crops_stores_;
   std::unordered_map<Value, Value> sole_users_;
-  std::unordered_set<Value> continued_, widened_inputs_;
+  std::unordered_set<Value> continued_, widened_inputs_, crops_;
   std::unordered_map<Value, Needs> needs_;
   std::vector<Capacity> capacities_;  ///< Of each group.
   FusionGroups result_;
@@ -310,8 +357,9 @@ class Partitioner {
 
 }  // namespace
 
-FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed) {
-  return Partitioner(graph, recomputed).take();
+FusionGroups partition(const Graph& graph, const std::unordered_set<Value>& recomputed,
+                       bool crops_stores) {
+  return Partitioner(graph, recomputed, crops_stores).take();
 }
 
 }  // namespace taut::passes

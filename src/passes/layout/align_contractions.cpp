@@ -3,20 +3,13 @@
 #include "base/tensor.h"
 #include "ir/algorithms.h"
 #include "ir/views.h"
-#include "passes/layout/filters.h"
+#include "passes/layout/pad_channels.h"
 #include "passes/layout/pixel_shuffle.h"
 #include "passes/patterns.h"
 #include "passes/simplify/simplify.h"
 
 namespace taut::passes {
 namespace {
-
-int64_t channel_multiple(Value operand) { return is_quantized(operand.element()) ? 16 : 8; }
-
-/// For these types, tensor cores gain more than the padding's copy costs.
-bool has_16_or_8_bits(Value operand) {
-  return is_half(operand.element()) || is_quantized(operand.element());
-}
 
 /// How one spatial axis is cut. Blocks that are longer than the stride overlap.
 struct Blocks {
@@ -133,17 +126,6 @@ Value padded(Value x, int axis, Dim amount) {
   return pad(x, Dims(x.rank(), 0), after, scalar(x, 0));
 }
 
-/// With more channels, which are meant for weights of zero. Where the convolution before can repeat
-/// its last filter, nothing is copied, and its stores are aligned too.
-Value with_spare_channels(Value image, Dim extra) {
-  const Dim channels = image.size(1);
-  if (channels == 1 || !has_own_filters(image)) return padded(image, 1, extra);
-  return with_other_filters(image, [&](Value x, int axis) {
-    const Value filters = iota(x.graph(), channels + extra, 0, 1);
-    return gather(x, axis, {minimum(filters, ir::number(x.graph(), channels - 1))});
-  });
-}
-
 Value pad_k(Value value) {
   constexpr int64_t kLeastWork = 1 << 22;
   const auto* conv = value.as<op::Conv>();
@@ -154,10 +136,10 @@ Value pad_k(Value value) {
   const Value right = value.operand(1);
   const int axis = conv != nullptr ? 1 : left.rank() - 1;
   const Dim extra = -left.size(axis) % channel_multiple(left);
-  if (extra == 0 || (value.type().count() * left.size(axis)).max() < kLeastWork) return {};
-  return rebuild(value,
-                 {conv != nullptr ? with_spare_channels(left, extra) : padded(left, axis, extra),
-                  padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
+  const Dim k = left.size(axis) * (conv != nullptr ? product(conv->window.size) : 1);
+  if (extra == 0 || (value.type().count() * k).max() < kLeastWork) return {};
+  return rebuild(value, {padded(left, axis, extra),
+                         padded(right, conv != nullptr ? 1 : right.rank() - 2, extra)});
 }
 
 /// Whether it is a dense convolution's result, after a bias and an activation. There a NaN that
@@ -254,8 +236,10 @@ Value pad_heads(Value value) {
 }  // namespace
 
 void align_contractions(Graph& graph) {
-  for (const auto rule : {order_filters_for_shuffle, space_to_depth, pad_k, merge_groups,
-                          repeat_channels, pad_groups, pad_heads})
+  for (const auto rule : {order_filters_for_shuffle, space_to_depth})
+    rewrite_and_simplify(graph, rule);
+  pad_channels(graph);
+  for (const auto rule : {pad_k, merge_groups, repeat_channels, pad_groups, pad_heads})
     rewrite_and_simplify(graph, rule);
 }
 

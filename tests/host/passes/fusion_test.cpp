@@ -38,6 +38,32 @@ TEST(Partition, AResidualJoinsTheLaterConvolution) {
               ElementsAre("copy", "conv relu", "conv add", "softmax copy"));
 }
 
+TEST(Partition, ANormComputesOneNodeThatReadsElsewhereInItsRow) {
+  const std::string norm = R"(%x = input "x" f32[8,8]  %n = normalize %x [1] 0 false )";
+  const std::string rotation = R"(%a = slice %n [0,0] [1,1] [8,4]  %b = slice %n [0,4] [1,1] [8,4]
+    %m = negate %b  %r = concat %m %a 1  %y = add %n %r )";
+  EXPECT_THAT(groups(norm + rotation + "return %y"), ElementsAre("normalize add copy"));
+  EXPECT_THAT(
+      groups(norm + rotation + "%f = slice %y [0,7] [1,-1] [8,8]  %z = add %y %f  return %z"),
+      ElementsAre("normalize add", "copy"));
+  for (const char* other_rows : {"%f = slice %n [7,0] [-1,1] [8,8]", "%f = transpose %n [1,0]"}) {
+    EXPECT_THAT(groups(norm + other_rows + " %y = add %n %f  return %y"),
+                ElementsAre("normalize", "copy"));
+  }
+}
+
+TEST(Partition, AnEpilogueGoesOnPastTheCropOfAShuffleWhereStoresCanBeDropped) {
+  const auto graph = prepared(R"(%x = input "x" f32[1,8,5,5]  %w = constant f32[32,8,2,2] ?
+    %c = conv %x %w [2,2] [1,1] [1,1] [1,1] [1,1] 1  %a = reshape %c [1,2,2,8,6,6]
+    %t = transpose %a [0,3,4,1,5,2]  %s = reshape %t [1,8,12,12]
+    %k = slice %s [0,0,1,1] [1,1,1,1] [1,8,10,10]  %y = relu %k  return %y)");
+  const auto last_members = [&](bool crops_stores) {
+    return transformed(partition(*graph, {}, crops_stores).groups.back().members, name_of);
+  };
+  EXPECT_THAT(last_members(true), ElementsAre("conv", "relu", "copy"));
+  EXPECT_THAT(last_members(false), ElementsAre("copy"));
+}
+
 TEST(Partition, BranchesStoreTheirConcatenationThemselves) {
   EXPECT_THAT(groups(R"(%x = input "x" f32[9,8]
     %w = constant f32[8,16] ?  %v = constant f32[16,8] ?  %u = constant f32[24,8] ?
@@ -213,11 +239,11 @@ TEST(Outline, GivesThePartsOfAConcatenationOneBuffer) {
                  R"(%x = input "x" f32[1,2]  %w = input "w" f32[2,2]  %v = input "v" f32[4,1]
     %empty = allocate f32[1,4]
     %a %half = fusion %x %w %empty [1,2] [[0,index(1,2)],[0,index(1,2)]]
-      [-1 f32[1,2] [0,0] false, 2 f32[1,4] [0,0] false] {
+      [-1 f32[1,2] [0,0] false false, 2 f32[1,4] [0,0] false false] {
       %0 = input "" f32[1,2]  %1 = input "" f32[2,2]  %2 = dot %0 %1  return %2 %2 }
-    %j = fusion %a %w %half [1,2] [[0,index(1,2)]] [2 f32[1,4] [0,2] false] {
+    %j = fusion %a %w %half [1,2] [[0,index(1,2)]] [2 f32[1,4] [0,2] false false] {
       %0 = input "" f32[1,2]  %1 = input "" f32[2,2]  %2 = dot %0 %1  return %2 }
-    %y = fusion %j %v [1,1] [[0,0]] [-1 f32[1,1] [0,0] false] {
+    %y = fusion %j %v [1,1] [[0,0]] [-1 f32[1,1] [0,0] false false] {
       %0 = input "" f32[1,4]  %1 = input "" f32[4,1]  %2 = dot %0 %1  %3 = copy %2  return %3 }
     return %y)");
 }
@@ -247,7 +273,7 @@ TEST(Outline, StoresTwoPartsOfOneBufferFromOneKernel) {
 TEST(Outline, UpdatesAStateInPlace) {
   const std::string inputs = R"(%cache = input "cache" f32[5,4]  %x = input "x" f32[1,4] )";
   expect_outline(inputs + "%p = place %cache %x [3,0] false  return %p", inputs + R"(
-    %p = fusion %x %cache [1,4] [[0,index(1,4)]] [1 f32[5,4] [3,0] false] {
+    %p = fusion %x %cache [1,4] [[0,index(1,4)]] [1 f32[5,4] [3,0] false false] {
       %0 = input "" f32[1,4]  return %0 }
     return %p)");
 }
@@ -256,10 +282,10 @@ TEST(Outline, RoundsOnceForAStoreAndAContraction) {
   expect_outline(R"(%x = input "x" f32[1,8]  %w = constant f32[8,8] ?
     %r = relu %x  %d = dot %r %w  %y = add %d %r  return %y)",
                  R"(%x = input "x" f32[1,8]
-    %r = fusion %x [1,8] [[0,index(1,8)]] [-1 f16[1,8] [0,0] false] {
+    %r = fusion %x [1,8] [[0,index(1,8)]] [-1 f16[1,8] [0,0] false false] {
       %0 = input "" f32[1,8]  %1 = relu %0  %2 = check_overflow %1 true false  %3 = cast %2 f16  return %3 }
     %w = constant f16[8,8] ?
-    %y = fusion %r %w [1,8] [[0,index(1,8)]] [-1 f32[1,8] [0,0] true] {
+    %y = fusion %r %w [1,8] [[0,index(1,8)]] [-1 f32[1,8] [0,0] true false] {
       %0 = input "" f16[1,8]  %1 = input "" f16[8,8]
       %2 = dot %0 %1  %3 = cast %0 f32  %4 = add %2 %3  %5 = copy %4  return %5 }
     return %y)",

@@ -69,6 +69,26 @@ TEST(AlignContractions, PutsAShuffledPixelsFiltersSideBySide) {
             "conv add sigmoid multiply");
 }
 
+TEST(AlignContractions, CarriesSpareChannelsThroughAResidualStream) {
+  const std::string stream =
+      R"(size h 2 6 9  %x = input "x" f16[2,8,h,4]  %i = constant i64[6] [0,0,1,2,3,3]
+    %w = constant f16[18,8,1,1] ?  %v = constant f16[18,18,3,3] ?  %u = constant f16[8,18,1,1] ?
+    %b = constant f32[1,18,1,1] ?  %f = constant f16[18,1,3,3] ?
+    %c = conv %x %w [1,1] [1,1] [1,1] [0,0] [0,0] 1  %s = add %c %b  %h = cast %s f16
+    %d = conv %h %v [3,3] [1,1] [1,1] [1,1] [1,1] 1  %r = add %d %s  %m = reduce %r mean [2,3]
+    %e = multiply %r %m  %g = gather %e %i 3  %k = cast %g f16
+    %p = conv %k %f [3,3] [1,1] [1,1] [1,1] [1,1] 18  %q = cast %p f16
+    %y = conv %q %u [1,1] [1,1] [1,1] [0,0] [0,0] 1  return %y)";
+  const auto padded = [&](const std::string& other_outputs) {
+    return print(*rewritten(align_contractions, stream + other_outputs, 1e-3));
+  };
+  EXPECT_THAT(padded(""), testing::AllOf(testing::HasSubstr("constant f16[24,24,3,3]"),
+                                         testing::HasSubstr("constant f16[8,24,1,1]"),
+                                         testing::Not(testing::HasSubstr("[2,18,"))));
+  EXPECT_THAT(padded(" %r"), testing::HasSubstr("constant f16[24,24,3,3]"));
+  EXPECT_THAT(padded(" %r %s"), testing::HasSubstr("constant f16[18,18,3,3]"));
+}
+
 TEST(AlignContractions, LetsAConvolutionComputeTheSpareChannelsOfTheNext) {
   const std::string pair = R"(%x = input "x" f16[1,8,32,32]  %w = constant f16[45,8,1,1] ?
     %b = constant f32[1,45,1,1] ?  %v = constant f16[96,45,1,1] ?

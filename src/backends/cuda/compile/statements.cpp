@@ -118,7 +118,13 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
 
 std::string Statements::store(const Instruction& instruction, bool is_vector,
                               const std::string& guard) {
-  const std::string branch = guard.empty() ? "" : format("if ({}) ", guard);
+  const auto guard_of = [&](const Instruction& store) {
+    if (store.conditions.empty()) return guard;
+    return guard.empty() ? conditions_of(store) : format("{} && {}", guard, conditions_of(store));
+  };
+  const auto branch = [](const std::string& condition) {
+    return condition.empty() ? "" : format("if ({}) ", condition);
+  };
   const std::string buffer = source_.output(instruction.buffer, instruction.type);
   const std::string value = lane_of(stored_value(nest_, instruction));
   const auto statement = [&](const std::string& stored) {
@@ -129,8 +135,10 @@ std::string Statements::store(const Instruction& instruction, bool is_vector,
     const std::string start =
         format("store<{}>({} + {}, {}", *piece, buffer,
                source_.expression(instruction.position - lane_), per_lane(value));
-    return options_.predicates_stores && !guard.empty() ? statement(format("{}, {})", start, guard))
-                                                        : branch + statement(start + ")");
+    const std::string condition = guard_of(instruction);
+    return options_.predicates_stores && !condition.empty()
+               ? statement(format("{}, {})", start, condition))
+               : branch(condition) + statement(start + ")");
   }
   if (const auto pieces = is_vector ? shuffled_pieces(instruction) : std::nullopt) {
     std::string block = format("{{ const auto values = {};", per_lane(value));
@@ -138,16 +146,19 @@ std::string Statements::store(const Instruction& instruction, bool is_vector,
       std::vector<std::ptrdiff_t> lanes;
       while (length(lanes) < pieces->width)
         lanes.push_back(std::ranges::find(pieces->places, place++) - pieces->places.begin());
-      block +=
-          " " + statement(format("store<{}>({} + {}, pick_lanes<{}>(values))", pieces->width,
-                                 buffer, source_.expression(start.position), join(lanes, ", ")));
+      block += " " + (start.conditions.empty() ? "" : branch(conditions_of(start))) +
+               statement(format("store<{}>({} + {}, pick_lanes<{}>(values))", pieces->width, buffer,
+                                source_.expression(start.position), join(lanes, ", ")));
     }
-    return branch + block + " }";
+    return branch(guard) + block + " }";
   }
-  const std::string assignment =
+  std::string assignment =
       format("{}[{}] = narrow<{}>({})", buffer, source_.expression(instruction.position),
              short_name(instruction.type), value);
-  return branch + statement(is_vector ? per_lane(assignment) : assignment);
+  if (!instruction.conditions.empty())
+    assignment = format("{} ? ({}) : {}{{}}", conditions_of(instruction), assignment,
+                        short_name(instruction.type));
+  return branch(guard) + statement(is_vector ? per_lane(assignment) : assignment);
 }
 
 std::string Statements::check(const Instruction& instruction, bool is_vector) const {

@@ -109,6 +109,7 @@ class CudaTarget : public builder::Target {
   bool takes_infinity_for_overflow() const override { return true; }
   bool multiplies_float8() const override { return target_.architecture.has.fp8; }
   bool computes_prologues() const override { return true; }
+  bool crops_stores() const override { return true; }
   bool defers_norms() const override { return !target_.why_no_wgmma(); }
   std::vector<builder::ChainMatcher> chain_matchers() const override {
     return list_chain_matchers(target_);

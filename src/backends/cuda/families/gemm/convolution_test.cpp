@@ -29,6 +29,32 @@ const bool kRegistered = register_cases({
         %c = conv %u %w [3,3] [1,1] [1,1] [1,1] [1,1] 1  %s = add %c %b  %y = silu %s
         return "y" %y)",
      .families = {takes("gemm/wgmma", kHopper, {fp16})}},
+    // Transposed convolutions, whose stores drop the border: into a concatenation after a residual,
+    // with three filters for each phase, and with the phases innermost.
+    {.name = "cropped_pixel_shuffles",
+     .graph = R"(
+        size h 1 7 12
+        %x = input "x" f32[2,32,h,9]  %r = input "r" f32[2,16,2*h,18]  %b = constant f32[1,16,1,1] ?
+        %w = constant f32[64,32,2,2] ?  %v = constant f32[12,32,2,2] ?  %u = constant f32[8,32,2,2] ?
+        %c = conv %x %w [2,2] [1,1] [1,1] [1,1] [1,1] 1  %c1 = reshape %c [2,2,2,16,h+1,10]  %c2 = transpose %c1 [0,3,4,1,5,2]
+        %c3 = reshape %c2 [2,16,2*h+2,20]  %c4 = slice %c3 [0,0,1,1] [1,1,1,1] [2,16,2*h,18]
+        %s = add %c4 %b  %t = add %s %r  %a = relu %t  %n = negate %r  %y = concat %a %n 1
+        %d = conv %x %v [2,2] [1,1] [1,1] [1,1] [1,1] 1  %d1 = reshape %d [2,2,2,3,h+1,10]  %d2 = transpose %d1 [0,3,4,1,5,2]
+        %d3 = reshape %d2 [2,3,2*h+2,20]  %d4 = slice %d3 [0,0,0,1] [1,1,1,1] [2,3,2*h+1,18]  %z = tanh %d4
+        %e = conv %x %u [2,2] [1,1] [1,1] [1,1] [1,1] 1  %e1 = reshape %e [2,2,2,2,h+1,10]  %e2 = transpose %e1 [0,1,4,2,5,3]
+        %e3 = reshape %e2 [2,2,2*h+2,20]  %q = slice %e3 [0,0,1,0] [1,1,1,1] [2,2,2*h,18]
+        return "y" %y "z" %z "q" %q)",
+     .families = {takes("gemm/wgmma", kHopper, {fp16}), takes("gemm/mma", kGpus, {fp16}),
+                  takes("gemm/simt", kGpus, {fp32})}},
+    {.name = "cropped_pixel_shuffle_of_a_large_image",
+     .graph = R"(
+        %x = input "x" f32[3,16,47,61]  %w = constant f32[64,16,2,2] ?  %b = constant f32[1,16,1,1] ?  %v = constant f32[8,16,1,1] ?
+        %c = conv %x %w [2,2] [1,1] [1,1] [1,1] [1,1] 1  %c1 = reshape %c [3,2,2,16,48,62]  %c2 = transpose %c1 [0,3,4,1,5,2]
+        %c3 = reshape %c2 [3,16,96,124]  %s = add %c3 %b  %c4 = slice %s [0,0,1,1] [1,1,1,1] [3,16,94,122]
+        %y = conv %c4 %v [1,1] [1,1] [1,1] [0,0] [0,0] 1
+        return "y" %y)",
+     .precisions = {fp16},
+     .families = {takes("direct_conv", kHopper)}},
     // Over three axes; with a merged filter row; then over the first axis alone, and the others.
     {.name = "strided_volumes",
      .graph = R"(

@@ -15,6 +15,18 @@ const bool kRegistered = register_cases({
         return "y" %y "s" %s)",
      .precisions = {fp32, fp16, bf16},
      .families = {takes("reduce", kGpus), takes("generic", kCpu)}},
+    // Half-split pairs, then adjacent ones.
+    {.name = "rotary_embedding_after_a_norm_of_each_head",
+     .graph = R"(
+        size n 0 7 50
+        %x = input "x" f32[n,3,48]  %c = input "c" f32[1,n,48]  %s = input "s" f32[1,n,48]  %g = constant f32[1,1,48] ?
+        %m = normalize %x [2] 0.00001 false  %w = multiply %m %g  %t = transpose %w [1,0,2]  %p = multiply %t %c
+        %a = slice %t [0,0,0] [1,1,1] [3,n,24]  %b = slice %t [0,0,24] [1,1,1] [3,n,24]  %d = negate %b
+        %r = concat %d %a 2  %q = multiply %r %s  %y = add %p %q
+        %l = normalize %x [2] 0.00001 true  %u = reshape %l [n,3,24,2]  %f = slice %u [0,0,0,1] [1,1,1,-1] [n,3,24,2]
+        %v = reshape %f [n,3,48]  %e = multiply %v %g  %z = add %l %e
+        return "y" %y "z" %z)",
+     .families = {takes("reduce", kGpus), takes("generic", kCpu)}},
     {.name = "softmax_of_any_length",
      .graph = R"(
         size n 1 33 5000
