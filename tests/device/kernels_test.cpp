@@ -129,8 +129,9 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
                           evaluate(problem.fusion.domain, sizes), variant.name));
       builder::Trial::LoadedVariant loaded = trial.load(variant);
       const std::vector<Tensor> got = trial.results_of(loaded, *queue);
+      // The direction changes no use of shared memory, and racecheck is slow.
       const std::vector<Tensor> reversed =
-          loaded.reverse() ? trial.results_of(loaded, *queue) : got;
+          !is_under_racecheck() && loaded.reverse() ? trial.results_of(loaded, *queue) : got;
       for (int i = 0; i < length(results); ++i) {
         const ir::Type& type = fusion.node->results[i].type;
         const bool has_steps =

@@ -18,10 +18,15 @@ std::string families_of(const Candidates& candidates) {
 TEST(CandidateBudget, GoesToTheFusionsThatTakeLongest) {
   Candidates major = of_families({"a", "a", "a", "a", "b", "reference"});
   Candidates minor = of_families({"a", "a", "a", "b", "b", "reference", "reference"});
-  keep_promising({{&major, 5}, {&minor, 1}}, 3);
+  keep_promising({{&major, 5}, {&minor, 1}}, {.total = 100, .fewest = 0, .most = 3});
   EXPECT_EQ(families_of(major), "a a a b reference");
   EXPECT_EQ(families_of(minor), "a a b reference reference");
-  keep_promising({{&major, 5}, {&minor, 1}}, 0);
+  keep_promising({{&major, 5}, {&minor, 1}}, {.total = 9, .fewest = 0, .most = 3});
+  EXPECT_EQ(families_of(major), "a a a b reference");
+  EXPECT_EQ(families_of(minor), "a b reference reference");
+  keep_promising({{&major, 5}, {&minor, 1}}, {.total = 0, .fewest = 1, .most = 3});
+  EXPECT_EQ(families_of(major), "a a b reference");
+  keep_promising({{&major, 5}, {&minor, 1}}, {.total = 0, .fewest = 0, .most = 3});
   EXPECT_EQ(families_of(major), "a b reference");
 }
 

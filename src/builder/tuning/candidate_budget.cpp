@@ -4,12 +4,14 @@
 
 namespace taut::builder {
 
-void keep_promising(const std::vector<CandidateList>& lists, int budget) {
+void keep_promising(const std::vector<CandidateList>& lists, CandidateBudget budget) {
   // Measured on whole models: a family's second candidate gains about 3% over its first, its third
   // about 1% more, and so on.
   constexpr double kDecay = 3;
   std::vector<std::pair<double, const Candidate*>> optional;
+  int count = 0;
   for (const auto& [candidates, seconds] : lists) {
+    count += length(*candidates);
     std::string_view family;
     double gain = 0;
     for (const Candidate& candidate : *candidates) {
@@ -21,8 +23,11 @@ void keep_promising(const std::vector<CandidateList>& lists, int budget) {
     }
   }
   std::ranges::stable_sort(optional, std::greater<>(), [](const auto& own) { return own.first; });
+  const int required = count - length(optional);
   std::set<const Candidate*> dropped;
-  for (int i = budget; i < length(optional); ++i) dropped.insert(optional[i].second);
+  for (int i = std::clamp(budget.total - required, budget.fewest, budget.most);
+       i < length(optional); ++i)
+    dropped.insert(optional[i].second);
   for (const CandidateList& list : lists) {
     Candidates kept;
     for (const Candidate& candidate : *list.candidates) {
@@ -33,7 +38,7 @@ void keep_promising(const std::vector<CandidateList>& lists, int budget) {
 }
 
 void limit_candidates(std::vector<TuningTask>& tasks, const Target& target) {
-  constexpr int kBudget = 200;
+  constexpr CandidateBudget kBudget{.total = 480, .fewest = 100, .most = 200};
   std::vector<Bindings> sizes;
   std::vector<std::vector<CandidateList>> runs;
   for (TuningTask& task : tasks) {

@@ -12,9 +12,14 @@ struct CandidateList {
   double seconds;  ///< What all its uses take at least.
 };
 
-/// Keeps the first candidate of each family, the references, and the `budget` others that promise
-/// to save the most time.
-void keep_promising(const std::vector<CandidateList>& lists, int budget);
+struct CandidateBudget {
+  int total;         ///< Of all candidates.
+  int fewest, most;  ///< Of those that may be dropped. These bounds come before the total.
+};
+
+/// Keeps the first candidate of each family, the references, and as many others as the budget
+/// allows: those that promise to save the most time.
+void keep_promising(const std::vector<CandidateList>& lists, CandidateBudget budget);
 
 /// Applies that to the timed samples of each set of sizes.
 void limit_candidates(std::vector<TuningTask>& tasks, const Target& target);

@@ -117,10 +117,10 @@ TAUT_DEVICE void barrier_arrive_in_cluster(u32 barrier) {
 TAUT_DEVICE void open_inbox(u32 barrier, u32 bytes) {
   if (threadIdx.x == 0) {
     barrier_init(barrier, 1);
-    barrier_expect(barrier, bytes);
     fence_barrier_init();
   }
-  __syncthreads();
+  __syncthreads();  // ptxas may have the whole warp initialize it, so its first use comes after
+  if (threadIdx.x == 0) barrier_expect(barrier, bytes);
   cluster_sync();
 }
 
@@ -202,14 +202,18 @@ TAUT_DEVICE void fence_async_proxy() {
 // ---- TMA. Coordinates are innermost first. A load fills what is out of range with zeros, and
 // still counts the whole box on the barrier; a store skips it.
 
-/// For a run of bytes that is read once. L2 evicts it first, and so keeps the activations.
-TAUT_DEVICE void bulk_load_once(u32 to, u32 barrier, const void* from, u32 bytes) {
+/// For bytes that are read once. L2 evicts them first, and so keeps the activations.
+TAUT_DEVICE u64 evict_first() {
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  return policy;
+}
+
+TAUT_DEVICE void bulk_load_once(u32 to, u32 barrier, const void* from, u32 bytes) {
   asm volatile(
       "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
       "[%0], [%2], %3, [%1], %4;" ::"r"(to),
-      "r"(barrier), "l"(from), "r"(bytes), "l"(policy)
+      "r"(barrier), "l"(from), "r"(bytes), "l"(evict_first())
       : "memory");
 }
 
@@ -228,6 +232,14 @@ TAUT_DEVICE void tma_load(u32 to, u32 barrier, const TensorMap& map, int x, int 
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {%3, "
       "%4, %5}], [%1];" ::"r"(to),
       "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z)
+      : "memory");
+}
+
+TAUT_DEVICE void tma_load_once(u32 to, u32 barrier, const TensorMap& map, int x, int y, int z) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%2, {%3, %4, %5}], [%1], %6;" ::"r"(to),
+      "r"(barrier), "l"(&map), "r"(x), "r"(y), "r"(z), "l"(evict_first())
       : "memory");
 }
 

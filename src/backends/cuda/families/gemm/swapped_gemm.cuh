@@ -93,7 +93,10 @@ class SwappedGemm {
       Weights::load(p_, w, weights_of(stage, tile, ordinal, step), full(stage));
       __syncwarp();  // X comes last, so the phase cannot end before every lane has joined it
     };
-    int opened = ::min(c.stages, steps_);
+    // Loading every stage's weights first would hold up the first X. That only pays where the
+    // weights set the speed, or where they are a good part of the tile.
+    const bool is_compute_bound = c.tile_m >= 64 && steps_ > 2 * c.stages;
+    int opened = is_compute_bound ? c.slices : ::min(c.stages, steps_);
 #pragma unroll 1
     for (int step = 0; step < opened; ++step) open_stage(step, step);
     p_.dependent_launch.wait();

@@ -23,7 +23,8 @@ class QuantizedWeights {
 
  public:
   static constexpr int kCountedBytes = c.tile_n * kRowBytes;
-  static constexpr int kUnroll = 1;
+  /// Dequantizing sets the speed of 64 rows. Over a short ring, unrolling makes addresses constant.
+  static constexpr int kUnroll = c.tile_m == 64 && c.slices == 1 && c.stages <= 4 ? c.stages : 1;
 
   TAUT_DEVICE explicit QuantizedWeights(int first_column)
       : own_(computed_once(first_column + gemm::column_in_block())),
@@ -35,8 +36,15 @@ class QuantizedWeights {
 
   TAUT_DEVICE static void load(const P& p, const TensorMap& map, gemm::WeightStage stage,
                                u32 barrier) {
-    if (elect_one())
-      tma_load(shared_address(stage.memory), barrier, map, stage.step * kRowBytes, stage.left, 0);
+    if (elect_one()) {
+      const u32 to = shared_address(stage.memory);
+      // Half a line is not read once: the next stage takes the rest.
+      if (kRowBytes == 128 && p.m() <= c.tile_m) {
+        tma_load_once(to, barrier, map, stage.step * kRowBytes, stage.left, 0);
+      } else {
+        tma_load(to, barrier, map, stage.step * kRowBytes, stage.left, 0);
+      }
+    }
     if constexpr (kHasParameters) {
       // The even columns come first, so that a warp reads adjacent slots.
       const auto column_of = [&](u32 slot) {
