@@ -8,6 +8,7 @@
 #include "builder/sharing.h"
 #include "builder/tuning/plugins.h"
 #include "codegen/contractions.h"
+#include "codegen/traffic.h"
 #include "ir/fusion.h"
 
 namespace taut::builder {
@@ -94,6 +95,7 @@ void add_segment(plan::Program& program, const ir::Graph& fused, const int*& nex
     task.symbols = ir::symbols_of(*fusion);
     for (const Dim& symbol : task.symbols) find_or_add(segment.symbols, symbol);
     task.is_collective = ir::is_any<ir::op::Collective>(codegen::find_anchor(*fusion));
+    task.least_bytes = codegen::least_bytes(*fusion, {});
     task.is_chain = !ir::links_of(*fusion).empty();
     note_checks(*fusion->region, task);
   }

@@ -12,7 +12,7 @@ namespace taut::plan {
 
 /// Raise it when anything in a target section changes meaning, a step's payload included. A section
 /// of another version is ignored, and made again from the portable form.
-constexpr std::uint32_t kInterfaceVersion = 13;
+constexpr std::uint32_t kInterfaceVersion = 14;
 
 /// The type of stored values, in the plans that have one of 16 bits.
 inline std::optional<DataType> half_type(Precision precision) {
@@ -115,10 +115,11 @@ struct Task {
   /// The plan's outputs that it checks as it narrows them to float16, or else the input that it
   /// checks for being too small.
   std::vector<std::string> checked_ports = {};
-  Dims symbols = {};  ///< All that it depends on.
+  Dims symbols = {};    ///< All that it depends on.
+  Dim least_bytes = 0;  ///< That it must read and write.
 
   TAUT_FIELDS(routine, reads, writes, operations, origins, multiplications, aliases, watchables,
-              is_collective, is_chain, checked_buffer, checked_ports, symbols)
+              is_collective, is_chain, checked_buffer, checked_ports, symbols, least_bytes)
 };
 
 /// Tasks that run without the host.

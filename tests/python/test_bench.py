@@ -92,6 +92,13 @@ def test_the_profile_of_a_host_driven_plan_has_shapes_and_floors(taut, device):
     assert all(step["floor_ms"] > 0 for step in steps)
 
 
+def test_a_step_is_charged_only_what_it_takes_from_its_operands(taut, device):
+    graph = """(float[1000, 64] x) => (float[2, 64] y) <int64[2] rows = {7, 500}> {
+        picked = Gather(x, rows)  y = Relu(picked) }"""
+    _, (step,) = profile(taut, device, graph)
+    assert 2 * 2 * 64 * 4 <= step["bytes"] <= 2 * 2 * 64 * 4 + 16
+
+
 def test_an_empty_run_has_an_empty_profile(taut, device):
     shown, steps = profile(taut, device, "(float[0, 3] x) => (float[0, 3] y) { y = Neg(x) }")
     assert steps == []

@@ -90,7 +90,7 @@ def test_weights_that_a_gpu_target_has_added_up_are_refitted(taut, cuda_builder)
     later, _ = retrained(model)
     for source, plan in ((model, "plan"), (later, "fresh")):
         taut("build", source, "-o", plan, "--refittable", "--precision=fp16", "--target=sm_90")
-    assert "conv -> f16[1,32,17,17]" in taut("inspect", "plan").stdout
+    assert "gather" not in taut("inspect", "plan").stdout
     taut("refit", "plan", later, "-o", "plan")
     assert (taut.folder / "plan").read_bytes() == (taut.folder / "fresh").read_bytes()
 

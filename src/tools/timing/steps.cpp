@@ -22,22 +22,6 @@ double time_alone(runtime::Queue& queue, const std::vector<runtime::Call>& calls
   return best / kRepetitions;
 }
 
-/// Each operand once. Without a contraction, a weight larger than the results is a table that only
-/// some rows are read from.
-int64_t bytes_moved(const plan::Program& program, const plan::Task& task, const Bindings& sizes) {
-  int64_t written = 0;
-  for (const int buffer : task.writes)
-    written += evaluate(program.buffers[buffer].type.bytes(), sizes);
-  int64_t total = written;
-  for (const int buffer : task.reads) {
-    const bool may_be_table =
-        task.multiplications == 0 && program.buffers[buffer].role == plan::Buffer::Role::weight;
-    total += std::min(evaluate(program.buffers[buffer].type.bytes(), sizes),
-                      may_be_table ? written : kUnbounded);
-  }
-  return total;
-}
-
 /// A contraction has that of its narrowest matrix, and any other step that of its first result.
 std::string precision_of(const plan::Program& program, const plan::Task& task, Precision planned) {
   DataType type = program.buffers[task.writes[0]].type.element;
@@ -69,7 +53,7 @@ TimedStep describe_step(const plan::Program& program, int number, const plan::Va
           .result = shape_text(evaluate(program.buffers[task.writes[0]].type.shape, sizes)),
           .precision = precision_of(program, task, precision),
           .multiplications = static_cast<double>(evaluate(task.multiplications, sizes)),
-          .bytes = static_cast<double>(bytes_moved(program, task, sizes))};
+          .bytes = static_cast<double>(evaluate(task.least_bytes, sizes))};
 }
 
 void profile_runs(BoundRun& run, int runs, Profiler profiler) {

@@ -62,7 +62,10 @@ plan::Estimate estimate_variant(const builder::Problem& problem, const plan::Var
   const double rate = kMultiplicationsPerSecond *
                       (contraction && is_byte_integer(contraction.operand().element()) ? 2 : 1);
   const double floor = std::max(
-      {kShortestStep, codegen::least_bytes(problem.fusion, problem.sizes) / kBytesPerSecond,
+      {kShortestStep,
+       static_cast<double>(
+           evaluate(codegen::least_bytes(problem.fusion, problem.sizes), problem.sizes)) /
+           kBytesPerSecond,
        static_cast<double>(evaluate(codegen::multiplications_in(contraction), problem.sizes)) /
            rate});
   double seconds = 0;

@@ -45,7 +45,8 @@ double busy_seconds(const KernelRequest& request, const KernelCost& cost, int64_
 
 KernelCost ideal_cost(const KernelRequest& request) {
   if (is_grouped_matmul(request)) return ideal_expert_cost(request);
-  KernelCost cost{.memory_bytes = codegen::least_bytes(request.fusion(), request.problem.sizes)};
+  KernelCost cost{.memory_bytes = static_cast<double>(request.sampled(
+                      codegen::least_bytes(request.fusion(), request.problem.sizes)))};
   if (const ir::Value contraction = first_anchor(request); is_contraction(contraction)) {
     const DataType type = contraction.operand().element();
     cost.operations =
