@@ -60,6 +60,8 @@ std::vector<Config> all_tilings(const GemmShape& shape, int64_t sm_count) {
     const bool is_idle =
         c.ping_pong && c.tile_n <= 128 &&
         shape.matrices * ceil_div(shape.m, c.tile_m) * ceil_div(shape.n, c.tile_n) <= sm_count;
+    // With a branch around each of so many stores, the loop over tiles takes seconds to compile.
+    if (shape.is_cropped && c.persistent && c.accumulators() > 32) return true;
     return !has_registers || is_idle || (shape.transposed_w && c.tile_n % 64 != 0) ||
            (c.is_gated && (c.split_k > 1 || c.tile_n % 16 != 0));
   });

@@ -18,6 +18,7 @@ struct GemmShape {
   bool has_residual = false;
   bool multicasts_a = false, multicasts_w = false;  ///< Whether a cluster can share them.
   bool is_gated = false;
+  bool is_cropped = false;  ///< Whether each store has conditions of its own.
 };
 
 /// The few that a rough model of the device expects most of, best first. `breadth` multiplies

@@ -56,7 +56,9 @@ std::vector<gemm::Config> shortlist_wgmma_configs(const KernelRequest& request,
                         .has_residual = epilogue.has_residual(),
                         .multicasts_a = is_one_matrix && !operands.a.transposed,
                         .multicasts_w = is_one_matrix && !operands.w.transposed,
-                        .is_gated = operands.is_gated};
+                        .is_gated = operands.is_gated,
+                        .is_cropped = std::ranges::any_of(request.fusion().destinations,
+                                                          &ir::op::Destination::is_cropped)};
   return shortlist_gemm_configs(shape, target.sm_count, target.shared_bytes_per_block(),
                                 target.search_breadth);
 }
