@@ -96,7 +96,7 @@ std::optional<ir::Window> sub_pixel_window(const ir::Window& old, const Shape& f
 
 bool is_worth_folding(Value conv, const ir::Window& window, Value image) {
   constexpr int64_t kFewestPixels = 128;   // with fewer, the larger weights take longer to read
-  constexpr int64_t kEnoughChannels = 64;  // for the products saved to repay the shuffle's copy
+  constexpr int64_t kEnoughChannels = 64;  // for the products saved to repay the shuffle
   const Dim pixels = image.size(0) * product(sublist(image.shape(), 2, image.rank()));
   return 3 * optimum(product(window.size)) <=
              2 * optimum(product(conv.as<op::Conv>()->window.size)) &&

@@ -118,10 +118,6 @@ std::string Statements::load(const Instruction& instruction, bool is_vector) {
 
 std::string Statements::store(const Instruction& instruction, bool is_vector,
                               const std::string& guard) {
-  const auto guard_of = [&](const Instruction& store) {
-    if (store.conditions.empty()) return guard;
-    return guard.empty() ? conditions_of(store) : format("{} && {}", guard, conditions_of(store));
-  };
   const auto branch = [](const std::string& condition) {
     return condition.empty() ? "" : format("if ({}) ", condition);
   };
@@ -135,7 +131,9 @@ std::string Statements::store(const Instruction& instruction, bool is_vector,
     const std::string start =
         format("store<{}>({} + {}, {}", *piece, buffer,
                source_.expression(instruction.position - lane_), per_lane(value));
-    const std::string condition = guard_of(instruction);
+    std::string condition = guard;
+    if (!instruction.conditions.empty())
+      condition += (guard.empty() ? "" : " && ") + conditions_of(instruction);
     return options_.predicates_stores && !condition.empty()
                ? statement(format("{}, {})", start, condition))
                : branch(condition) + statement(start + ")");
