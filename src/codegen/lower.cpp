@@ -2,15 +2,14 @@
 // to the loads. Views only change the index that is asked for.
 #include "codegen/lower.h"
 
-#include <cmath>
 #include <unordered_map>
 
 #include "base/tensor.h"
+#include "codegen/nest_writer.h"
 #include "ir/index_arithmetic.h"
 #include "ir/match.h"
 #include "ir/views.h"
 #include "shape/indexing.h"
-#include "shape/intern.h"
 
 namespace taut::codegen {
 namespace {
@@ -19,134 +18,27 @@ namespace op = ir::op;
 using ir::Function;
 using ir::Reduction;
 using ir::Value;
-using loop::Instruction;
 using loop::Kind;
 
-/// One element of a value. Under padding the index may be out of range, and the conditions, which
-/// guard every load, say where it is not.
-struct Element {
-  Dims index;
-  Dims conditions = {};
-
-  Element at(Dims other) const { return {std::move(other), conditions}; }
-  void keep_within(Dim coordinate, Dim size) {
-    for (const Dim& margin : {coordinate, size - 1 - coordinate}) {
-      if (!always_nonnegative(margin)) find_or_add(conditions, margin);
-    }
-  }
-};
-
-class Lowering {
+class Lowering : public NestWriter {
  public:
   /// It stops at `anchor`, if that is not null.
   explicit Lowering(const Dims& domain, Value anchor = {})
-      : domain_index_(index_variables(domain)), anchor_(anchor) {
-    nest_.axes = transformed(domain, [](Dim extent) { return loop::Axis{extent}; });
-  }
+      : NestWriter(domain), domain_index_(index_variables(domain)), anchor_(anchor) {}
 
   /// Stores one element of `result` at `position` in the buffer.
   void store(Value result, const Dims& index, int buffer, Dim position, bool is_cropped = false) {
     Element element{index};
     for (int axis = 0; is_cropped && axis < result.rank(); ++axis)
       element.keep_within(index[axis], result.size(axis));
-    int stored = pull(result, element);
-    if (rounds_to(stored, result.element()))
-      stored = nest_.code[stored].operands[0];  // the store rounds too
+    const int stored = before_rounding(pull(result, element), result.element());  // stores round
     emit({Kind::store, result.element(), {stored}, buffer, position, element.conditions});
   }
-
-  /// From now on, a division by a constant may round as a multiplication by its reciprocal does.
-  void allow_reciprocals() { allows_reciprocals_ = true; }
 
   /// From now on, this value is loaded from its scratch buffer.
   void take_from_scratch(Value prologue) { prologue_ = prologue; }
 
-  loop::Nest take() {
-    remove_dead_code(nest_);
-    return std::move(nest_);
-  }
-
  private:
-  int emit(Instruction instruction) {
-    const auto [known, is_new] = emitted_.emplace(to_key(instruction), length(nest_.code));
-    if (is_new) nest_.code.push_back(std::move(instruction));
-    return known->second;
-  }
-
-  DataType register_type(int instruction) const {
-    return compute_type(nest_.code[instruction].type);
-  }
-
-  bool rounds_to(int number, DataType type) const {
-    const Instruction& cast = nest_.code[number];
-    return cast.kind == Kind::cast && cast.type == type && is_short_float(type) &&
-           register_type(cast.operands[0]) == DataType::float32;
-  }
-
-  int map(Function function, const std::vector<int>& operands) {
-    if (function == Function::copy) return operands[0];
-    if (function == Function::divide && allows_reciprocals_) {
-      if (const auto factor = reciprocal(operands[1]))
-        return map(Function::multiply, {operands[0], *factor});
-    }
-    const DataType type =
-        row(function).gives_bool ? DataType::boolean : register_type(operands.back());
-    return emit({.kind = Kind::map, .type = type, .operands = operands, .function = function});
-  }
-
-  int cast(int operand, DataType type) {
-    const bool changes_nothing = type == register_type(operand) ||
-                                 (is_short_float(type) && nest_.code[operand].type == type);
-    return changes_nothing ? operand : emit({Kind::cast, type, {operand}});
-  }
-
-  int constant(const Tensor& scalar) { return emit(loop::constant_instruction(scalar)); }
-
-  /// Of a float32 constant, unless that would lose precision.
-  std::optional<int> reciprocal(int number) {
-    const Instruction& divisor = nest_.code[number];
-    if (divisor.kind != Kind::constant || divisor.type != DataType::float32) return std::nullopt;
-    const float inverse = 1 / static_cast<float>(divisor.real);
-    if (!std::isnormal(inverse)) return std::nullopt;
-    return constant(scalar_tensor(DataType::float32, inverse));
-  }
-
-  /// The lookups whose variables the expressions mention.
-  std::vector<int> lookups_in(const Dims& expressions) const {
-    std::vector<int> found;
-    for (const auto& [variable, instruction] : lookups_) {
-      const Dim sought = variable;
-      if (std::ranges::any_of(expressions,
-                              [&](Dim expression) { return depends_on(expression, sought); }))
-        found.push_back(instruction);
-    }
-    return found;
-  }
-
-  int size(Dim value) {
-    return emit({.kind = Kind::size,
-                 .type = DataType::int64,
-                 .operands = lookups_in({value}),
-                 .position = value});
-  }
-
-  /// `inside` where the conditions that `inner` has beyond those of `outer` hold, else `outside`.
-  int choose(const Element& outer, const Element& inner, int inside, int outside) {
-    const Dims added =
-        sublist(inner.conditions, length(outer.conditions), length(inner.conditions));
-    const Instruction& other = nest_.code[outside];
-    const bool load_gives_it = nest_.code[inside].kind == Kind::load &&
-                               nest_.code[inside].conditions == inner.conditions &&
-                               other.kind == Kind::constant && other.real == 0 &&
-                               !std::signbit(other.real);
-    if (added.empty() || load_gives_it) return inside;
-    const int test = emit({.kind = Kind::test,
-                           .type = DataType::boolean,
-                           .operands = lookups_in(added),
-                           .conditions = added});
-    return map(Function::select, {test, inside, outside});
-  }
-
   int pull(Value value, const Element& element) {
     auto& known = pulled_[value];
     const std::string key = to_key(element.index) + to_key(element.conditions);
@@ -295,13 +187,7 @@ class Lowering {
       }
       return substitute(*known, here);
     }
-    const int chosen = cast(pull_repeated(indices, element), DataType::int64);
-    const Dim variable =
-        make_atom(Atom::Kind::index, loop::kFirstLookupVariable + length(lookups_), extent);
-    const std::vector<int> operands = concatenated({chosen}, lookups_in(element.conditions));
-    lookups_.emplace_back(variable, emit({Kind::lookup, DataType::int64, operands, -1, variable,
-                                          element.conditions}));
-    return variable;
+    return look_up(cast(pull_repeated(indices, element), DataType::int64), extent, element);
   }
 
   int lower(const op::Gather& gather, Value value, const Element& element) {
@@ -331,15 +217,15 @@ class Lowering {
   }
 
   int lower(const op::Reduce& reduction, Value value, const Element& /*element*/) {
-    for (const int axis : reduction.axes) nest_.axes[axis].reduced = true;
+    for (const int axis : reduction.axes) nest().axes[axis].reduced = true;
     const Dim count = product(permuted(value.operand().shape(), reduction.axes));
     return reduce(reduction.reduction, pull(value.operand(), {domain_index_}), count);
   }
 
   /// The variables of the axes that the anchor reduces over, which are added on first use.
   Dims reduction_axes(const Dims& extents) {
-    nest_.axes.resize(domain_index_.size());
-    for (const Dim& extent : extents) nest_.axes.push_back({extent, true});
+    nest().axes.resize(domain_index_.size());
+    for (const Dim& extent : extents) nest().axes.push_back({extent, true});
     return index_variables(extents, length(domain_index_));
   }
 
@@ -365,7 +251,7 @@ class Lowering {
     // Floats are faster, and hold so many products of bytes exactly.
     constexpr int64_t kMostExactTerms = 256;
     const bool fits_float = is_byte_integer(contraction.operand().element()) &&
-                            nest_.count(true).max() <= kMostExactTerms;
+                            nest().count(true).max() <= kMostExactTerms;
     const DataType type = fits_float ? DataType::float32 : contraction.element();
     const int products = map(Function::multiply, {cast(left, type), cast(right, type)});
     return cast(reduce(Reduction::sum, products, 0), contraction.element());
@@ -400,11 +286,7 @@ class Lowering {
 
   Dims domain_index_;
   Value anchor_, prologue_;
-  bool allows_reciprocals_ = false;
-  loop::Nest nest_;
-  std::unordered_map<std::string, int> emitted_;
   std::unordered_map<Value, std::unordered_map<std::string, int>> pulled_;
-  std::vector<std::pair<Dim, int>> lookups_;
 };
 
 loop::Nest lower_results(const op::Fusion& fusion, Value anchor) {
@@ -423,57 +305,6 @@ loop::Nest lower_results(const op::Fusion& fusion, Value anchor) {
 }
 
 }  // namespace
-
-Value find_anchor(const op::Fusion& fusion) {
-  for (const auto& node : fusion.region->nodes()) {
-    if (is_contraction(node->result()) || is_opaque(node->result())) return node->result();
-  }
-  return {};
-}
-
-Value find_contraction(const op::Fusion& fusion) {
-  const Value anchor = find_anchor(fusion);
-  return is_contraction(anchor) ? anchor : Value();
-}
-
-Value find_pool(const op::Fusion& fusion) {
-  for (const auto& node : fusion.region->nodes()) {
-    if (ir::is_any<op::WindowReduce>(node->result())) return node->result();
-  }
-  return {};
-}
-
-bool has_reduction(const op::Fusion& fusion) {
-  return std::ranges::any_of(fusion.region->nodes(), [](const auto& node) {
-    return ir::is_any<op::Reduce, op::WindowReduce>(node->result());
-  });
-}
-
-Value find_prologue(Value contraction) {
-  if (!ir::is_any<op::Dot>(contraction)) return {};
-  const Value left = view_base(contraction.operand(0));
-  return ir::is_any<op::Input>(left) ? Value() : left;
-}
-
-int operand_scratch_buffers(Value contraction) {
-  return (find_prologue(contraction) ? 1 : 0) + (find_packed_weights(contraction) ? 1 : 0);
-}
-
-int buffer_of(Value operand) {
-  const ir::Values& inputs = operand.graph().inputs();
-  const Value base = view_base(operand);
-  if (const auto found = std::ranges::find(inputs, base); found != inputs.end())
-    return static_cast<int>(found - inputs.begin());
-  const int first_scratch = length(inputs) + length(operand.graph().outputs());
-  for (const auto& node : operand.graph().nodes()) {
-    const Value prologue = find_prologue(node->result());
-    if (prologue == base) return first_scratch;
-    if (prologue && find_packed_weights(node->result()) == base) return first_scratch + 1;
-  }
-  invariant(ir::is_any<op::Unpack>(base),
-            "an anchor's operand is an input, or has a scratch buffer");
-  return first_scratch;
-}
 
 loop::Nest lower(const op::Fusion& fusion) {
   loop::Nest nest = lower_results(fusion, {});
