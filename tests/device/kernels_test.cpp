@@ -1,6 +1,4 @@
 // Every candidate, not only the one that would win, against the reference evaluator.
-#include <unordered_map>
-
 #include "backends/cuda/run/steps.h"
 #include "base/tensor.h"
 #include "builder/chains.h"
@@ -17,9 +15,6 @@
 
 namespace taut::tests {
 namespace {
-
-using builder::in_memory_order;
-using builder::with_parts_alone;
 
 /// A few units of rounding in the narrowest type that is involved. Hopper's tensor cores cut their
 /// accumulators for 8-bit floats to about 14 bits at each step.
@@ -64,6 +59,10 @@ int64_t live_elements(const Tensor& tensor, const builder::Problem& problem,
   if (!ir::skipped_rows_of(problem.fusion)) return tensor.count();
   const int64_t tokens = evaluate(ir::packed_tokens_of(problem.fusion), problem.sizes);
   return tensor.count() / tokens * (tokens - to_integers(operands[0]).back());
+}
+
+std::vector<Tensor> random_inputs(const ir::Graph& graph, const Bindings& sizes) {
+  return transformed(graph.inputs(), [&](ir::Value input) { return random_input(input, sizes); });
 }
 
 /// Kernels do not store the padding, so the next ones may find anything there.
@@ -113,15 +112,15 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
     if (std::ranges::all_of(results, [](const Tensor& result) { return result.count() == 0; }))
       return;  // never launched
     const builder::Problem problem = builder::make_problem(*fusion.node, sizes);
-    const auto laid_out = [&](int i) {
-      const Tensor operand = in_memory_order(operands[i], fusion.node->operands[i].type());
+    const auto poisoned = [&](int i) {
+      const Tensor& operand = operands[i];
       const auto* source = fusion.node->operands[i].as<ir::op::Fusion>();
       return source != nullptr && ir::skipped_rows_of(*source)
                  ? with_infinite_padding(operand, live_elements(operand, problem, operands))
                  : operand;
     };
     builder::Trial trial(backend_, problem, 1,
-                         transformed(axis_range(0, length(operands)), laid_out));
+                         transformed(axis_range(0, length(operands)), poisoned));
     const auto queue = backend_.create_queue({});
     ASSERT_FALSE(fusion.variants.empty());
     for (const plan::Variant& variant : with_small_grids(fusion.variants)) {
@@ -140,8 +139,8 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
         const auto live = [&](const Tensor& x) {
           return gather_strided(x.data(), x.type(), {live_elements(x, problem, operands)}, {1});
         };
-        EXPECT_TRUE(compare(live(got[i]), live(in_memory_order(results[i], type)),
-                            tolerance_for(case_.precision, type.element)))
+        EXPECT_TRUE(
+            compare(live(got[i]), live(results[i]), tolerance_for(case_.precision, type.element)))
             << "result " << i;
         EXPECT_TRUE(identical(live(got[i]), live(reversed[i]))) << "result " << i << ", reversed";
       }
@@ -151,22 +150,10 @@ class Kernels : public testing::TestWithParam<std::tuple<Device, CaseInPrecision
 
   /// Those of the graph that were compiled, each on the reference's results of the ones before it.
   void check_fusions(const ir::Graph& graph, const CompiledCase& compiled, const Bindings& sizes) {
-    std::unordered_map<ir::Value, Tensor> values;
-    for (const ir::Value input : graph.inputs()) values[input] = random_input(input, sizes);
-    const auto tensor_of = [&](ir::Value x) {
-      if (ir::is_any<ir::op::Allocate>(x)) return reference::evaluate(x.node().op, {}, sizes)[0];
-      return is_constant(x) ? *constant_of(x) : values.at(x);
-    };
-    for (const auto& node : graph.nodes()) {
-      const auto* own = std::get_if<ir::op::Fusion>(&node->op);
-      if (own == nullptr) continue;
-      const auto operands = transformed(node->operands, tensor_of);
-      const auto results = reference::evaluate(node->op, operands, sizes);
-      for (int i = 0; i < length(results); ++i) values[node->result(i)] = results[i];
-      const auto inputs = sublist(operands, 0, length(own->region->inputs()));
-      const auto fusion = std::ranges::find(compiled.fusions, node.get(), &CompiledFusion::node);
-      if (fusion != compiled.fusions.end())
-        check(*fusion, sizes, inputs, with_parts_alone(*own, inputs, results, sizes));
+    for (const auto& [node, operands, results] :
+         builder::evaluate_fusions(graph, random_inputs(graph, sizes), sizes)) {
+      const auto fusion = std::ranges::find(compiled.fusions, node, &CompiledFusion::node);
+      if (fusion != compiled.fusions.end()) check(*fusion, sizes, operands, results);
     }
   }
 };
@@ -197,8 +184,7 @@ TEST_P(Plans, MatchTheUnoptimisedGraph) {
 
   const auto graph = parse_graph(case_.graph.graph);
   for (const Bindings& sizes : corner_sizes(*graph)) {
-    const auto inputs =
-        transformed(graph->inputs(), [&](ir::Value input) { return random_input(input, sizes); });
+    const auto inputs = random_inputs(*graph, sizes);
     std::map<std::string, TensorView> views;
     for (int i = 0; i < length(inputs); ++i) views[contents.inputs[i].name] = inputs[i];
     const auto wanted = reference::evaluate(*graph, inputs);
@@ -229,8 +215,7 @@ TEST_P(Twins, ShareEveryCandidateAndKeepTheirOwnWeights) {
   ASSERT_EQ(std::ranges::count(program.tasks, shared, &plan::Task::routine), 2);
 
   const auto graph = parse_graph(case_.graph.graph);
-  const auto inputs =
-      transformed(graph->inputs(), [&](ir::Value input) { return random_input(input, {}); });
+  const auto inputs = random_inputs(*graph, {});
   const auto wanted = reference::evaluate(*graph, inputs);
   const CompiledCase compiled = compile();
   const auto is_product = [](const CompiledFusion& fusion) {

@@ -1,16 +1,20 @@
-// Brings the reference evaluator's tensors into the form that a trial takes and gives.
+// Gives the reference evaluator's tensors in the form that a trial takes and gives.
 #pragma once
 
 #include "builder/target.h"
 
 namespace taut::builder {
 
-/// Flat, in the type's layout.
-Tensor in_memory_order(const Tensor& tensor, const ir::Type& type);
+/// The tensors are flat, in their types' layouts. A trial gives each result a buffer of its own, so
+/// around a part there is the trial's poison.
+struct ReferenceFusion {
+  ir::Node* node = nullptr;
+  std::vector<Tensor> operands = {}, results = {};
+};
 
-/// A trial gives each result a buffer of its own. Around a part, that keeps the trial's poison.
-std::vector<Tensor> with_parts_alone(const ir::op::Fusion& fusion,
-                                     const std::vector<Tensor>& inputs, std::vector<Tensor> results,
-                                     const Bindings& sizes);
+/// Evaluates a fused graph, and keeps what each fusion reads and writes.
+std::vector<ReferenceFusion> evaluate_fusions(const ir::Graph& fused,
+                                              const std::vector<Tensor>& inputs,
+                                              const Bindings& sizes = {});
 
 }  // namespace taut::builder

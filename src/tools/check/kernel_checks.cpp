@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <set>
-#include <unordered_map>
 
 #include "base/parallel.h"
 #include "base/tensor.h"
@@ -14,7 +13,6 @@
 #include "builder/tuning/tuner.h"
 #include "codegen/lower.h"
 #include "ir/match.h"
-#include "reference/evaluate.h"
 #include "tools/check/probes.h"
 
 namespace taut::tools {
@@ -90,28 +88,10 @@ class KernelChecker {
   }
 
   void add_fusions(const ir::Graph& fused, const builder::Target& target, Precision precision) {
-    std::unordered_map<ir::Value, Tensor> values;
-    for (const ir::Value input : fused.inputs()) values[input] = probe_input(input);
-    const auto tensor_of = [&](ir::Value x) {
-      if (ir::is_any<ir::op::Allocate>(x)) return reference::evaluate(x.node().op, {})[0];
-      return is_constant(x) ? *constant_of(x) : values.at(x);
-    };
-    for (const auto& node : fused.nodes()) {
-      const auto* own = std::get_if<ir::op::Fusion>(&node->op);
-      if (own == nullptr) continue;
-      CheckedFusion& fusion =
-          fusions_.emplace_back(CheckedFusion{target, precision, builder::make_problem(*node, {})});
-      const auto operands = transformed(node->operands, tensor_of);
-      const auto results = reference::evaluate(node->op, operands);
-      const auto inputs = sublist(operands, 0, length(own->region->inputs()));
-      const auto parts = builder::with_parts_alone(*own, inputs, results, {});
-      for (int i = 0; i < length(inputs); ++i)
-        fusion.operands.push_back(builder::in_memory_order(inputs[i], node->operands[i].type()));
-      for (int i = 0; i < length(results); ++i) {
-        values[node->result(i)] = results[i];
-        fusion.results.push_back(builder::in_memory_order(parts[i], node->results[i].type));
-      }
-      add_jobs(fusion);
+    for (const auto& [node, operands, results] :
+         builder::evaluate_fusions(fused, transformed(fused.inputs(), probe_input))) {
+      add_jobs(fusions_.emplace_back(
+          CheckedFusion{target, precision, builder::make_problem(*node, {}), operands, results}));
     }
   }
 
