@@ -4,6 +4,7 @@
 #include "backends/cuda/compile/statements.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/depthwise/mma_depthwise_config.h"
+#include "backends/cuda/families/depthwise/tensor_core_limits.h"
 #include "backends/cuda/families/gemm/operands.h"
 #include "backends/cuda/families/list.h"
 #include "shape/indexing.h"
@@ -123,19 +124,9 @@ bool is_depthwise_over_an_image(const KernelRequest& request) {
 OrDeclined<Candidates> mma_depthwise_candidates(const KernelRequest& request) {
   const loop::Convolution conv = *codegen::as_convolution(request.contraction());
   const ir::Window& window = conv.window;
-  if (!is_half(conv.type)) return decline("it takes 16-bit floats, not {}", conv.type);
+  if (const auto declined = why_no_depthwise_mma(conv, kWarpChannels)) return *declined;
   if (const auto declined = why_no_tensor_cores(request)) return *declined;
-  const auto is_usual = [&](int axis) {
-    return window.size[axis].is_constant() && window.size[axis].min() >= 3 &&
-           window.size[axis].max() <= 7 && window.strides[axis] <= 2 && window.dilations[axis] == 1;
-  };
-  if (!is_usual(0) || !is_usual(1))
-    return decline(
-        "it takes windows of 3 to 7 pixels a side, with strides of 1 or 2 and no dilation");
-  if (conv.channels().constant().value_or(0) == 0 ||
-      !always_divisible(conv.channels(), kWarpChannels))
-    return decline("its {} channels are not a constant multiple of {}", conv.channels(),
-                   kWarpChannels);
+  if (std::ranges::max(window.strides) > 2) return decline("it takes strides of 1 or 2");
   loop::Nest epilogue = placed_epilogue(request, kWarpChannels);
   const Dim first = epilogue.first_store().position - lane_variable(kWarpChannels);
   if (request.fusion().destinations.size() != 1 || !is_half(epilogue.first_store().type) ||

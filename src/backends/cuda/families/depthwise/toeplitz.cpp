@@ -1,6 +1,7 @@
 // The host side of toeplitz.cuh.
 #include "backends/cuda/compile/prepared.h"
 #include "backends/cuda/compile/window.h"
+#include "backends/cuda/families/depthwise/tensor_core_limits.h"
 #include "backends/cuda/families/depthwise/toeplitz_config.h"
 #include "backends/cuda/families/list.h"
 
@@ -66,14 +67,7 @@ OrDeclined<Candidates> toeplitz_candidates(const KernelRequest& request) {
   const ir::Window& window = conv.window;
   if (!request.target.architecture.has.clusters)
     return decline("{} has no stmatrix", request.target.architecture.name());
-  if (!is_half(conv.type)) return decline("it takes 16-bit floats, not {}", conv.type);
-  const auto is_usual = [](Dim size) {
-    return size.is_constant() && size.min() >= 3 && size.max() <= 7;
-  };
-  if (!std::ranges::all_of(window.size, is_usual) || window.dilations != Shape{1, 1})
-    return decline("it takes windows of 3 to 7 pixels a side, with no dilation");
-  if (conv.channels().constant().value_or(0) == 0 || !always_divisible(conv.channels(), 8))
-    return decline("its {} channels are not a constant multiple of 8", conv.channels());
+  if (const auto declined = why_no_depthwise_mma(conv, 8)) return *declined;
   const loop::Nest epilogue = codegen::lower_epilogue(request.fusion());
   if (!is_channel_epilogue(epilogue, request.contraction()) || !stores_alone(epilogue, conv.type))
     return decline("its epilogue must give one value in {}, and read only a channel's numbers",
