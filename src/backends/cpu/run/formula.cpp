@@ -101,8 +101,8 @@ void Formula::Factor::sweep(const int64_t* variables, int variable, int64_t* val
   operands[0].sweep_in_vectors(variables, variable, values, count);
   operands[1].sweep_in_vectors(variables, variable, second.data(), count);
   if (kind == Atom::Kind::min || kind == Atom::Kind::max) {
-    simd::apply_to_integers(kind == Atom::Kind::min ? ir::Function::min : ir::Function::max, values,
-                            second.data(), values, count);
+    simd::apply_to_integers(kind == Atom::Kind::min ? ir::Function::min : ir::Function::max,
+                            DataType::int64, values, second.data(), values, count);
     return;
   }
   for (int64_t i = 0; i < count; ++i) values[i] = operate(kind, values[i], second[i]);
@@ -123,8 +123,8 @@ void Formula::sweep_in_vectors(const int64_t* variables, int slot, int64_t* valu
     factors[0].sweep(variables, slot, term.data(), count);
     for (const Factor& other : std::span(factors).subspan(1)) {
       other.sweep(variables, slot, factor.data(), count);
-      simd::apply_to_integers(ir::Function::multiply, term.data(), factor.data(), term.data(),
-                              count);
+      simd::apply_to_integers(ir::Function::multiply, DataType::int64, term.data(), factor.data(),
+                              term.data(), count);
     }
     simd::add_multiples(term.data(), coefficient, values, count);
   }

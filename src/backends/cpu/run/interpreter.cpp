@@ -196,17 +196,14 @@ void Interpreter::apply(Function function, const Operation& operand, simd::Map s
       apply_real<float>(meaning, a, b, result, count);
     return;
   }
-  if (operand.held_as == DataType::int32)
-    return simd::apply_wrapping(function, a, b, result, count);
   if (operand.held_as == DataType::float64) return apply_real<double>(meaning, a, b, result, count);
   if (operand.held_as == DataType::uint64)
     return apply_scalar<std::uint64_t>(meaning.natural, a, b, static_cast<std::uint64_t*>(result),
                                        count);
-  auto* const integers = static_cast<int64_t*>(result);
-  if (!simd::apply_to_integers(function, static_cast<const int64_t*>(a),
-                               static_cast<const int64_t*>(b), integers, count))
-    apply_scalar<int64_t>(meaning.integer, a, b, integers, count);
-  if (operand.code.type == DataType::int64) return;
+  // Only what has a SIMD form is held as int32.
+  if (!simd::apply_to_integers(function, operand.held_as, a, b, result, count))
+    apply_scalar<int64_t>(meaning.integer, a, b, static_cast<int64_t*>(result), count);
+  if (operand.code.type == operand.held_as) return;
   convert(result, DataType::int64, spare_, operand.code.type,
           count);  // wraps as the narrow type would
   convert(spare_, operand.code.type, result, DataType::int64, count);

@@ -15,13 +15,10 @@ using Map = void (*)(const float* a, const float* b, float* result, std::int64_t
 /// Null for a function that has no SIMD form.
 Map find_map(ir::Function function);
 
-/// A sum, a difference or a product of int32.
-void apply_wrapping(ir::Function function, const void* a, const void* b, void* result,
-                    std::int64_t count);
-
-/// Returns false, with nothing done, unless it is a sum, a difference, a product or an extreme.
-bool apply_to_integers(ir::Function function, const std::int64_t* a, const std::int64_t* b,
-                       std::int64_t* result, std::int64_t count);
+/// For int32 or int64. Returns false, with nothing done, unless the function is a sum, a
+/// difference, a product or an extreme.
+bool apply_to_integers(ir::Function function, DataType type, const void* a, const void* b,
+                       void* result, std::int64_t count);
 /// values[i] = start + i * step
 void count_up(std::int64_t start, std::int64_t step, std::int64_t* values, std::int64_t count);
 /// totals += indices * factor

@@ -16,22 +16,31 @@ namespace taut::cpu::simd::HWY_NAMESPACE {
 using std::int64_t;
 using std::uint64_t;
 
-bool apply_to_integers_here(ir::Function function, const int64_t* a, const int64_t* b,
-                            int64_t* result, int64_t count) {
+template <class T>
+bool apply_as(ir::Function function, const void* a, const void* b, void* result, int64_t count) {
+  using Wrapping = std::make_unsigned_t<T>;
   const auto each = [=](const auto& body) {
-    for (int64_t i = 0; i < count; ++i) result[i] = static_cast<int64_t>(body(a[i], b[i]));
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<T*>(result)[i] =
+          static_cast<T>(body(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]));
     return true;
   };
   // clang-format off
   switch (function) {
-    case ir::Function::add: return each(std::plus<uint64_t>());  // unsigned, so that they wrap
-    case ir::Function::subtract: return each(std::minus<uint64_t>());
-    case ir::Function::multiply: return each(std::multiplies<uint64_t>());
-    case ir::Function::min: return each([](int64_t x, int64_t y) { return x < y ? x : y; });
-    case ir::Function::max: return each([](int64_t x, int64_t y) { return x > y ? x : y; });
+    case ir::Function::add: return each(std::plus<Wrapping>());
+    case ir::Function::subtract: return each(std::minus<Wrapping>());
+    case ir::Function::multiply: return each(std::multiplies<Wrapping>());
+    case ir::Function::min: return each([](T x, T y) { return x < y ? x : y; });
+    case ir::Function::max: return each([](T x, T y) { return x > y ? x : y; });
     default: return false;
   }
   // clang-format on
+}
+
+bool apply_to_integers_here(ir::Function function, DataType type, const void* a, const void* b,
+                            void* result, int64_t count) {
+  return type == DataType::int32 ? apply_as<std::int32_t>(function, a, b, result, count)
+                                 : apply_as<int64_t>(function, a, b, result, count);
 }
 
 void count_up_here(int64_t start, int64_t step, int64_t* values, int64_t count) {
@@ -64,9 +73,9 @@ HWY_EXPORT(count_up_here);
 HWY_EXPORT(add_multiples_here);
 HWY_EXPORT(check_indices_here);
 
-bool apply_to_integers(ir::Function function, const std::int64_t* a, const std::int64_t* b,
-                       std::int64_t* result, std::int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(apply_to_integers_here)(function, a, b, result, count);
+bool apply_to_integers(ir::Function function, DataType type, const void* a, const void* b,
+                       void* result, std::int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(apply_to_integers_here)(function, type, a, b, result, count);
 }
 void count_up(std::int64_t start, std::int64_t step, std::int64_t* values, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(count_up_here)(start, step, values, count);

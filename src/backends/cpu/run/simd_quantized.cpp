@@ -90,19 +90,6 @@ void scale_accumulators_here(const std::int32_t* accumulators, const float* scal
   fill([&](std::int64_t i) { return result[i] * factors[i] + scaled(i); });
 }
 
-void apply_wrapping_here(ir::Function function, const void* a, const void* b, void* result,
-                         std::int64_t count) {
-  using Word = std::uint32_t;
-  const auto each = [=](const auto& body) {
-    for (std::int64_t i = 0; i < count; ++i)
-      static_cast<Word*>(result)[i] =
-          body(static_cast<const Word*>(a)[i], static_cast<const Word*>(b)[i]);
-  };
-  if (function == ir::Function::add) each(std::plus());
-  if (function == ir::Function::subtract) each(std::minus());
-  if (function == ir::Function::multiply) each(std::multiplies());
-}
-
 void split_bytes_here(const std::uint8_t* HWY_RESTRICT bytes, std::uint8_t* HWY_RESTRICT halves,
                       std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) {
@@ -151,7 +138,6 @@ namespace taut::cpu::simd {
 HWY_EXPORT(round_and_saturate_here);
 HWY_EXPORT(convert_to_floats_here);
 HWY_EXPORT(scale_accumulators_here);
-HWY_EXPORT(apply_wrapping_here);
 HWY_EXPORT(split_bytes_here);
 HWY_EXPORT(dequantize_row_here);
 
@@ -166,10 +152,6 @@ void scale_accumulators(const std::int32_t* accumulators, const float* scales, c
                         std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(scale_accumulators_here)
   (accumulators, scales, shifts, factors, zeros, result, count);
-}
-void apply_wrapping(ir::Function function, const void* a, const void* b, void* result,
-                    std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(apply_wrapping_here)(function, a, b, result, count);
 }
 void split_bytes(const std::uint8_t* bytes, std::uint8_t* halves, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(split_bytes_here)(bytes, halves, count);
