@@ -83,7 +83,12 @@ class Printer {
                          attribute.value);
     }
     if (composite.fp32_reason().empty()) return text;
-    return format("{} {} {}", text, op::KeepFp32::kName, quote(composite.fp32_reason()));
+    return format("{} {}{}", text, op::KeepFp32::kName,
+                  fields(op::KeepFp32{composite.fp32_reason()}));
+  }
+
+  std::string fields(const op::KeepFp32& kept) {
+    return " " + field(options_.reasons ? kept.reason : std::string());
   }
 
   template <class T>

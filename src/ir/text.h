@@ -27,6 +27,8 @@ struct PrintOptions {
   std::function<int(const Tensor&)> store_weight = {};
   /// Without `let` lines the text cannot be parsed, but still tells graphs apart.
   bool definitions = true;
+  /// Whether to say why a value stays in float32.
+  bool reasons = true;
 };
 
 std::string print(const Graph& graph, const PrintOptions& options = {});

@@ -23,10 +23,11 @@ Problem make_problem(const ir::Node& fusion, Bindings sizes) {
 
 std::string key_of(const Problem& problem) {
   const ir::op::Fusion& fusion = problem.fusion;
-  std::string key =
-      format("{}{}{}{}{}", print(*fusion.region, {.definitions = false}), fusion.domain,
-             fusion.indices, std::vector<int>(problem.is_weight.begin(), problem.is_weight.end()),
-             problem.callers_buffers);
+  // Reasons hold figures, which differ between layers that should share a kernel.
+  std::string key = format(
+      "{}{}{}{}{}", print(*fusion.region, {.definitions = false, .reasons = false}), fusion.domain,
+      fusion.indices, std::vector<int>(problem.is_weight.begin(), problem.is_weight.end()),
+      problem.callers_buffers);
   if (problem.sparse_operand >= 0) key += " 2:4";
   for (const ir::op::Destination& to : fusion.destinations)
     key += format(" {}{}{}", to.type, to.starts, to.allows_half_temporary);

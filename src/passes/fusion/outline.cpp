@@ -180,9 +180,6 @@ class Outliner {
         clones_[value.node().result(i)] = anchor.result(i);
       return clones_[value];
     }
-    // Without its reason, whose figures differ between layers that should share a kernel.
-    if (ir::is_any<op::KeepFp32>(value))
-      return clones_[value] = region_->add(op::KeepFp32{}, operands);
     Value copy = storage_.narrowing_casts.contains(value) ? clone_narrowing_cast(value)
                                                           : region_->add(value.node().op, operands);
     if (ir::is_any<op::Softmax, op::Normalize, op::Quantize, op::Dequantize>(copy))

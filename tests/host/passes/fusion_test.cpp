@@ -1,5 +1,6 @@
 #include "passes/fusion/fusion.h"
 
+#include "builder/tuning/tuner.h"
 #include "host/rewrites.h"
 
 namespace taut::tests {
@@ -248,13 +249,21 @@ TEST(Outline, GivesThePartsOfAConcatenationOneBuffer) {
     return %y)");
 }
 
-TEST(Outline, GivesLayersOneTextWhateverKeepsThemInFloat32) {
-  const auto text_for = [](const std::string& reason) {
-    return print(*outlined(format(
-        R"(%x = input "x" f32[2,8]  %e = exp %x  %k = keep_wide %e "{}"  %y = tanh %k  return %y)",
-        reason)));
-  };
-  EXPECT_EQ(text_for("it can reach 2.5e+05"), text_for("it can reach 5.0e+05"));
+TEST(Outline, GivesLayersOneKeyWhateverKeepsThemInFloat32) {
+  for (const char* body : {"%e = exp %x  %k = keep_wide %e", "%k = top_k %x 1 2 true keep_wide"}) {
+    const auto key_for = [&](const std::string& reason) {
+      const auto fused =
+          outlined(format(R"(%x = input "x" f32[2,8]  {} "{}"  return %k)", body, reason));
+      std::string keys;
+      for (const auto& node : fused->nodes()) {
+        if (std::holds_alternative<op::Fusion>(node->op))
+          keys += builder::key_of(builder::make_problem(*node, {}));
+      }
+      return keys;
+    };
+    EXPECT_THAT(key_for("it can reach 2.5e+05"), testing::HasSubstr("keep_wide"));
+    EXPECT_EQ(key_for("it can reach 2.5e+05"), key_for("it can reach 5.0e+05"));
+  }
 }
 
 TEST(Outline, StoresTwoPartsOfOneBufferFromOneKernel) {
