@@ -121,8 +121,10 @@ class SwappedGemm {
       barrier_wait(empty(ring.index), ring.parity ^ 1);
   }
 
-  TAUT_DEVICE void release(int stage) const {
-    if (threadIdx.x % 32 == 0) barrier_arrive(empty(stage));
+  /// Every lane has read the stage and its span, but an arrival orders only its own thread's reads.
+  TAUT_DEVICE void release(int stage, bool is_held = true) const {
+    __syncwarp();  // under the condition, it would put a branch among the wgmmas
+    if (is_held && threadIdx.x % 32 == 0) barrier_arrive(empty(stage));
   }
 
   TAUT_DEVICE void consume(int warp, const TensorMap* results) const {
@@ -146,9 +148,7 @@ class SwappedGemm {
       for (int step = slice; step < steps_; step += c.slices) {
         barrier_wait(full(ring.index), ring.parity);
         weights.multiply(p_, weights_of(ring.index, tile, ordinal, step), x_of(ring.index),
-                         accumulators, [&] {
-                           if (step > slice) release(previous);
-                         });
+                         accumulators, [&] { release(previous, step > slice); });
         previous = ring.index;
         c.slices > 1 ? ring.skip(c.slices) : ring.advance();
       }
