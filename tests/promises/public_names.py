@@ -65,6 +65,7 @@ def in_python():
     import taut.backend
     import taut.polygraphy
     import taut.serve
+    import taut.tensorrt
 
     def describe(path, thing):
         yield f"python {path}"
@@ -78,9 +79,11 @@ def in_python():
                 f"python {path}({x})" for x in inspect.signature(thing).parameters if x != "self"
             )
 
-    for module in (taut, taut.backend, taut.polygraphy, taut.serve):
+    for module in (taut, taut.backend, taut.polygraphy, taut.serve, taut.tensorrt):
         own = [
-            k for k, x in vars(module).items() if getattr(x, "__module__", "") == module.__name__
+            name
+            for name, thing in vars(module).items()
+            if f"{getattr(thing, '__module__', '')}.".startswith(f"{module.__name__}.")
         ]
         for name in getattr(module, "__all__", own):
             if not name.startswith("_"):
