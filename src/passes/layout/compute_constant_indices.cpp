@@ -1,52 +1,14 @@
 // Exporters, and constant folding, leave tables of indices where a kernel could compute each from
 // its position. A table costs a load and a range check, and hides which accesses are contiguous.
-#include <limits>
 #include <unordered_map>
 
 #include "base/tensor.h"
 #include "ir/algorithms.h"
+#include "passes/index_table.h"
 #include "passes/passes.h"
 
 namespace taut::passes {
 namespace {
-
-/// Indices of 32 bits, with size 1 along the axes where they only repeat.
-struct IndexTable {
-  Shape shape;
-  std::vector<int64_t> entries;
-
-  int64_t stride(int axis) const { return row_major_strides(shape)[axis]; }
-  Axes long_axes() const {
-    Axes axes = axis_range(0, length(shape));
-    std::erase_if(axes, [&](int axis) { return shape[axis] == 1; });
-    return axes;
-  }
-  /// The amount that every step along a long axis adds, if there is one.
-  std::optional<int64_t> slope(int axis) const {
-    const int64_t step = stride(axis);
-    const int64_t first = entries[step] - entries[0];
-    for (int64_t i = 0; i < std::ssize(entries); ++i) {
-      if (i / step % shape[axis] != 0 && entries[i] - entries[i - step] != first)
-        return std::nullopt;
-    }
-    return first;
-  }
-};
-
-std::optional<IndexTable> read_index_table(const Tensor& tensor) {
-  IndexTable table{tensor.shape(), to_integers(tensor)};
-  const auto [low, high] = std::ranges::minmax(table.entries);
-  if (low < std::numeric_limits<int32_t>::min() || high > std::numeric_limits<int32_t>::max())
-    return std::nullopt;
-  for (const int axis : table.long_axes()) {
-    if (table.slope(axis) != 0) continue;
-    const Shape strides = row_major_strides(table.shape);
-    table.shape[axis] = 1;
-    table.entries =
-        to_integers(gather_strided(table.entries.data(), DataType::int64, table.shape, strides));
-  }
-  return table;
-}
 
 /// Entry i is `start + step * ((i + shift) / run)`, clamped to the range from `low` to `high`.
 /// Resizes by whole factors, edge pads and clipped distances have such indices.
@@ -163,8 +125,7 @@ void compute_constant_indices(Graph& graph) {
   const auto replaced = [&](Value index) {
     const Value base = view_base(index);
     const Tensor* tensor = constant_of(base);
-    if (tensor == nullptr || tensor->count() < 2 || tensor->type() == DataType::uint64)
-      return index;
+    if (tensor == nullptr || tensor->count() < 2) return index;
     if (!formulas.contains(base)) {
       auto table = read_index_table(*tensor);
       if (!table) return index;

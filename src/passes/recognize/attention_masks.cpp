@@ -4,10 +4,25 @@
 
 #include "base/tensor.h"
 #include "ir/views.h"
+#include "passes/index_table.h"
 #include "shape/indexing.h"
 
 namespace taut::passes {
 namespace {
+
+/// The element at `index` of a table that is linear along each axis. Sums of shorter integers might
+/// wrap around.
+std::optional<Dim> linear_entry(const Tensor& tensor, const Dims& index) {
+  const std::optional<IndexTable> table = read_index_table(tensor);
+  if (!table || tensor.type() != DataType::int64) return std::nullopt;
+  Dim entry = table->entries[0];
+  for (const int axis : table->long_axes()) {
+    const std::optional<int64_t> slope = table->slope(axis);
+    if (!slope) return std::nullopt;
+    entry = entry + *slope * index[axis];
+  }
+  return entry;
+}
 
 /// The element at `index` of an integer tensor that is made from positions and sizes alone.
 std::optional<Dim> formula_at(Value value, Dims index, int depth = 4) {
@@ -16,6 +31,7 @@ std::optional<Dim> formula_at(Value value, Dims index, int depth = 4) {
   if (value.as<op::Iota>() != nullptr) return index[0];
   if (const auto contents = contents_of(value); contents && contents->size() == 1)
     return contents->front();
+  if (const Tensor* table = constant_of(value)) return linear_entry(*table, index);
   if (depth == 0 || (!value.is(Function::add) && !value.is(Function::subtract)))
     return std::nullopt;
   const auto operand = [&](int i) {
@@ -30,7 +46,7 @@ std::optional<Dim> formula_at(Value value, Dims index, int depth = 4) {
 
 class MaskSplitter {
  public:
-  MaskSplitter(Dim queries, Dim keys) : shape_{1, 1, queries, keys} {}
+  MaskSplitter(Dim queries, Dim keys) : queries_(queries), keys_(keys) {}
 
   /// If the term is causal, or causal and something else: that rest, which may be null.
   std::optional<Value> without_causal_part(Value term, bool is_only_term) const {
@@ -57,19 +73,24 @@ class MaskSplitter {
   bool hides(double score, bool is_only_term) const {
     return std::isinf(score)
                ? score < 0
-               : is_only_term && score <= kHidingScore && always_at_most(shape_[2], shape_[3]);
+               : is_only_term && score <= kHidingScore && always_at_most(queries_, keys_);
+  }
+
+  /// The mask may repeat for each sequence and head, as those of fixed batches do.
+  bool has_all_scores(const Dims& shape) const {
+    return length(shape) == 4 && shape[2] == queries_ && shape[3] == keys_;
   }
 
   /// Whether the entries on and below the last diagonal are visible, and the others hidden.
   template <class IsVisible, class IsHidden>
   bool is_triangle(const Tensor& table, const IsVisible& is_visible,
                    const IsHidden& is_hidden) const {
-    if (to_dims(table.shape()) != shape_) return false;
-    const int64_t queries = shape_[2].offset();
-    const int64_t keys = shape_[3].offset();
+    if (!has_all_scores(to_dims(table.shape()))) return false;
+    const int64_t queries = queries_.offset();
+    const int64_t keys = keys_.offset();
     const std::vector<double> values = to_reals(table);
     for (int64_t i = 0; i < table.count(); ++i) {
-      const bool seen = i % keys <= i / keys + keys - queries;
+      const bool seen = i % keys <= i / keys % queries + keys - queries;
       if (!(seen ? is_visible(values[i]) : is_hidden(values[i]))) return false;
     }
     return true;
@@ -85,8 +106,8 @@ class MaskSplitter {
       const auto is_visible = [&](double x) { return (x != 0) == true_is_visible; };
       return is_triangle(*table, is_visible, std::not_fn(is_visible));
     }
-    if (condition.shape() != shape_) return false;
-    const Dims variables = index_variables(shape_);
+    if (!has_all_scores(condition.shape())) return false;
+    const Dims variables = index_variables(condition.shape());
     const Dims index = base_index(condition, variables);
     const Value comparison = view_base(condition);
     if (!comparison.is(Function::less) && !comparison.is(Function::less_equal)) return false;
@@ -99,10 +120,10 @@ class MaskSplitter {
     if (!low || !high) return false;
     const Dim margin = *high - *low - (comparison.is(Function::less) ? 1 : 0);  // true from 0 up
     return (true_is_visible ? margin : -margin - 1) ==
-           variables[2] + shape_[3] - shape_[2] - variables[3];
+           variables[2] + keys_ - queries_ - variables[3];
   }
 
-  Dims shape_;
+  Dim queries_, keys_;
 };
 
 bool is_all_zeros(Value term) {

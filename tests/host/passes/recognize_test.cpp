@@ -196,6 +196,36 @@ TEST(RecognizeAttention, SimplifiesTheMaskOfOneThatIsWhole) {
   EXPECT_THAT(with_mask("[0,0,-inf,0]"), HasSubstr("attention %0 %0 %0 %1 0.5 false"));
 }
 
+TEST(RecognizeAttention, FindsTheCausalMaskOfAFixedBatch) {
+  const auto is_causal = [](const std::string& mask) {
+    const std::string text = print(
+        *rewritten(recognize_attention, R"(%q = input "q" f32[2,3,2,4]  )" + mask +
+                                            "  %y = attention %q %q %q %b 0.5 false  return %y"),
+        {.types = false});
+    return text.find("attention %0 %0 %0 0.5 true") != std::string::npos;
+  };
+  EXPECT_TRUE(is_causal("%b = constant f32[2,1,2,2] [0,-inf,0,0,0,-inf,0,0]"));
+  EXPECT_FALSE(is_causal("%b = constant f32[2,1,2,2] [0,-inf,0,0,0,0,0,0]"));
+}
+
+TEST(RecognizeAttention, FindsACausalMaskInTablesOfPositions) {
+  // The mask is too large to be folded.
+  const auto is_causal = [](int shift_of_second_rows) {
+    constexpr int kLength = 1500;
+    const Axes positions = axis_range(0, kLength);
+    const Axes shifted = axis_range(shift_of_second_rows, kLength + shift_of_second_rows);
+    const std::string graph = format(
+        R"(%q = input "q" f32[2,3,{0},4]  %keys = constant i64[2,1,1,{0}] [{1},{1}]
+           %rows = constant i64[2,1,{0},1] [{1},{2}]  %seen = less_equal %keys %rows
+           %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %b = select %seen %zero %none
+           %y = attention %q %q %q %b 0.5 false  return %y)",
+        kLength, join(positions, ","), join(shifted, ","));
+    return print(*rewritten(recognize_attention, graph)).find(" 0.5 true") != std::string::npos;
+  };
+  EXPECT_TRUE(is_causal(0));
+  EXPECT_FALSE(is_causal(1));
+}
+
 TEST(RecognizeAttention, ReportsANearMiss) {
   const LogCapture notes(Severity::info);
   EXPECT_THAT(attention_in("%t = multiply %s %half", "%y %p"),
