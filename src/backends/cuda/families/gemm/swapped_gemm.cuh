@@ -17,6 +17,13 @@ class SwappedGemm {
   static constexpr SwappedConfig c = P::kConfig;
   static constexpr int kBlockK = 128 / sizeof(typename P::Element);
   static constexpr int kAllSteps = (P::kChannels - 1) / (c.x_blocks * kBlockK) + 1;
+  /// Each lane reads its own scales, which a later span's copies may overwrite, and an arrival
+  /// orders only its own thread's reads. A block's steps may start in the middle of a span.
+  static constexpr bool kReleasesByLane = c.span_bytes > 0 &&
+                                          (c.persistent ||
+                                           (kAllSteps - 1) / c.split_k +
+                                                   (c.split_k > 1 ? c.span_steps - 1 : 0) >=
+                                               c.spans() * c.span_steps);
 
  public:
   TAUT_DEVICE SwappedGemm(const P& p, u8* memory)
@@ -70,7 +77,7 @@ class SwappedGemm {
 #pragma unroll
     for (int i = 0; i < c.stages; ++i) {
       barrier_init(full(i), 1);
-      barrier_init(empty(i), c.warps_per_tile());
+      barrier_init(empty(i), c.warps_per_tile() * (kReleasesByLane ? 32 : 1));
     }
 #pragma unroll
     for (int i = 0; i < c.warps_per_tile(); ++i) barrier_init(signal(i), c.ping_pong ? 4 : 1);
@@ -121,10 +128,8 @@ class SwappedGemm {
       barrier_wait(empty(ring.index), ring.parity ^ 1);
   }
 
-  /// Every lane has read the stage and its span, but an arrival orders only its own thread's reads.
   TAUT_DEVICE void release(int stage, bool is_held = true) const {
-    __syncwarp();  // under the condition, it would put a branch among the wgmmas
-    if (is_held && threadIdx.x % 32 == 0) barrier_arrive(empty(stage));
+    if (is_held && (kReleasesByLane || threadIdx.x % 32 == 0)) barrier_arrive(empty(stage));
   }
 
   TAUT_DEVICE void consume(int warp, const TensorMap* results) const {
