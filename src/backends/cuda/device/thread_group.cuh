@@ -11,6 +11,10 @@ TAUT_DEVICE T shuffle_xor(T value, int distance) {
   return static_cast<T>(__shfl_xor_sync(~0U, +value, distance));
 }
 
+TAUT_DEVICE uint2 shuffle_xor(uint2 pair, int distance) {
+  return {shuffle_xor(pair.x, distance), shuffle_xor(pair.y, distance)};
+}
+
 template <class T, int kCount>
 TAUT_DEVICE Lanes<T, kCount> shuffle_xor(const Lanes<T, kCount>& values, int distance) {
   return each<kCount>([&](int lane) { return shuffle_xor(values[lane], distance); });

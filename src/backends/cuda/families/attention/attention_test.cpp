@@ -110,6 +110,20 @@ const bool kRegistered = register_cases({
      .precisions = {fp16},
      .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kGpus, {fp16}),
                   declines("vendor/cudnn", "it is not used with a bias or a mask", kGpus)}},
+    // At every block of keys, once after several, in some rows only, and after masked keys.
+    {.name = "scores_that_rise",
+     .graph = R"(
+        %q = input "q" f32[1,2,200,64]  %k = input "k" f32[1,2,900,64]  %i = iota 900
+        %f = cast %i f32  %position = reshape %f [1,1,1,900]  %slopes = constant f32[1,2,1,1] [0.3,0.02]
+        %alibi = multiply %position %slopes  %x = attention %q %k %k %alibi 0.125 false
+        %along = reshape %f [1,1,900,1]  %rate = constant f32[] [0.01]  %ramp = multiply %along %rate  %growth = floor %ramp
+        %ones = sign %q  %signs = sign %k  %large = multiply %signs %growth  %y = attention %ones %large %k 0.25 false
+        %m = input "m" bool[1,1,1,300]  %none = constant f32[] [-inf]  %far = constant f32[] [-200]
+        %tail = select %m %far %none  %bias = pad %tail %none [0,0,0,600] [0,0,0,0]
+        %z = attention %q %k %k %bias 0.125 false
+        return "x" %x "y" %y "z" %z)",
+     .precisions = {fp16, bf16},
+     .families = {takes("attention/wgmma", kHopper)}},
     {.name = "many_heads",
      .graph = R"(
         %q = input "q" f32[9,12,197,64]  %k = input "k" f32[9,12,37,64]  %y = attention %q %k %k 0.5 false

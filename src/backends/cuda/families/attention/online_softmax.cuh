@@ -12,6 +12,8 @@ struct OnlineSoftmax {
   using P = Problem;
   using Scores = float[kKeys / 2];
   using Probabilities = Lanes<Lanes<u32, 4>, kKeys / 16>;
+  /// A region's scores go to base 2 only after the shift, which spares clamping each bias.
+  static constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
 
   float largest[2] = {-infinity(), -infinity()};
   float total[2] = {0, 0};  ///< Of this thread's columns only, until they are stored.
@@ -36,19 +38,15 @@ struct OnlineSoftmax {
     return biases;
   }
 
-  /// Turns the raw scores of keys `first_key` on into unnormalized probabilities, in place.
-  /// `region` is what `run_region` gave. `key_bias` has those keys' biases in base 2, if the bias
-  /// is the same for all queries; without `biased`, they are zeros.
+  /// Caps, biases and masks the raw scores of keys `first_key` on. `region` is what `run_region`
+  /// gave. `key_bias` has those keys' biases in base 2, if the bias is the same for all queries;
+  /// without `biased`, they are zeros. Returns the scale that must still multiply the scores.
   template <class Sequence, class Block>
-  TAUT_DEVICE void update(const Sequence& p, const Block& block, int first_row, int first_key,
-                          const Lanes<float, kKeys / 2>& region, const float* key_bias,
-                          Scores& scores, bool biased = P::kHasBias) {
+  TAUT_DEVICE static float modify_scores(const Sequence& p, const Block& block, int first_row,
+                                         int first_key, const Lanes<float, kKeys / 2>& region,
+                                         const float* key_bias, Scores& scores, bool biased) {
     const int row = first_row + threadIdx.x % 32 / 4;
     const int pair = threadIdx.x % 4 * 2;
-    // Without a bias the scale waits, and shares one instruction with the shift.
-    const float late_scale = biased ? 1 : score_scale(p) * fn::kLog2E;
-    // A region's scores go to base 2 only after the shift, which spares clamping each bias.
-    constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i) {
       scores[i] = capped_score(p, scores[i]);
@@ -69,23 +67,45 @@ struct OnlineSoftmax {
         if (i / 4 * 8 + i % 2 >= limit[i / 2 % 2]) scores[i] = -infinity();
       }
     }
+    // Without a bias the scale waits, and shares one instruction with the shift.
+    return biased ? 1 : score_scale(p) * fn::kLog2E;
+  }
 
+  /// Of all the threads that hold row `h`.
+  TAUT_DEVICE static float row_maximum(const Scores& scores, int h) {
+    float most = fmaxf(scores[2 * h], scores[2 * h + 1]);
+#pragma unroll
+    for (int i = 4 + 2 * h; i < kKeys / 2; i += 4)
+      most = fmaxf(most, fmaxf(scores[i], scores[i + 1]));
+    most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
+    return fmaxf(most, __shfl_xor_sync(~0U, most, 2));
+  }
+
+  TAUT_DEVICE void move_largest(int h, float most) {
+    correction[h] = fn::fast_exp2((largest[h] - row_shift(most)) * kToBase2);
+    largest[h] = most;
+    total[h] *= correction[h];
+  }
+
+  TAUT_DEVICE float probability(float score, float late_scale, int h) const {
+    return fn::fast_exp2(fmaf(score, late_scale, -row_shift(largest[h])) * kToBase2);
+  }
+
+  /// Turns raw scores into unnormalized probabilities, in place.
+  template <class Sequence, class Block>
+  TAUT_DEVICE void update(const Sequence& p, const Block& block, int first_row, int first_key,
+                          const Lanes<float, kKeys / 2>& region, const float* key_bias,
+                          Scores& scores) {
+    const float late_scale =
+        modify_scores(p, block, first_row, first_key, region, key_bias, scores, P::kHasBias);
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      float most = fmaxf(scores[2 * h], scores[2 * h + 1]);
-#pragma unroll
-      for (int i = 4 + 2 * h; i < kKeys / 2; i += 4)
-        most = fmaxf(most, fmaxf(scores[i], scores[i + 1]));
-      most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
-      most = fmaxf(largest[h], fmaxf(most, __shfl_xor_sync(~0U, most, 2)) * late_scale);
-      const float shift = row_shift(most);
-      correction[h] = fn::fast_exp2((largest[h] - shift) * kToBase2);
-      largest[h] = most;
-      float sum[2] = {total[h] * correction[h], 0};
+      move_largest(h, fmaxf(largest[h], row_maximum(scores, h) * late_scale));
+      float sum[2] = {total[h], 0};
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
         float& score = scores[i / 2 * 4 + 2 * h + i % 2];
-        score = fn::fast_exp2(fmaf(score, late_scale, -shift) * kToBase2);
+        score = probability(score, late_scale, h);
         sum[i % 2] += score;
       }
       total[h] = sum[0] + sum[1];
@@ -102,15 +122,12 @@ struct OnlineSoftmax {
   template <int kCount, class Other>
   TAUT_DEVICE void merge(const Lanes<float, 4>& statistics, float (&accumulators)[kCount],
                          Other other) {
-    constexpr float kToBase2 = P::kHasScoreRegion ? fn::kLog2E : 1;
     float factor[2];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      const float most = fmaxf(largest[h], statistics[h]), shift = row_shift(most);
-      correction[h] = fn::fast_exp2((largest[h] - shift) * kToBase2);
-      factor[h] = fn::fast_exp2((statistics[h] - shift) * kToBase2);
-      largest[h] = most;
-      total[h] = total[h] * correction[h] + statistics[2 + h] * factor[h];
+      move_largest(h, fmaxf(largest[h], statistics[h]));
+      factor[h] = probability(statistics[h], 1, h);
+      total[h] += statistics[2 + h] * factor[h];
     }
     rescale(accumulators);
 #pragma unroll
@@ -136,6 +153,8 @@ struct OnlineSoftmax {
   template <class Sequence, class Block, int kCount>
   TAUT_DEVICE void store_rows(const Sequence& p, const Block& block, int first_row,
                               const float (&accumulators)[kCount]) const {
+    using Pair = typename Chunk<2 * sizeof(typename P::Result)>::Type;
+    using Four = typename Chunk<4 * sizeof(typename P::Result)>::Type;
     const int quad = threadIdx.x % 4;
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
@@ -148,16 +167,17 @@ struct OnlineSoftmax {
         // Neighbours swap pairs, so that each thread stores four adjacent columns and a quad whole
         // sectors.
         const bool paired = j + 1 < P::kValueDepth / 8;
-        const auto own = each<4>([&](int i) {
-          return accumulators[4 * (j + (paired ? i / 2 : 0)) + 2 * h + i % 2] * scale;
+        const auto own = each<2>([&](int i) {
+          const float* pair = &accumulators[4 * (j + (paired ? i : 0)) + 2 * h];
+          return narrow_all<typename P::Result, Pair>(
+              Lanes<float, 2>{pair[0] * scale, pair[1] * scale});
         });
         const bool odd = quad % 2 == 1;
-        const auto other =
-            each<2>([&](int i) { return __shfl_xor_sync(~0U, odd ? own[i] : own[2 + i], 1); });
-        const Lanes<float, 4> four = odd ? Lanes<float, 4>{other[0], other[1], own[2], own[3]}
-                                         : Lanes<float, 4>{own[0], own[1], other[0], other[1]};
+        const Pair other = shuffle_xor(odd ? own[0] : own[1], 1);
+        const Lanes<Pair, 2> four{odd ? other : own[0], odd ? own[1] : other};
         if (row < p.queries() && (paired || !odd))
-          store<4>(result + 8 * (j + quad % 2) + quad / 2 * 4, four);
+          *reinterpret_cast<Four*>(result + 8 * (j + quad % 2) + quad / 2 * 4) =
+              bit_cast<Four>(four);
       }
     }
   }

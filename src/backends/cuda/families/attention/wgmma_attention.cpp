@@ -95,6 +95,10 @@ bool has_large_heads(const AttentionOperands& operands) {
   return std::max(operands.depth(), operands.value_depth()) > 128;
 }
 
+int region_registers(const AttentionOperands& operands) {
+  return operands.bias.has_score_region() ? 24 : 0;
+}
+
 /// Large heads and score regions need more registers than an even share.
 std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) {
   const Occupancy three{
@@ -109,7 +113,7 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
       three,
       operands.bias.has_score_region() ? two_large : two,
       {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
-      {.consumers = 1, .blocks_per_sm = 3, .registers = 80}};
+      {.consumers = 1, .blocks_per_sm = 3, .registers = 80 + region_registers(operands)}};
   if (operands.value_depth() <= 32 && !operands.bias.has_score_region())
     all.insert(all.begin() + 2, {.consumers = 2, .blocks_per_sm = 2, .registers = 64});
   return all;
@@ -121,7 +125,7 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
   constexpr int kCostOfABlock = 24;  // in keys
   const int64_t keys = request.sampled(operands.attention.keys);
   const bool has_region = operands.bias.has_score_region();
-  const int registers = occupancy.registers - (has_region ? 24 : 0);
+  const int registers = occupancy.registers - region_registers(operands);
   const auto cost = [&](int size) {
     // With whole blocks, a region's loads need no guard, and many of them fold.
     const int ragged = has_region && keys % size != 0 ? size / 2 : 0;

@@ -3,14 +3,14 @@
 //
 // Blocks are persistent and warp-specialized. One producer warp fills a ring of 2 to 5 stages by
 // TMA, each with 32 to 128 keys and values, and runs ahead into the next tile of queries. Each of
-// one to three consumer warpgroups has 64 queries, and overlaps the softmax of one block of keys
-// with the second wgmma of the block before. The warpgroups do not wait for each other. Where
-// tiles are few, they may share one of 64 queries and divide its keys, as in Flash-Decoding.
+// one to three consumer warpgroups has 64 queries, and one's softmax overlaps the others' wgmmas.
+// They do not wait for each other. Where tiles are few, they may share one of 64 queries and divide
+// its keys, as in Flash-Decoding.
 #pragma once
 
 #include "backends/cuda/device/hopper.cuh"
 #include "backends/cuda/device/wgmma.cuh"
-#include "backends/cuda/families/attention/online_softmax.cuh"
+#include "backends/cuda/families/attention/lazy_softmax.cuh"
 #include "backends/cuda/families/attention/wgmma_config.h"
 
 namespace taut::attention {
@@ -208,97 +208,105 @@ TAUT_DEVICE bool merge_slices(SharedMemory<c> shared, int slice, Softmax& softma
 }
 
 template <class P>
-TAUT_DEVICE void consume(const P& all, SharedMemory<P::kConfig> shared, int warp) {
-  constexpr Config c = P::kConfig;
+class Consumer {
+  static constexpr Config c = P::kConfig;
   using Block = QueryBlock<P, c.rows()>;
-  using Softmax = OnlineSoftmax<P, c.block_keys>;
-  constexpr int kKeyStride = c.slices() * c.block_keys;
-  const bool leads = threadIdx.x % 32 == 0;
-  const auto release = [&](int stage) {
-    if (P::kBiasIsPerKey || leads) barrier_arrive(shared.empty(stage));
-  };
-  Ring<c.query_stages> tiles;
-  // A slice keeps to its own stages, since a parity tells only two phases apart.
-  const int slice = c.slices_keys ? warp / 4 : 0;
-  Ring<c.stages> ring{slice};
-  const auto next_stage = [&] { c.slices_keys ? ring.skip(c.slices()) : ring.advance(); };
-  int first_block = slice;  // of the next tile's, that is this slice's
-  if (c.slices_keys) warp %= 4;
-  all.dependent_launch.wait();
-  for (u32 index = blockIdx.x; index < Block::count(all); index += gridDim.x) {
-    Block block(all, index);
-    const auto& p = sequence_of(all, block.batch);
-    if (!block.enter(p)) continue;
-    const int row = block.first_row + 16 * warp;
-    const u32 queries = shared.queries(tiles.index) + warp / 4 * 64 * 128;
-    Softmax softmax;
-    typename Softmax::Scores scores;
-    // The region's loads overlap the wgmmas that are in flight.
-    const auto update_softmax = [&](int first, auto wait_for_scores) {
-      const auto region = Softmax::run_region(p, block, row, first);
-      wait_for_scores();
-      pin_registers(scores);
-      const float* biases = shared.biases(ring.index);
-      softmax.update(p, block, row, first, region, biases, scores,
-                     P::kBiasIsPerKey ? biases[c.block_keys] != 0 : P::kHasBias);
-    };
+  using Softmax = LazySoftmax<P, c.block_keys>;
+  using Accumulators = float[c.value_depth / 2];
 
-    barrier_wait(shared.queries_full(tiles.index), tiles.parity);
+ public:
+  TAUT_DEVICE Consumer(SharedMemory<c> shared, int warp)
+      : shared_(shared),
+        warp_(c.slices_keys ? warp % 4 : warp),
+        slice_(c.slices_keys ? warp / 4 : 0) {}
+
+  TAUT_DEVICE void run(const P& all) {
+    int first_block = slice_;  // of the next tile's, that is this slice's
+    all.dependent_launch.wait();
+    for (u32 index = blockIdx.x; index < Block::count(all); index += gridDim.x) {
+      Block block(all, index);
+      const auto& p = sequence_of(all, block.batch);
+      if (!block.enter(p)) continue;
+      wait_for_queries(block);
+      Softmax softmax;
+      Accumulators accumulators = {};
+      const int first_key = block.first_key + first_block * c.block_keys;
+      if (first_block == 0 || first_key < block.key_end) {
+        attend(p, block, first_key, softmax, accumulators);
+      } else {
+        release_queries();
+      }
+      if constexpr (c.slices_keys) {
+        const int blocks =
+            ::max((block.key_end - block.first_key + c.block_keys - 1) / c.block_keys, 1);
+        first_block = static_cast<u32>(first_block - blocks) % c.slices();
+      }
+      if (!c.slices_keys || merge_slices(shared_, slice_, softmax, accumulators))
+        softmax.store_rows(p, block, block.first_row + 16 * warp_, accumulators);
+      tiles_.advance();
+    }
+  }
+
+ private:
+  TAUT_DEVICE static bool leads() { return threadIdx.x % 32 == 0; }
+
+  TAUT_DEVICE void wait_for_queries(Block& block) const {
+    barrier_wait(shared_.queries_full(tiles_.index), tiles_.parity);
     if constexpr (Block::kSharesRange) {
       // One lane reads it, the one that later releases the tile.
-      const KeyRange own = leads ? shared.range(tiles.index) : KeyRange{};
+      const KeyRange own = leads() ? shared_.range(tiles_.index) : KeyRange{};
       block.take_range({__shfl_sync(~0U, own.first_block, 0), __shfl_sync(~0U, own.end, 0)},
                        c.block_keys);
     }
-    float accumulators[c.value_depth / 2] = {};
-    const int first_key = block.first_key + first_block * c.block_keys;
-    const bool has_keys = first_block == 0 || first_key < block.key_end;
-    if constexpr (c.slices_keys) {
-      const int blocks =
-          ::max((block.key_end - block.first_key + c.block_keys - 1) / c.block_keys, 1);
-      first_block = static_cast<u32>(first_block - blocks) % c.slices();
-    }
-    if (has_keys) {
-      barrier_wait(shared.full(ring.index), ring.parity);
-      start_scores<P>(queries, shared.keys(ring.index), scores);
-      update_softmax(first_key, [] { wgmma_wait<0>(); });
-      auto probabilities = Softmax::pack_probabilities(scores);
-      // The shuffle hides a constant: without its loop, this code needs too many registers.
-      const int key_end = p.keys() <= c.block_keys ? 0 : __shfl_sync(~0U, block.key_end, 0);
-      // The values of one block of keys are accumulated during the softmax of the next.
-#pragma unroll 1
-      for (int first = first_key + kKeyStride; first < key_end; first += kKeyStride) {
-        const int previous = ring.index;
-        next_stage();
-        barrier_wait(shared.full(ring.index), ring.parity);
-        start_scores<P>(queries, shared.keys(ring.index), scores);
-        start_output<P>(probabilities, shared.values(previous), accumulators);
-        update_softmax(first, [] { wgmma_wait<1>(); });
-        pin_registers(scores);
-        // This passes at once, but its branch keeps ptxas from moving the next wait above the
-        // softmax.
-        barrier_wait(shared.full(ring.index), ring.parity);
-        wgmma_wait<0>();
-        pin_registers(accumulators);
-        pin_registers(scores);  // `probabilities` was in use until here
-        release(previous);
-        softmax.rescale(accumulators);
-        probabilities = Softmax::pack_probabilities(scores);
-      }
-      start_output<P>(probabilities, shared.values(ring.index), accumulators);
-      if (leads) barrier_arrive(shared.queries_empty(tiles.index));
-      wgmma_wait<0>();
-      pin_registers(accumulators);
-      release(ring.index);
-      next_stage();
-    } else if (leads) {
-      barrier_arrive(shared.queries_empty(tiles.index));
-    }
-    if (!c.slices_keys || merge_slices(shared, slice, softmax, accumulators))
-      softmax.store_rows(p, block, row, accumulators);
-    tiles.advance();
   }
-}
+  TAUT_DEVICE void release_queries() const {
+    if (leads()) barrier_arrive(shared_.queries_empty(tiles_.index));
+  }
+  TAUT_DEVICE void release(int stage) const {
+    if (P::kBiasIsPerKey || leads()) barrier_arrive(shared_.empty(stage));
+  }
+
+  /// Goes through at least one block of keys. The second wgmma of each runs back to back with the
+  /// first of the next, so that the softmax can fill the probabilities' registers as it goes.
+  template <class Sequence>
+  TAUT_DEVICE void attend(const Sequence& p, const Block& block, int first_key, Softmax& softmax,
+                          Accumulators& accumulators) {
+    const int row = block.first_row + 16 * warp_;
+    const u32 queries = shared_.queries(tiles_.index) + warp_ / 4 * 64 * 128;
+    int previous = -1;
+#pragma unroll 1
+    do {
+      typename Softmax::Scores scores;
+      barrier_wait(shared_.full(ring_.index), ring_.parity);
+      start_scores<P>(queries, shared_.keys(ring_.index), scores);
+      // These loads overlap the wgmmas.
+      const float* biases = shared_.biases(ring_.index);
+      const bool biased = P::kBiasIsPerKey ? biases[c.block_keys] != 0 : P::kHasBias;
+      const auto region = Softmax::run_region(p, block, row, first_key);
+      wgmma_wait<0>();
+      pin_registers(scores);
+      pin_registers(accumulators);
+      if (previous >= 0) release(previous);
+      const float late_scale =
+          Softmax::modify_scores(p, block, row, first_key, region, biases, scores, biased);
+      start_output<P>(softmax.exponentiate(scores, late_scale, accumulators),
+                      shared_.values(ring_.index), accumulators);
+      previous = ring_.index;
+      c.slices_keys ? ring_.skip(c.slices()) : ring_.advance();
+    } while ((first_key += c.slices() * c.block_keys) < block.key_end);
+    release_queries();
+    wgmma_wait<0>();
+    pin_registers(accumulators);
+    release(previous);
+  }
+
+  SharedMemory<c> shared_;
+  int warp_;  ///< Among those that have different rows.
+  int slice_;
+  Ring<c.query_stages> tiles_;
+  /// A slice keeps to its own stages, since a parity tells only two phases apart.
+  Ring<c.stages> ring_{slice_};
+};
 
 template <class P>
 concept WgmmaAttentionProblem = AttentionProblem<P> && requires {
@@ -324,7 +332,7 @@ TAUT_DEVICE void run(const P& p, const TensorMaps& maps) {
     if (warp == 4 * c.consumers) produce(p, maps, shared);
   } else {
     if constexpr (c.reallocates_registers) grow_registers<c.consumer_registers()>();
-    consume(p, shared, warp);
+    Consumer<P>(shared, warp).run(p);
   }
 }
 
