@@ -1,7 +1,5 @@
 #include "codegen/split_reduction.h"
 
-#include <map>
-
 #include "base/tensor.h"
 #include "shape/indexing.h"
 
@@ -12,17 +10,6 @@ using ir::Function;
 using loop::Instruction;
 using loop::Kind;
 using loop::Nest;
-
-int append(Nest& nest, Instruction instruction) {
-  nest.code.push_back(std::move(instruction));
-  return length(nest.code) - 1;
-}
-
-int append_map(Nest& nest, Function function, const std::vector<int>& operands) {
-  const DataType type = compute_type(nest.code[operands.back()].type);
-  return append(nest,
-                {.kind = Kind::map, .type = type, .operands = operands, .function = function});
-}
 
 /// Computes `root` again, with other values for some variables.
 int append_copy(Nest& nest, int root, const Bindings& bindings) {
@@ -36,13 +23,9 @@ int append_copy(Nest& nest, int root, const Bindings& bindings) {
   return offset + root;
 }
 
-/// The sum of (x - center)^2, for a center that is the same along the row. It needs no round of
-/// its own: each chunk sums d and d^2 for d = x - shift, where the shift is its first element, and
-/// those give the sum around any center. The shift keeps a large mean from cancelling the digits.
-struct SquaredDeviations {
-  int x, center;
-};
-
+/// Squared deviations need no round of their own: each chunk sums d and d^2 for d = x - shift,
+/// where the shift is its first element, and those give the sum around any center. The shift keeps
+/// a large mean from cancelling the digits.
 class ReductionSplitter {
  public:
   ReductionSplitter(const Nest& nest, const SplitOptions& options)
@@ -64,6 +47,11 @@ class ReductionSplitter {
     return std::move(result_);
   }
 
+  std::optional<Nest> apply(const std::map<int, int>& totals) {
+    for (auto& [i, reduction] : reductions_) reduction.total = totals.at(i);
+    return has_varying_effect() ? std::optional(make_apply()) : std::nullopt;
+  }
+
  private:
   /// The scratch buffers of one reduction.
   struct Reduction {
@@ -80,19 +68,6 @@ class ReductionSplitter {
                                [&](int i) { return code(i).has_effect() && varies_[i]; });
   }
 
-  std::optional<SquaredDeviations> match_deviations(const Instruction& reduce) const {
-    const auto is = [](const Instruction& instruction, Function function) {
-      return instruction.kind == Kind::map && instruction.function == function;
-    };
-    const Instruction& square = code(reduce.operands[0]);
-    if (reduce.reduction != ir::Reduction::sum || !is_float(reduce.type) ||
-        !is(square, Function::multiply) || square.operands[0] != square.operands[1])
-      return std::nullopt;
-    const Instruction& difference = code(square.operands[0]);
-    if (!is(difference, Function::subtract) || varies_[difference.operands[1]]) return std::nullopt;
-    return SquaredDeviations{difference.operands[0], difference.operands[1]};
-  }
-
   void assign_rounds() {
     std::vector<int> rounds_needed(nest_.code.size());
     for (int i = 0; i < length(nest_.code); ++i) {
@@ -100,7 +75,7 @@ class ReductionSplitter {
         rounds_needed[i] = std::max(rounds_needed[i], rounds_needed[operand]);
       if (code(i).kind != Kind::reduce) continue;
       Reduction& reduction = reductions_[i] = {.round = rounds_needed[i]};
-      if (const auto found = match_deviations(code(i));
+      if (const auto found = match_deviations(nest_, i);
           found && rounds_needed[found->x] < reduction.round)
         reduction = {.round = reduction.round - 1, .deviations = found};
       rounds_needed[i] = reduction.round + 1;
@@ -302,6 +277,31 @@ class ReductionSplitter {
 
 SplitReduction split_reduction(const Nest& nest, const SplitOptions& options) {
   return ReductionSplitter(nest, options).split();
+}
+
+std::optional<Nest> apply_totals(const Nest& nest, const SplitOptions& options,
+                                 const std::map<int, int>& totals) {
+  return ReductionSplitter(nest, options).apply(totals);
+}
+
+std::optional<int> match_summed_square(const Nest& nest, int reduce) {
+  const Instruction& sum = nest.code[reduce];
+  const Instruction& square = nest.code[sum.operands[0]];
+  const bool is_square = square.kind == Kind::map && square.function == Function::multiply &&
+                         square.operands[0] == square.operands[1];
+  return sum.reduction == ir::Reduction::sum && is_float(sum.type) && is_square
+             ? std::optional(square.operands[0])
+             : std::nullopt;
+}
+
+std::optional<SquaredDeviations> match_deviations(const Nest& nest, int reduce) {
+  const std::optional<int> root = match_summed_square(nest, reduce);
+  if (!root) return std::nullopt;
+  const Instruction& difference = nest.code[*root];
+  if (difference.kind != Kind::map || difference.function != Function::subtract ||
+      varies_along_rows(nest)[difference.operands[1]])
+    return std::nullopt;
+  return SquaredDeviations{difference.operands[0], difference.operands[1]};
 }
 
 int longest_reduced_axis(const Nest& nest, const Bindings& sizes) {

@@ -3,6 +3,8 @@
 // partial results of each row, and a third applies the totals to the row's elements.
 #pragma once
 
+#include <map>
+
 #include "loop/nest.h"
 
 namespace taut::codegen {
@@ -30,6 +32,20 @@ struct SplitReduction {
 
 /// The nest must have no lookups.
 SplitReduction split_reduction(const loop::Nest& nest, const SplitOptions& options);
+
+/// `SplitReduction::apply` alone. `totals` has a buffer for each reduction, by its instruction,
+/// that holds an element for each row.
+std::optional<loop::Nest> apply_totals(const loop::Nest& nest, const SplitOptions& options,
+                                       const std::map<int, int>& totals);
+
+/// If a reduction is a sum of the squares of floats: the instruction that is squared.
+std::optional<int> match_summed_square(const loop::Nest& nest, int reduce);
+
+/// The sum of (x - center)^2, for a center that is the same along the row.
+struct SquaredDeviations {
+  int x, center;
+};
+std::optional<SquaredDeviations> match_deviations(const loop::Nest& nest, int reduce);
 
 /// At these sizes. It is the one to cut.
 int longest_reduced_axis(const loop::Nest& nest, const Bindings& sizes);

@@ -123,6 +123,17 @@ Instruction constant_instruction(const Tensor& scalar) {
           .integer = integer_at(scalar, 0)};
 }
 
+int append(Nest& nest, Instruction instruction) {
+  nest.code.push_back(std::move(instruction));
+  return length(nest.code) - 1;
+}
+
+int append_map(Nest& nest, ir::Function function, const std::vector<int>& operands) {
+  const DataType type = compute_type(nest.code[operands.back()].type);
+  return append(nest,
+                {.kind = Kind::map, .type = type, .operands = operands, .function = function});
+}
+
 void substitute(Nest& nest, const Bindings& bindings) {
   for (Instruction& instruction : nest.code) {
     if (instruction.kind != Kind::lookup)

@@ -79,6 +79,10 @@ constexpr int kFirstLookupVariable = 1000;
 /// The instruction that gives `scalar`.
 Instruction constant_instruction(const Tensor& scalar);
 
+/// These return the new instruction's number.
+int append(Nest& nest, Instruction instruction);
+int append_map(Nest& nest, ir::Function function, const std::vector<int>& operands);
+
 /// Applies the bindings to every position and condition.
 void substitute(Nest& nest, const Bindings& bindings);
 /// The same for the variables of its first axes, which become these expressions.

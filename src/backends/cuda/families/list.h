@@ -13,8 +13,8 @@ extern const Family kClusterRnn, kCublasLt, kCudnn, kDecodingAttention, kDepthwi
     kWgmmaAttention, kWgmmaGemm;
 extern const Family kMmaExperts, kMmaDepthwise, kSimtExperts, kToeplitz, kWgmmaExperts;
 extern const Family kIntegerGemv, kSparseGemm, kStreamingWeightOnly, kWgmmaWeightOnly;
-extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kNormChain, kPooledStem,
-    kStemExpansion;
+extern const Family kBackToBack, kExcitation, kExpansion, kGatedGemm, kGroupNorm, kNormChain,
+    kPooledStem, kStemExpansion;
 
 /// In the order in which they are asked, which is from the likeliest to be fastest to the least.
 inline constexpr std::array kFamilies{
@@ -25,6 +25,7 @@ inline constexpr std::array kFamilies{
     &kBackToBack,           // those of two matmuls with a wide intermediate, on Hopper
     &kNormChain,            // those of two matmuls and the norm between them, on Hopper
     &kGatedGemm,            // those of a matmul and a gate, on Hopper
+    &kGroupNorm,            // those of a convolution and a norm over its pixels, on Hopper
     &kSort,                 // sorts
     &kTopK,                 // top-k by selection
     &kNms,                  // non-maximum suppression

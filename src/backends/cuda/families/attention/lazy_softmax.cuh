@@ -14,9 +14,9 @@ struct LazySoftmax : OnlineSoftmax<P, kKeys> {
   using Base = OnlineSoftmax<P, kKeys>;
   using Base::kToBase2, Base::largest, Base::total;
 
-  static constexpr float kHeadroom = 15.5F;     // in base 2
+  static constexpr float kHeadroom = 15.5F;      // in base 2
   static constexpr float kLargestSum = 0x1p15F;  // less, so that rounding cannot tell them apart
-  static constexpr float kMasked = -5000;       // a row with only such scores has more to come
+  static constexpr float kMasked = -5000;        // a row with only such scores has more to come
 
   /// Whether the next block is likely to fit. It is not where scores keep rising, as with ALiBi.
   bool is_settled = false;
@@ -32,8 +32,9 @@ struct LazySoftmax : OnlineSoftmax<P, kKeys> {
       Lanes<float, 4> sums;
       const auto probabilities = each<kKeys / 16>([&](int j) {
         return each<4>([&](int i) {
-          const auto pair = each<2>(
-              [&](int e) { return this->probability(scores[8 * j + 2 * i + e], late_scale, i % 2); });
+          const auto pair = each<2>([&](int e) {
+            return this->probability(scores[8 * j + 2 * i + e], late_scale, i % 2);
+          });
           sums[i] = j == 0 ? pair[0] + pair[1] : sums[i] + (pair[0] + pair[1]);
           return pack<typename P::Element>(pair[0], pair[1]);
         });

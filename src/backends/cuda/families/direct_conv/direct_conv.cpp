@@ -1,4 +1,5 @@
-// The host side of direct_conv.cuh.
+#include "backends/cuda/families/direct_conv/direct_conv.h"
+
 #include "backends/cuda/compile/statements.h"
 #include "backends/cuda/compile/window.h"
 #include "backends/cuda/families/direct_conv/shortlist.h"
@@ -7,13 +8,6 @@
 
 namespace taut::cuda {
 namespace {
-
-/// A convolution over one or two axes gets leading axes of size 1.
-Dim patch_count(const loop::Convolution& conv, const direct_conv::Config& c) {
-  const Dims& shape = conv.result_shape;
-  return shape[0] * shape[2] * ceil_div(shape[3], c.patch_height()) *
-         ceil_div(shape[4], c.patch_width);
-}
 
 TensorMapSpec image_map(const loop::Convolution& conv, const direct_conv::Config& c) {
   const Dims& shape = conv.input_shape;
@@ -58,14 +52,14 @@ std::string config_literal(const direct_conv::Config& c) {
       c.stage_taps, c.image_stages, c.weight_stages, c.keeps_weights);
 }
 
-void write_epilogue(KernelSource& source, const KernelRequest& request,
-                    const loop::Convolution& conv, int lanes) {
-  loop::Nest nest = codegen::lower_epilogue(request.fusion());
-  place_epilogue(nest, source, request.contraction(),
-                 {.m = conv.result_pixels(), .n = conv.filters()}, lanes);
+void write_epilogue(KernelSource& source, const DirectConv& direct, int lanes, bool has_moments) {
+  loop::Nest nest = direct.epilogue;
+  place_epilogue(nest, source, direct.contraction,
+                 {.m = direct.conv.result_pixels(), .n = direct.conv.filters()}, lanes);
+  if (has_moments) source.line("using Stored = {};", short_name(nest.first_store().type));
   source.constant("kLanes", lanes);
   source.line("template <class Between>");
-  source.line("TAUT_DEVICE void finish(Index matrix, Index row, Index vector, bool inside,");
+  source.line("TAUT_DEVICE auto finish(Index matrix, Index row, Index vector, bool inside,");
   source.line("    const Lanes<Accumulator, kLanes>& accumulators, OverflowCheck& overflow,");
   source.line("    Between between) const {{");
   Statements statements(source, nest, {.lanes = lanes, .movable_weights = true});
@@ -75,47 +69,9 @@ void write_epilogue(KernelSource& source, const KernelRequest& request,
       if ((nest.code[i].kind == loop::Kind::store) == stores) statements.print(i, "inside");
     }
   }
+  source.line("  return each<kLanes>([&](int lane) {{ return {}; }});",
+              has_moments ? statements.lane_of(stored_value(nest, nest.first_store())) : "0.0F");
   source.line("}}");
-}
-
-plan::Variant make_direct_conv(const KernelRequest& request, const loop::Convolution& conv,
-                               const direct_conv::Config& c) {
-  const int64_t filters = conv.filters().offset();
-  const int lanes = filters % 16 == 0 ? lanes_dividing(std::gcd(filters, c.tile_n) / 4, 8)
-                                      : lanes_dividing(filters, 2);
-  KernelSource source(request, "backends/cuda/families/direct_conv/direct_conv.cuh");
-  source.define("TAUT_WGMMA_N", c.tile_n);
-  if (is_byte_integer(conv.type)) source.define("TAUT_INTEGER_ACCUMULATORS", 1);
-  source.line("using Element = {};", short_name(conv.type));
-  source.line("using Accumulator = {};", short_name(accumulator_type(conv.type)));
-  source.constant("kConfig", config_literal(c));
-  source.constant("kN", filters);
-  source.constant("kChannels", conv.channels());
-  source.constant("kConstantW", source.is_weight(conv.weights));
-  source.constant("kFilterGroup", lanes > 2 ? 4 * lanes : 1);
-  source.size_function("batch", conv.result_shape[0]);
-  write_window(source, conv);
-  write_epilogue(source, request, conv, lanes);
-
-  const KernelStep launch{
-      .name = "taut_direct_conv",
-      .blocks = ceil_div(patch_count(conv, c), c.tile_patches()) * ceil_div(filters, c.tile_n),
-      .threads = direct_conv::kThreads,
-      .shared_bytes = c.shared_bytes(),
-      .persistent = true,
-      .least_registers =
-          (direct_conv::kProducerRegisters + 2 * direct_conv::kConsumerRegisters) / 3,
-      .tensor_maps = {image_map(conv, c), weights_map(conv, c, lanes)}};
-  const KernelStep step = source.compile(
-      launch, "direct_conv::run(problem, reinterpret_cast<const direct_conv::TensorMaps&>(maps))");
-  // With few filters, reading the operands from shared memory is the limit.
-  const double efficiency =
-      0.9 * std::min(1.0, 2.0 * static_cast<double>(filters) / (64 + c.tile_n));
-  return {format("direct convolution {}x{} {}, blocks of {} bytes{}",
-                 c.tile_patches() * direct_conv::kPatchPixels, c.tile_n,
-                 c.ping_pong ? "ping-pong" : "persistent", c.row_bytes,
-                 c.keeps_weights ? ", weights kept" : ""),
-          {estimated_step(request, step, tensor_core_cost(request, efficiency))}};
 }
 
 std::optional<Declined> why_no_direct_conv(const KernelRequest& request,
@@ -139,37 +95,13 @@ std::optional<Declined> why_no_direct_conv(const KernelRequest& request,
 }
 
 OrDeclined<Candidates> direct_conv_candidates(const KernelRequest& request) {
-  constexpr int64_t kLargestHalo = 256;  // in pixels, and the most that TMA takes along one axis
-  const loop::Convolution given = *codegen::as_convolution(request.contraction());
-  if (const auto declined = why_no_direct_conv(request, given)) return *declined;
-  const loop::Convolution conv = codegen::with_more_axes(given, 3);
-  direct_conv::Config geometry{.patch_width = conv.result_shape[3] == 1 ? 64 : 8};
-  const int64_t width = geometry.patch_width + conv.window.span(2).offset() - 1;
-  const int64_t height = geometry.patch_height() + conv.window.span(1).offset() - 1;
-  if (width * height > kLargestHalo)
-    return decline("a patch would read {}x{} pixels, and it takes {}", height, width, kLargestHalo);
-  geometry.halo_width = static_cast<int>(width);
-  geometry.halo_height = static_cast<int>(height);
-
-  const DirectConvShape shape{.geometry = geometry,
-                              .patches = request.sampled(patch_count(conv, geometry)),
-                              .filters = conv.filters().offset(),
-                              .pixel_bytes = conv.channels().offset() * element_bytes(conv.type),
-                              .planes = conv.window.size[0].offset(),
-                              .plane_taps = (conv.window.size[1] * conv.window.size[2]).offset()};
-  // The implicit GEMM wastes no pixels, and can split K.
-  const int64_t pixels = request.sampled(conv.result_pixels());
-  if (given.window.rank() < 3 &&
-      (10 * pixels < 7 * shape.patches * direct_conv::kPatchPixels ||
-       shape.patches * ceil_div(shape.filters, 128) < request.target.sm_count))
-    return decline("it leaves a result as small as {} to {}", shape_text(given.result_shape),
-                   kWgmmaGemm.name);
-  const TargetGpu& target = request.target;
-  const auto choices = shortlist_direct_conv(
-      shape, target.sm_count, target.shared_bytes_per_block(), target.search_breadth);
-  if (choices.empty()) return decline("no tile fits in an SM");
-  return transformed(choices, [&](const DirectConvChoice& choice) {
-    return Candidate{[=] { return make_direct_conv(request, conv, choice.config); }};
+  const auto configs = shortlist_direct_configs(request);
+  if (!configs) return configs.declined();
+  return transformed(*configs, [&](const direct_conv::Config& c) {
+    return Candidate{[=] {
+      return plan::Variant{to_string(c),
+                           {make_direct_step(request, DirectConv(request.fusion()), c)}};
+    }};
   });
 }
 
@@ -183,6 +115,104 @@ bool has_overlapping_windows(const KernelRequest& request) {
 }
 
 }  // namespace
+
+DirectConv::DirectConv(const ir::op::Fusion& fusion)
+    : contraction(codegen::find_contraction(fusion)),
+      conv(codegen::with_more_axes(*codegen::as_convolution(contraction), 3)),
+      epilogue(codegen::lower_epilogue(fusion)) {}
+
+Dim DirectConv::patches_each_image(const direct_conv::Config& c) const {
+  const Dims& shape = conv.result_shape;
+  return shape[2] * ceil_div(shape[3], c.patch_height()) * ceil_div(shape[4], c.patch_width);
+}
+
+int DirectConv::lanes(const direct_conv::Config& c) const {
+  const int64_t filters = conv.filters().offset();
+  return filters % 16 == 0 ? lanes_dividing(std::gcd(filters, c.tile_n) / 4, 8)
+                           : lanes_dividing(filters, 2);
+}
+
+OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(
+    const KernelRequest& request) {
+  constexpr int64_t kLargestHalo = 256;  // in pixels, and the most that TMA takes along one axis
+  const loop::Convolution given = *codegen::as_convolution(request.contraction());
+  if (const auto declined = why_no_direct_conv(request, given)) return *declined;
+  const DirectConv direct(request.fusion());
+  const loop::Convolution& conv = direct.conv;
+  direct_conv::Config geometry{.patch_width = conv.result_shape[3] == 1 ? 64 : 8};
+  const int64_t width = geometry.patch_width + conv.window.span(2).offset() - 1;
+  const int64_t height = geometry.patch_height() + conv.window.span(1).offset() - 1;
+  if (width * height > kLargestHalo)
+    return decline("a patch would read {}x{} pixels, and it takes {}", height, width, kLargestHalo);
+  geometry.halo_width = static_cast<int>(width);
+  geometry.halo_height = static_cast<int>(height);
+
+  const DirectConvShape shape{
+      .geometry = geometry,
+      .patches = request.sampled(conv.result_shape[0] * direct.patches_each_image(geometry)),
+      .filters = conv.filters().offset(),
+      .pixel_bytes = conv.channels().offset() * element_bytes(conv.type),
+      .planes = conv.window.size[0].offset(),
+      .plane_taps = (conv.window.size[1] * conv.window.size[2]).offset()};
+  // The implicit GEMM wastes no pixels, and can split K.
+  const int64_t pixels = request.sampled(conv.result_pixels());
+  if (given.window.rank() < 3 &&
+      (10 * pixels < 7 * shape.patches * direct_conv::kPatchPixels ||
+       shape.patches * ceil_div(shape.filters, 128) < request.target.sm_count))
+    return decline("it leaves a result as small as {} to {}", shape_text(given.result_shape),
+                   kWgmmaGemm.name);
+  const TargetGpu& target = request.target;
+  const auto choices = shortlist_direct_conv(
+      shape, target.sm_count, target.shared_bytes_per_block(), target.search_breadth);
+  if (choices.empty()) return decline("no tile fits in an SM");
+  return transformed(choices, [](const DirectConvChoice& choice) { return choice.config; });
+}
+
+plan::Step make_direct_step(const KernelRequest& request, const DirectConv& direct,
+                            const direct_conv::Config& c,
+                            const std::optional<ChannelMoments>& moments) {
+  const loop::Convolution& conv = direct.conv;
+  const int64_t filters = conv.filters().offset();
+  const int lanes = direct.lanes(c);
+  KernelSource source(request, "backends/cuda/families/direct_conv/direct_conv.cuh");
+  source.define("TAUT_WGMMA_N", c.tile_n);
+  if (is_byte_integer(conv.type)) source.define("TAUT_INTEGER_ACCUMULATORS", 1);
+  source.line("using Element = {};", short_name(conv.type));
+  source.line("using Accumulator = {};", short_name(accumulator_type(conv.type)));
+  source.constant("kConfig", config_literal(c));
+  source.constant("kN", filters);
+  source.constant("kChannels", conv.channels());
+  source.constant("kConstantW", source.is_weight(conv.weights));
+  source.constant("kFilterGroup", lanes > 2 ? 4 * lanes : 1);
+  source.size_function("batch", conv.result_shape[0]);
+  write_window(source, conv);
+  if (moments) moments->write(source);
+  write_epilogue(source, direct, lanes, moments.has_value());
+
+  const KernelStep launch{
+      .name = "taut_direct_conv",
+      .blocks = ceil_div(conv.result_shape[0] * direct.patches_each_image(c), c.tile_patches()) *
+                ceil_div(filters, c.tile_n),
+      .threads = direct_conv::kThreads,
+      .shared_bytes = c.shared_bytes(),
+      .persistent = true,
+      .least_registers =
+          (direct_conv::kProducerRegisters + 2 * direct_conv::kConsumerRegisters) / 3,
+      .tensor_maps = {image_map(conv, c), weights_map(conv, c, lanes)}};
+  const KernelStep step = source.compile(
+      launch, "direct_conv::run(problem, reinterpret_cast<const direct_conv::TensorMaps&>(maps))");
+  // With few filters, reading the operands from shared memory is the limit.
+  const double efficiency =
+      0.9 * std::min(1.0, 2.0 * static_cast<double>(filters) / (64 + c.tile_n));
+  return estimated_step(request, step, tensor_core_cost(request, efficiency));
+}
+
+std::string to_string(const direct_conv::Config& c) {
+  return format("direct convolution {}x{} {}, blocks of {} bytes{}",
+                c.tile_patches() * direct_conv::kPatchPixels, c.tile_n,
+                c.ping_pong ? "ping-pong" : "persistent", c.row_bytes,
+                c.keeps_weights ? ", weights kept" : "");
+}
 
 const Family kDirectConv{.name = "direct_conv",
                          .applies = has_overlapping_windows,

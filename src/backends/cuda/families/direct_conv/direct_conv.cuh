@@ -7,6 +7,7 @@
 // patches by 16 to 128 filters. Weights that fit in shared memory stay there.
 #pragma once
 
+#include "backends/cuda/device/channel_moments.cuh"
 #include "backends/cuda/device/problem.cuh"
 #include "backends/cuda/families/direct_conv/pipeline.cuh"
 
@@ -24,7 +25,7 @@ concept DirectConvProblem = KernelProblem<P> && HasWindow<P> &&
   // ones. It is 1 where kLanes is at most 2, as they are anyway.
   P::kFilterGroup;
   // The epilogue: (0, pixel, filter / kLanes, whether to store, ...). It calls `between` after its
-  // loads and before its stores.
+  // loads and before its stores. For channel moments, it returns the result, of the type Stored.
   p.finish(i, i, i, true, Lanes<typename P::Accumulator, P::kLanes>{}, overflow, between);
 };
 
@@ -33,6 +34,7 @@ template <class P>
 struct Epilogue {
   static constexpr Config c = P::kConfig;
   using Index = typename P::Index;
+  static constexpr int kAdjacent = P::kLanes < 2 ? 2 : P::kLanes;
   static constexpr int kVectorsEachRow = c.tile_n / 4 / P::kLanes;
   static constexpr int kVectors = 2 * c.patches * kVectorsEachRow;
   /// No load can be moved above a store, so the loads of several vectors come before their stores.
@@ -48,6 +50,15 @@ struct Epilogue {
   int first_filter;
   Lanes<Pixel, 2 * c.patches> pixels;
   OverflowCheck& overflow;
+  Lanes<Lanes<u32, c.tile_n / 8>, 2 * c.patches> results = {};  ///< Only for their moments.
+
+  /// Of the thread's filter number `own`, from its first.
+  TAUT_DEVICE static constexpr int offset_of(int own) {
+    return own / kAdjacent * 4 * kAdjacent + own % kAdjacent;
+  }
+  TAUT_DEVICE int filter_of(int own) const {
+    return first_filter + threadIdx.x % 4 * kAdjacent + offset_of(own);
+  }
 
   /// This thread has rows lane / 4 and lane / 4 + 8 of its warp's 16.
   TAUT_DEVICE static Pixel own_pixel(const P& p, Patch patch, int half) {
@@ -60,7 +71,7 @@ struct Epilogue {
   }
 
   template <int kFirst = 0>
-  TAUT_DEVICE void store_all() const {
+  TAUT_DEVICE void store_all() {
     if constexpr (kFirst < kVectors) {
       finish<kFirst, (kFirst + kBatch < kVectors ? kFirst + kBatch : kVectors)>();
       store_all<kFirst + kBatch>();
@@ -68,23 +79,28 @@ struct Epilogue {
   }
 
   template <int kVector, int kEnd>
-  TAUT_DEVICE void finish() const {
+  TAUT_DEVICE void finish() {
     if constexpr (kVector < kEnd) {
       constexpr int kRow = kVector / kVectorsEachRow;
       constexpr int kOwn = kVector % kVectorsEachRow * P::kLanes;  // among this thread's filters
-      constexpr int kAdjacent = P::kLanes < 2 ? 2 : P::kLanes;
-      constexpr int kOffset = kOwn / kAdjacent * 4 * kAdjacent + kOwn % kAdjacent;
-      constexpr bool kIsNeeded = Tiling<P>::kColumns > 1 || kOffset < P::kN;
+      constexpr bool kIsNeeded = Tiling<P>::kColumns > 1 || offset_of(kOwn) < P::kN;
       const auto next = [&] { finish<kVector + 1, kEnd>(); };
       if constexpr (!kIsNeeded) return next();
-      const u32 filter = first_filter + threadIdx.x % 4 * kAdjacent + kOffset;
+      const u32 filter = filter_of(kOwn);
       const bool has_filter = P::kN % c.tile_n == 0 || filter < P::kN;
-      p.finish(
+      const auto result = p.finish(
           0, pixels[kRow].number, has_filter ? filter / P::kLanes : 0,
           has_filter && pixels[kRow].is_inside, each<P::kLanes>([&](int lane) {
             return accumulators[kRow / 2][(kOwn + lane) / 2 * 4 + kRow % 2 * 2 + (kOwn + lane) % 2];
           }),
           overflow, next);
+      if constexpr (StoresChannelMoments<P>) {
+#pragma unroll
+        for (int i = 0; i < P::kLanes; i += 2) {
+          const u32 pair = pack<typename P::Stored>(result[i], result[i + 1]);
+          results[kRow][(kOwn + i) / 2] = pixels[kRow].is_inside ? pair : 0;
+        }
+      }
     }
   }
 };
@@ -112,7 +128,13 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int consum
       return Epilogue<P>::own_pixel(p, tiling.patch(tile, loop.first_patch + i / 2), i % 2);
     });
     OverflowCheck overflow{p.fault};
-    Epilogue<P>{p, accumulators, tiling.first_filter(tile), pixels, overflow}.store_all();
+    Epilogue<P> epilogue{p, accumulators, tiling.first_filter(tile), pixels, overflow};
+    epilogue.store_all();
+    if constexpr (StoresChannelMoments<P>) {
+      const int part = tiling.patch_number(tile, loop.first_patch) / c.patches * 4;
+      store_channel_moments<typename P::Stored>(p, epilogue.results, part + threadIdx.x / 32 % 4,
+                                                [&](int own) { return epilogue.filter_of(own); });
+    }
   }
 }
 

@@ -70,8 +70,12 @@ struct Tiling {
 
   TAUT_DEVICE static int first_filter(u32 tile) { return tile % kColumns * c.tile_n; }
 
+  TAUT_DEVICE int patch_number(u32 tile, int i) const {
+    return direction.piece(tile, tiles) / kColumns * c.tile_patches() + i;
+  }
+
   TAUT_DEVICE Patch patch(u32 tile, int i) const {
-    int rest = direction.piece(tile, tiles) / kColumns * c.tile_patches() + i;
+    int rest = patch_number(tile, i);
     const int x = take_digit(rest, across) * c.patch_width;
     const int y = take_digit(rest, down) * c.patch_height();
     const int z = take_digit(rest, deep);

@@ -88,6 +88,7 @@ plan::Step make_wgmma_step(const KernelRequest& request, const GemmOperands& ope
   source.constant("kMomentsRead", extras.parts_read);
   if (extras.moments >= 0)
     source.address_function("moments", source.output(extras.moments, DataType::float32));
+  if (extras.channel_moments) extras.channel_moments->write(source);
   epilogue.write(source);
   if (extras.write_statistics) {
     extras.write_statistics(source);

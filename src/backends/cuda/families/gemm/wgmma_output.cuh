@@ -19,6 +19,7 @@ struct StagedOutput {
   using Accumulator = typename P::Accumulator;
   using Accumulators = TileAccumulators<P>;
   using Rows = TileRows<P>;
+  using Columns = TileColumns<P, c.result_n() / 8>;
   static constexpr int kSlotColumns = c.slot_columns(),
                        kPiecesEachRow = c.result_n() / kSlotColumns;
   static constexpr bool kPreloads = kPreloadsVectors<P, c.result_n() / 8>;
@@ -32,6 +33,7 @@ struct StagedOutput {
     int row_block, row;
     int offset;  ///< Of its columns in the tile.
     Rows& rows;
+    Columns& columns;
     OverflowCheck& overflow;
     u32* kept = nullptr;  ///< If given, it gets the pairs of 16-bit results too.
   };
@@ -64,20 +66,24 @@ struct StagedOutput {
 
   TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, Rows& rows,
                             OverflowCheck& overflow) {
+    Columns columns;
 #pragma unroll
     for (int i = 0; i < c.row_blocks(); ++i) {
 #pragma unroll
       for (int n = 0; n < c.result_n(); n += kSlotColumns)
-        store_piece({&accumulators[i][n / 2], tile, i, tile.m + me.row(i), n, rows, overflow});
+        store_piece(
+            {&accumulators[i][n / 2], tile, i, tile.m + me.row(i), n, rows, columns, overflow});
       rows.store_moments(p, tile, me, 0, i);
     }
+    columns.store_moments(p, tile, me, 0);
   }
 
   /// In place of `end_tile`, for a tile of one piece whose result is needed in registers too.
   TAUT_DEVICE auto finish(Tile tile, int row, const Accumulator* accumulators, Rows& rows,
                           OverflowCheck& overflow) {
     Lanes<u32, kSlotColumns / 4> pairs;
-    store_piece({accumulators, tile, 0, row, 0, rows, overflow, pairs.at});
+    Columns columns;
+    store_piece({accumulators, tile, 0, row, 0, rows, columns, overflow, pairs.at});
     return pairs;
   }
 
@@ -113,10 +119,12 @@ struct StagedOutput {
     for (int i = 0; i < 2 * kGroups; ++i) {
       // With one tile across, it is known here which columns lie past the edge.
       if (Scheduler::kHasOneColumn && n + i / 2 * 8 >= P::kN) continue;
-      pairs[i] = piece.rows.finish(
-          p, piece.tile.matrix, 2 * piece.row_block + i % 2, piece.row + me.lane / 4 + i % 2 * 8,
-          n + i / 2 * 8 + me.lane % 4 * 2, piece.accumulators + 4 * first + 2 * i,
-          kPreloads ? preloaded[offset / 8 + i / 2] : late[i / 2], pairs[i], piece.overflow);
+      const int own = 2 * piece.row_block + i % 2, row = piece.row + me.lane / 4 + i % 2 * 8;
+      pairs[i] = piece.rows.finish(p, piece.tile.matrix, own, row, n + i / 2 * 8 + me.lane % 4 * 2,
+                                   piece.accumulators + 4 * first + 2 * i,
+                                   kPreloads ? preloaded[offset / 8 + i / 2] : late[i / 2],
+                                   pairs[i], piece.overflow);
+      piece.columns.keep(own, offset / 8 + i / 2, row < p.m(), pairs[i]);
     }
   }
 
@@ -250,22 +258,25 @@ struct DirectOutput {
   TAUT_DEVICE void end_tile(Tile tile, Accumulators& accumulators, Rows& rows,
                             OverflowCheck& overflow) {
     if constexpr (c.split_k > 1) exchange_partial_sums(accumulators[0]);
+    TileColumns<P, kGroups> columns;
 #pragma unroll
     for (int i = 0; i < kPairs; ++i) {
       if (!kLoadsEarly && i % kBatch == 0) load_residual(tile, i);
-      const int within = i % (2 * kGroups);
+      const int own = i / (2 * kGroups) * 2 + i % 2, within = i % (2 * kGroups);
       const VectorBits<P> vectors =
           kPreloads ? preloaded[within / 2]
                     : load_vectors<1>(p, tile, (scheduler.rank * kGroups + within / 2) * 8)[0];
-      const Pair<P> pair = rows.finish(
-          p, tile.matrix, i / (2 * kGroups) * 2 + i % 2, row(tile, i), column(tile, i),
-          &accumulators[i / (2 * kGroups)][2 * within], vectors, residual[i % kBatch], overflow);
+      const Pair<P> pair = rows.finish(p, tile.matrix, own, row(tile, i), column(tile, i),
+                                       &accumulators[i / (2 * kGroups)][2 * within], vectors,
+                                       residual[i % kBatch], overflow);
+      columns.keep(own, within / 2, row(tile, i) < p.m(), pair);
       if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kChecksResult) overflow.add_rounded(pair);
     }
 #pragma unroll
     for (int i = 0; i < c.row_blocks(); ++i) rows.store_moments(p, tile, me, scheduler.rank, i);
+    columns.store_moments(p, tile, me, scheduler.rank * kGroups * 8);
   }
 
   TAUT_DEVICE void end() {}

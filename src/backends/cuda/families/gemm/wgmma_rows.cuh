@@ -1,9 +1,9 @@
 // What the epilogue of wgmma_gemm.cuh keeps for each row: the numbers that it reads once a row,
 // such as a deferred norm's scale, and the moments of its result, from which the next kernel finds
-// them.
+// them. Likewise the moments of its columns.
 #pragma once
 
-#include "backends/cuda/device/thread_group.cuh"
+#include "backends/cuda/device/channel_moments.cuh"
 #include "backends/cuda/families/gemm/wgmma_epilogue.cuh"
 
 namespace taut::gemm {
@@ -77,6 +77,29 @@ struct TileRows {
                                      add_across_row(moments[2 * row_block + 1]));
       if (me.lane % 4 == 0 && top < p.m() && part < kParts)
         store<4>(moments_at<kParts>(p, top, part), totals);
+    }
+  }
+};
+
+/// A thread's results in kGroups groups of 8 columns, if a group norm needs their moments.
+template <class P, int kGroups>
+struct TileColumns {
+  static constexpr Config c = P::kConfig;
+
+  Lanes<Lanes<u32, kGroups>, TileRows<P>::kRows> pairs = {};
+
+  /// For the thread's row `i`.
+  TAUT_DEVICE void keep(int i, int group, bool is_inside, Pair<P> pair) {
+    if constexpr (StoresChannelMoments<P>) pairs[i][group] = is_inside ? pair : 0;
+  }
+
+  /// The groups start `offset` columns into the tile.
+  TAUT_DEVICE void store_moments(const P& p, Tile tile, const ConsumerWarp<c>& me,
+                                 int offset) const {
+    if constexpr (StoresChannelMoments<P>) {
+      store_channel_moments<typename P::Stored>(
+          p, pairs, tile.m / c.tile_m * c.warps_per_tile() + me.warp % c.warps_per_tile(),
+          [&](int e) { return tile.n + offset + e / 2 * 8 + me.lane % 4 * 2 + e % 2; });
     }
   }
 };

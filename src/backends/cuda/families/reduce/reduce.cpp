@@ -4,7 +4,6 @@
 #include "backends/cuda/families/reduce/reduce.h"
 
 #include "backends/cuda/families/list.h"
-#include "codegen/split_reduction.h"
 #include "ir/fusion.h"
 
 namespace taut::cuda {

@@ -3,7 +3,6 @@
 // generated loop kernel. No stage uses atomics, so results repeat.
 #include "backends/cuda/families/elementwise/elementwise.h"
 #include "backends/cuda/families/reduce/reduce.h"
-#include "codegen/split_reduction.h"
 
 namespace taut::cuda {
 namespace {
@@ -68,22 +67,28 @@ plan::Variant make_split_variant(const KernelRequest& request, const loop::Nest&
     add(partial, partial_config(request, partial));
     add(combine, reduce_configs(request, combine).front());
   }
-  if (!split.apply) return variant;
-  const loop::Nest& apply = *split.apply;
-  add(apply, apply.count(true) == 1
-                 ? elementwise_configs(request, apply).front()
-                 : LoopConfig{.lanes = choose_lanes(apply), .cached_vectors = kReuse});
+  if (split.apply) variant.steps.push_back(make_apply_step(request, *split.apply));
   return variant;
 }
 
 }  // namespace
 
-Candidates split_reduce_candidates(const KernelRequest& request, const loop::Nest& nest) {
+codegen::SplitOptions split_options(const KernelRequest& request, const loop::Nest& nest) {
   const ir::Graph& region = *request.fusion().region;
-  codegen::SplitOptions options{
-      .axis = codegen::longest_reduced_axis(nest, request.problem.sizes),
-      .reuse = kReuse,
-      .first_scratch = length(region.inputs()) + length(region.outputs())};
+  return {.axis = codegen::longest_reduced_axis(nest, request.problem.sizes),
+          .reuse = kReuse,
+          .first_scratch = length(region.inputs()) + length(region.outputs())};
+}
+
+plan::Step make_apply_step(const KernelRequest& request, const loop::Nest& apply) {
+  return make_loop_step(request, apply,
+                        apply.count(true) == 1
+                            ? elementwise_configs(request, apply).front()
+                            : LoopConfig{.lanes = choose_lanes(apply), .cached_vectors = kReuse});
+}
+
+Candidates split_reduce_candidates(const KernelRequest& request, const loop::Nest& nest) {
+  codegen::SplitOptions options = split_options(request, nest);
   options.chunk_length = choose_chunk_length(request, nest, options.axis);
   if (options.chunk_length >= request.sampled(nest.axes[options.axis].extent)) return {};
   return {{[=] { return make_split_variant(request, nest, options); }}};

@@ -1,0 +1,32 @@
+// The host side of direct_conv.cuh, for the families that build on it.
+#pragma once
+
+#include "backends/cuda/compile/channel_moments.h"
+#include "backends/cuda/families/direct_conv/direct_conv_config.h"
+
+namespace taut::cuda {
+
+struct DirectConv {
+  ir::Value contraction;
+  loop::Convolution conv;  ///< One over one or two axes has leading axes of size 1.
+  loop::Nest epilogue;
+
+  explicit DirectConv(const ir::op::Fusion& fusion);
+
+  Dim patches_each_image(const direct_conv::Config& config) const;
+  /// How many adjacent filters a thread stores at once.
+  int lanes(const direct_conv::Config& config) const;
+};
+
+/// For a fusion that the family applies to: those that are worth timing, with the likeliest first.
+OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(const KernelRequest& request);
+
+/// With `moments`, each warp of a consumer has a part for the patches that it takes at once. The
+/// epilogue must then store one result, of 16 bits.
+plan::Step make_direct_step(const KernelRequest& request, const DirectConv& direct,
+                            const direct_conv::Config& config,
+                            const std::optional<ChannelMoments>& moments = {});
+
+std::string to_string(const direct_conv::Config& config);
+
+}  // namespace taut::cuda
