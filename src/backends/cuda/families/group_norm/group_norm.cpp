@@ -1,6 +1,6 @@
-// A convolution or a matmul, and a group norm, an instance norm or a pool over its pixels. The first
-// kernel stores partial moments beside its result, which spares the norm one of its two passes over
-// that. A small kernel adds them up, and another applies the totals.
+// A convolution or a matmul, and a group norm, an instance norm or a pool over its pixels. The
+// first kernel stores partial moments beside its result, which spares the norm one of its two
+// passes over that. A small kernel adds them up, and another applies the totals.
 #include "backends/cuda/families/direct_conv/direct_conv.h"
 #include "backends/cuda/families/gemm/links.h"
 #include "backends/cuda/families/gemm/shortlist.h"
@@ -115,10 +115,11 @@ plan::Variant make_group_norm(const KernelRequest& request, const loop::Nest& no
   codegen::SplitOptions options = split_options(request, norm);
   options.first_scratch = moments.buffer + 1;
   const auto [combine, apply, totals] = reduce_from_moments(norm, groups, moments, options);
-  plan::Variant variant{producer.name + " with channel moments",
-                        {producer.make_step({moments, groups.images}),
-                         make_loop_step(request, combine, reduce_configs(request, combine).front())},
-                        concatenated(scratch, totals)};
+  plan::Variant variant{
+      producer.name + " with channel moments",
+      {producer.make_step({moments, groups.images}),
+       make_loop_step(request, combine, reduce_configs(request, combine).front())},
+      concatenated(scratch, totals)};
   if (apply) variant.steps.push_back(make_apply_step(request, *apply));
   return variant;
 }
