@@ -39,6 +39,13 @@ Tensor trial_operand(const ir::op::Fusion& fusion, int position) {
     std::ranges::generate(experts, [&] { return uniform(engine); });
     return {zeros.shape(), experts};
   }
+  // A bias for each key is a padding mask, and most of that is 0, which kernels skip.
+  if (ir::is_any<ir::op::Attention>(anchor) &&
+      length(anchor.node().operands) > ir::op::Attention::kBias) {
+    const ir::Value bias = anchor.operand(ir::op::Attention::kBias);
+    if (view_base(bias) == input && bias.size(1) == 1 && bias.size(2) == 1)
+      return {input.element(), {1}};
+  }
   float largest = 1;
   if (const auto* rnn = anchor.as<ir::op::Rnn>()) {
     for (const ir::Value weights : permuted(anchor.node().operands, rnn->matmul_operands())) {
