@@ -52,8 +52,8 @@ Nest add_up_moments(const Nest& nest, const ChannelGroups& groups, const Partial
 }
 
 /// The sum of (x - c)^2 is sum(x^2) + c * (n * c - 2 * sum(x)). In float32, that loses less to a
-/// large mean than x did when it was rounded to 16 bits. It is kept above its own rounding error, so
-/// that it is never negative, and a norm never magnifies that error.
+/// large mean than x did when it was rounded to 16 bits. It is kept above its own rounding error,
+/// so that it is never negative, and a norm never magnifies that error.
 int append_deviations(Nest& nest, int sum, int squares, int center, Dim count) {
   const auto apply = [&](Function function, int a, int b) {
     return append_map(nest, function, {a, b});

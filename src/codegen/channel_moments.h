@@ -1,5 +1,5 @@
-// Reductions over the pixels of a channels-last image, as in a group norm, from partial moments: the
-// sums of the values and of their squares, which the kernel that makes the image can store too.
+// Reductions over the pixels of a channels-last image, as in a group norm, from partial moments:
+// the sums of the values and of their squares, which the kernel that makes the image can store too.
 #pragma once
 
 #include "codegen/split_reduction.h"
@@ -13,8 +13,8 @@ struct ChannelGroups {
   int first_pixel = 0, first_channel;  ///< Among the nest's axes.
 };
 
-/// Nothing unless all the reductions are sums of `buffer`'s elements, their squares or their squared
-/// deviations, over each image's pixels.
+/// Nothing unless all the reductions are sums of `buffer`'s elements, their squares or their
+/// squared deviations, over each image's pixels.
 std::optional<ChannelGroups> match_channel_groups(const loop::Nest& nest, int buffer,
                                                   int64_t channels);
 

@@ -24,7 +24,7 @@ Value sequence_of_each_token(Value skipped, Dim tokens) {
 }  // namespace
 
 Types Attention::infer(const Types& operands) const {
-  expect_count(operands, kBias, kKeyEnd + 1);
+  expect_count(operands, kBias, kHasHoles + 1);
   const Dims& q = operands[0].shape;
   const Dims& k = operands[1].shape;
   const Dims& v = operands[2].shape;

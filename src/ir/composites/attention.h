@@ -11,7 +11,8 @@ namespace taut::ir::op {
 ///
 /// In a target, two int32 operands that broadcast to [B, 1, S, 1] may follow the bias: each query's
 /// first visible key, and the end of its visible keys. They only tell a kernel what it may skip,
-/// and an empty range tells it nothing.
+/// and an empty range tells it nothing. A third may follow them, which is 0 for the queries whose
+/// bias is 0 throughout their range.
 ///
 /// Or one int32 vector of N + 1 elements may follow the bias, if B is 1 and S = T = N * L. The
 /// tokens are then N packed sequences of at most L, each of which attends only to itself. Sequence
@@ -31,7 +32,7 @@ struct Attention {
   }
 
   /// The positions of the optional operands.
-  static constexpr int kBias = 3, kFirstKey = 4, kKeyEnd = 5, kSkipped = 4;
+  static constexpr int kBias = 3, kFirstKey = 4, kKeyEnd = 5, kHasHoles = 6, kSkipped = 4;
   static constexpr bool is_packed(int operand_count) { return operand_count == kSkipped + 1; }
 
   Types infer(const Types& operands) const;

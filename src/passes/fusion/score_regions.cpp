@@ -50,7 +50,8 @@ class RegionFinder {
     const auto known = readers_.find(value);
     if (known == readers_.end()) {
       // What looks for a mask's visible keys can recompute the mask too.
-      if (value.is(Function::less_equal)) ++readers_[value.operand(0)].uses;
+      if (maps_any(value, {Function::less_equal, Function::equal}))
+        ++readers_[value.operand(0)].uses;
       return;
     }
     if (known->second.uses != value.uses() || known->second.each_head == 0) return;

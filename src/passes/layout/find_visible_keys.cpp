@@ -1,5 +1,6 @@
 // Padding masks and sliding windows hide whole blocks of keys. A reduction over the mask finds each
-// query's first and last visible key, once for all heads and layers.
+// query's first and last visible key, once for all heads and layers. Where it hides nothing
+// between the two, a kernel need not compute the mask at all.
 #include <map>
 
 #include "base/tensor.h"
@@ -16,7 +17,8 @@ constexpr int64_t kFewestKeys = 256;
 constexpr int64_t kFewestScores = 1 << 22;
 
 /// The first visible key and the end of the visible ones. Where none is visible, the range is
-/// empty: a finite mask then lets every key count.
+/// empty: a finite mask then lets every key count. Then, if the mask differs between queries,
+/// whether it is anything but 0 within the range.
 Values visible_range(Value mask, bool causal, Dim queries, Dim keys) {
   Graph& graph = mask.graph();
   const Value key = iota(graph, keys, 3, 4);
@@ -29,7 +31,11 @@ Values visible_range(Value mask, bool causal, Dim queries, Dim keys) {
   const Value end = reduce(Reduction::max, select(hidden, 0, position + 1), {3});
   // An early query may see only hidden keys, and then it needs them.
   if (causal && is_per_key) return {scalar(end, 0), end};
-  return {reduce(Reduction::min, select(hidden, none, position), {3}), end};
+  const Value first = reduce(Reduction::min, select(hidden, none, position), {3});
+  if (is_per_key) return {first, end};
+  // An empty range has its end before its start, and counts as having holes.
+  const Value zeros = sum(select(hidden, 0, cast(equal(mask, 0), DataType::int32)), {3});
+  return {first, end, cast(less(zeros, map(Function::abs, {end - first})), DataType::int32)};
 }
 
 bool hides_nothing(const Values& range, Dim keys) {

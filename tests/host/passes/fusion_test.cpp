@@ -126,6 +126,17 @@ TEST(FindScoreRegions, StoresABiasOnlyIfItIsCostlyOrReadElsewhere) {
   EXPECT_EQ(length(groups_around_bias("%b = negate %s", "%y %b")), 2);
 }
 
+TEST(FindScoreRegions, DoesNotStoreAMaskForItsVisibleKeys) {
+  const auto graph = prepared(R"(%q = input "q" f32[2,8,512,8]
+    %r = input "r" bool[2,1,512,1]  %c = input "c" bool[2,1,1,512]  %both = bit_and %r %c
+    %zero = constant f32[] [0]  %none = constant f32[] [-inf]  %b = select %both %zero %none
+    %y = attention %q %q %q %b 0.5 false  return %y)");
+  find_visible_keys(*graph);
+  const Value attention = graph->outputs()[0].value.operand();
+  ASSERT_EQ(length(attention.node().operands), op::Attention::kHasHoles + 1);
+  EXPECT_TRUE(find_score_regions(*graph).contains(attention.operand(op::Attention::kBias)));
+}
+
 TEST(FindScoreRegions, StoresACostlyBiasThatLayersShareWithoutItsMask) {
   const std::string bias = R"(%t = negate %s  %u = abs %t  %v = multiply %u %s  %w = min %v %t
     %x = max %w %u  %m = input "m" f32[1,1,1,16]  %b = add %x %m )";

@@ -1,3 +1,4 @@
+#include "base/tensor.h"
 #include "host/rewrites.h"
 #include "ir/index_arithmetic.h"
 
@@ -255,6 +256,20 @@ TEST(FindVisibleKeys, FindsThemOnceForAMaskThatHeadsShare) {
   ASSERT_EQ(length(second), op::Attention::kKeyEnd + 1);
   EXPECT_EQ(second.back().shape(), (Dims{4, 1, 1, 1}));
   EXPECT_EQ(first.back(), second.back());
+}
+
+TEST(FindVisibleKeys, TellsWhichQueriesNeedMoreThanTheirRange) {
+  const auto graph = parse_graph(R"(
+    %q = input "q" f32[4096,1,4,8]  %k = input "k" f32[4096,1,256,8]  %none = constant f32[] [-inf]
+    %start = constant f32[1,1,4,4] [-inf,0,0,-inf, 0,-inf,0,0, 0,0.5,0,-inf, -inf,-inf,-inf,-inf]
+    %m = pad %start %none [0,0,0,0] [0,0,0,252]  %y = attention %q %k %k %m 0.5 false  return %y)");
+  find_visible_keys(*graph);
+  const auto contents = [&](int operand) {
+    return to_integers(*constant_of(graph->outputs()[0].value.operand(operand)));
+  };
+  EXPECT_EQ(contents(op::Attention::kFirstKey), (Shape{1, 0, 0, 256}));
+  EXPECT_EQ(contents(op::Attention::kKeyEnd), (Shape{3, 4, 3, 0}));
+  EXPECT_EQ(contents(op::Attention::kHasHoles), (Shape{0, 1, 1, 1}));
 }
 
 TEST(FindVisibleKeys, LeavesABiasOfEachHeadOrOneThatHidesNothing) {

@@ -173,6 +173,18 @@ const bool kRegistered = register_cases({
         %y = attention %q %k %k %bias 1 false cap 1.5
         return "y" %y)",
      .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
+    // The sequences are whole, padded on the right, padded on the left, and full of holes.
+    {.name = "causal_mask_with_padding",
+     .graph = R"(
+        %q = input "q" f32[4,9,350,64]  %k = input "k" f32[4,1,350,64]  %m = input "m" bool[4,1,1,350]
+        %i = iota 350  %row = reshape %i [1,1,350,1]  %key = reshape %i [1,1,1,350]  %before = less_equal %key %row
+        %first = constant i64[4,1,1,1] [0,0,141,0]  %end = constant i64[4,1,1,1] [350,205,350,350]
+        %started = less_equal %first %key  %open = less %key %end  %real = bit_and %started %open
+        %whole = constant bool[4,1,1,1] [1,1,1,0]  %kept = bit_or %m %whole  %token = bit_and %real %kept
+        %visible = bit_and %before %token  %zero = constant f32[] [0]  %low = constant f32[] [-3.4028235e38]
+        %bias = select %visible %zero %low  %y = attention %q %k %k %bias 0.75 false
+        return "y" %y)",
+     .families = {takes("attention/wgmma", kHopper, {fp16}), takes("attention/mma", kFromAmpere)}},
     {.name = "sliding_window",
      .graph = R"(
         %q = input "q" f32[1,9,700,8]  %k = input "k" f32[1,1,700,8]  %m = input "m" bool[1,1,700,1]

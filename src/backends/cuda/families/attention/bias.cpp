@@ -50,6 +50,10 @@ AttentionBias::AttentionBias(ir::Value attention)
   has_score_region_ = depends_on_any(bias, {index_[2]}).back();
 }
 
+bool AttentionBias::has_intervals() const {
+  return has_score_region_ && has_operand(attention_, Attention::kHasHoles);
+}
+
 void AttentionBias::write(KernelSource& source, int block_keys) const {
   for (int axis = 0; const char* name : {"batch", "query_head(head)", "row", "key"})
     source.name(index_[axis++], name);
@@ -58,9 +62,11 @@ void AttentionBias::write(KernelSource& source, int block_keys) const {
   source.constant("kBiasIsPerKey", has_bias && !has_score_region_);
   source.constant("kHasScoreRegion", has_score_region_);
   source.constant("kHasKeyRange", has_operand(attention_, Attention::kKeyEnd));
+  source.constant("kHasIntervals", has_intervals());
   write_element(source, Attention::kBias, "bias(Index batch, Index head, Index row, Index key)");
   write_element(source, Attention::kFirstKey, "first_key(Index batch, Index row)");
   write_element(source, Attention::kKeyEnd, "key_end(Index batch, Index row)");
+  write_element(source, Attention::kHasHoles, "has_holes(Index batch, Index row)");
   if (has_score_region_) write_region(source, block_keys);
 }
 

@@ -11,6 +11,8 @@ class AttentionBias {
 
   /// Whether there is a bias that differs between queries, and so is computed score by score.
   bool has_score_region() const { return has_score_region_; }
+  /// Whether most rows should need only their ranges of keys instead, as they do under a mask.
+  bool has_intervals() const;
   /// Writes its members of the concept AttentionProblem.
   void write(KernelSource& source, int block_keys) const;
 

@@ -154,7 +154,7 @@ TAUT_DEVICE auto load_biases(const P& p, const RowTile<P>& tile, int first_key) 
     const int row = ::min(tile.first_row + lane / 4 + i / 2 % 2 * 8, tile.rows(p) - 1);
     const int key =
         ::min(first_key + i / 4 * 8 + lane % 4 * 2 + i % 2, static_cast<int>(p.keys()) - 1);
-    return static_cast<float>(p.bias(tile.batch, tile.head(row), tile.query(row), key));
+    return bias_of(p, tile.batch, tile.head(row), tile.query(row), key);
   });
 }
 
@@ -225,6 +225,7 @@ TAUT_DEVICE void attend_to_split(const P& p) {
     return load_matrices(queries.at(threadIdx.x % 16, 2 * step + threadIdx.x % 32 / 16));
   };
 
+  const ScoreModifier<P, P::kBlockKeys, false> modifier(p, tile, tile.first_row);
   Softmax softmax;
   float accumulators[1][ValueTile::kColumns / 2] = {};
   for (int first = start, stage = 0; first < end; first += kStride, stage ^= 1) {
@@ -234,7 +235,8 @@ TAUT_DEVICE void attend_to_split(const P& p) {
     if (first + warp_key < end) {
       typename Softmax::Scores scores[1] = {};
       add_scores<P>(query, KeyTile{keys(stage).at(warp_key, 0)}, scores);
-      softmax.update(p, tile, tile.first_row, first + warp_key, biases, nullptr, scores[0]);
+      softmax.update(scores[0],
+                     modifier.apply(p, tile, first + warp_key, biases, nullptr, scores[0]));
       softmax.rescale(accumulators[0]);
       const ValueTile own{values(stage).at(warp_key, 0)};
       if constexpr (kIsHalf<Element>) {

@@ -21,7 +21,7 @@ struct LazySoftmax : OnlineSoftmax<P, kKeys> {
   /// Whether the next block is likely to fit. It is not where scores keep rising, as with ALiBi.
   bool is_settled = false;
 
-  /// For scores from `modify_scores`. It also rescales the accumulators, where that is needed.
+  /// For scores from a ScoreModifier. It also rescales the accumulators, where that is needed.
   template <int kCount>
   TAUT_DEVICE typename Base::Probabilities exponentiate(const typename Base::Scores& scores,
                                                         float late_scale,

@@ -97,6 +97,9 @@ TAUT_DEVICE void mma_attention(const P& all) {
     return kIsHalf<Element> || step == 0 ? held[tile][step] : load_query(tile, step);
   };
 
+  const auto modifiers = make_each<kWarpTiles>([&](int tile) {
+    return ScoreModifier<P, kKeys>(p, block, block.first_row + warp_row + 16 * tile);
+  });
   Softmax softmax[kWarpTiles];
   float accumulators[kWarpTiles][ValueTile::kColumns / 2] = {};
   for (int first = block.first_key, stage = 0; first < block.key_end; first += kKeys, stage ^= 1) {
@@ -107,9 +110,9 @@ TAUT_DEVICE void mma_attention(const P& all) {
     const auto next_bias = load_bias(first + kKeys);
 #pragma unroll
     for (int tile = 0; tile < kWarpTiles; ++tile) {
-      const int row = block.first_row + warp_row + 16 * tile;
-      softmax[tile].update(p, block, row, first, Softmax::run_region(p, block, row, first),
-                           key_bias(stage), scores[tile]);
+      const auto biases = modifiers[tile].load_biases(p, block, first);
+      softmax[tile].update(scores[tile], modifiers[tile].apply(p, block, first, biases,
+                                                               key_bias(stage), scores[tile]));
       softmax[tile].rescale(accumulators[tile]);
     }
     if constexpr (kIsHalf<Element>) {

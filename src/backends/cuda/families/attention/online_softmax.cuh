@@ -3,7 +3,7 @@
 // 8j + 2 * (lane % 4) + e.
 #pragma once
 
-#include "backends/cuda/families/attention/problem.cuh"
+#include "backends/cuda/families/attention/score_modifier.cuh"
 
 namespace taut {
 
@@ -18,58 +18,6 @@ struct OnlineSoftmax {
   float largest[2] = {-infinity(), -infinity()};
   float total[2] = {0, 0};  ///< Of this thread's columns only, until they are stored.
   float correction[2];  ///< What the last update asks the earlier accumulators to be multiplied by.
-
-  /// Runs the score region, if there is one, for this thread's scores of keys `first_key` on. A row
-  /// past the last is given the last, so that its loads are safe.
-  template <class Block>
-  TAUT_DEVICE static auto run_region(const P& p, const Block& block, int first_row, u32 first_key) {
-    Lanes<float, kKeys / 2> biases = {};
-    if constexpr (P::kHasScoreRegion) {
-      const int row = first_row + threadIdx.x % 32 / 4;
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; i += P::kBiasLanes) {
-        const auto some = p.biases(block.batch, block.head,
-                                   ::min(row + i / 2 % 2 * 8, static_cast<int>(p.queries()) - 1),
-                                   first_key / kKeys, i / 4, threadIdx.x % 4, i % 2, block.zero);
-#pragma unroll
-        for (int lane = 0; lane < P::kBiasLanes; ++lane) biases[i + lane] = some[lane];
-      }
-    }
-    return biases;
-  }
-
-  /// Caps, biases and masks the raw scores of keys `first_key` on. `region` is what `run_region`
-  /// gave. `key_bias` has those keys' biases in base 2, if the bias is the same for all queries;
-  /// without `biased`, they are zeros. Returns the scale that must still multiply the scores.
-  template <class Sequence, class Block>
-  TAUT_DEVICE static float modify_scores(const Sequence& p, const Block& block, int first_row,
-                                         int first_key, const Lanes<float, kKeys / 2>& region,
-                                         const float* key_bias, Scores& scores, bool biased) {
-    const int row = first_row + threadIdx.x % 32 / 4;
-    const int pair = threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int i = 0; i < kKeys / 2; ++i) {
-      scores[i] = capped_score(p, scores[i]);
-      if (P::kHasScoreRegion) scores[i] = biased_score(p, scores[i], region[i], 1);
-    }
-    if (P::kBiasIsPerKey && biased) {
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i)
-        scores[i] = biased_score(p, scores[i], key_bias[i / 4 * 8 + pair + i % 2], fn::kLog2E);
-    }
-    const bool may_be_cut = P::kCausal || p.keys() % kKeys != 0 || p.keys() == 0;
-    if (may_be_cut && first_key + kKeys > block.visible_keys(p, first_row)) {
-      __syncwarp();  // makes this a branch, rather than selects that every block of keys pays for
-      const int limit[2] = {block.visible_keys(p, row) - first_key - pair,
-                            block.visible_keys(p, row + 8) - first_key - pair};
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        if (i / 4 * 8 + i % 2 >= limit[i / 2 % 2]) scores[i] = -infinity();
-      }
-    }
-    // Without a bias the scale waits, and shares one instruction with the shift.
-    return biased ? 1 : score_scale(p) * fn::kLog2E;
-  }
 
   /// Of all the threads that hold row `h`.
   TAUT_DEVICE static float row_maximum(const Scores& scores, int h) {
@@ -91,13 +39,8 @@ struct OnlineSoftmax {
     return fn::fast_exp2(fmaf(score, late_scale, -row_shift(largest[h])) * kToBase2);
   }
 
-  /// Turns raw scores into unnormalized probabilities, in place.
-  template <class Sequence, class Block>
-  TAUT_DEVICE void update(const Sequence& p, const Block& block, int first_row, int first_key,
-                          const Lanes<float, kKeys / 2>& region, const float* key_bias,
-                          Scores& scores) {
-    const float late_scale =
-        modify_scores(p, block, first_row, first_key, region, key_bias, scores, P::kHasBias);
+  /// Turns the scores from a ScoreModifier into unnormalized probabilities, in place.
+  TAUT_DEVICE void update(Scores& scores, float late_scale) {
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       move_largest(h, fmaxf(largest[h], row_maximum(scores, h) * late_scale));

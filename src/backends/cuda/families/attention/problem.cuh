@@ -33,6 +33,8 @@ concept AttentionProblem = KernelProblem<P> && requires(const P p, int i) {
   requires !P::kHasScoreRegion || requires { p.biases(i, i, i, i, i, i, i, i), P::kBiasLanes; };
   // The keys that the bias leaves visible, by (batch, query). An empty range stands for all.
   P::kHasKeyRange, p.first_key(i, i), p.key_end(i, i);
+  // Where a row has no holes, its range may stand for its score region.
+  P::kHasIntervals, p.has_holes(i, i);
   P::kHiding;     // if negative, a bias at or below it masks its score
   P::kUnguarded;  // whether a wholly masked row gives NaN rather than zeros
   requires !P::kIsPacked || requires { p.skipped(); };  // as op::Attention has it
@@ -125,6 +127,29 @@ TAUT_DEVICE float row_scale(const Problem& p, float total) {
   return total == 0 && (!Problem::kUnguarded || p.keys() == 0) ? 0 : 1 / total;
 }
 
+/// The keys that the bias leaves visible to one query.
+struct KeyInterval {
+  int first, end;
+
+  TAUT_DEVICE bool has(int key) const { return u32(key - first) < u32(end - first); }
+};
+
+template <class Problem>
+TAUT_DEVICE KeyInterval interval_of(const Problem& p, typename Problem::Index batch, int row) {
+  const int first = p.first_key(batch, row), end = p.key_end(batch, row);
+  return first < end ? KeyInterval{first, end} : KeyInterval{0, static_cast<int>(p.keys())};
+}
+
+/// For the kernels that take one score at a time. They too go by the intervals, so that all kernels
+/// agree even on the made-up operands that tuning gives them.
+template <class Problem>
+TAUT_DEVICE float bias_of(const Problem& p, typename Problem::Index batch, int head, int row,
+                          int key) {
+  if (Problem::kHasIntervals && !p.has_holes(batch, row))
+    return interval_of(p, batch, row).has(key) ? 0 : -infinity();
+  return p.bias(batch, head, row, key);
+}
+
 /// The keys that one block goes through.
 struct KeyRange {
   int first_block, end;
@@ -174,10 +199,9 @@ struct QueryBlock {
         const int row =
             ::min(first_row + ::min(i + static_cast<int>(threadIdx.x % 32), kBlockRows - 1),
                   static_cast<int>(p.queries()) - 1);
-        const int own_first = p.first_key(batch, row);
-        const int own_end = p.key_end(batch, row);
-        first = ::min(first, own_first < own_end ? own_first : 0);
-        end = ::max(end, own_first < own_end ? own_end : key_end);
+        const KeyInterval own = interval_of(p, batch, row);
+        first = ::min(first, own.first);
+        end = ::max(end, own.end);
       }
       end = ::min(warp_maximum(end), key_end);
       return {::max(::min(-warp_maximum(-first), end - 1), 0) / block_keys, end};

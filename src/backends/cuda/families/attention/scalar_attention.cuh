@@ -61,7 +61,7 @@ TAUT_DEVICE void scalar_attention(const P& all) {
       const int row = ::min(block.first_row + warp_row + r, static_cast<int>(p.queries()) - 1);
       float score = -infinity();
       if (first + lane < block.visible_keys(p, row)) {
-        const float bias = bias_in_base_2(p.bias(block.batch, block.head, row, first + lane));
+        const float bias = bias_in_base_2(bias_of(p, block.batch, block.head, row, first + lane));
         score = biased_score(p, capped_score(p, scores[r]), bias, fn::kLog2E);
       }
       const float most = reduce_thread_group<32, 1, P::kThreads>(

@@ -95,8 +95,12 @@ bool has_large_heads(const AttentionOperands& operands) {
   return std::max(operands.depth(), operands.value_depth()) > 128;
 }
 
+bool biases_each_score(const AttentionOperands& operands) {
+  return operands.bias.has_score_region() && !operands.bias.has_intervals();
+}
+
 int region_registers(const AttentionOperands& operands) {
-  return operands.bias.has_score_region() ? 24 : 0;
+  return biases_each_score(operands) ? 24 : 0;
 }
 
 /// Large heads and score regions need more registers than an even share.
@@ -114,7 +118,7 @@ std::vector<Occupancy> shortlist_occupancies(const AttentionOperands& operands) 
       operands.bias.has_score_region() ? two_large : two,
       {.consumers = 1, .blocks_per_sm = 2, .registers = 136},
       {.consumers = 1, .blocks_per_sm = 3, .registers = 80 + region_registers(operands)}};
-  if (operands.value_depth() <= 32 && !operands.bias.has_score_region())
+  if (operands.value_depth() <= 32 && !biases_each_score(operands))
     all.insert(all.begin() + 2, {.consumers = 2, .blocks_per_sm = 2, .registers = 64});
   return all;
 }
@@ -124,7 +128,7 @@ int choose_block_keys(const KernelRequest& request, const AttentionOperands& ope
                       const Occupancy& occupancy, Config c) {
   constexpr int kCostOfABlock = 24;  // in keys
   const int64_t keys = request.sampled(operands.attention.keys);
-  const bool has_region = operands.bias.has_score_region();
+  const bool has_region = biases_each_score(operands);
   const int registers = occupancy.registers - region_registers(operands);
   const auto cost = [&](int size) {
     // With whole blocks, a region's loads need no guard, and many of them fold.

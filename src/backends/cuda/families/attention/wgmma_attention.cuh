@@ -271,7 +271,7 @@ class Consumer {
   template <class Sequence>
   TAUT_DEVICE void attend(const Sequence& p, const Block& block, int first_key, Softmax& softmax,
                           Accumulators& accumulators) {
-    const int row = block.first_row + 16 * warp_;
+    const ScoreModifier<P, c.block_keys> modifier(p, block, block.first_row + 16 * warp_);
     const u32 queries = shared_.queries(tiles_.index) + warp_ / 4 * 64 * 128;
     int previous = -1;
 #pragma unroll 1
@@ -282,13 +282,12 @@ class Consumer {
       // These loads overlap the wgmmas.
       const float* biases = shared_.biases(ring_.index);
       const bool biased = P::kBiasIsPerKey ? biases[c.block_keys] != 0 : P::kHasBias;
-      const auto region = Softmax::run_region(p, block, row, first_key);
+      const auto region = modifier.load_biases(p, block, first_key);
       wgmma_wait<0>();
       pin_registers(scores);
       pin_registers(accumulators);
       if (previous >= 0) release(previous);
-      const float late_scale =
-          Softmax::modify_scores(p, block, row, first_key, region, biases, scores, biased);
+      const float late_scale = modifier.apply(p, block, first_key, region, biases, scores, biased);
       start_output<P>(softmax.exponentiate(scores, late_scale, accumulators),
                       shared_.values(ring_.index), accumulators);
       previous = ring_.index;
