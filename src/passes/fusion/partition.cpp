@@ -6,6 +6,7 @@
 #include "passes/fusion/concatenations.h"
 #include "passes/fusion/fusion.h"
 #include "passes/fusion/rows.h"
+#include "passes/patterns.h"
 #include "passes/quantization/fusion_rules.h"
 #include "shape/indexing.h"
 
@@ -124,10 +125,10 @@ class Partitioner {
     const bool is_index = needs.newest_group < 0 && serves_as_index(value);
     if (is_index) needs = {};
     const bool can_inline = is_index || may_inline(value, needs);
-    const bool must_inline = is_view(value) || value.node().operands.empty() ||
-                             is_never_stored(value) || recomputed_.contains(value) ||
-                             widened_inputs_.contains(value) ||
-                             (can_inline && waits_for_user(value, needs));
+    const bool must_inline =
+        is_view(value) || value.node().operands.empty() || is_never_stored(value) ||
+        recomputed_.contains(value) || widened_inputs_.contains(value) ||
+        (can_inline && (waits_for_user(value, needs) || waits_for_sum(value, needs)));
     if (!must_inline && join(value, needs)) return;
     if (must_inline || can_inline) {
       needs_[value] = needs;
@@ -184,6 +185,13 @@ class Partitioner {
       while (!needs_.contains(other) && !other.node().operands.empty()) other = other.operand();
       return needs_.contains(other) && needs_.at(other).newest_group > needs.newest_group;
     });
+  }
+
+  /// Whether it is a square for a reduction that cannot join its operand's group. Squares need
+  /// float32, so the operand is better stored, and often it is anyway.
+  bool waits_for_sum(Value value, const Needs& needs) const {
+    return is_square(value) && reduced_axes(sole_user(value)) && needs.newest_group >= 0 &&
+           capacities_[needs.newest_group].kind == Kind::epilogue;
   }
 
   /// Beyond any views. Null if there are several.

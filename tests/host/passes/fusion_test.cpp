@@ -9,6 +9,7 @@ namespace {
 using namespace passes;
 using testing::Contains;
 using testing::ElementsAre;
+using testing::StartsWith;
 
 constexpr DataType kHalf = DataType::float16;
 
@@ -143,6 +144,12 @@ TEST(FindScoreRegions, StoresACostlyBiasThatLayersShareWithoutItsMask) {
   EXPECT_THAT(groups_around_bias(bias, "%y"), ElementsAre("attention copy"));
   EXPECT_THAT(groups_around_bias(bias + "%z = attention %q %q %q %b 1 false", "%y %z"),
               ElementsAre("add negate abs multiply min max", "attention copy", "attention copy"));
+}
+
+TEST(Partition, ASumComputesItsOwnSquaresAfterAContraction) {
+  EXPECT_THAT(groups(R"(%x = input "x" f32[8,8]  %d = dot %x %x  %s = multiply %d %d
+                        %y = reduce %s sum [0]  return %y)"),
+              ElementsAre("dot", StartsWith("reduce")));
 }
 
 TEST(Partition, AWidenedInputIsStoredOnlyForAContraction) {
