@@ -38,14 +38,19 @@ bool sums_only(const Nest& nest, int buffer) {
 Nest add_up_moments(const Nest& nest, const ChannelGroups& groups, const PartialMoments& moments) {
   Nest sums{nest.axes, {}};
   for (int axis = groups.first_pixel; axis < groups.first_channel; ++axis)
-    sums.axes[axis].extent = axis == groups.first_pixel ? moments.parts : 1;
+    sums.axes[axis].extent = axis == groups.first_pixel ? moments.parts() : 1;
   sums.axes.back().extent = sums.axes.back().extent / moments.unit;
   const Dim unit = place_along(sums, groups.first_channel, length(sums.axes));
+  const Dim start = place_along(sums, 0, groups.first_pixel) * moments.image_size;
+  const Dim tiles =
+      (start + moments.image_size - 1) / moments.tile_size - start / moments.tile_size + 1;
+  const Dim later_parts = tiles * moments.tile_warps - 1 - sums.variable(groups.first_pixel);
   for (const int power : {0, 1}) {
     append(sums, {.kind = Kind::load,
                   .buffer = moments.buffer,
-                  .position = (2 * unit + power) * groups.images * moments.parts +
-                              place_along(sums, 0, groups.first_channel)});
+                  .position = (2 * unit + power) * moments.images * moments.parts() +
+                              place_along(sums, 0, groups.first_channel),
+                  .conditions = moments.straddles() ? Dims{later_parts} : Dims()});
   }
   for (const int load : {0, 1}) append(sums, {.kind = Kind::reduce, .operands = {load}});
   return sums;

@@ -18,11 +18,23 @@ struct ChannelGroups {
 std::optional<ChannelGroups> match_channel_groups(const loop::Nest& nest, int buffer,
                                                   int64_t channels);
 
-/// Of float32, with the axes [channels / unit, 2, images, parts].
+/// A kernel goes through the pixels of all the images in tiles, and each warp of a tile stores one
+/// part for each image that the tile touches. The buffer is of float32, with the axes
+/// [channels / unit, 2, images, parts], and an image that touches fewer tiles leaves its last
+/// unset.
 struct PartialMoments {
   int buffer = -1;
   int unit = 1;  ///< So many adjacent channels are added up. It divides a group's.
-  Dim parts;     ///< Of an image's pixels. They may have any sizes.
+  Dim images;
+  Dim image_size;     ///< In pixels, or in patches of them.
+  int tile_size = 1;  ///< Likewise.
+  int tile_warps = 1;
+
+  /// Whether a tile may touch several images.
+  bool straddles() const { return images != 1 && !always_divisible(image_size, tile_size); }
+  Dim parts() const {
+    return tile_warps * ceil_div(image_size + (straddles() ? tile_size - 1 : 0), tile_size);
+  }
 };
 
 struct ReductionFromMoments {

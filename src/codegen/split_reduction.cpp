@@ -43,13 +43,13 @@ class ReductionSplitter {
       Nest partial = make_partial(round);
       result_.rounds.push_back({std::move(partial), make_combine(round)});
     }
-    if (has_varying_effect()) result_.apply = make_apply();
+    if (has_varying_effect(nest_)) result_.apply = make_apply();
     return std::move(result_);
   }
 
   std::optional<Nest> apply(const std::map<int, int>& totals) {
     for (auto& [i, reduction] : reductions_) reduction.total = totals.at(i);
-    return has_varying_effect() ? std::optional(make_apply()) : std::nullopt;
+    return has_varying_effect(nest_) ? std::optional(make_apply()) : std::nullopt;
   }
 
  private:
@@ -62,11 +62,6 @@ class ReductionSplitter {
   };
 
   const Instruction& code(int instruction) const { return nest_.code[instruction]; }
-
-  bool has_varying_effect() const {
-    return std::ranges::any_of(axis_range(0, length(nest_.code)),
-                               [&](int i) { return code(i).has_effect() && varies_[i]; });
-  }
 
   void assign_rounds() {
     std::vector<int> rounds_needed(nest_.code.size());
@@ -237,7 +232,7 @@ class ReductionSplitter {
         instruction.operands = {append_contribution(nest, *reduction, instruction.type, center)};
       }
       moved_to.push_back(append(nest, std::move(instruction)));
-      if (reduction != nullptr && (!is_last || has_varying_effect()))
+      if (reduction != nullptr && (!is_last || has_varying_effect(nest_)))
         reduction->total = append_store(nest, moved_to.back(), std::nullopt);
     }
     remove_dead_code(nest);
@@ -282,6 +277,12 @@ SplitReduction split_reduction(const Nest& nest, const SplitOptions& options) {
 std::optional<Nest> apply_totals(const Nest& nest, const SplitOptions& options,
                                  const std::map<int, int>& totals) {
   return ReductionSplitter(nest, options).apply(totals);
+}
+
+bool has_varying_effect(const Nest& nest) {
+  const std::vector<bool> varies = varies_along_rows(nest);
+  return std::ranges::any_of(axis_range(0, length(nest.code)),
+                             [&](int i) { return nest.code[i].has_effect() && varies[i]; });
 }
 
 std::optional<int> match_summed_square(const Nest& nest, int reduce) {

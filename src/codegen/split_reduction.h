@@ -38,6 +38,9 @@ SplitReduction split_reduction(const loop::Nest& nest, const SplitOptions& optio
 std::optional<loop::Nest> apply_totals(const loop::Nest& nest, const SplitOptions& options,
                                        const std::map<int, int>& totals);
 
+/// Whether it stores or checks each element of a row, as a norm does and a pool does not.
+bool has_varying_effect(const loop::Nest& nest);
+
 /// If a reduction is a sum of the squares of floats: the instruction that is squared.
 std::optional<int> match_summed_square(const loop::Nest& nest, int reduce);
 

@@ -87,6 +87,10 @@ const std::vector<Probe>& all_probes() {
           return "y" %y)",
        {fp16},
        {{128, 136}, {136, 64}, {64, 96}, {48, 8}}},
+      {R"(%x = input "x" f32[2,260,16]  %w = constant f32[16,128] #0  %d = dot %x %w
+          %r = reshape %d [2,260,2,64]  %y = normalize %r [1,3] 1e-05 true  return "y" %y)",
+       {fp16},
+       {{16, 128}}},
       {R"(%q = input "q" f32[2,3,150,64]  %k = input "k" f32[2,3,150,64]
           %v = input "v" f32[2,3,150,64]  %y = attention %q %k %v 0.5 true  return "y" %y)",
        {fp32, fp16}},

@@ -6,15 +6,15 @@
 
 namespace taut::cuda {
 
-struct ChannelMoments {
-  codegen::PartialMoments layout;
-  Dim images;
-
-  void write(KernelSource& source) const {
-    source.constant("kMomentUnit", layout.unit);
-    source.address_function("channel_moments", source.output(layout.buffer, DataType::float32));
-    source.size_function("moment_parts", images * layout.parts);
-  }
-};
+inline void write_channel_moments(KernelSource& source, const codegen::PartialMoments& moments) {
+  source.address_function("channel_moments", source.output(moments.buffer, DataType::float32));
+  source.constant("kMomentUnit", moments.unit);
+  source.constant("kMomentTileSize", moments.tile_size);
+  source.constant("kMomentTileWarps", moments.tile_warps);
+  source.constant("kTilesStraddle", moments.straddles());
+  source.size_function("images", moments.images);
+  source.size_function("image_size", moments.image_size);
+  source.size_function("moment_parts", moments.parts());
+}
 
 }  // namespace taut::cuda

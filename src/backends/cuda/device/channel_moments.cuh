@@ -7,12 +7,11 @@
 
 namespace taut {
 
-/// compile/channel_moments.h writes these members. codegen::PartialMoments has the layout.
+/// compile/channel_moments.h writes these members. codegen::PartialMoments explains them.
 template <class P>
 concept StoresChannelMoments = requires(const P p) {
-  P::kMomentUnit;  // the adjacent channels that are added up
-  p.channel_moments();
-  p.moment_parts();  // of all the images
+  p.channel_moments(), p.images(), p.image_size(), p.moment_parts();
+  P::kMomentUnit, P::kMomentTileSize, P::kMomentTileWarps, P::kTilesStraddle;
 };
 
 /// Of eight numbers in each thread, the lanes 4 i to 4 i + 3 get the totals of number i over the
@@ -30,12 +29,10 @@ TAUT_DEVICE float add_down_columns(Lanes<float, 8> values) {
   return values[0];
 }
 
-/// A whole warp calls it. A thread has kRows pixels, with zeros for those past an edge, and
-/// `channel_of` says where each of its elements lies. Lanes with the same lane % 4 have the same
-/// channels.
-template <class Half, StoresChannelMoments P, int kPairs, int kRows, class ChannelOf>
-TAUT_DEVICE void store_channel_moments(const P& p, const Lanes<Lanes<u32, kPairs>, kRows>& pairs,
-                                       int part, ChannelOf channel_of) {
+/// Stores one part. `place` counts those of all the images.
+template <class Half, class P, int kPairs, int kRows, class ChannelOf>
+TAUT_DEVICE void store_part(const P& p, const Lanes<Lanes<u32, kPairs>, kRows>& pairs,
+                            const Lanes<bool, kRows>& counts, int place, ChannelOf channel_of) {
   constexpr int kUnit = P::kMomentUnit, kUnits = 2 * kPairs / kUnit;
   const int own = threadIdx.x % 32 / 4;
 #pragma unroll
@@ -46,7 +43,7 @@ TAUT_DEVICE void store_channel_moments(const P& p, const Lanes<Lanes<u32, kPairs
 #pragma unroll
       for (int i = 0; i < 4 * kUnit && first * kUnit + i < 2 * kPairs; ++i) {
         const int element = first * kUnit + i;
-        const float x = widen_all<Half>(pairs[row][element / 2])[element % 2];
+        const float x = widen_all<Half>(counts[row] ? pairs[row][element / 2] : 0)[element % 2];
         moments[i / kUnit * 2] += x;
         moments[i / kUnit * 2 + 1] = fmaf(x, x, moments[i / kUnit * 2 + 1]);
       }
@@ -54,8 +51,27 @@ TAUT_DEVICE void store_channel_moments(const P& p, const Lanes<Lanes<u32, kPairs
     const float total = add_down_columns(moments);
     const int unit = first + own / 2, channel = channel_of(unit * kUnit);
     const i64 line = channel / kUnit * 2 + own % 2;
-    if (unit < kUnits && channel < P::kN && part < p.moment_parts())
-      p.channel_moments()[line * p.moment_parts() + part] = total;
+    if (unit < kUnits && channel < P::kN)
+      p.channel_moments()[line * p.images() * p.moment_parts() + place] = total;
+  }
+}
+
+/// A whole warp of a tile calls it. A thread has kRows pixels, and `positions` says where each lies
+/// among all the images' pixels or patches, or is negative past an edge. `channel_of` says where
+/// each of its elements lies. Lanes with the same lane % 4 have the same channels.
+template <class Half, StoresChannelMoments P, int kPairs, int kRows, class ChannelOf>
+TAUT_DEVICE void store_channel_moments(const P& p, const Lanes<Lanes<u32, kPairs>, kRows>& pairs,
+                                       const Lanes<int, kRows>& positions, int tile, int warp,
+                                       ChannelOf channel_of) {
+  constexpr u32 kTile = P::kMomentTileSize;
+  const u32 size = p.image_size();
+#pragma unroll 1
+  for (u32 image = tile * kTile / size; image < p.images(); ++image) {
+    const u32 start = image * size;
+    const auto counts = each<kRows>([&](int row) { return positions[row] - start < size; });
+    const int part = (tile - start / kTile) * P::kMomentTileWarps + warp;
+    store_part<Half>(p, pairs, counts, image * p.moment_parts() + part, channel_of);
+    if (!P::kTilesStraddle || start + size >= (tile + 1) * kTile) break;
   }
 }
 

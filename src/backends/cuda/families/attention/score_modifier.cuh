@@ -1,5 +1,5 @@
-// What comes between attention's first matmul and its softmax: the soft cap, the bias and the masks,
-// for the 16 rows of a warp. online_softmax.cuh has their layout.
+// What comes between attention's first matmul and its softmax: the soft cap, the bias and the
+// masks, for the 16 rows of a warp. online_softmax.cuh has their layout.
 #pragma once
 
 #include "backends/cuda/families/attention/problem.cuh"

@@ -170,7 +170,7 @@ OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(
 
 plan::Step make_direct_step(const KernelRequest& request, const DirectConv& direct,
                             const direct_conv::Config& c,
-                            const std::optional<ChannelMoments>& moments) {
+                            const std::optional<codegen::PartialMoments>& moments) {
   const loop::Convolution& conv = direct.conv;
   const int64_t filters = conv.filters().offset();
   const int lanes = direct.lanes(c);
@@ -186,7 +186,7 @@ plan::Step make_direct_step(const KernelRequest& request, const DirectConv& dire
   source.constant("kFilterGroup", lanes > 2 ? 4 * lanes : 1);
   source.size_function("batch", conv.result_shape[0]);
   write_window(source, conv);
-  if (moments) moments->write(source);
+  if (moments) write_channel_moments(source, *moments);
   write_epilogue(source, direct, lanes, moments.has_value());
 
   const KernelStep launch{

@@ -78,6 +78,15 @@ struct Epilogue {
     }
   }
 
+  /// Their tile is the patches of one consumer.
+  TAUT_DEVICE void store_moments(int first_patch) const {
+    const auto patches =
+        each<2 * c.patches>([&](int i) { return pixels[i].is_inside ? first_patch + i / 2 : -1; });
+    store_channel_moments<typename P::Stored>(p, results, patches, first_patch / c.patches,
+                                              threadIdx.x / 32 % 4,
+                                              [&](int own) { return filter_of(own); });
+  }
+
   template <int kVector, int kEnd>
   TAUT_DEVICE void finish() {
     if constexpr (kVector < kEnd) {
@@ -96,10 +105,8 @@ struct Epilogue {
           overflow, next);
       if constexpr (StoresChannelMoments<P>) {
 #pragma unroll
-        for (int i = 0; i < P::kLanes; i += 2) {
-          const u32 pair = pack<typename P::Stored>(result[i], result[i + 1]);
-          results[kRow][(kOwn + i) / 2] = pixels[kRow].is_inside ? pair : 0;
-        }
+        for (int i = 0; i < P::kLanes; i += 2)
+          results[kRow][(kOwn + i) / 2] = pack<typename P::Stored>(result[i], result[i + 1]);
       }
     }
   }
@@ -130,11 +137,8 @@ TAUT_DEVICE void consume(const P& p, SharedMemory<P::kConfig> shared, int consum
     OverflowCheck overflow{p.fault};
     Epilogue<P> epilogue{p, accumulators, tiling.first_filter(tile), pixels, overflow};
     epilogue.store_all();
-    if constexpr (StoresChannelMoments<P>) {
-      const int part = tiling.patch_number(tile, loop.first_patch) / c.patches * 4;
-      store_channel_moments<typename P::Stored>(p, epilogue.results, part + threadIdx.x / 32 % 4,
-                                                [&](int own) { return epilogue.filter_of(own); });
-    }
+    if constexpr (StoresChannelMoments<P>)
+      epilogue.store_moments(tiling.patch_number(tile, loop.first_patch));
   }
 }
 

@@ -21,11 +21,11 @@ struct DirectConv {
 /// For a fusion that the family applies to: those that are worth timing, with the likeliest first.
 OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(const KernelRequest& request);
 
-/// With `moments`, each warp of a consumer has a part for the patches that it takes at once. The
-/// epilogue must then store one result, of 16 bits.
+/// A tile of the `moments` is the patches that one consumer takes at once. With them, the epilogue
+/// must store one result, of 16 bits.
 plan::Step make_direct_step(const KernelRequest& request, const DirectConv& direct,
                             const direct_conv::Config& config,
-                            const std::optional<ChannelMoments>& moments = {});
+                            const std::optional<codegen::PartialMoments>& moments = {});
 
 std::string to_string(const direct_conv::Config& config);
 

@@ -1,5 +1,6 @@
 #include "backends/cuda/families/gemm/wgmma_gemm.h"
 
+#include "backends/cuda/compile/channel_moments.h"
 #include "backends/cuda/families/gemm/shortlist.h"
 #include "backends/cuda/families/gemm/tensor_maps.h"
 #include "backends/cuda/families/list.h"
@@ -88,7 +89,7 @@ plan::Step make_wgmma_step(const KernelRequest& request, const GemmOperands& ope
   source.constant("kMomentsRead", extras.parts_read);
   if (extras.moments >= 0)
     source.address_function("moments", source.output(extras.moments, DataType::float32));
-  if (extras.channel_moments) extras.channel_moments->write(source);
+  if (extras.channel_moments) write_channel_moments(source, *extras.channel_moments);
   epilogue.write(source);
   if (extras.write_statistics) {
     extras.write_statistics(source);

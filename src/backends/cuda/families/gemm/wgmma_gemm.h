@@ -1,8 +1,8 @@
 // The host side of wgmma_gemm.cuh, for the families that build on it.
 #pragma once
 
-#include "backends/cuda/compile/channel_moments.h"
 #include "backends/cuda/families/gemm/epilogue.h"
+#include "codegen/channel_moments.h"
 
 namespace taut::cuda {
 
@@ -27,8 +27,7 @@ struct WgmmaExtras {
   int parts_read = 0;
   /// For one that reads them: writes the function `row_values` in the epilogue's place.
   std::function<void(KernelSource&)> write_statistics = {};
-  /// Each warp of each row of tiles has a part.
-  std::optional<ChannelMoments> channel_moments = {};
+  std::optional<codegen::PartialMoments> channel_moments = {};
 };
 
 plan::Step make_wgmma_step(const KernelRequest& request, const GemmOperands& operands,

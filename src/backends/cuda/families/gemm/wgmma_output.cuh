@@ -124,7 +124,7 @@ struct StagedOutput {
                                    piece.accumulators + 4 * first + 2 * i,
                                    kPreloads ? preloaded[offset / 8 + i / 2] : late[i / 2],
                                    pairs[i], piece.overflow);
-      piece.columns.keep(own, offset / 8 + i / 2, row < p.m(), pairs[i]);
+      piece.columns.keep(own, offset / 8 + i / 2, pairs[i]);
     }
   }
 
@@ -269,7 +269,7 @@ struct DirectOutput {
       const Pair<P> pair = rows.finish(p, tile.matrix, own, row(tile, i), column(tile, i),
                                        &accumulators[i / (2 * kGroups)][2 * within], vectors,
                                        residual[i % kBatch], overflow);
-      columns.keep(own, within / 2, row(tile, i) < p.m(), pair);
+      columns.keep(own, within / 2, pair);
       if constexpr (P::kHasResult) store(p.result(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kHasCopy) store(p.copy(tile.matrix, row(tile, i)), tile, i, pair);
       if constexpr (P::kChecksResult) overflow.add_rounded(pair);

@@ -89,16 +89,18 @@ struct TileColumns {
   Lanes<Lanes<u32, kGroups>, TileRows<P>::kRows> pairs = {};
 
   /// For the thread's row `i`.
-  TAUT_DEVICE void keep(int i, int group, bool is_inside, Pair<P> pair) {
-    if constexpr (StoresChannelMoments<P>) pairs[i][group] = is_inside ? pair : 0;
+  TAUT_DEVICE void keep(int i, int group, Pair<P> pair) {
+    if constexpr (StoresChannelMoments<P>) pairs[i][group] = pair;
   }
 
   /// The groups start `offset` columns into the tile.
   TAUT_DEVICE void store_moments(const P& p, Tile tile, const ConsumerWarp<c>& me,
                                  int offset) const {
     if constexpr (StoresChannelMoments<P>) {
+      const auto rows =
+          each<TileRows<P>::kRows>([&](int i) { return TileRows<P>::row(tile, me, i); });
       store_channel_moments<typename P::Stored>(
-          p, pairs, tile.m / c.tile_m * c.warps_per_tile() + me.warp % c.warps_per_tile(),
+          p, pairs, rows, tile.m / c.tile_m, me.warp % c.warps_per_tile(),
           [&](int e) { return tile.n + offset + e / 2 * 8 + me.lane % 4 * 2 + e % 2; });
     }
   }

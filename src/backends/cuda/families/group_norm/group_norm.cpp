@@ -16,17 +16,16 @@ loop::Nest lower_norm(const ir::op::Fusion& norm) {
   return nest;
 }
 
-/// One way to make the image. Each part of its moments comes from one warp.
+/// One way to make the image.
 struct Producer {
   std::string name;
-  int lanes;  ///< The adjacent channels that a thread has.
-  Dim parts;  ///< Of an image.
-  std::function<plan::Step(const ChannelMoments&)> make_step;
+  codegen::PartialMoments moments;  ///< With no buffer yet.
+  std::function<plan::Step(const codegen::PartialMoments&)> make_step;
 };
 
-/// No part may have pixels of two images. `size` and `part` are in pixels or in patches.
-bool has_whole_parts(const codegen::ChannelGroups& groups, Dim size, int part) {
-  return groups.images == 1 || always_divisible(size, part);
+/// A thread can add up as many channels as it has side by side, in `lanes`.
+int unit_for(const codegen::ChannelGroups& groups, int lanes) {
+  return static_cast<int>(std::gcd(groups.group_channels, lanes));
 }
 
 std::vector<Producer> direct_producers(const KernelRequest& chain, const builder::Link& link,
@@ -38,31 +37,35 @@ std::vector<Producer> direct_producers(const KernelRequest& chain, const builder
   if (!configs || direct.conv.result_shape[0] != groups.images) return {};
   direct.epilogue = link.renumbered(direct.epilogue);
   for (int* buffer : {&direct.conv.input, &direct.conv.weights}) *buffer = link.buffers[*buffer];
-  std::vector<Producer> producers;
-  for (const direct_conv::Config& c : *configs) {
-    const Dim patches = direct.patches_each_image(c);
-    if (!has_whole_parts(groups, patches, c.patches)) continue;
-    producers.push_back({to_string(c), direct.lanes(c), 4 * ceil_div(patches, c.patches),
-                         [=](const ChannelMoments& moments) {
-                           return make_direct_step(chain, direct, c, moments);
-                         }});
-  }
-  return producers;
+  return transformed(*configs, [&](const direct_conv::Config& c) {
+    return Producer{to_string(c),
+                    {.unit = unit_for(groups, direct.lanes(c)),
+                     .images = groups.images,
+                     .image_size = direct.patches_each_image(c),
+                     .tile_size = c.patches,
+                     .tile_warps = 4},
+                    [=](const codegen::PartialMoments& moments) {
+                      return make_direct_step(chain, direct, c, moments);
+                    }};
+  });
 }
 
 std::vector<Producer> gemm_producers(const KernelRequest& chain, const builder::Link& link,
                                      const codegen::ChannelGroups& groups) {
   const WgmmaGemm gemm = make_link_gemm(chain, link, {.has_row_values = true});
-  std::vector<Producer> producers;
-  for (const gemm::Config& c : shortlist_wgmma_configs(chain, gemm.operands, gemm.epilogue)) {
-    if (!has_whole_parts(groups, groups.pixels, c.tile_m)) continue;
-    producers.push_back({to_string(c), 2, c.warps_per_tile() * ceil_div(groups.pixels, c.tile_m),
-                         [=](const ChannelMoments& moments) {
-                           return make_wgmma_step(chain, gemm.operands, gemm.epilogue, c,
-                                                  {.channel_moments = moments});
-                         }});
-  }
-  return producers;
+  const auto configs = shortlist_wgmma_configs(chain, gemm.operands, gemm.epilogue);
+  return transformed(configs, [&](const gemm::Config& c) {
+    return Producer{to_string(c),
+                    {.unit = unit_for(groups, 2),
+                     .images = groups.images,
+                     .image_size = groups.pixels,
+                     .tile_size = c.tile_m,
+                     .tile_warps = c.warps_per_tile()},
+                    [=](const codegen::PartialMoments& moments) {
+                      return make_wgmma_step(chain, gemm.operands, gemm.epilogue, c,
+                                             {.channel_moments = moments});
+                    }};
+  });
 }
 
 /// The link's own winner if it is among them, and otherwise the likeliest of each kind.
@@ -82,9 +85,17 @@ std::vector<Producer> shortlist_producers(const KernelRequest& chain, const buil
   return chosen;
 }
 
+/// One kernel can keep a short row of several channels on chip, and then reads it only once anyway.
+bool spares_a_pass(const loop::Nest& norm, const codegen::ChannelGroups& groups) {
+  constexpr int64_t kLongRow = 1 << 14, kLargeImage = 1 << 22;
+  constexpr int64_t kFewestPixels = 128;  // a tile adds up its sums again for each of its images
+  const bool fits_on_chip = groups.group_channels > 1 && codegen::has_varying_effect(norm);
+  return optimum(groups.pixels) >= kFewestPixels &&
+         (optimum(norm.count(true)) >= kLongRow ||
+          (!fits_on_chip && optimum(product(norm.extents())) >= kLargeImage));
+}
+
 ir::Chain find_group_norm(const TargetGpu& target, ir::Node& first, const ir::Readers& readers) {
-  constexpr int64_t kShortestRow = 1 << 14;  // one kernel reduces a shorter one as fast as two
-  constexpr int kUsualTile = 128;            // every shortlist has one that divides it
   if (first.results.size() != 1) return {};
   for (ir::Node* const norm : readers.of(first.result())) {
     if (norm == nullptr || codegen::find_anchor(fusion_of(*norm)) ||
@@ -93,11 +104,11 @@ ir::Chain find_group_norm(const TargetGpu& target, ir::Node& first, const ir::Re
     const auto producer = as_link_gemm(target, first);
     if (!producer || producer->epilogue.staged_bytes() != 2) return {};
     const auto buffer = std::ranges::find(norm->operands, first.result()) - norm->operands.begin();
-    const auto groups = codegen::match_channel_groups(
-        lower_norm(fusion_of(*norm)), static_cast<int>(buffer), producer->operands.n);
+    const loop::Nest nest = lower_norm(fusion_of(*norm));
+    const auto groups =
+        codegen::match_channel_groups(nest, static_cast<int>(buffer), producer->operands.n);
     if (groups && groups->images * groups->pixels == producer->operands.m &&
-        groups->pixels.min() > 0 && has_whole_parts(*groups, groups->pixels, kUsualTile) &&
-        optimum(groups->pixels) * groups->group_channels >= kShortestRow)
+        groups->pixels.min() > 0 && spares_a_pass(nest, *groups))
       return {&first, norm};
   }
   return {};
@@ -106,18 +117,16 @@ ir::Chain find_group_norm(const TargetGpu& target, ir::Node& first, const ir::Re
 plan::Variant make_group_norm(const KernelRequest& request, const loop::Nest& norm, int image,
                               const codegen::ChannelGroups& groups, const Producer& producer) {
   Dims scratch = intermediate_bytes(request, {image});
-  const codegen::PartialMoments moments{
-      .buffer = first_intermediate(request) + length(scratch),
-      .unit = static_cast<int>(std::gcd(groups.group_channels, producer.lanes)),
-      .parts = producer.parts};
-  scratch.push_back(norm.count(false) * (groups.group_channels / moments.unit) * 2 * moments.parts *
-                    element_bytes(DataType::float32));
+  codegen::PartialMoments moments = producer.moments;
+  moments.buffer = first_intermediate(request) + length(scratch);
+  scratch.push_back(norm.count(false) * (groups.group_channels / moments.unit) * 2 *
+                    moments.parts() * element_bytes(DataType::float32));
   codegen::SplitOptions options = split_options(request, norm);
   options.first_scratch = moments.buffer + 1;
   const auto [combine, apply, totals] = reduce_from_moments(norm, groups, moments, options);
   plan::Variant variant{
       producer.name + " with channel moments",
-      {producer.make_step({moments, groups.images}),
+      {producer.make_step(moments),
        make_loop_step(request, combine, reduce_configs(request, combine).front())},
       concatenated(scratch, totals)};
   if (apply) variant.steps.push_back(make_apply_step(request, *apply));

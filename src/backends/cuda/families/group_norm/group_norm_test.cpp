@@ -7,16 +7,16 @@ namespace {
 using enum Precision;
 
 const bool kRegistered = register_cases({
-    // The mean is far from zero, and the tiles and the patches are ragged. The image is made of
+    // The mean is far from zero, and tiles straddle the images. The image is made of
     // whole numbers, since the norm would magnify any difference in how it is rounded.
     {.name = "group_norm_after_a_convolution",
      .graph = R"(
-        size h 1 99 100
-        %x = input "x" f32[1,8,h,93]  %w = constant f32[48,8,3,3] ?  %b = constant f32[1,48,1,1] ?
+        size h 1 51 52
+        %x = input "x" f32[3,8,h,71]  %w = constant f32[48,8,3,3] ?  %b = constant f32[1,48,1,1] ?
         %g = constant f32[1,48,1,1] ?  %v = constant f32[8,48,1,1] ?  %far = constant f32[] [200]
         %xs = sign %x  %ws = sign %w  %bs = sign %b
         %c = conv %xs %ws [3,3] [1,1] [1,1] [1,1] [1,1] 1  %e = add %c %bs  %f = add %e %far
-        %r = reshape %f [1,4,1116*h]  %n = normalize %r [2] 1e-05 true  %o = reshape %n [1,48,h,93]
+        %r = reshape %f [3,4,852*h]  %n = normalize %r [2] 1e-05 true  %o = reshape %n [3,48,h,71]
         %s = multiply %o %g  %a = silu %s  %y = conv %a %v [1,1] [1,1] [1,1] [0,0] [0,0] 1
         return "y" %y)",
      .precisions = {fp16},
@@ -33,8 +33,8 @@ const bool kRegistered = register_cases({
     {.name = "rms_group_norm_after_a_matmul",
      .graph = R"(
         size b 1 2 3
-        %x = input "x" f32[b,256,1536]  %w = constant f32[1536,128] ?  %d = dot %x %w
-        %r = reshape %d [b,256,2,64]  %y = normalize %r [1,3] 1e-06 false
+        %x = input "x" f32[b,260,1536]  %w = constant f32[1536,128] ?  %d = dot %x %w
+        %r = reshape %d [b,260,2,64]  %y = normalize %r [1,3] 1e-06 false
         return "y" %y)",
      .precisions = {fp16},
      .families = {takes("group_norm", kHopper)}},
