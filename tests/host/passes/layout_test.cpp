@@ -259,13 +259,16 @@ TEST(FindVisibleKeys, FindsThemOnceForAMaskThatHeadsShare) {
 }
 
 TEST(FindVisibleKeys, TellsWhichQueriesNeedMoreThanTheirRange) {
-  const auto graph = parse_graph(R"(
-    %q = input "q" f32[4096,1,4,8]  %k = input "k" f32[4096,1,256,8]  %none = constant f32[] [-inf]
-    %start = constant f32[1,1,4,4] [-inf,0,0,-inf, 0,-inf,0,0, 0,0.5,0,-inf, -inf,-inf,-inf,-inf]
-    %m = pad %start %none [0,0,0,0] [0,0,0,252]  %y = attention %q %k %k %m 0.5 false  return %y)");
+  const auto graph = parse_graph(format(
+      R"(%q = input "q" f32[4096,1,4,8]  %k = input "k" f32[4096,1,256,8]
+         %m = constant f32[1,1,4,256] [-inf,0,0,-inf,{0}, 0,-inf,0,0,{0}, 0,0.5,0,-inf,{0},
+                                       -inf,-inf,-inf,-inf,{0}]
+         %y = attention %q %k %k %m 0.5 false  return %y)",
+      join(std::vector<std::string>(252, "-inf"), ",")));
   find_visible_keys(*graph);
   const auto contents = [&](int operand) {
-    return to_integers(*constant_of(graph->outputs()[0].value.operand(operand)));
+    const Tensor* folded = constant_of(graph->outputs()[0].value.operand(operand));
+    return folded != nullptr ? to_integers(*folded) : Shape();
   };
   EXPECT_EQ(contents(op::Attention::kFirstKey), (Shape{1, 0, 0, 256}));
   EXPECT_EQ(contents(op::Attention::kKeyEnd), (Shape{3, 4, 3, 0}));
