@@ -70,7 +70,7 @@ std::string log_of(const Library& nvrtc, nvrtcProgram program) {
   TAUT_NVRTC(nvrtc, nvrtcGetProgramLogSize, program, &size);
   std::string text(size, '\0');
   TAUT_NVRTC(nvrtc, nvrtcGetProgramLog, program, text.data());
-  text.pop_back();
+  text.resize(text.find('\0'));
   return text;
 }
 

@@ -52,6 +52,17 @@ TAUT_DEVICE void pin_registers(Integer (&d)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(d[i])::"memory");
 }
 
+/// For accumulators that the first wgmma of a loop overwrites. If they are undefined until then,
+/// ptxas 12.8 waits for each wgmma before it issues the next.
+template <class Accumulator, int kCount>
+TAUT_DEVICE void define_accumulators(Accumulator (&d)[kCount]) {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ < 9
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) d[i] = 0;
+  pin_registers(d);
+#endif
+}
+
 // wgmma<Element>(d, a, b, accumulate): d[64 x N] = a[64 x K] * b[N x K]^T (+ d), where K is 32
 // bytes and f32 stands for tf32. With integers, b is signed. A thread has N / 2 accumulators: d[4j
 // + 2h + e] is row 16 * warp + lane / 4 + 8h, column 8j + 2 * (lane % 4) + e. Only 16-bit operands

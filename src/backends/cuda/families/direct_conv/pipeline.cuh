@@ -160,6 +160,8 @@ struct MainLoop {
   /// `on_issued` runs once the last wgmma is issued, before it has finished.
   template <class OnIssued>
   TAUT_DEVICE void multiply_tile(Accumulators& accumulators, OnIssued on_issued) {
+#pragma unroll
+    for (int i = 0; i < c.patches; ++i) define_accumulators(accumulators[i]);
     // One group of wgmmas stays in flight to keep the tensor cores fed, so stages are released one
     // group late.
     int last_image = -1;

@@ -49,6 +49,7 @@ struct ExpertStages {
 template <class P>
 TAUT_DEVICE void multiply_stages(ExpertStages<P> stages, int consumer,
                                  float (&accumulators)[P::kColumns / 2]) {
+  define_accumulators(accumulators);
   Ring<P::kStages> ring;
   int previous = 0;
 #pragma unroll 1

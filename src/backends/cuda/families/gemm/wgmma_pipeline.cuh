@@ -292,6 +292,8 @@ TAUT_DEVICE void main_loop(const TileScheduler<P>& /*scheduler*/, SharedMemory<P
       P::kChannels < kBlockK<P> ? (P::kChannels * sizeof(Element) + 31) / 32 : kRowBytes / 32;
   constexpr int kSliceOfA = P::kTransposedA ? 16 * kRowBytes : 32;
   constexpr int kSliceOfW = P::kTransposedW ? 16 * kRowBytes : 32;
+#pragma unroll
+  for (int i = 0; i < c.row_blocks(); ++i) define_accumulators(accumulators[i]);
   int previous = 0;
 #pragma unroll Scheduler::kUnroll
   for (int step = 0; step < Scheduler::kSteps; ++step, ring.advance()) {
