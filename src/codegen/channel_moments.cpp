@@ -103,10 +103,6 @@ ReductionFromMoments reduce_from_moments(const Nest& nest, const ChannelGroups& 
   Nest& combine = result.combine;
   const int squares = length(combine.code) - 1;
   const int sum = squares - 1;
-  Dim row = 0;
-  for (int axis = 0; axis < length(nest.axes); ++axis) {
-    if (!nest.axes[axis].reduced) row = row * nest.axes[axis].extent + nest.variable(axis);
-  }
 
   const std::vector<bool> varies = varies_along_rows(nest);
   std::vector<int> moved_to;
@@ -126,7 +122,8 @@ ReductionFromMoments reduce_from_moments(const Nest& nest, const ChannelGroups& 
     }
     totals[i] = options.first_scratch + length(result.scratch_bytes);
     result.scratch_bytes.push_back(nest.count(false) * element_bytes(DataType::float32));
-    append(combine, {Kind::store, DataType::float32, {moved_to.back()}, totals[i], row});
+    append(combine,
+           {Kind::store, DataType::float32, {moved_to.back()}, totals[i], place_of_total(nest)});
   }
   remove_dead_code(combine);
   arrange_axes(combine);

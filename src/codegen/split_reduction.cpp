@@ -85,11 +85,12 @@ class ReductionSplitter {
 
   /// Of a row's total or, with `chunk`, of a partial result: the position and the buffer's length.
   std::pair<Dim, Dim> place(const std::optional<Dim>& chunk) const {
+    if (!chunk) return {place_of_total(nest_), nest_.count(false)};
     Dims index;
     Dims shape;
     for (int axis = 0; axis < length(nest_.axes); ++axis) {
-      const bool is_chunked = chunk && axis == options_.axis;
-      if (!is_chunked && (chunk ? is_swept(axis) : nest_.axes[axis].reduced)) continue;
+      const bool is_chunked = axis == options_.axis;
+      if (!is_chunked && is_swept(axis)) continue;
       index.push_back(is_chunked ? *chunk : nest_.variable(axis));
       shape.push_back(is_chunked ? chunk_count_ : nest_.axes[axis].extent);
     }
@@ -272,6 +273,12 @@ class ReductionSplitter {
 
 SplitReduction split_reduction(const Nest& nest, const SplitOptions& options) {
   return ReductionSplitter(nest, options).split();
+}
+
+Dim place_of_total(const Nest& nest) {
+  Axes kept = axis_range(0, length(nest.axes));
+  std::erase_if(kept, [&](int axis) { return nest.axes[axis].reduced; });
+  return flatten(permuted(index_variables(nest.extents()), kept), permuted(nest.extents(), kept));
 }
 
 std::optional<Nest> apply_totals(const Nest& nest, const SplitOptions& options,

@@ -33,8 +33,10 @@ struct SplitReduction {
 /// The nest must have no lookups.
 SplitReduction split_reduction(const loop::Nest& nest, const SplitOptions& options);
 
-/// `SplitReduction::apply` alone. `totals` has a buffer for each reduction, by its instruction,
-/// that holds an element for each row.
+/// Of a row, in a buffer that has an element for each.
+Dim place_of_total(const loop::Nest& nest);
+
+/// `SplitReduction::apply` alone. `totals` has a buffer for each reduction, by its instruction.
 std::optional<loop::Nest> apply_totals(const loop::Nest& nest, const SplitOptions& options,
                                        const std::map<int, int>& totals);
 

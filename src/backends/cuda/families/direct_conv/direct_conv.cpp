@@ -9,6 +9,10 @@
 namespace taut::cuda {
 namespace {
 
+Dim patch_count(const loop::Convolution& conv, const direct_conv::Config& c) {
+  return conv.result_shape[0] * patches_each_image(conv, c);
+}
+
 TensorMapSpec image_map(const loop::Convolution& conv, const direct_conv::Config& c) {
   const Dims& shape = conv.input_shape;
   const Dim pixel = element_bytes(conv.type) * conv.channels();
@@ -121,7 +125,7 @@ DirectConv::DirectConv(const ir::op::Fusion& fusion)
       conv(codegen::with_more_axes(*codegen::as_convolution(contraction), 3)),
       epilogue(codegen::lower_epilogue(fusion)) {}
 
-Dim DirectConv::patches_each_image(const direct_conv::Config& c) const {
+Dim patches_each_image(const loop::Convolution& conv, const direct_conv::Config& c) {
   const Dims& shape = conv.result_shape;
   return shape[2] * ceil_div(shape[3], c.patch_height()) * ceil_div(shape[4], c.patch_width);
 }
@@ -137,8 +141,7 @@ OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(
   constexpr int64_t kLargestHalo = 256;  // in pixels, and the most that TMA takes along one axis
   const loop::Convolution given = *codegen::as_convolution(request.contraction());
   if (const auto declined = why_no_direct_conv(request, given)) return *declined;
-  const DirectConv direct(request.fusion());
-  const loop::Convolution& conv = direct.conv;
+  const loop::Convolution conv = codegen::with_more_axes(given, 3);
   direct_conv::Config geometry{.patch_width = conv.result_shape[3] == 1 ? 64 : 8};
   const int64_t width = geometry.patch_width + conv.window.span(2).offset() - 1;
   const int64_t height = geometry.patch_height() + conv.window.span(1).offset() - 1;
@@ -147,13 +150,12 @@ OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(
   geometry.halo_width = static_cast<int>(width);
   geometry.halo_height = static_cast<int>(height);
 
-  const DirectConvShape shape{
-      .geometry = geometry,
-      .patches = request.sampled(conv.result_shape[0] * direct.patches_each_image(geometry)),
-      .filters = conv.filters().offset(),
-      .pixel_bytes = conv.channels().offset() * element_bytes(conv.type),
-      .planes = conv.window.size[0].offset(),
-      .plane_taps = (conv.window.size[1] * conv.window.size[2]).offset()};
+  const DirectConvShape shape{.geometry = geometry,
+                              .patches = request.sampled(patch_count(conv, geometry)),
+                              .filters = conv.filters().offset(),
+                              .pixel_bytes = conv.channels().offset() * element_bytes(conv.type),
+                              .planes = conv.window.size[0].offset(),
+                              .plane_taps = (conv.window.size[1] * conv.window.size[2]).offset()};
   // The implicit GEMM wastes no pixels, and can split K.
   const int64_t pixels = request.sampled(conv.result_pixels());
   if (given.window.rank() < 3 &&
@@ -191,8 +193,7 @@ plan::Step make_direct_step(const KernelRequest& request, const DirectConv& dire
 
   const KernelStep launch{
       .name = "taut_direct_conv",
-      .blocks = ceil_div(conv.result_shape[0] * direct.patches_each_image(c), c.tile_patches()) *
-                ceil_div(filters, c.tile_n),
+      .blocks = ceil_div(patch_count(conv, c), c.tile_patches()) * ceil_div(filters, c.tile_n),
       .threads = direct_conv::kThreads,
       .shared_bytes = c.shared_bytes(),
       .persistent = true,

@@ -13,10 +13,12 @@ struct DirectConv {
 
   explicit DirectConv(const ir::op::Fusion& fusion);
 
-  Dim patches_each_image(const direct_conv::Config& config) const;
   /// How many adjacent filters a thread stores at once.
   int lanes(const direct_conv::Config& config) const;
 };
+
+/// Of a convolution over three axes.
+Dim patches_each_image(const loop::Convolution& conv, const direct_conv::Config& config);
 
 /// For a fusion that the family applies to: those that are worth timing, with the likeliest first.
 OrDeclined<std::vector<direct_conv::Config>> shortlist_direct_configs(const KernelRequest& request);

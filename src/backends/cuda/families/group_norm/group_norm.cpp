@@ -41,7 +41,7 @@ std::vector<Producer> direct_producers(const KernelRequest& chain, const builder
     return Producer{to_string(c),
                     {.unit = unit_for(groups, direct.lanes(c)),
                      .images = groups.images,
-                     .image_size = direct.patches_each_image(c),
+                     .image_size = patches_each_image(direct.conv, c),
                      .tile_size = c.patches,
                      .tile_warps = 4},
                     [=](const codegen::PartialMoments& moments) {
